@@ -4,48 +4,48 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .advice.frontier import OutOfReach as OutOfReach
-    from .advice.next_runs import PlannedRun as PlannedRun
-    from .advice.recommendation import Recommendation as Recommendation
-    from .advice.verdict import Advice as Advice
-    from .advice.verdict import Verdict as Verdict
-    from .api.advising import advise as advise
-    from .api.comparing import compare as compare
+    from .advice.allocation.frontier import OutOfReach as OutOfReach
+    from .advice.allocation.recommendation import Recommendation as Recommendation
+    from .advice.planning.next_runs import PlannedRun as PlannedRun
+    from .advice.stopping.verdict import Advice as Advice
+    from .advice.stopping.verdict import Verdict as Verdict
+    from .api.advise import advise as advise
+    from .api.compare import compare as compare
     from .api.fit import Fit as Fit
     from .api.fitting import fit as fit
     from .api.fitting import published as published
-    from .api.planning import plan as plan
-    from .api.scoring import score_laws as score_laws
-    from .api.scoring import slopes as slopes
+    from .api.plan import plan as plan
+    from .api.score_laws import score_laws as score_laws
+    from .api.score_laws import slopes as slopes
     from .api.study import Study as Study
+    from .data.settings import Size as Size
     from .errors import AdvisorError as AdvisorError
     from .errors import NotEnoughData as NotEnoughData
     from .fitting.objectives import Protocol as Protocol
-    from .forecast.surface import Forecast as Forecast
+    from .forecast.surface.base import Forecast as Forecast
     from .live.recorder import Recorder as Recorder
-    from .settings import Size as Size
 
 _HOMES = {
-    "Advice": ".advice.verdict",
+    "Advice": ".advice.stopping.verdict",
     "AdvisorError": ".errors",
     "Fit": ".api.fit",
-    "Forecast": ".forecast.surface",
+    "Forecast": ".forecast.surface.base",
     "NotEnoughData": ".errors",
-    "OutOfReach": ".advice.frontier",
-    "PlannedRun": ".advice.next_runs",
+    "OutOfReach": ".advice.allocation.frontier",
+    "PlannedRun": ".advice.planning.next_runs",
     "Protocol": ".fitting.objectives",
-    "Recommendation": ".advice.recommendation",
+    "Recommendation": ".advice.allocation.recommendation",
     "Recorder": ".live.recorder",
-    "Size": ".settings",
+    "Size": ".data.settings",
     "Study": ".api.study",
-    "Verdict": ".advice.verdict",
-    "advise": ".api.advising",
-    "compare": ".api.comparing",
+    "Verdict": ".advice.stopping.verdict",
+    "advise": ".api.advise",
+    "compare": ".api.compare",
     "fit": ".api.fitting",
-    "plan": ".api.planning",
+    "plan": ".api.plan",
     "published": ".api.fitting",
-    "score_laws": ".api.scoring",
-    "slopes": ".api.scoring",
+    "score_laws": ".api.score_laws",
+    "slopes": ".api.score_laws",
 }
 __all__ = list(_HOMES)
 

@@ -13,10 +13,10 @@ import torch
 from advisor.api.fitting import evidence_for
 from advisor.api.tables import select_runs
 from advisor.fitting.holdout import extrapolation_holdouts, largest
-from advisor.forecast.auto.calibration import CONSTANTS, PARTS, Calibration
-from advisor.forecast.auto.form import CEILING_SPREAD, traits
-from advisor.forecast.auto.inference import JITTER, fit_auto
-from advisor.forecast.auto.posterior import widening
+from advisor.forecast.surface.auto.calibration import CONSTANTS, PARTS, Calibration
+from advisor.forecast.surface.auto.form import CEILING_SPREAD, traits
+from advisor.forecast.surface.auto.inference import JITTER, fit_auto
+from advisor.forecast.surface.auto.posterior import widening
 from tests.synthetic import random_sweep
 
 from .options import grid_files, parser

@@ -14,11 +14,11 @@ from scipy.stats import gmean
 import advisor
 from advisor.api.fitting import evidence_for
 from advisor.api.tables import select_runs
-from advisor.arrays import Points
+from advisor.data.arrays import Points
 from advisor.fitting.holdout import extrapolation_holdouts, repeats_data
-from advisor.forecast.auto.calibration import CALIBRATION, CONSTANTS, PARTS
-from advisor.forecast.auto.inference import fit_auto
-from advisor.forecast.surface import forecast
+from advisor.forecast.surface.auto.calibration import CALIBRATION, CONSTANTS, PARTS
+from advisor.forecast.surface.auto.inference import fit_auto
+from advisor.forecast.surface.base import forecast
 from advisor.laws.catalog import LAWS
 
 from .options import grid_files, parser, show

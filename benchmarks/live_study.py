@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from advisor import Study
-from advisor.arrays import Floats
+from advisor.data.arrays import Floats
 
 EPOCHS = 20
 

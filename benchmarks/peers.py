@@ -11,7 +11,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import advisor
-from advisor.arrays import Points
+from advisor.data.arrays import Points
 from advisor.fitting.coordinates import Coordinates
 from advisor.fitting.solver import Problem, solve
 from advisor.laws.chinchilla import CHINCHILLA

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 import advisor
-from advisor.arrays import Points
-from advisor.curves import split_curves
+from advisor.data.arrays import Points
+from advisor.data.curves import split_curves
 from advisor.fitting.holdout import largest, repeats_data
-from advisor.forecast.auto.inference import belief
-from advisor.forecast.evidence import gather_evidence
+from advisor.forecast.surface.auto.inference import belief
+from advisor.forecast.surface.evidence import gather_evidence
 
 from .options import parser, show
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import advisor
-from advisor.arrays import Points
+from advisor.data.arrays import Points
 from advisor.fitting.holdout import extrapolation_holdouts
 from advisor.fitting.solver import huber
 

@@ -11,8 +11,8 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from advisor.data.records import Observation, Run
 from advisor.live.sharing import Sharing
-from advisor.records import Observation, Run
 from advisor.store import Store, open_store
 
 from .live_study import EPOCHS, curve, random_size

@@ -13,8 +13,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import advisor
-from advisor.api.replaying import replay
-from advisor.api.reporting import write_report
+from advisor.api.replay import replay
+from advisor.api.report import write_report
 from advisor.importers.tables import read_table
 
 from . import inputs, peers

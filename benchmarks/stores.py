@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from advisor import Study
-from advisor.records import Observation, Run
+from advisor.data.records import Observation, Run
 from advisor.store import open_store
 from tests.store.postgres import Postgres, find_programs
 

@@ -12,12 +12,12 @@ import pandas as pd
 import torch
 from torch.nn.functional import huber_loss
 
-from advisor.curves import Curve, rows_of, split_curves
-from advisor.forecast import prior
-from advisor.forecast.memory import MOST_NEIGHBOURS, Memory, remember
-from advisor.forecast.outlook import choose_horizons, coming_validations
-from advisor.forecast.signs import Signs, read_signs
-from advisor.forecast.trace import trace
+from advisor.data.curves import Curve, rows_of, split_curves
+from advisor.forecast.curve import network as prior
+from advisor.forecast.curve.features import Signs, read_signs
+from advisor.forecast.curve.neighbours import MOST_NEIGHBOURS, Memory, remember
+from advisor.forecast.curve.paths import choose_horizons, coming_validations
+from advisor.forecast.curve.smoothing import trace
 
 from . import options, practice
 

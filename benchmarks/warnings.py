@@ -11,11 +11,11 @@ from threadpoolctl import threadpool_limits
 
 import advisor
 from advisor import Advice, Verdict
-from advisor.advice.hindsight import WRONG_STOP, Outcome, patience_stop
-from advisor.api.replaying import in_turn, verdicts
-from advisor.curves import Curve
-from advisor.forecast.prior import shipped_weights
-from advisor.settings import TOLERANCE
+from advisor.advice.stopping.hindsight import WRONG_STOP, Outcome, patience_stop
+from advisor.api.replay import in_turn, verdicts
+from advisor.data.curves import Curve
+from advisor.data.settings import TOLERANCE
+from advisor.forecast.curve.network import shipped_weights
 
 from . import options, practice
 

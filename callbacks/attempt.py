@@ -6,7 +6,7 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 
-from advisor.advice.verdict import Advice
+from advisor.advice.stopping.verdict import Advice
 from advisor.errors import AdvisorError
 from advisor.live.console import Notices, describe
 

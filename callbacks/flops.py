@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.modules.conv import _ConvNd
 from torch.nn.utils.rnn import PackedSequence
 
-from advisor.settings import FLOPS_PER_PARAM_TOKEN
+from advisor.data.settings import FLOPS_PER_PARAM_TOKEN
 
 from .params import EMBEDDINGS, whole_size
 

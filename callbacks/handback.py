@@ -6,8 +6,8 @@ import uuid
 import weakref
 from pathlib import Path
 
-from advisor import plain
-from advisor.advice.verdict import Advice
+from advisor.advice.stopping.verdict import Advice
+from advisor.data import serialization as plain
 
 
 class Handback:

@@ -6,7 +6,7 @@ import time
 
 from lightning.pytorch import Trainer
 
-from advisor.curves import FINISHED_SHARE
+from advisor.data.curves import FINISHED_SHARE
 
 from .horizon import Horizon
 from .loaders import replicas

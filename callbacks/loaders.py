@@ -20,7 +20,7 @@ from torch.utils.data import (
     SubsetRandomSampler,
 )
 
-from advisor.arrays import Ints
+from advisor.data.arrays import Ints
 
 # A range stands for a whole dataset, which may be too long to list.
 Indices = range | Ints

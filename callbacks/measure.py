@@ -8,8 +8,8 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 
+from advisor.data.settings import Unit
 from advisor.errors import AdvisorError
-from advisor.settings import Unit
 
 from . import batches, loaders
 from .batches import Count, Counter

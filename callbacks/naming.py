@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn.modules.dropout import _DropoutNd
 from torch.utils.data import Subset
 
-from advisor.records import digest
+from advisor.data.records import digest
 from advisor.store import hide_password
 
 from .datasets import first_example

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from multiprocessing.context import get_spawning_popen
 from typing import Any, get_args
 
+from advisor.data.quantities import Quantity
+from advisor.data.settings import ParamsConvention, Unit
 from advisor.errors import AdvisorError
 from advisor.forecast.schedule import Schedule
-from advisor.quantities import Quantity
-from advisor.settings import ParamsConvention, Unit
 from advisor.store import hide_password
 from advisor.store.contract import check_study_name
 from advisor.store.study_settings import settings_change

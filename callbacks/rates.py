@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from lightning.pytorch import Trainer
 
-from advisor.arrays import Floats
+from advisor.data.arrays import Floats
 from advisor.forecast.schedule import Schedule
 
 from .horizon import Horizon

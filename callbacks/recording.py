@@ -7,7 +7,7 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 
-from advisor.curves import FINISHED_SHARE
+from advisor.data.curves import FINISHED_SHARE
 from advisor.forecast.schedule import Schedule
 from advisor.live.console import Notices
 from advisor.live.recorder import Recorder, ending_of

@@ -8,10 +8,10 @@ from typing import Any
 
 from lightning.pytorch import LightningModule, Trainer
 
-from advisor.advice.verdict import Advice
+from advisor.advice.stopping.verdict import Advice
+from advisor.data.quantities import Quantity, parse_quantity
+from advisor.data.settings import Unit
 from advisor.forecast.schedule import Schedule
-from advisor.quantities import Quantity, parse_quantity
-from advisor.settings import Unit
 from advisor.store import Store, open_store
 
 from . import metrics

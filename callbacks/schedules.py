@@ -15,7 +15,7 @@ from lightning.pytorch import Trainer
 from torch.nn.parameter import is_lazy
 from torch.optim import lr_scheduler
 
-from advisor.arrays import Floats
+from advisor.data.arrays import Floats
 
 from .horizon import Horizon
 from .namespaces import overrides

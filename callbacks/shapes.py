@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch.optim import lr_scheduler
 
-from advisor.arrays import Floats
+from advisor.data.arrays import Floats
 from advisor.forecast.schedule import SHAPES
 
 # How far rates may lie from a shape, as a share of their fall, and still be given its name.

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from advisor.data.quantities import format_quantity, parse_quantity
 from advisor.errors import AdvisorError
-from advisor.quantities import format_quantity, parse_quantity
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import scipy.linalg  # noqa: F401
 from threadpoolctl import ThreadpoolController
 
 import advisor
-from advisor.forecast.auto import inference
+from advisor.forecast.surface.auto import inference
 from advisor.threads import one_thread
 from tests.synthetic import sweep
 

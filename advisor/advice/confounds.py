@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Points
+from ..data.arrays import Floats, Ints, Points
 from .findings import Finding
 
 # Dozens of settings may be tested at once, so one must be this unlikely to be chance.

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Points
+from ..data.arrays import Points
+from ..data.quantities import epochs_text, format_quantity
 from ..fitting.holdout import repeats_data
-from ..forecast.evidence import Evidence, same_point
-from ..forecast.named import NamedSurface
-from ..forecast.reach import AXES, Reach
-from ..forecast.surface import Surface
-from ..quantities import epochs_text, format_quantity
+from ..forecast.distances import AXES, Reach
+from ..forecast.surface.base import Surface
+from ..forecast.surface.evidence import Evidence, same_point
+from ..forecast.surface.named import NamedSurface
 
 # An exponent and a floor cannot be told apart over less than this ratio, or from under three values.
 NARROW_SPAN = 4.0

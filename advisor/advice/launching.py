@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..errors import AdvisorError
-from .next_runs import PlannedRun
+from .planning.next_runs import PlannedRun
 
 
 def arguments(run: PlannedRun) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Points
-from ..forecast.evidence import same_point
-from .recommendation import Uncertain
+from ..data.arrays import Floats, Points
+from ..forecast.surface.evidence import same_point
+from .allocation.recommendation import Uncertain
 
 # An axis needs this many e-folds of spread, apart from the other's, before its exponent is worth fitting.
 _LEAST_SPREAD = 0.25

@@ -7,8 +7,8 @@ import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
-from ..advice.next_runs import PlannedRun
-from ..records import new_id
+from ..advice.planning.next_runs import PlannedRun
+from ..data.records import new_id
 from ..store import StoreUnavailable
 
 if TYPE_CHECKING:

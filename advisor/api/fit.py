@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import plain
-from ..advice.costs import Budget
-from ..advice.data_worth import DataWorth, data_needed, data_worth
+from ..advice.allocation.costs import Budget
+from ..advice.allocation.data_worth import DataWorth, data_needed, data_worth
+from ..advice.allocation.frontier import Frontier, OutOfReach, cheapest, frontier, ratio_exponent
+from ..advice.allocation.recommendation import Recommendation, Uncertain
 from ..advice.findings import Finding, examine_fit, examine_question
-from ..advice.frontier import Frontier, OutOfReach, cheapest, frontier, ratio_exponent
-from ..advice.recommendation import Recommendation, Uncertain
-from ..arrays import Floats, Points
+from ..data import serialization
+from ..data.arrays import Floats, Points
+from ..data.quantities import Quantity, parse_quantity
+from ..data.settings import Settings
 from ..errors import AdvisorError
-from ..forecast.auto.posterior import AutoSurface
-from ..forecast.evidence import Evidence
-from ..forecast.memory import Memory
-from ..forecast.named import NamedSurface
-from ..forecast.surface import Forecast, Surface, forecast
-from ..quantities import Quantity, parse_quantity
-from ..settings import Settings
-from .given import Sizes, checked_level, one_budget, several
+from ..forecast.curve.neighbours import Memory
+from ..forecast.surface.auto.posterior import AutoSurface
+from ..forecast.surface.base import Forecast, Surface, forecast
+from ..forecast.surface.evidence import Evidence
+from ..forecast.surface.named import NamedSurface
+from .arguments import Sizes, checked_level, one_budget, several
 from .logged import Logged
 from .recommending import judged, money, question, stored_target
 
@@ -166,14 +166,15 @@ class Fit:
         """An `auto` fit as plain data, for sharing through a store."""
         if not isinstance(self.surface, AutoSurface):
             raise AdvisorError(f"only auto fits are shared; keep a {self.law} fit by its constants")
-        return plain.encode(
+        return serialization.encode(
             (self.surface, self.evidence, self.settings, self.memory, self.recipe, self.logged)
         )
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Fit:
         return cls(
-            "auto", *plain.decode(data, tuple[AutoSurface, Evidence, Settings, Memory, str | None, Logged])
+            "auto",
+            *serialization.decode(data, tuple[AutoSurface, Evidence, Settings, Memory, str | None, Logged]),
         )
 
     @property

@@ -7,19 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..curves import Curves
+from ..data.curves import Curves
+from ..data.quantities import counted
+from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..fitting.estimation import Estimate, estimate, resample
 from ..fitting.objectives import Protocol
-from ..forecast.auto.posterior import AutoSurface
-from ..forecast.evidence import NOT_A_LOSS, Evidence, gather_evidence, same_point
-from ..forecast.memory import Memory, remember
-from ..forecast.named import NamedSurface
-from ..forecast.surface import Surface
+from ..forecast.curve.neighbours import Memory, remember
+from ..forecast.surface.auto.posterior import AutoSurface
+from ..forecast.surface.base import Surface
+from ..forecast.surface.evidence import NOT_A_LOSS, Evidence, gather_evidence, same_point
+from ..forecast.surface.named import NamedSurface
 from ..laws.catalog import find_law
 from ..laws.law import Law
-from ..quantities import counted
-from ..settings import Settings
 from .fit import Fit
 from .logged import Logged
 from .tables import Runs, Table, select_runs
@@ -98,7 +98,7 @@ def fit_surface(
         raise AdvisorError(f"draws must be 0 or more, not {draws}")
     _require_runs(evidence, law)
     if law == "auto":
-        from ..forecast.auto.inference import fit_auto, refit_auto
+        from ..forecast.surface.auto.inference import fit_auto, refit_auto
 
         if protocol not in (None, Protocol()):
             raise AdvisorError("auto has its own objective and priors; name a law to change how it is fitted")

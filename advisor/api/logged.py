@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..advice.allocation.costs import Throughput
 from ..advice.confounds import find_confounds
-from ..advice.costs import Throughput
 from ..advice.findings import Finding
 from ..advice.tuning import Trend, fit_trend
-from ..arrays import Floats, Points
-from ..curves import Curve
-from ..forecast.auto.posterior import AutoSurface
-from ..forecast.evidence import Evidence
-from ..forecast.surface import Surface
+from ..data.arrays import Floats, Points
+from ..data.curves import Curve
+from ..forecast.surface.auto.posterior import AutoSurface
+from ..forecast.surface.base import Surface
+from ..forecast.surface.evidence import Evidence
 
 if TYPE_CHECKING:
     from .tables import Runs

@@ -6,23 +6,23 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from ..advice.costs import Budget
-from ..advice.next_runs import Plan
-from ..advice.recommendation import Recommendation
+from ..advice.allocation.costs import Budget
+from ..advice.allocation.recommendation import Recommendation
+from ..advice.planning.next_runs import Plan
+from ..data.quantities import Quantity, counted, format_quantity
+from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..fitting.holdout import repeats_data
-from ..quantities import Quantity, counted, format_quantity
 from ..report.lead import advice_lead, waiting_lead
 from ..report.parts import Overview, Section
 from ..report.runs import Standing, curves_section, ends_of, runs_section
 from ..report.sections import epochs_section, frontier_section, holdout_section, map_section, plan_section
-from ..settings import Settings
-from .advising import advise
+from .advise import advise
+from .arguments import optional
 from .fit import Fit
 from .fitting import evidence_for, fit
-from .given import optional
-from .planning import plan
-from .scoring import compute_holdout
+from .plan import plan
+from .score_laws import compute_holdout
 from .tables import Runs, load_table, select_runs
 
 # Unfinished runs that get a verdict, latest first: as many as a large sweep has live at once.

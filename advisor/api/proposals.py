@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..advice.candidates import Candidates
-from ..arrays import Floats, Points
+from ..advice.planning.candidates import Candidates
+from ..data.arrays import Floats, Points
+from ..data.quantities import parse_quantity
+from ..data.settings import Settings
 from ..errors import AdvisorError
-from ..quantities import parse_quantity
-from ..settings import Settings
 from .tables import Table
 
 # Columns that describe a run or its results. Any other is config for the launcher.

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..advice.allocation import Question
-from ..advice.costs import Budget
+from ..advice.allocation.costs import Budget
+from ..advice.allocation.optimiser import Question
+from ..advice.allocation.recommendation import Recommendation
 from ..advice.findings import Finding
-from ..advice.recommendation import Recommendation
+from ..data.quantities import Quantity, parse_quantity
 from ..errors import AdvisorError
 from ..fitting.holdout import repeats_data
-from ..quantities import Quantity, parse_quantity
-from .given import Sizes, checked_level, optional, with_sizes
+from .arguments import Sizes, checked_level, optional, with_sizes
 
 if TYPE_CHECKING:
     from .fit import Fit

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..data.quantities import Quantity
+from ..data.settings import Settings
 from ..errors import AdvisorError
-from ..quantities import Quantity
-from ..settings import Settings
 from ..store import Location, StoreUnavailable, list_studies, open_store
 from ..store.copying import Copied, copy_study
 from ..store.history import History
@@ -20,8 +20,8 @@ from ..store.study_settings import configure
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..advice.next_runs import Plan
-    from ..advice.recommendation import Recommendation
+    from ..advice.allocation.recommendation import Recommendation
+    from ..advice.planning.next_runs import Plan
     from ..store.adding import Added
     from .claims import Claim
     from .fit import Fit
@@ -105,21 +105,21 @@ class Study:
 
     def plan(self, **options: Any) -> Plan:
         """`advisor.plan` on the study's table and settings, with claimed runs counted as bought."""
-        from .asking import pending_in
-        from .planning import plan
+        from .ask import pending_in
+        from .plan import plan
 
         pending = pending_in(self, options.get("recipe"))
         return plan(self.table(), settings=self.settings, pending=pending, **options)
 
     def ask(self, budget: Quantity | None = None, **options: Any) -> Claim | None:
         """The next run to train, claimed so that parallel workers get distinct ones; None when done."""
-        from .asking import ask
+        from .ask import ask
 
         return ask(self, budget, **options)
 
     def report(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Write the HTML report, and return its path."""
-        from .reporting import write_report
+        from .report import write_report
 
         return write_report(self.table(), path, settings=self.settings, name=self.name)
 

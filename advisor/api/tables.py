@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..curves import Curves, split_curves
+from ..data.curves import Curves, split_curves
+from ..data.settings import Settings
 from ..errors import AdvisorError
-from ..settings import Settings
 
 Table = pd.DataFrame | str | PathLike[str]
 

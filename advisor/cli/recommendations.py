@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
-from ..advice.data_worth import DataWorth
-from ..advice.frontier import Frontier
-from ..advice.recommendation import Recommendation, Uncertain, loss_text
-from ..quantities import format_quantity
+from ..advice.allocation.data_worth import DataWorth
+from ..advice.allocation.frontier import Frontier
+from ..advice.allocation.recommendation import Recommendation, Uncertain, loss_text
+from ..data.quantities import format_quantity
 from .output import print_table, say
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..advice.findings import Finding
-from ..api.scoring import LawScore
-from ..forecast.slopes import Slopes
-from ..quantities import format_quantity
+from ..api.score_laws import LawScore
+from ..data.quantities import format_quantity
+from ..forecast.surface.slopes import Slopes
 from .output import print_table, say
 
 # One fit can have several findings with these codes.

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..data.quantities import parse_quantity
+from ..data.settings import Settings
 from ..errors import AdvisorError
 from ..importers.locations import is_importable
 from ..importers.options import ReadOptions
-from ..quantities import parse_quantity
-from ..settings import Settings
 from .output import note
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from lightning.pytorch.loggers import WandbLogger
 from tqdm import tqdm
 
 from ..callbacks import ScalingAdvisor  # type: ignore[import-not-found]
-from ..quantities import format_quantity
+from ..data.quantities import format_quantity
 from .model import CharModel
 from .text import CLASSES, loaders
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ..arrays import Floats, Points
+from ..data.arrays import Floats, Points
 from ..laws.law import Law, Model, Term
 from .solver import spread_evenly
 from .tracing import differentiate

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Mask, Points
+from ..data.arrays import Floats, Ints, Mask, Points
 from ..errors import AdvisorError, NotEnoughData
 from ..laws.law import Law
 from .coordinates import Coordinates

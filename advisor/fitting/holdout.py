@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Mask, Points
+from ..data.arrays import Floats, Ints, Mask, Points
 
 HELD_SHARE = 0.1
 # Digitised or rounded counts put a single pass a little over one epoch.

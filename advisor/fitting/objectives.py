@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Points
+from ..data.arrays import Floats, Ints, Points
 from ..errors import AdvisorError
 from .coordinates import Coordinates
 from .solver import Problem

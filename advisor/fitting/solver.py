@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Floats, Mask
+from ..data.arrays import Floats, Mask
 from ..laws.law import Model
 
 # No value moves further in one step. Values are logs or exponents, so this is a long way.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ..arrays import Floats
+from ..data.arrays import Floats
 from ..errors import AdvisorError
 
 # For each input of a function: its adjoint from the output's adjoint g, the output y and the inputs.

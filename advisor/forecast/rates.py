@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Floats
+from ..data.arrays import Floats
+from .curve.smoothing import Trace
 from .schedule import SHAPES, Schedule
-from .trace import Trace
 
 GRID = np.linspace(0, 1, 65)
 # With no other run to go by, reduce-on-plateau is taken to start at this share of a run, and to cut by

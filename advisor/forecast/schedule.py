@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Floats
+from ..data.arrays import Floats
 from ..errors import AdvisorError
 
 # The usual share of a warmup-stable-decay run that is spent decaying.

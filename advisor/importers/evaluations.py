@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Mask
+from ..data.arrays import Mask
 from .fields import squash
 from .reading import Reading
 from .sheet import listed

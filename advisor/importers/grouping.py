@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..quantities import format_quantity
+from ..data.quantities import format_quantity
 from .fields import squash
 from .labels import read_labels
 from .reading import JOINER, Reading

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Floats, Mask
-from ..quantities import parse_quantity
+from ..data.arrays import Floats, Mask
+from ..data.quantities import parse_quantity
 
 BLANKS = ("", "-", "--", "\u2013", "\u2014", "n/a", "na", "#n/a", "<na>", "null", "none")
 # A file keeps to one decimal mark, so its first rows show which.

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..data.settings import Unit
 from ..errors import AdvisorError
-from ..settings import Unit
 
 
 @dataclass(frozen=True)

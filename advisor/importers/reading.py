@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Mask
+from ..data.arrays import Floats, Mask
 from ..errors import AdvisorError
 from .fields import CONFIG, find_column, is_perplexity, match_columns, scale_word
 from .labels import LABELS, read_labels

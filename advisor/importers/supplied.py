@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.quantities import parse_quantity
 from ..errors import AdvisorError
-from ..quantities import parse_quantity
 from .fields import CONFIG, PROGRESS, check_field
 from .files import read_file
 from .labels import LABELS

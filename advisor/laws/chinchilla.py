@@ -5,7 +5,7 @@ Hoffmann et al. 2022, Training Compute-Optimal Large Language Models, arXiv 2203
 
 import numpy as np
 
-from ..arrays import Floats
+from ..data.arrays import Floats
 from .law import AMPLITUDE, EXPONENT, FLOOR, Law, Model, Symbols, Term
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
-from ..arrays import Floats
+from ..data.arrays import Floats
 
 # An array, or one that is being traced for its derivatives.
 Term = Any

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ..advice.verdict import Advice, Verdict
-from ..curves import Curve
+from ..advice.stopping.verdict import Advice, Verdict
+from ..data.curves import Curve
 
 
 @dataclass(frozen=True)

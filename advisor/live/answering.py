@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..advice.recommendation import Recommendation
-from ..api.advising import study_view
-from ..curves import Curve
+from ..advice.allocation.recommendation import Recommendation
+from ..api.advise import study_view
+from ..data.curves import Curve
 from ..errors import AdvisorError
 from .console import describe
 from .messages import Answer, Question

@@ -6,16 +6,16 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from .. import plain
-from ..advice.judging import Leanings
-from ..advice.length import Survey
-from ..advice.recommendation import Recommendation
-from ..advice.verdict import Advice, Verdict
-from ..api.advising import adopt_survey, advise
-from ..curves import Curve
+from ..advice.allocation.recommendation import Recommendation
+from ..advice.stopping.policy import Leanings
+from ..advice.stopping.run_length import Survey
+from ..advice.stopping.verdict import Advice, Verdict
+from ..api.advise import adopt_survey, advise
+from ..data import serialization
+from ..data.curves import Curve
+from ..data.records import Run
+from ..data.settings import Settings
 from ..forecast.schedule import Schedule
-from ..records import Run
-from ..settings import Settings
 from .evaluations import Evaluations
 from .sharing import SharedFit
 
@@ -47,7 +47,7 @@ class Knowledge:
     leanings: Leanings = field(default_factory=dict)  # outlasts the refits
 
     def with_shared(self, published: bytes, run: Run, survey: Survey | None = None) -> Knowledge:
-        shared = plain.decode(published, SharedFit)
+        shared = serialization.decode(published, SharedFit)
         if (fit := shared.open()) and survey:
             adopt_survey(fit, survey)
         return replace(self, fit=fit, name=shared.renamed.get(run.run))

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..curves import Curve
-from ..records import Observation, Run
-from ..settings import ParamsConvention
+from ..data.curves import Curve
+from ..data.records import Observation, Run
+from ..data.settings import ParamsConvention
 
 COLUMNS = ("seen", "loss", "lr", "train_loss", "seconds")
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from .. import plain
+from ..data import serialization
+from ..data.records import Configure, Run
+from ..data.settings import Settings
 from ..errors import AdvisorError
-from ..records import Configure, Run
-from ..settings import Settings
 from ..store import Store, StoreUnavailable
 from ..store.outbox import within
 from ..store.study_settings import configure, fold_settings, settings_change
@@ -53,7 +53,7 @@ class Membership:
             if earlier:
                 earlier.join()
             with suppress(AdvisorError):
-                self._store.publish(self._study, self._said_name, plain.encode(said))
+                self._store.publish(self._study, self._said_name, serialization.encode(said))
 
         self._noting = threading.Thread(target=publish, args=(self._noting,), daemon=True)
         self._noting.start()
@@ -74,6 +74,6 @@ class Membership:
         shared, noted = store.fetch(study, self._fit_name), store.fetch(study, self._said_name)
         said = None
         with suppress(ValueError):  # damaged: at worst a warning is repeated
-            said = plain.decode(noted.data, Said) if noted else None
+            said = serialization.decode(noted.data, Said) if noted else None
         has_runs = shared is not None or any(store.read(study, {}))
         return Welcome(settings, shared.data if shared else None, said, has_runs)

@@ -4,11 +4,11 @@ import threading
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, TypeVar
 
-from .. import plain
-from ..advice.length import Survey
-from ..advice.recommendation import Recommendation
-from ..advice.verdict import Advice
-from ..curves import Curve
+from ..advice.allocation.recommendation import Recommendation
+from ..advice.stopping.run_length import Survey
+from ..advice.stopping.verdict import Advice
+from ..data import serialization
+from ..data.curves import Curve
 
 T = TypeVar("T")
 _HEADER_BYTES = 8
@@ -72,7 +72,7 @@ class Questions:
 
 
 def send(pipe: IO[bytes], message: object) -> None:
-    data = plain.encode(message)
+    data = serialization.encode(message)
     pipe.write(len(data).to_bytes(_HEADER_BYTES) + data)
     pipe.flush()
 
@@ -81,4 +81,4 @@ def receive(pipe: IO[bytes], kind: type[T]) -> T | None:
     """None once the other side has gone."""
     size = int.from_bytes(pipe.read(_HEADER_BYTES))
     data = pipe.read(size)
-    return plain.decode(data, kind) if size and len(data) == size else None
+    return serialization.decode(data, kind) if size and len(data) == size else None

@@ -1,10 +1,10 @@
 """The advice for a run as a sentence, and as the numbers that loggers get."""
 
-from ..advice.recommendation import Recommendation
-from ..advice.verdict import Advice, Verdict
-from ..forecast.surface import Forecast
-from ..quantities import epochs_text, format_quantity
-from ..records import Run
+from ..advice.allocation.recommendation import Recommendation
+from ..advice.stopping.verdict import Advice, Verdict
+from ..data.quantities import epochs_text, format_quantity
+from ..data.records import Run
+from ..forecast.surface.base import Forecast
 
 # Findings that keep a recommendation out of a one-line warning, and those that mark it as tentative there.
 UNTESTED = {"far-outside-data", "edge-of-search"}

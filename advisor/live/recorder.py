@@ -12,13 +12,13 @@ from typing import Any, Self
 
 import msgspec
 
-from ..advice.verdict import Advice, Verdict
-from ..curves import Curve
+from ..advice.stopping.verdict import Advice, Verdict
+from ..data.curves import Curve
+from ..data.quantities import Quantity, parse_quantity
+from ..data.records import Observation, Run, Status, checked, new_id
+from ..data.settings import Unit
 from ..errors import AdvisorError
 from ..forecast.schedule import Schedule
-from ..quantities import Quantity, parse_quantity
-from ..records import Observation, Run, Status, checked, new_id
-from ..settings import Unit
 from ..store import Location, open_store
 from ..store.outbox import CLOSING_SECONDS, Outbox
 from . import readout

@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from .. import plain
+from ..data import serialization
 from ..errors import NotEnoughData
 from ..store import Store
 from ..store.history import History, RunState
@@ -87,7 +87,7 @@ class Sharing:
             return None
         self._version = published.version
         try:
-            shared = plain.decode(published.data, SharedFit)
+            shared = serialization.decode(published.data, SharedFit)
             self.shared, self.fit = shared, shared.open()
         except ValueError:  # damaged, or another release's: it is only a cache
             return None
@@ -104,7 +104,7 @@ class Sharing:
         renamed = {run.latest.run: run.name for run in runs if run.name != run.latest.name}
         self.shared = SharedFit(self.fit.to_bytes() if self.fit else None, self._records, renamed)
         self.refits += 1
-        data = plain.encode(self.shared)
+        data = serialization.encode(self.shared)
         self._hold(self.pause(age, time.process_time() - began))
         if self._holding:  # if it lapsed, the new holder's fit is the fresher
             self._version = self._store.publish(self._study, self._name, data)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..advice.recommendation import Recommendation, Span
-from ..quantities import epochs_text, format_quantity
+from ..advice.allocation.recommendation import Recommendation, Span
+from ..data.quantities import epochs_text, format_quantity
 from .parts import Lead, Tile
 from .runs import OVERFIT_RISE, Standing
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..advice.findings import Finding
-from ..quantities import format_quantity
+from ..data.quantities import format_quantity
 
 
 @dataclass(frozen=True)

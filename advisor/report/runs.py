@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..advice.verdict import Advice
-from ..arrays import Points
-from ..curves import Curve
-from ..quantities import format_quantity
+from ..advice.stopping.verdict import Advice
+from ..data.arrays import Points
+from ..data.curves import Curve
+from ..data.quantities import format_quantity
 from .figures.curve import curve_figure
 from .parts import Cell, Chart, Listing, Section, count_cell, loss_cell
 

@@ -7,15 +7,15 @@ from typing import Protocol
 
 import numpy as np
 
-from ..advice.frontier import Frontier
-from ..advice.next_runs import Plan
-from ..advice.recommendation import Recommendation, loss_text
-from ..arrays import Floats, Points
+from ..advice.allocation.frontier import Frontier
+from ..advice.allocation.recommendation import Recommendation, loss_text
+from ..advice.planning.next_runs import Plan
+from ..data.arrays import Floats, Points
+from ..data.quantities import format_quantity
+from ..data.settings import Settings
 from ..fitting.holdout import repeats_data
-from ..forecast.evidence import Evidence
-from ..forecast.surface import Surface
-from ..quantities import format_quantity
-from ..settings import Settings
+from ..forecast.surface.base import Surface
+from ..forecast.surface.evidence import Evidence
 from .figures.drawing import evenly
 from .figures.epochs import MOST_SIZES, alike, epochs_figure
 from .figures.frontier import frontier_charts

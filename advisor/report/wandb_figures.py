@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from ..advice.length import Fitted
-    from ..advice.recommendation import Recommendation
-    from ..advice.verdict import Advice
-    from ..curves import Curve
+    from ..advice.allocation.recommendation import Recommendation
+    from ..advice.stopping.run_length import Fitted
+    from ..advice.stopping.verdict import Advice
+    from ..data.curves import Curve
     from .parts import Chart, Listing
 
 PREFIX = "advisor/"
@@ -74,7 +74,7 @@ def media(drawings: Drawings) -> dict[str, Any]:
 
 
 def _choices(curve: Curve, advice: Advice, best: Recommendation | None) -> Listing:
-    from ..advice.recommendation import loss_text
+    from ..advice.allocation.recommendation import loss_text
     from .parts import Cell, Listing, count_cell
 
     choices = [

@@ -6,8 +6,8 @@ from typing import Any
 
 import wandb
 
+from ..data.records import new_id
 from ..errors import AdvisorError
-from ..records import new_id
 from .page import render_page
 from .parts import Listing, Overview
 from .wandb_figures import PREFIX, as_panels, media

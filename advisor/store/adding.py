@@ -9,12 +9,12 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from ..curves import Curve, split_curves
+from ..data.arrays import Floats
+from ..data.curves import Curve, split_curves
+from ..data.quantities import format_quantity
+from ..data.records import Observation, Record, Run, Status, checked, digest
+from ..data.settings import Settings
 from ..errors import AdvisorError
-from ..quantities import format_quantity
-from ..records import Observation, Record, Run, Status, checked, digest
-from ..settings import Settings
 from .history import History, RunState
 from .passwords import hide_password
 from .study_settings import require_unit, settings_change

@@ -17,8 +17,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from ..data.records import Configure, Record, from_lines
 from ..errors import AdvisorError
-from ..records import Configure, Record, from_lines
 from .passwords import hide_password
 
 # A reader's place. Start with {}; the store advances it.

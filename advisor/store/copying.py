@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..data.records import Record, digest, to_line
 from ..errors import AdvisorError
-from ..records import Record, digest, to_line
 from .contract import LOGS, Store
 from .spool import list_studies
 from .study_settings import read_settings, require_unit

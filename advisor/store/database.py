@@ -9,8 +9,8 @@ from sqlalchemy import URL, Connection, NullPool, Table, create_engine, func, in
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
+from ..data.records import NewerFormat
 from ..errors import AdvisorError
-from ..records import NewerFormat
 from .contract import StoreUnavailable
 from .passwords import HIDDEN, has_ambiguous_password, hide_password
 from .schema import REVISION, VERSION_TABLE

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from ..records import digest, new_id
+from ..data.records import digest, new_id
 
 
 def file_name(text: str) -> str:

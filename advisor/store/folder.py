@@ -16,8 +16,8 @@ from typing import BinaryIO
 
 import msgspec
 
+from ..data.records import FORMAT, Record, new_id, refuse_newer, to_line
 from ..errors import AdvisorError
-from ..records import FORMAT, Record, new_id, refuse_newer, to_line
 from .contract import LOGS, Cursor, Lease, Log, Published, Store, StoreUnavailable, check_study_name, log_of
 from .files import file_name, list_folder, replacing, sync
 from .folder_leases import current_lease, take_lease

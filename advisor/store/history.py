@@ -9,9 +9,9 @@ from operator import attrgetter
 
 import numpy as np
 
-from ..arrays import Floats
-from ..records import Configure, Label, Observation, Record, Run, Status, in_order
-from ..settings import Settings, Unit
+from ..data.arrays import Floats
+from ..data.records import Configure, Label, Observation, Record, Run, Status, in_order
+from ..data.settings import Settings, Unit
 from .contract import LOGS, Cursor, Store, check_study_name
 from .lineage import follow_lineage
 from .observations import VALUES, Observations

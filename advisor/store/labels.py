@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any
 
+from ..data.records import Label, next_clock
 from ..errors import AdvisorError
-from ..records import Label, next_clock
 from .history import History
 
 

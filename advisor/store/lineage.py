@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from ..records import Run
+from ..data.records import Run
 
 
 def follow_lineage(attempts: Mapping[str, Run]) -> list[tuple[Run, float]]:

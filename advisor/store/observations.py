@@ -4,8 +4,8 @@ from operator import attrgetter
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..records import Observation
+from ..data.arrays import Floats, Ints
+from ..data.records import Observation
 
 VALUES = ("seen", "loss", "lr", "train_loss", "seconds", "recorded")
 # Enough to make numpy's overhead vanish, and few enough to hold as objects.

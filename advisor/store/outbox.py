@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from ..records import Record, checked
+from ..data.records import Record, checked
 from .contract import Store, StoreUnavailable, check_study_name, logger
 from .spool import Spool, deliver_spooled, spools_of
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ..records import Record
+from ..data.records import Record
 from .contract import LOGS, Store, StoreUnavailable
 from .files import file_name
 from .folder import FolderStore

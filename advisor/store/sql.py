@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Executable, Table, delete, func, select, union
 
-from ..records import Record, digest, new_id, to_line
+from ..data.records import Record, digest, new_id, to_line
 from .contract import LOGS, Cursor, Lease, Log, Published, Store, check_study_name, log_of
 from .database import Database, parse_url
 from .schema import fits, leases, logs

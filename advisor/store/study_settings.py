@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
+from ..data.quantities import format_quantity, parse_quantity
+from ..data.records import Configure, checked, in_order, next_clock
+from ..data.settings import Settings, Size
 from ..errors import AdvisorError
-from ..quantities import format_quantity, parse_quantity
-from ..records import Configure, checked, in_order, next_clock
-from ..settings import Settings, Size
 from .contract import Store
 
 NAMES = tuple(field.name for field in fields(Settings))

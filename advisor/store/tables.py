@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..settings import Settings
+from ..data.settings import Settings
 from .history import RunState
 from .observations import VALUES
 

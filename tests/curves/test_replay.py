@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from advisor import Verdict
-from advisor.advice.hindsight import Outcome, patience_stop
-from advisor.api.replaying import in_turn, replay, verdicts
-from advisor.curves import split_curves
+from advisor.advice.stopping.hindsight import Outcome, patience_stop
+from advisor.api.replay import in_turn, replay, verdicts
+from advisor.data.curves import split_curves
 from tests.curves.runs import falling, overfitting, study, table
 
 

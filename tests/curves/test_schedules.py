@@ -4,11 +4,11 @@ import pytest
 
 import advisor
 from advisor import AdvisorError, Verdict, advise
-from advisor.curves import split_curves
-from advisor.forecast.annealing import as_if_finished
+from advisor.data.curves import split_curves
+from advisor.forecast.curve.smoothing import trace
 from advisor.forecast.rates import rates_at
 from advisor.forecast.schedule import Schedule
-from advisor.forecast.trace import trace
+from advisor.forecast.surface.annealing import as_if_finished
 from tests.curves.runs import cooled, history, noisy, table
 
 LEVEL = table(noisy(2 + 2 * np.exp(-np.arange(1, 41) / 2), 0.002))[:28]

@@ -7,8 +7,8 @@ import pytest
 import advisor
 from advisor import Fit, Verdict, advise
 from advisor.api.fitting import published
-from advisor.curves import Curve
-from advisor.settings import Settings, Size
+from advisor.data.curves import Curve
+from advisor.data.settings import Settings, Size
 from tests.curves.runs import history, noisy, study, study_loss, table
 from tests.synthetic import CONSTANTS
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from advisor import AdvisorError, Verdict, advise
-from advisor.advice import judging
-from advisor.forecast.outlook import look_ahead
+from advisor.advice.stopping import policy as judging
+from advisor.forecast.curve.paths import look_ahead
 from tests.curves.runs import falling, history, noisy, overfitting, table
 
 EPOCHS = np.arange(1, 41)
@@ -166,7 +166,7 @@ def test_an_empty_table_is_unknown():
 
 def test_advice_on_a_curve_needs_no_pandas():
     script = (
-        "import sys, numpy as np, advisor; from advisor.curves import Curve;"
+        "import sys, numpy as np, advisor; from advisor.data.curves import Curve;"
         "advisor.advise(Curve('a', 1, 1, np.arange(1., 5), np.array([4., 3, 2.5, 2.3]), 9));"
         "assert 'pandas' not in sys.modules"
     )

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import advisor
-from advisor.arrays import Points
-from advisor.forecast.auto.condensing import MOST_SITES
+from advisor.data.arrays import Points
+from advisor.forecast.surface.auto.condensing import MOST_SITES
 from benchmarks import forecasts
 from benchmarks.options import grid_files
 from tests.synthetic import random_sweep, sweep, true_loss

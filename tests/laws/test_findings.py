@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import advisor
-from advisor.arrays import Points
+from advisor.data.arrays import Points
 from tests.synthetic import sweep
 
 LOCKSTEP = sweep("chinchilla", unique=[1], epochs=[1], params=np.geomspace(1e7, 1e9, 8))

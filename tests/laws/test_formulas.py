@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from advisor.arrays import Points
+from advisor.data.arrays import Points
 from advisor.fitting.coordinates import Coordinates
-from advisor.forecast.auto.calibration import CALIBRATION
-from advisor.forecast.auto.form import Form
+from advisor.forecast.surface.auto.calibration import CALIBRATION
+from advisor.forecast.surface.auto.form import Form
 from advisor.laws.catalog import LAWS
 from tests.synthetic import CONSTANTS, sweep, true_loss
 

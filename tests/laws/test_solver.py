@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 
-from advisor.arrays import Points
+from advisor.data.arrays import Points
 from advisor.fitting.coordinates import Coordinates
 from advisor.fitting.holdout import extrapolation_holdouts, largest, skaling_splits
 from advisor.fitting.objectives import log_residuals

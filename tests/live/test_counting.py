@@ -22,7 +22,7 @@ from torch.utils.data import (
 )
 
 from advisor import AdvisorError, Study
-from advisor.records import Run, new_id
+from advisor.data.records import Run, new_id
 from tests.live.models import Model, Numbered, Padded, Stream, loader, nothing, real_tokens, train
 
 

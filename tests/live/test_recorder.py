@@ -12,7 +12,7 @@ from lightning.fabric import Fabric
 
 import advisor
 from advisor import Advice, AdvisorError, Recorder, Study, Verdict
-from advisor.curves import Curve
+from advisor.data.curves import Curve
 from advisor.live.announcer import Said, announce
 from advisor.live.readout import sentence
 from tests.live.models import OVERFITTING, loader

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from advisor import Fit, Recorder, Study, advise, plain
-from advisor.forecast.auto.posterior import AutoSurface
+from advisor.forecast.surface.auto.posterior import AutoSurface
 from advisor.live import sharing
 from advisor.live.refits import NICENESS
 from advisor.live.sharing import SharedFit, Sharing, fit_name

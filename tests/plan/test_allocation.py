@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 import advisor
 from advisor import AdvisorError, plain
-from advisor.advice.allocation import Question
-from advisor.advice.costs import Budget
-from advisor.advice.frontier import OutOfReach
-from advisor.advice.recommendation import Recommendation
-from advisor.arrays import Points
-from advisor.settings import Settings
+from advisor.advice.allocation.costs import Budget
+from advisor.advice.allocation.frontier import OutOfReach
+from advisor.advice.allocation.optimiser import Question
+from advisor.advice.allocation.recommendation import Recommendation
+from advisor.data.arrays import Points
+from advisor.data.settings import Settings
 from tests.plan.laws import brute_force, known, lovelace
 from tests.synthetic import BASE, sweep, true_loss
 

@@ -7,7 +7,7 @@ import pytest
 
 import advisor
 from advisor import AdvisorError
-from advisor.api.comparing import compare
+from advisor.api.compare import compare
 from tests.plan.laws import known, lovelace
 from tests.synthetic import BASE, CONSTANTS, sweep, true_loss
 

@@ -7,12 +7,12 @@ from plotly.graph_objects import Figure
 
 import advisor
 from advisor.api.overview import overview_of
-from advisor.api.reporting import write_report
-from advisor.curves import Curve
+from advisor.api.report import write_report
+from advisor.data.curves import Curve
+from advisor.data.settings import Settings
 from advisor.report.figures.curve import MOST_POINTS, curve_figure
 from advisor.report.figures.landscape import turning_epochs
 from advisor.report.runs import MOST_ROWS
-from advisor.settings import Settings
 from tests.report.studies import HOSTILE, study_table
 from tests.synthetic import sweep, true_loss
 
@@ -53,7 +53,7 @@ def test_the_map_costs_and_hatches_what_the_law_says():
     drawn = traces(figure)
     assert len(drawn["runs on this data"]["x"]) == 12
     line = drawn["equal compute (FLOPs)"]
-    label = advisor.quantities.parse_quantity(figure["layout"]["annotations"][0]["text"])
+    label = advisor.data.quantities.parse_quantity(figure["layout"]["annotations"][0]["text"])
     assert 6 * 1e8 * np.multiply(line["x"], line["y"]) == pytest.approx(label, rel=1e-4)
     hatched, epochs = drawn["more epochs hurt"], np.geomspace(1, 100, 2000)
     turn, params = hatched["x"][-10], hatched["y"][-10]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from advisor.api.overview import overview_of
-from advisor.api.reporting import write_page
+from advisor.api.report import write_page
 from advisor.report.text import printable
 from tests.report.studies import HOSTILE, study_table
 

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import advisor
-from advisor import plain
-from advisor.curves import split_curves
+from advisor.data import serialization
+from advisor.data.curves import split_curves
 from advisor.report.text import to_csv
 from advisor.report.wandb_figures import Drawings, draw
 from tests.importers.wandb_server import Wandb, serving
@@ -23,7 +23,7 @@ def test_a_runs_drawings_grow_with_the_study_and_cross_processes():
     drawings = draw(curve, advisor.advise(curve, fit), fit, fit.recommend(curve.unique))
     assert list(drawings["plotly"]) == ["advisor/curve", "advisor/loss_by_epochs", "advisor/map"]
     assert "best for this data and compute" in drawings["html"]["advisor/choices"]
-    assert plain.decode(plain.encode(drawings), Drawings) == drawings
+    assert serialization.decode(serialization.encode(drawings), Drawings) == drawings
 
 
 def test_the_overview_is_a_run_of_its_own(tmp_path):

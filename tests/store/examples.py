@@ -2,7 +2,7 @@
 
 import time
 
-from advisor.records import Observation, Run, to_line
+from advisor.data.records import Observation, Run, to_line
 from advisor.store.contract import LOGS
 
 

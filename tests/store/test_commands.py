@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from advisor import Study
-from advisor.settings import Size
+from advisor.data.settings import Size
 from advisor.store.adding import Added
 
 FORMULA, ESCAPE = "=1+1", "\x1b[2Jx"

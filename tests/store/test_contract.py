@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from advisor import AdvisorError, Study
-from advisor.records import Configure, Label, Observation
+from advisor.data.records import Configure, Label, Observation
 from advisor.store import folder, open_store, sql
 from tests.store.examples import points, read, run
 

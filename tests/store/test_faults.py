@@ -13,7 +13,7 @@ import psycopg
 import pytest
 
 from advisor import Study
-from advisor.records import to_line
+from advisor.data.records import to_line
 from advisor.store import StoreUnavailable, database, open_store
 from advisor.store.history import History
 from advisor.store.outbox import Outbox, within

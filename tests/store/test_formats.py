@@ -15,8 +15,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from advisor import Study
-from advisor.records import FORMAT, NewerFormat
-from advisor.settings import Settings, Size
+from advisor.data.records import FORMAT, NewerFormat
+from advisor.data.settings import Settings, Size
 from advisor.store import open_store, schema
 from tests.store.examples import points, read, run
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from advisor import AdvisorError, Study
-from advisor.records import Configure, Label, Observation
+from advisor.data.records import Configure, Label, Observation
 from advisor.store import observations, open_store
 from tests.store.examples import points, read, run
 
@@ -185,7 +185,7 @@ def test_an_empty_study_has_the_columns(study):
 def test_writing_loads_neither_pandas_nor_sqlalchemy(tmp_path):
     script = f"""
 import sys
-from advisor.records import Run
+from advisor.data.records import Run
 from advisor.store import open_store, outbox, study_settings
 store = open_store({str(tmp_path)!r})
 study_settings.configure(store, "s", {{"unit": "tokens"}})

@@ -5,7 +5,7 @@ import pytest
 
 import advisor
 from advisor import AdvisorError, Study
-from advisor.settings import Settings, Size
+from advisor.data.settings import Settings, Size
 from tests.store.examples import lines
 from tests.synthetic import sweep
 

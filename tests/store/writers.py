@@ -7,7 +7,7 @@ import resource
 import signal
 import sys
 
-from advisor.records import Configure
+from advisor.data.records import Configure
 from advisor.store import open_store
 from advisor.store.outbox import Outbox
 from tests.store.examples import points, run

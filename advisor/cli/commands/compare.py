@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...data.quantities import format_quantity
 from ...errors import AdvisorError
-from ...quantities import format_quantity
 from ..options import Compute, LawName, Unique
 from ..output import Json, note, print_json, print_table, say
 from ..sources import UNIT_ASSUMED, Source, reads_runs
 
 if TYPE_CHECKING:
-    from ...advice.comparison import Comparison
+    from ...advice.allocation.comparison import Comparison
 
 
 @reads_runs
@@ -29,7 +29,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare recipes: how each stands repeated data, and the compute at which one overtakes another."""
-    from ...api import comparing
+    from ...api import compare as comparing
 
     sources = [source, *(replace(source, location=other) for other in others or ())]
     if len({each.name for each in sources}) < len(sources):
@@ -47,7 +47,7 @@ def compare(
 
 
 def _print(found: "Comparison") -> None:
-    from ...advice.recommendation import loss_text
+    from ...advice.allocation.recommendation import loss_text
 
     once = f"1 epoch of {format_quantity(found.params)}"
     print_table(

@@ -32,7 +32,7 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit the scaling laws, and show their constants, held-out errors and reasons for doubt."""
-    from ...api.scoring import score_laws, slopes
+    from ...api.score_laws import score_laws, slopes
     from ...fitting.objectives import Protocol
     from .. import scores as show
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...data.quantities import format_quantity
 from ...errors import AdvisorError
-from ...quantities import format_quantity
 from ..options import Compute, GpuHours, LawName, Recipe, SizeList, Unique, read_size_options
 from ..output import Json, note, print_json, print_table, say
 from ..sources import UNIT_ASSUMED, Source, reads_runs
 
 if TYPE_CHECKING:
-    from ...advice.next_runs import Plan
+    from ...advice.planning.next_runs import Plan
 
 
 class Export(StrEnum):
@@ -51,9 +51,9 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Rank the next runs by what they teach about the target, for what they cost."""
-    from ...api import planning
-    from ...api.asking import pending_in
-    from ...settings import Settings
+    from ...api import plan as planning
+    from ...api.ask import pending_in
+    from ...data.settings import Settings
 
     if new and source.location:
         raise AdvisorError("--new plans without any runs; leave it out, or leave out the source")
@@ -101,7 +101,7 @@ def _exported(planned: "Plan", export: Export, program: str) -> str:
 
 
 def _print(planned: "Plan") -> None:
-    from ...advice.recommendation import loss_text
+    from ...advice.allocation.recommendation import loss_text
 
     if planned:
         print_table(

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from ...data.quantities import epochs_text, format_quantity, parse_quantity
 from ...errors import AdvisorError
-from ...quantities import epochs_text, format_quantity, parse_quantity
 from ..options import LawName, Level, Recipe
 from ..output import Json, print_json, say
 from ..sources import Source, reads_runs
@@ -25,7 +25,7 @@ def predict(
 ) -> None:
     """Forecast the final loss of a run planned for this size, data and length."""
     from ...api.fitting import fit
-    from ...arrays import Points
+    from ...data.arrays import Points
 
     size, data = parse_quantity(params, "--params"), parse_quantity(unique, "--unique")
     if seen is not None and epochs is None:

@@ -39,7 +39,7 @@ def recommend(
     as_json: Json = False,
 ) -> None:
     """Recommend a size and epochs for your data and compute; by default for the study's target."""
-    from ...advice.frontier import OutOfReach
+    from ...advice.allocation.frontier import OutOfReach
     from ...api.fitting import fit
     from .. import recommendations as show
 

@@ -12,8 +12,8 @@ from ..output import Json, print_json, print_table, say
 from ..sources import Source, reads_runs
 
 if TYPE_CHECKING:
-    from ...advice.hindsight import Outcome
-    from ...api.replaying import Replay
+    from ...advice.stopping.hindsight import Outcome
+    from ...api.replay import Replay
 
 
 def register(app: typer.Typer) -> None:
@@ -32,7 +32,7 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Show when each run would have been warned, what that saves and gives up, beside patience rules."""
-    from ...api import replaying
+    from ...api import replay as replaying
 
     if patience and min(patience) < 1:
         raise AdvisorError(f"--patience counts validations, from 1 up, not {min(patience)}")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...data.quantities import parse_quantity
 from ...errors import AdvisorError
-from ...quantities import parse_quantity
 from ..options import Compute, LawName, Recipe, Unique
 from ..output import Json, note, print_json, say
 from ..sources import Source, reads_runs
@@ -42,7 +42,7 @@ def report(
 ) -> None:
     """Write the advice and its figures as one HTML file that works offline."""
     from ...api.overview import overview_of
-    from ...api.reporting import page_path, write_page
+    from ...api.report import page_path, write_page
 
     path = page_path(output)
     every = parse_quantity(every, "--every")
@@ -76,7 +76,7 @@ def report(
 
 def _watch(source: Source, survey: Callable[[Source], "Overview"], path: Path, every: float) -> "Overview":
     """Write the page again whenever the runs change, and return the last overview once interrupted."""
-    from ...api.reporting import write_page
+    from ...api.report import write_page
 
     reload = max(every, SHORTEST_RELOAD)
     write_page(overview := survey(source), path, reload)

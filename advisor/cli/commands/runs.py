@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ...data.quantities import format_quantity
 from ...errors import AdvisorError
-from ...quantities import format_quantity
 from ...report.text import to_csv
 from ..output import Json, note, print_json, print_table
 from ..sources import Source, reads_runs

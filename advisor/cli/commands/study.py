@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from ...data.quantities import format_quantity
+from ...data.settings import Settings
 from ...errors import AdvisorError
-from ...quantities import format_quantity
-from ...settings import Settings
 from ..output import Json, print_json, print_table
 from ..sources import find_study
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...advice.verdict import Advice
-from ...arrays import Floats, Ints
-from ...curves import Curve
+from ...advice.stopping.verdict import Advice
+from ...data.arrays import Floats, Ints
+from ...data.curves import Curve
 from .drawing import BLUE, GREEN, INK, MUTED, Spec, band, dots, figure, line, linear_axis
 
 # About one for each pixel of a panel.

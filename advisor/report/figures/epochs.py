@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...arrays import Floats, Ints, Mask, Points
-from ...forecast.evidence import Evidence
-from ...forecast.surface import Surface
-from ...quantities import format_quantity
+from ...data.arrays import Floats, Ints, Mask, Points
+from ...data.quantities import format_quantity
+from ...forecast.surface.base import Surface
+from ...forecast.surface.evidence import Evidence
 from .drawing import Spec, dots, evenly, figure, line, log_axis, ramp
 
 # More lines than this cannot be told apart, and more dots on one only thicken it.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...advice.recommendation import Recommendation
+from ...advice.allocation.recommendation import Recommendation
 from ..parts import Chart
 from .drawing import BLUE, band, figure, line, log_axis, star
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...arrays import Floats
+from ...data.arrays import Floats
 from .drawing import BLUE, MUTED, Spec, dots, evenly, figure, line, log_axis
 
 MOST_DOTS = 150

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...advice.recommendation import Recommendation
-from ...arrays import Floats, Points
+from ...advice.allocation.recommendation import Recommendation
+from ...data.arrays import Floats, Points
+from ...data.quantities import epochs_text, format_quantity
+from ...data.settings import Settings
 from ...fitting.holdout import repeats_data
-from ...forecast.surface import Surface
-from ...quantities import epochs_text, format_quantity
-from ...settings import Settings
+from ...forecast.surface.base import Surface
 from .drawing import (
     INK,
     MUTED,

@@ -1,0 +1,1 @@
+"""The best size and length under a budget."""

@@ -1,0 +1,74 @@
+"""What more data would buy, and how much of it a model needs."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...data.arrays import Points
+from ...forecast.surface.base import sample
+from .costs import Budget
+from .frontier import least_budget
+from .optimiser import Question
+from .recommendation import Recommendation, Uncertain
+from .search import REACH
+
+# Times the largest run's data that stands in for unlimited: even an exponent of 0.1 leaves 1% of its term.
+_UNLIMITED = 1e20
+
+
+@dataclass(frozen=True)
+class DataWorth:
+    factor: float
+    best: Recommendation
+    """With `factor` times the data and the same budget."""
+    gain: Uncertain
+    """The fall in loss."""
+    compute_multiple: Uncertain
+    """How many times the compute would buy as much with today's data; infinite if none would."""
+
+
+def data_worth(question: Question, budget: Budget | None, factor: float) -> DataWorth:
+    assert question.unique is not None
+    now = question.optimum(budget)
+    richer = replace(question, unique=factor * question.unique).recommend(budget)
+    both = Points.join(now, richer.point)
+    loss, then = np.exp(question.surface.log_loss(both)).tolist()
+    draws = sample(question.surface, both)
+    gain = Uncertain.around(loss - then, -loss * np.expm1(draws[:, 1] - draws[:, 0]), question.level)
+
+    meter = budget or Budget.work(1.0)
+    spent = float(meter.cost(now)[0])
+
+    def multiple(fall: float) -> float:
+        if abs(fall) < 1e-5 * loss:
+            return 1.0
+        needed = least_budget(question, math.log(loss - fall), None, meter)
+        return needed.amount / spent if needed else math.inf
+
+    return DataWorth(factor, richer, gain, Uncertain(*map(multiple, (gain.value, gain.low, gain.high))))
+
+
+def data_needed(question: Question, share: float) -> Uncertain:
+    """The least data at which this model's best loss is within `share` of its loss on unlimited data.
+
+    Kaplan's measure of overfitting. Infinite where no amount within reach will do.
+    """
+    surface, runs = question.surface, question.scale
+    assert question.params is not None
+    unique = np.geomspace(max(1.0, runs.used.min() / REACH), runs.used.max() * REACH**3, 160)
+    epochs = np.geomspace(1, max(runs.epochs.max(), 1.0), 48)
+    grid = Points.of(question.params, unique[:, None], unique[:, None] * epochs)
+    stopped = surface.log_loss(grid).reshape(len(unique), -1).argmin(axis=1)
+    unlimited = _UNLIMITED * runs.used.max()
+    points = Points.join(
+        Points.of(question.params, unique, unique * epochs[stopped]),
+        Points.of(question.params, unlimited, unlimited),
+    )
+    log_loss = np.vstack([surface.log_loss(points), sample(surface, points)])
+    excess = np.minimum.accumulate(np.expm1(log_loss[:, :-1] - log_loss[:, -1:]), axis=1)
+    falls = -np.log(np.maximum(excess, share / 100))
+    needed = np.exp([np.interp(-math.log(share), row, np.log(unique), right=np.inf) for row in falls])
+    return Uncertain.around(float(needed[0]), needed[1:], question.level)

@@ -1,0 +1,1 @@
+"""Verdicts on one run: whether to go on, and how long to plan the next."""

@@ -1,0 +1,66 @@
+"""What we tell one running run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ...data.arrays import Floats
+from ...forecast.surface.base import Forecast
+
+
+class Verdict(StrEnum):
+    IMPROVING = "improving"
+    PLATEAUED = "plateaued"
+    COUNTERPRODUCTIVE = "counterproductive"
+    DIVERGED = "diverged"
+    UNKNOWN = "unknown"
+
+    @property
+    def should_stop(self) -> bool:
+        return self not in (Verdict.IMPROVING, Verdict.UNKNOWN)
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """The forecast of the rest of a curve, with its 90% interval."""
+
+    epochs: Floats
+    loss: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class EarlyWord:
+    """The run is planned past its best length, which is the advice's `epochs_to_plan`."""
+
+    message: str
+    share_saved: float
+    seconds_saved: float | None = None
+    # The better run for the same data and at most the same compute, where the study knows one.
+    params: float | None = None
+    epochs: float | None = None
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A field is None while the evidence cannot give it."""
+
+    verdict: Verdict
+    reason: str
+    # The loss at the planned end, and at the best checkpoint if the run goes on to that end.
+    final: Forecast[float] | None = None
+    best: Forecast[float] | None = None
+    # The share by which going on is expected to lower the best loss so far.
+    expected_gain: float | None = None
+    best_checkpoint_epoch: float | None = None
+    # The best length for a schedule planned afresh.
+    epochs_to_plan: float | None = None
+    max_steps: int | None = None
+    early_word: EarlyWord | None = None
+    band: Band | None = None
+
+    @property
+    def should_stop(self) -> bool:
+        return self.verdict.should_stop

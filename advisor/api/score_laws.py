@@ -1,0 +1,159 @@
+"""Every law side by side on the user's own runs, and the slopes that need no law."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..advice.findings import Finding
+from ..data.arrays import Floats, Mask
+from ..data.settings import Settings
+from ..errors import AdvisorError, NotEnoughData
+from ..fitting.holdout import extrapolation_holdouts, skaling_splits
+from ..fitting.objectives import Protocol
+from ..forecast.curve.neighbours import Memory
+from ..forecast.surface.evidence import Evidence
+from ..forecast.surface.slopes import Slopes, model_free_slopes
+from ..laws.catalog import LAWS, find_law
+from ..laws.law import Law
+from .fit import Fit
+from .fitting import evidence_for, fit_surface
+from .logged import Logged
+from .tables import Runs, Table, select_runs
+
+# Scores on a sample of this many rows are as telling as on all, and every law is fitted six times.
+MOST_SCORED = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """A law's forecasts for runs that its fit did not see."""
+
+    loss: Floats
+    forecast: Floats
+    error: float  # root mean square, of log loss
+    mape: float  # mean absolute share
+
+
+@dataclass(frozen=True, eq=False)
+class LawScore:
+    law: str
+    constants: dict[str, float] = field(default_factory=dict)
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # The top tenth by compute, unique, params and epochs.
+    holdouts: dict[str, HeldOut] = field(default_factory=dict)
+    # Skaling's four: interpolation, larger N, larger D, beyond both.
+    splits: dict[str, HeldOut] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+    # Why the law could not be fitted.
+    problem: str | None = None
+
+
+def score_laws(
+    table: Table,
+    laws: Sequence[str | Law] | None = None,
+    classes: int | None = None,
+    recipe: str | None = None,
+    draws: int = 200,
+    *,
+    level: float = 0.9,
+    settings: Settings | None = None,
+    protocol: Protocol | None = None,
+) -> list[LawScore]:
+    """Fit each law, by default all, and score it on held-out runs. `protocol` applies to named laws."""
+    runs = select_runs(table, recipe, settings, classes=classes)
+    chosen = [law if law == "auto" else find_law(law) for law in laws or ("auto", *LAWS)]
+    finished = evidence_for(runs, "chinchilla")
+    scores = []
+    for law in chosen:
+        name, method = ("auto", None) if isinstance(law, str) else (law.name, protocol)
+        evidence = finished if isinstance(law, Law) and not law.early_stopped else evidence_for(runs, law)
+        try:
+            surface = fit_surface(evidence, law, runs.settings, draws=draws, protocol=method)
+        except AdvisorError as error:
+            scores.append(LawScore(name, problem=str(error)))
+            continue
+        whole = Fit(
+            name, surface, evidence, runs.settings, Memory(), logged=Logged.of(runs, evidence, surface)
+        )
+        trial = _Trial(_sampled(finished), law, runs.settings, method)
+        scores.append(
+            LawScore(
+                name,
+                whole.constants,
+                whole.constant_intervals(level),
+                trial.holdouts(),
+                trial.splits(),
+                whole.findings,
+            )
+        )
+    if all(score.problem for score in scores):
+        raise NotEnoughData(scores[0].problem)
+    return scores
+
+
+def compute_holdout(runs: Runs) -> dict[str, HeldOut]:
+    """Every law's forecasts for the dearest tenth of the runs."""
+    evidence = _sampled(evidence_for(runs, "chinchilla"))
+    laws: dict[str, str | Law] = {"auto": "auto", **LAWS}
+    found = {name: _Trial(evidence, law, runs.settings).holdouts(["compute"]) for name, law in laws.items()}
+    return {name: held["compute"] for name, held in found.items() if held}
+
+
+def slopes(table: Table, recipe: str | None = None, *, settings: Settings | None = None) -> list[Slopes]:
+    """Slopes, mixed derivative and compute-optimal frontier, with no law assumed."""
+    return model_free_slopes(evidence_for(select_runs(table, recipe, settings), "skaling"))
+
+
+def _sampled(evidence: Evidence) -> Evidence:
+    return evidence[np.sort(np.random.default_rng(0).permutation(len(evidence))[:MOST_SCORED])]
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """One law, fitted to some rows and scored on the others. What cannot be fitted is left out."""
+
+    evidence: Evidence
+    law: str | Law
+    settings: Settings
+    protocol: Protocol | None = None
+
+    def holdouts(self, axes: Sequence[str] | None = None) -> dict[str, HeldOut]:
+        scores: dict[str, HeldOut] = {}
+        for axis, held in extrapolation_holdouts(self.evidence.points).items():
+            if axes is None or axis in axes:
+                scores |= self._score(~held, {axis: held})
+        return scores
+
+    def splits(self) -> dict[str, HeldOut]:
+        return self._score(*skaling_splits(self.evidence.points, self.evidence.run))
+
+    def _score(self, kept: Mask, held: dict[str, Mask]) -> dict[str, HeldOut]:
+        rows = _rows_to_fit(self.evidence, kept, self.law)
+        try:
+            surface = fit_surface(rows, self.law, self.settings, protocol=self.protocol)
+        except NotEnoughData:
+            return {}
+        return {
+            name: _compare(self.evidence.loss[mask], np.exp(surface.log_loss(self.evidence.points[mask])))
+            for name, mask in held.items()
+        }
+
+
+def _rows_to_fit(evidence: Evidence, kept: Mask, law: str | Law) -> Evidence:
+    """Whole runs are hidden, unless that hides most of the study, as when every run is equally long."""
+    untouched = ~np.isin(evidence.run, evidence.run[~kept])
+    rows = evidence[untouched if 2 * untouched.sum() >= kept.sum() else kept]
+    if isinstance(law, Law) and law.early_stopped:
+        order = np.argsort(rows.loss)
+        return rows[order[np.unique(rows.run[order], return_index=True)[1]]]
+    return rows
+
+
+def _compare(loss: Floats, forecast: Floats) -> HeldOut:
+    ratio = forecast / loss
+    return HeldOut(
+        loss, forecast, float(np.sqrt(np.mean(np.log(ratio) ** 2))), float(np.abs(ratio - 1).mean())
+    )

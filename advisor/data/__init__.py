@@ -1,0 +1,1 @@
+"""Records, curves, settings and quantities, each parsed in one place."""

@@ -1,0 +1,1 @@
+"""The loss of finished runs across sizes, amounts of data and lengths."""

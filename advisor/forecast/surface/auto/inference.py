@@ -1,0 +1,189 @@
+"""Fitting `auto`: a robust first fit, then rounds that settle constants, variances and outliers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ....data.arrays import Floats, Points
+from ....fitting.solver import Problem, solve, spread_evenly
+from ....threads import one_thread
+from ..evidence import Evidence
+from .calibration import CALIBRATION, Calibration
+from .condensing import MOST_SITES, Observed, condense
+from .form import Form
+from .posterior import AutoSurface
+from .process import Process, Sites
+
+# The first fit: its starts and steps, the log-loss error it expects, and how many independent rows
+# it takes the study to be worth, since the form's errors are correlated.
+STARTS, FIRST_STEPS, FIRST_ERROR, FIRST_ROWS = 12, 15, 0.03, 30
+# Held-out error stops improving after about this many rounds.
+ROUNDS = 10
+# A round moves the constants by this many steps, and a log variance by at most this much.
+ROUND_STEPS, LONGEST_RESCALE = 3, 1.5
+# Constants stay within this many prior standard deviations.
+FURTHEST = 8.0
+# A refit keeps the earlier constants until this share of the sites is new, or one is this many standard
+# deviations off, or they ask a constant to move by this many prior standard deviations.
+MOST_UNSETTLED, MOST_SURPRISING, LONGEST_MOVE = 0.1, 4.0, 0.75
+# Keeps the covariance positive definite when a study has no noise at all.
+JITTER = 1e-8
+
+
+def belief(evidence: Evidence, around: Points, ceiling: float | None = None) -> AutoSurface:
+    """The surface from any number of runs; with none, the priors alone, centred on `around`."""
+    if len(evidence):
+        return fit_auto(evidence, ceiling)
+    form = Form.around(around, evidence.loss, ceiling, CALIBRATION)
+    values, nothing = np.zeros(len(form.mean)), np.zeros(0)
+    observed = condense(evidence, form, values)
+    sites = Sites.of(form, values, observed.inputs)
+    return AutoSurface(
+        form, values, _process(CALIBRATION), sites, observed, nothing, np.zeros((0, 0)), nothing
+    )
+
+
+@one_thread()
+def fit_auto(
+    evidence: Evidence, ceiling: float | None, calibration: Calibration = CALIBRATION
+) -> AutoSurface:
+    form = Form.around(evidence.points, evidence.loss, ceiling, calibration)
+    values = _first_fit(form, evidence)
+    observed = condense(evidence, form, values)
+    base, log_factors = _process(calibration), np.zeros(len(calibration.amplitudes) + 1)
+    outliers = _first_outliers(form, values, base, observed, 2 * calibration.outlier)
+    for turn in range(ROUNDS):
+        process, sites = base.scaled(log_factors), Sites.of(form, values, observed.inputs)
+        parts = np.array(list(process.parts(sites, sites)))
+        noise = process.noise(sites) / observed.pooled
+        surface = _condition(form, values, process, sites, observed, outliers, parts.sum(axis=0))
+        precision = surface.whitener.T @ surface.whitener
+        step = _variance_step(parts, noise, precision, surface.pull, log_factors, calibration)
+        log_factors += step
+        if turn:  # until the variances have moved once, every row of a noisy study looks like an outlier
+            variance = 1 / precision.diagonal()
+            outliers = np.maximum(
+                (surface.pull * variance) ** 2 - calibration.outlier**2 * (variance - outliers), 0
+            )
+        covariance = np.tensordot(np.exp(step[:-1]), parts, 1)
+        whitener = _whitener(covariance, noise * np.exp(step[-1]) + outliers + observed.doubt)
+        problem = _problem(form, observed.inputs, observed.log_loss, whitener.T.__rmatmul__)
+        values = solve(problem, values[None], steps=ROUND_STEPS, tolerance=1e-3).values[0]
+    return _conclude(form, values, base.scaled(log_factors), observed, outliers)
+
+
+@one_thread()
+def refit_auto(evidence: Evidence, ceiling: float | None, previous: AutoSurface) -> AutoSurface:
+    """Conditions on every run afresh, and re-estimates the rest only when the new runs call for it."""
+    observed = condense(evidence, previous.form, previous.observed.pooled_by)
+    known = dict(zip(previous.observed.names, previous.outlier_variance, strict=True))
+    outliers = np.array([known.get(name, np.nan) for name in observed.names])
+    new = int(np.isnan(outliers).sum())
+    unsettled = previous.unsettled + max(new, len(known) - len(outliers) + new)
+    if ceiling == previous.form.ceiling and unsettled <= MOST_UNSETTLED * len(outliers):
+        surface = _conclude(
+            previous.form, previous.values, previous.process, observed, np.nan_to_num(outliers)
+        )
+        surprises = surface.pull / np.linalg.norm(surface.whitener, axis=0)
+        moves = surface.sites.slopes @ surface.pull - previous.sites.slopes @ previous.pull
+        if np.abs(surprises).max() <= MOST_SURPRISING and np.abs(moves).max() <= LONGEST_MOVE:
+            return replace(surface, unsettled=unsettled)
+    return fit_auto(evidence, ceiling)
+
+
+def _process(calibration: Calibration) -> Process:
+    return Process(calibration.amplitudes, calibration.inverse_lengths, calibration.noise)
+
+
+def _first_fit(form: Form, evidence: Evidence) -> Floats:
+    rows = np.random.default_rng(0).permutation(len(evidence))[: 2 * MOST_SITES]
+    error = np.hypot(FIRST_ERROR * np.sqrt(max(len(rows) / FIRST_ROWS, 1)), evidence.doubt[rows])
+    inputs, log_loss = form.inputs(evidence.points[rows]), np.log(evidence.loss[rows])
+    problem = _problem(form, inputs, log_loss, lambda misses: misses / error)
+    problem = replace(problem, delta=np.r_[np.ones(len(rows)), np.full(len(form.mean), np.inf)])
+    starts = 2 * spread_evenly(STARTS, len(form.mean)) - 1
+    values: Floats = solve(problem, starts, steps=FIRST_STEPS, tolerance=1e-3).best()[0]
+    return values
+
+
+def _first_outliers(form: Form, values: Floats, process: Process, observed: Observed, limit: float) -> Floats:
+    """Runs far above the first fit start out doubted, or together they would pass for a noisy study."""
+    misses = observed.log_loss - form.log_loss(values, observed.inputs)
+    expected = (
+        np.linalg.norm(process.amplitudes @ Sites.of(form, values, observed.inputs).shares, axis=0) + JITTER
+    )
+    spread = expected * 1.5 * np.median(np.abs(misses) / expected)
+    return np.where(misses > limit * spread, misses**2, 0.0)
+
+
+def _problem(form: Form, inputs: Floats, log_loss: Floats, whiten: Callable[[Floats], Floats]) -> Problem:
+    """Whitened misses, followed by one residual for each constant's prior."""
+    count = len(form.mean)
+
+    def residuals(values: Floats) -> tuple[Floats, Floats]:
+        fitted, jacobian, _ = form.evaluate(values, inputs)
+        slopes = (
+            whiten(jacobian.reshape(-1, len(log_loss))).reshape(jacobian.shape) * form.spread[:, None, None]
+        )
+        prior = np.broadcast_to(np.eye(count)[:, None], (count, len(values), count))
+        return np.hstack([whiten(fitted - log_loss), values]), np.concatenate([slopes, prior], axis=2)
+
+    return Problem(residuals, np.full(count, -FURTHEST), np.full(count, FURTHEST))
+
+
+def _variance_step(
+    parts: Floats,
+    noise: Floats,
+    precision: Floats,
+    pull: Floats,
+    log_factors: Floats,
+    calibration: Calibration,
+) -> Floats:
+    """One average-information step up the marginal likelihood, in the log variance of each part."""
+    prior = np.linalg.inv(calibration.shared_spread**2 + calibration.own_spread**2 * np.eye(len(log_factors)))
+    pushed = np.vstack([parts @ pull, noise * pull])
+    expected = np.r_[parts.reshape(len(parts), -1) @ precision.ravel(), noise @ precision.diagonal()]
+    slope = (pushed @ pull - expected) / 2
+    # Average information understates the curvature of a variance that is too large.
+    curvature = pushed @ precision @ pushed.T / 2 + np.diag(np.maximum(-slope / 2, 0)) + prior
+    step: Floats = np.linalg.solve(curvature, slope - prior @ log_factors).clip(
+        -LONGEST_RESCALE, LONGEST_RESCALE
+    )
+    return step
+
+
+def _conclude(
+    form: Form, values: Floats, process: Process, observed: Observed, outliers: Floats
+) -> AutoSurface:
+    sites = Sites.of(form, values, observed.inputs)
+    return _condition(
+        form, values, process, sites, observed, outliers, np.asarray(sum(process.parts(sites, sites)))
+    )
+
+
+def _condition(
+    form: Form,
+    values: Floats,
+    process: Process,
+    sites: Sites,
+    observed: Observed,
+    outliers: Floats,
+    residual: Floats,
+) -> AutoSurface:
+    noise = process.noise(sites) / observed.pooled + outliers + observed.doubt
+    whitener = _whitener(residual + sites.slopes.T @ sites.slopes, noise)
+    surprise = whitener @ (observed.log_loss - sites.prior_mean)
+    return AutoSurface(form, values, process, sites, observed, outliers, whitener, surprise)
+
+
+def _whitener(covariance: Floats, noise: Floats) -> Floats:
+    """Overwrites `covariance`."""
+    diagonal = np.einsum("ii->i", covariance)
+    diagonal += noise + JITTER * (1 + diagonal)
+    factor = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)[0]
+    whitener: Floats = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    return whitener

@@ -1,0 +1,57 @@
+"""What every fitted law offers: a belief about the log loss of finished runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from ...data.arrays import Floats, Points
+
+Value = TypeVar("Value", float, Floats)
+
+
+@dataclass(frozen=True)
+class Forecast(Generic[Value]):
+    """A loss and its interval."""
+
+    loss: Value
+    low: Value
+    high: Value
+
+
+class Surface(Protocol):
+    """Every answer is for a run that is planned for, and ends at, `seen`."""
+
+    def log_loss(self, points: Points) -> Floats:
+        """The central forecast; cheap enough for thousands of points."""
+
+    def variance(self, points: Points) -> Floats:
+        """The diagonal of `covariance`."""
+
+    def covariance(self, a: Points, b: Points) -> Floats:
+        """How errors in `log_loss` go together, without `noise`; (len(a), len(b))."""
+
+    def noise(self, points: Points) -> Floats:
+        """The variance of log loss from one run to its replicate."""
+
+    def without(self, run: str) -> Surface:
+        """The belief had this run not been seen, so that a live run's points count once."""
+
+
+def forecast(surface: Surface, points: Points, level: float = 0.9) -> Forecast[Floats]:
+    """The loss of one new run at each point."""
+    from statistics import NormalDist
+
+    centre = surface.log_loss(points)
+    half = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(surface.variance(points) + surface.noise(points))
+    return Forecast(np.exp(centre), np.exp(centre - half), np.exp(centre + half))
+
+
+def sample(surface: Surface, points: Points, count: int = 200) -> Floats:
+    """Seeded joint draws of noise-free log loss, (count, len(points)). Cubic in points: keep to hundreds."""
+    covariance = surface.covariance(points, points)
+    jitter = 1e-9 * np.trace(covariance) / len(points) + 1e-14
+    root = np.linalg.cholesky(covariance + jitter * np.eye(len(points)))
+    return surface.log_loss(points) + np.random.default_rng(0).standard_normal((count, len(points))) @ root.T
