@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..report.text import printable
+from ..data.safe_text import printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 

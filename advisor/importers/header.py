@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from ..data.safe_text import unquote_formula
 from ..errors import AdvisorError
 from .fields import is_known
-from .safe_text import unquote_formula
 
 # Room for a title, a few remarks and the first rows of data.
 ROWS_SEARCHED = 50

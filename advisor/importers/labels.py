@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from ..data.safe_text import unquote_formula
 from .numbers import BLANKS
-from .safe_text import unquote_formula
 
 _STATUSES = {
     "running": "running|pending|queued",

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.safe_text import printable
 from ..errors import AdvisorError
 from .evaluations import complete_rows, evaluation_rows
 from .fields import CONFIG, squash
@@ -20,7 +21,6 @@ from .locations import WANDB_SCHEME
 from .logs import blaming, read_path
 from .options import ReadOptions
 from .reading import Reading
-from .safe_text import printable
 from .sheet import Sheet, listed
 from .sizes import derive_sizes
 from .supplied import supply

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from tqdm import tqdm
 
-from ..report.text import printable
+from ..data.safe_text import printable
 from ..store import hide_password
 
 

@@ -10,8 +10,8 @@ from importlib.resources import files
 
 import jinja2
 
+from ..data.safe_text import printable
 from .parts import Listing, Overview
-from .text import printable
 
 
 def render_page(overview: Overview, refresh: float | None = None) -> str:

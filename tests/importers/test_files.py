@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from advisor import AdvisorError
+from advisor.data.safe_text import to_csv
 from advisor.importers import limits
 from advisor.importers.tables import read_table
-from advisor.report.text import to_csv
 
 CLEAN = "run,params,unique,seen,loss\na,124000000,1000000,1500000000,2.95\n007,350000,2000000,4000000,3.125\n"
 TABLE = pd.DataFrame(

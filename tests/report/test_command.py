@@ -4,7 +4,7 @@ import time
 import pytest
 
 from advisor import Study
-from advisor.report.text import printable, to_csv
+from advisor.data.safe_text import printable, to_csv
 from tests.report.studies import HOSTILE, study_table
 
 ONE_RUN = study_table().tail(30)

@@ -7,7 +7,7 @@ import pytest
 
 from advisor.api.overview import overview_of
 from advisor.api.report import write_page
-from advisor.report.text import printable
+from advisor.data.safe_text import printable
 from tests.report.studies import HOSTILE, study_table
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from ...data.safe_text import printable
 from ...errors import AdvisorError
 from ...importers.locations import is_importable
-from ...report.text import printable
 from ..output import Json, print_json, say
 from ..sources import UNIT_ASSUMED, Source, reads_runs
 

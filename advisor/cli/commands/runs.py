@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ...data.quantities import format_quantity
+from ...data.safe_text import to_csv
 from ...errors import AdvisorError
-from ...report.text import to_csv
 from ..output import Json, note, print_json, print_table
 from ..sources import Source, reads_runs
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from advisor.cli.output import print_json, print_table
-from advisor.report.text import printable, to_csv
+from advisor.data.safe_text import printable, to_csv
 
 
 @given(st.text(st.characters(max_codepoint=0xA0) | st.sampled_from("\u202e\u2028\ud800é日")))
