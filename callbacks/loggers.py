@@ -46,7 +46,7 @@ class Publisher:
                 self._summarise(logger.experiment, news)
             if drawing is not None:
                 with recorder.notices.surviving("log figures to W&B"):
-                    from advisor.report.wandb_figures import media
+                    from advisor.report.wandb_panels import media
 
                     logger.experiment.log(media(drawing), commit=False)
 

@@ -36,7 +36,7 @@ class Answering:
             failure = "refit the study", describe(error)
         if question.advice is not None:
             try:
-                from ..report.wandb_figures import draw
+                from ..report.wandb_panels import draw
 
                 drawing = draw(question.curve, question.advice, self._sharing.fit, self._own)
             except Exception as error:

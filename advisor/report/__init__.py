@@ -1,1 +1,1 @@
-"""Figures and wording, shared by the terminal, HTML and W&B."""
+"""The report: its sections, and their display as a page, in W&B and in notebooks."""

@@ -11,10 +11,10 @@ from importlib.resources import files
 import jinja2
 
 from ..data.safe_text import printable
-from .parts import Listing, Overview
+from .content import Listing, Report
 
 
-def render_page(overview: Overview, refresh: float | None = None) -> str:
+def render_page(overview: Report, refresh: float | None = None) -> str:
     """With `refresh`, the page loads itself again after that many seconds."""
     charts = {chart.key: chart.figure for section in overview.sections for chart in section.charts}
     scripts = [*([_plotly()] if charts else []), _asset("page.js")]

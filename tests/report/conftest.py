@@ -1,9 +1,9 @@
 import pytest
 
-from advisor.api.overview import overview_of
+from advisor.api.report import build_report
 from tests.report.studies import HOSTILE, study_table
 
 
 @pytest.fixture(scope="session")
 def overview():
-    return overview_of(study_table(), name=HOSTILE, unique="1B", compute="1e20")
+    return build_report(study_table(), name=HOSTILE, unique="1B", compute="1e20")

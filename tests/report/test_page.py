@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from advisor.api.overview import overview_of
-from advisor.api.report import write_page
+from advisor.api.report import build_report, write_page
 from advisor.data.safe_text import printable
 from tests.report.studies import HOSTILE, study_table
 
@@ -47,7 +46,7 @@ def test_the_page_leads_with_the_advice_and_draws_every_chart_within_the_screen(
     browser, overview, tmp_path, width
 ):
     with opened(browser, write_page(overview, tmp_path / "report.html"), width) as page:
-        assert page.inner_text("h1") == overview.lead.headline
+        assert page.inner_text("h1") == overview.lead.title
         assert page.locator("h1").bounding_box()["y"] < 200
         drawn = page.eval_on_selector_all(
             ".chart",
@@ -73,10 +72,10 @@ def test_names_stay_text_and_the_table_sorts(browser, overview, tmp_path):
 
 def test_a_watched_page_follows_its_file(browser, tmp_path):
     empty = study_table().head(0)
-    path = write_page(overview_of(empty, name="before"), tmp_path / "report.html", refresh=30)
+    path = write_page(build_report(empty, name="before"), tmp_path / "report.html", refresh=30)
     with opened(browser, path, fake_clock=True) as page:
         assert page.inner_text("h1") == "This study has no evaluations yet"
-        write_page(overview_of(empty, name="after"), path)
+        write_page(build_report(empty, name="after"), path)
         with page.expect_navigation():
             page.clock.fast_forward(30_000)
         assert page.inner_text(".scope strong") == "after"

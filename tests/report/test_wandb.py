@@ -8,7 +8,7 @@ import advisor
 from advisor.data import serialization
 from advisor.data.curves import split_curves
 from advisor.data.safe_text import to_csv
-from advisor.report.wandb_figures import Drawings, draw
+from advisor.report.wandb_panels import Drawings, draw
 from tests.importers.wandb_server import Wandb, serving
 from tests.report.studies import HOSTILE, study_table
 

@@ -15,7 +15,7 @@ from ..output import Json, note, print_json, say
 from ..sources import Source, reads_runs
 
 if TYPE_CHECKING:
-    from ...report.parts import Overview
+    from ...report.content import Report
 
 # A page that reloads more often than this cannot be read.
 SHORTEST_RELOAD = 10.0
@@ -41,8 +41,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write the advice and its figures as one HTML file that works offline."""
-    from ...api.overview import overview_of
-    from ...api.report import page_path, write_page
+    from ...api.report import build_report, page_path, write_page
 
     path = page_path(output)
     every = parse_quantity(every, "--every")
@@ -52,29 +51,29 @@ def report(
     if workspace and not (entity and project):
         raise AdvisorError("--workspace needs --project ENTITY/PROJECT")
 
-    def survey(current: Source) -> "Overview":
+    def survey(current: Source) -> "Report":
         question = {"unique": unique, "compute": compute, "law": law, "recipe": recipe}
-        return overview_of(current.table, current.settings, current.name, **question)  # type: ignore[arg-type]
+        return build_report(current.table, current.settings, current.name, **question)  # type: ignore[arg-type]
 
     overview = _watch(source, survey, path, every) if watch else survey(source)
     written: dict[str, object] = {"report": write_page(overview, path)}
     if not as_json:
         lead = overview.lead
-        say(f"{lead.headline}.", *lead.sentences, *lead.warnings, *lead.findings, f"Wrote {path}")
+        say(f"{lead.title}.", *lead.sentences, *lead.warnings, *lead.findings, f"Wrote {path}")
     if to_wandb or workspace:
-        from ...report.wandb_overview import publish_overview, save_workspace
+        from ...report.wandb_report import publish_report, save_workspace
 
         if to_wandb:
-            written["wandb_run"] = publish_overview(overview, entity or None, project or None)
+            written["wandb_run"] = publish_report(overview, entity or None, project or None)
         if workspace:
             written["workspace"] = save_workspace(entity, project)
     if as_json:
-        print_json(written | vars(overview.lead))
+        print_json(written | {"headline": overview.lead.title} | vars(overview.lead))
     elif to_wandb or workspace:
         say(*(f"Published {place}" for key, place in written.items() if key != "report"))
 
 
-def _watch(source: Source, survey: Callable[[Source], "Overview"], path: Path, every: float) -> "Overview":
+def _watch(source: Source, survey: Callable[[Source], "Report"], path: Path, every: float) -> "Report":
     """Write the page again whenever the runs change, and return the last overview once interrupted."""
     from ...api.report import write_page
 
@@ -89,7 +88,7 @@ def _watch(source: Source, survey: Callable[[Source], "Overview"], path: Path, e
                 latest = source.again()
                 if latest.settings != source.settings or not latest.table.equals(source.table):
                     write_page(overview := survey(latest), path, reload)
-                    note(f"{time.strftime('%H:%M:%S')} {overview.lead.headline}.")
+                    note(f"{time.strftime('%H:%M:%S')} {overview.lead.title}.")
                 source, trouble = latest, None
             except (AdvisorError, OSError) as error:  # a store that is down, or a file half written
                 if str(error) != trouble:

@@ -10,7 +10,8 @@ from ...data.quantities import epochs_text, format_quantity
 from ...data.settings import Settings
 from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import Surface
-from .drawing import (
+from ..content import Chart, Section
+from ..plotting import (
     INK,
     MUTED,
     RED,
@@ -39,7 +40,7 @@ MOST_RUNS = 400
 _HOVER = "%{y:.3~s} parameters<br>%{x:.3~r} epochs"
 
 
-def landscape_figure(surface: Surface, runs: Points, best: Recommendation, settings: Settings) -> Spec:
+def map_figure(surface: Surface, runs: Points, best: Recommendation, settings: Settings) -> Spec:
     """`runs` has each run once, at its end."""
     # One pass over less data is the same as part of a pass over this data.
     partial = ~repeats_data(runs) & (runs.seen <= best.unique)
@@ -145,3 +146,16 @@ def _equal_compute(
         look = {"showarrow": False, "font": {"size": 10}, "bgcolor": "rgba(255,255,255,0.75)"}
         labels.append({"text": format_quantity(compute), **spot, **look})
     return lines, labels
+
+
+def map_section(surface: Surface, runs: Points, best: Recommendation, settings: Settings) -> Section:
+    data = f"{format_quantity(best.unique)} unique {best.unit}"
+    text = (
+        f"The forecast loss of every size and length on {data}. Darker is better. "
+        "Runs on one slanted line cost the same; in any hatched region, stopping earlier gives a lower loss. "
+        "Far from the runs, the map is a guess."
+    )
+    if not repeats_data(runs).any():
+        text += " No run has repeated its data, so nothing past one epoch has been tested."
+    chart = Chart("map", f"Forecast loss on {data}", map_figure(surface, runs, best, settings))
+    return Section("map", "Size against epochs", text, (chart,), "wide")

@@ -6,9 +6,11 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.quantities import format_quantity
+from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import Surface
 from ...forecast.surface.evidence import Evidence
-from .drawing import Spec, dots, evenly, figure, line, log_axis, ramp
+from ..content import Chart, Section
+from ..plotting import Spec, dots, evenly, figure, line, log_axis, ramp
 
 # More lines than this cannot be told apart, and more dots on one only thicken it.
 MOST_SIZES, MOST_DOTS = 8, 120
@@ -55,3 +57,38 @@ def epochs_figure(evidence: Evidence, surface: Surface | None, rows: Mask, unit:
         traces += [trace | {"legendgroup": name} for trace in pair]
     x_axis = log_axis(f"{unit} seen" if unit else "epochs", [along[rows].min(), along[rows].max() * BEYOND])
     return figure(traces, x_axis, log_axis("loss", evidence.loss[rows], pad=0.1))
+
+
+# A screen of panels; one with fewer results than this is drawn only if none has more.
+MOST_BUDGETS, FEWEST_RESULTS = 9, 4
+
+
+def epochs_section(evidence: Evidence, surface: Surface | None, unit: str) -> Section | None:
+    if not len(evidence):
+        return None
+    points, budget = evidence.points, alike(evidence.points.unique)
+    repeated = np.unique(budget[repeats_data(points)])
+    results = np.bincount(budget)[repeated]
+    rich = repeated[results >= min(FEWEST_RESULTS, results.max(initial=0))]
+    masks = [budget == group for group in rich[evenly(len(rich), MOST_BUDGETS)]]
+    charts = [
+        Chart(
+            f"epochs/{(data := format_quantity(np.median(points.unique[rows])))}",
+            f"{data} unique {unit}",
+            epochs_figure(evidence, surface, rows),
+        )
+        for rows in masks
+    ]
+    if (once := ~np.isin(budget, repeated)).any():
+        charts.append(Chart("epochs/once", "Runs of one pass", epochs_figure(evidence, surface, once, unit)))
+    text = "One colour for each model size. Dots are results" + (" and lines the fit." if surface else ".")
+    if evidence.doubt.any():
+        text += (
+            " A hollow dot estimates, from the middle of a run, how a run of that length would have ended."
+        )
+    if len(masks) < len(repeated):
+        text += f" These are {len(masks)} of the {len(repeated)} amounts of data that were repeated."
+    if alike(points.params).max() >= MOST_SIZES:
+        text += f" A panel shows at most {MOST_SIZES} sizes."
+    title = "Loss against epochs" if masks else "Loss against data"
+    return Section("epochs", title, text, tuple(charts), "medium" if len(charts) > 1 else "wide")

@@ -59,10 +59,10 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Lead:
+class Headline:
     """The advice in plain sentences. `figures` become columns of W&B's runs table."""
 
-    headline: str
+    title: str
     sentences: tuple[str, ...]
     tiles: tuple[Tile, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -71,10 +71,10 @@ class Lead:
 
 
 @dataclass(frozen=True)
-class Overview:
+class Report:
     study: str
     scope: str
-    lead: Lead
+    lead: Headline
     sections: tuple[Section, ...]
 
 

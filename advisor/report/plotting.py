@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...data.quantities import format_quantity
+from ..data.quantities import format_quantity
 
 Spec = dict[str, Any]
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...advice.stopping.verdict import Advice
 from ...data.arrays import Floats, Ints
 from ...data.curves import Curve
-from .drawing import BLUE, GREEN, INK, MUTED, Spec, band, dots, figure, line, linear_axis
+from ..plotting import BLUE, GREEN, INK, MUTED, Spec, band, dots, figure, line, linear_axis
 
 # About one for each pixel of a panel.
 MOST_POINTS = 400

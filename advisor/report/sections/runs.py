@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..advice.stopping.verdict import Advice
-from ..data.arrays import Points
-from ..data.curves import Curve
-from ..data.quantities import format_quantity
-from .figures.curve import curve_figure
-from .parts import Cell, Chart, Listing, Section, count_cell, loss_cell
+from ...advice.stopping.verdict import Advice
+from ...data.arrays import Points
+from ...data.curves import Curve
+from ...data.quantities import format_quantity
+from ..content import Cell, Chart, Listing, Section, count_cell, loss_cell
+from .curves import curve_figure
 
 # A run overfitted if it ended this far above its best; less may be the noise of one validation.
 OVERFIT_RISE = 0.02
@@ -23,7 +23,7 @@ FEWEST_CHARTS, MOST_CHARTS, MOST_ROWS = 6, 12, 200
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
+class RunSummary:
     """`advice` is given for runs that have not reached their planned end."""
 
     curve: Curve
@@ -86,9 +86,9 @@ def ends_of(curves: Sequence[Curve]) -> Points:
     return Points.of(*np.reshape(rows, (-1, 3)).T)
 
 
-def curves_section(standings: Sequence[Standing]) -> Section | None:
+def curves_section(summaries: Sequence[RunSummary]) -> Section | None:
     """Runs under way, those told to stop first; then the most overfitted, and those with the best loss."""
-    drawable = [run for run in standings if len(run.curve.loss) > 1 and run.best_loss < math.inf]
+    drawable = [run for run in summaries if len(run.curve.loss) > 1 and run.best_loss < math.inf]
     live = [run for run in drawable if run.under_way]
     live = sorted(live, key=lambda run: not (run.advice and run.advice.should_stop))[:MOST_CHARTS]
     room = max(FEWEST_CHARTS - len(live), 0)
@@ -108,8 +108,8 @@ def curves_section(standings: Sequence[Standing]) -> Section | None:
     return Section("curves", "Training curves", " ".join(text), tuple(charts))
 
 
-def runs_section(standings: Sequence[Standing]) -> Section:
-    several_recipes = len({run.recipe for run in standings}) > 1
+def runs_section(summaries: Sequence[RunSummary]) -> Section:
+    several_recipes = len({run.recipe for run in summaries}) > 1
     rows = [
         (
             Cell(run.curve.run),
@@ -119,10 +119,10 @@ def runs_section(standings: Sequence[Standing]) -> Section:
             count_cell(run.curve.seen[run.best_row] / run.curve.unique),
             *([Cell(run.recipe or "")] if several_recipes else []),
         )
-        for run in sorted(standings, key=lambda run: (not run.under_way, run.best_loss))[:MOST_ROWS]
+        for run in sorted(summaries, key=lambda run: (not run.under_way, run.best_loss))[:MOST_ROWS]
     ]
     header = ("run", "state", "params", "unique", "epochs", "last loss", "best loss", "best epoch", "recipe")
     text = "Runs under way, then the others by their best loss."
-    if len(rows) < len(standings):
-        text += f" These are the first {len(rows)} of {len(standings):,}; `advisor runs` lists them all."
+    if len(rows) < len(summaries):
+        text += f" These are the first {len(rows)} of {len(summaries):,}; `advisor runs` lists them all."
     return Section("runs", "Runs", text, listing=Listing(header[: 8 + several_recipes], rows))

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from ..advice.allocation.recommendation import Recommendation, Span
 from ..data.quantities import epochs_text, format_quantity
-from .parts import Lead, Tile
-from .runs import OVERFIT_RISE, Standing
+from .content import Headline, Tile
+from .sections.runs import OVERFIT_RISE, RunSummary
 
 # More warnings than this would push the advice off the first screen; the table of runs has the rest.
 MOST_WARNINGS = 4
@@ -15,7 +15,7 @@ MOST_WARNINGS = 4
 _HARMLESS = ("unit-assumed", "runs-left-out", "tuning-at-edge")
 
 
-def advice_lead(best: Recommendation, question: str, standings: Sequence[Standing]) -> Lead:
+def advice_headline(best: Recommendation, question: str, summaries: Sequence[RunSummary]) -> Headline:
     tiles = [
         _choice("Model size", best.params, best.near_equal.params),
         _choice("Epochs", best.epochs, best.near_equal.epochs),
@@ -38,21 +38,21 @@ def advice_lead(best: Recommendation, question: str, standings: Sequence[Standin
         "loss": best.forecast.loss,
     }
     verb = "Train" if all(finding.code in _HARMLESS for finding in best.findings) else "Best guess so far:"
-    return Lead(
+    return Headline(
         f"{verb} {best.model} for {epochs_text(best.epochs)} on {format_quantity(best.unique)} {best.unit}",
-        (*sentences, *_hindsight(standings)),
+        (*sentences, *_hindsight(summaries)),
         tuple(tiles),
-        _warnings(standings),
+        _warnings(summaries),
         best.findings,
         {f"recommended_{name}": value for name, value in figures.items()},
     )
 
 
-def waiting_lead(reason: str, standings: Sequence[Standing]) -> Lead:
+def waiting_headline(reason: str, summaries: Sequence[RunSummary]) -> Headline:
     headline = (
-        "No size or length can be recommended yet" if standings else "This study has no evaluations yet"
+        "No size or length can be recommended yet" if summaries else "This study has no evaluations yet"
     )
-    return Lead(headline, (reason, *_hindsight(standings)), warnings=_warnings(standings))
+    return Headline(headline, (reason, *_hindsight(summaries)), warnings=_warnings(summaries))
 
 
 def _choice(label: str, value: float, near_equal: Span) -> Tile:
@@ -62,8 +62,8 @@ def _choice(label: str, value: float, near_equal: Span) -> Tile:
     )
 
 
-def _hindsight(standings: Sequence[Standing]) -> list[str]:
-    ended = [run for run in standings if not run.under_way]
+def _hindsight(summaries: Sequence[RunSummary]) -> list[str]:
+    ended = [run for run in summaries if not run.under_way]
     overfitted = [run for run in ended if run.rise > OVERFIT_RISE]
     if not overfitted:
         return []
@@ -75,10 +75,10 @@ def _hindsight(standings: Sequence[Standing]) -> list[str]:
     ]
 
 
-def _warnings(standings: Sequence[Standing]) -> tuple[str, ...]:
+def _warnings(summaries: Sequence[RunSummary]) -> tuple[str, ...]:
     told = [
         run
-        for run in standings
+        for run in summaries
         if run.under_way and run.advice and (run.advice.should_stop or run.advice.early_word)
     ]
     told.sort(key=lambda run: -run.curve.params * ((run.curve.planned or 0) - run.curve.seen[-1]))

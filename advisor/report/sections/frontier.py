@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...advice.allocation.frontier import Frontier
 from ...advice.allocation.recommendation import Recommendation
-from ..parts import Chart
-from .drawing import BLUE, band, figure, line, log_axis, star
+from ...data.quantities import format_quantity
+from ..content import Chart, Section
+from ..plotting import BLUE, band, figure, line, log_axis, star
 
 
 def frontier_charts(
@@ -41,3 +43,16 @@ def frontier_charts(
         y = log_axis(axis, [*low, *high, own[0]], pad=0.08)
         charts.append(Chart(f"frontier/{key}", title, figure(traces, x, y, legend=False)))
     return tuple(charts)
+
+
+def frontier_section(frontier: Frontier, best: Recommendation) -> Section:
+    text = (
+        f"The best run on {format_quantity(best.unique)} unique {best.unit} at each budget, with a 90% band; "
+        f"the star is the recommendation. {frontier.message}"
+    )
+    said = {finding.code for finding in best.findings}
+    if doubts := [finding.message for finding in frontier.best.findings if finding.code not in said]:
+        text += f" At the largest budgets: {' '.join(doubts)}"
+    return Section(
+        "frontier", "What more compute buys", text, frontier_charts(frontier.budgets, frontier.steps, best)
+    )

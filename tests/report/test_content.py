@@ -6,13 +6,12 @@ import pytest
 from plotly.graph_objects import Figure
 
 import advisor
-from advisor.api.overview import overview_of
-from advisor.api.report import write_report
+from advisor.api.report import build_report, write_report
 from advisor.data.curves import Curve
 from advisor.data.settings import Settings
-from advisor.report.figures.curve import MOST_POINTS, curve_figure
-from advisor.report.figures.landscape import turning_epochs
-from advisor.report.runs import MOST_ROWS
+from advisor.report.sections.curves import MOST_POINTS, curve_figure
+from advisor.report.sections.loss_map import turning_epochs
+from advisor.report.sections.runs import MOST_ROWS
 from tests.report.studies import HOSTILE, study_table
 from tests.synthetic import sweep, true_loss
 
@@ -44,12 +43,12 @@ def test_the_headline_and_the_star_are_the_recommendation(overview):
     best = advisor.fit(study_table()).recommend("1B", "1e20")
     star = traces(charts(overview)["map"].figure)["recommended"]
     assert (star["x"][0], star["y"][0]) == pytest.approx((best.epochs, best.params), rel=1e-4)
-    assert f"for {best.epochs:.3g} epochs on 1B tokens" in overview.lead.headline
+    assert f"for {best.epochs:.3g} epochs on 1B tokens" in overview.lead.title
 
 
 def test_the_map_costs_and_hatches_what_the_law_says():
     table = sweep(params=(1e7, 1e8, 1e9), unique=(1e8, 1e9, 1e10), epochs=(1, 4, 16, 64), noise=0)
-    figure = charts(overview_of(table, law="penalty2", unique="100M"))["map"].figure
+    figure = charts(build_report(table, law="penalty2", unique="100M"))["map"].figure
     drawn = traces(figure)
     assert len(drawn["runs on this data"]["x"]) == 12
     line = drawn["equal compute (FLOPs)"]
@@ -113,26 +112,26 @@ TOO_LITTLE = {
 
 @pytest.mark.parametrize(("table", "reason"), TOO_LITTLE.values(), ids=TOO_LITTLE)
 def test_too_little_gives_a_page_that_says_so_and_no_number(table, reason, tmp_path):
-    lead = overview_of(table).lead
+    lead = build_report(table).lead
     assert (lead.tiles, lead.figures) == ((), {})
     assert reason in lead.sentences[0]
-    assert lead.headline in write_report(table, tmp_path / "report.html").read_text(encoding="utf-8")
+    assert lead.title in write_report(table, tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_an_empty_study_with_a_target_gets_its_first_runs():
-    (section,) = overview_of(ONE_RUN.head(0), Settings(target_unique=1e9, target_compute=1e20)).sections
+    (section,) = build_report(ONE_RUN.head(0), Settings(target_unique=1e9, target_compute=1e20)).sections
     assert (section.key, len(section.listing.rows)) == ("next", 4)
 
 
 def test_a_doubtful_answer_is_called_a_guess():
-    lead = overview_of(sweep(params=[1e8], unique=[1e9])).lead
-    assert lead.headline.startswith("Best guess so far")
+    lead = build_report(sweep(params=[1e8], unique=[1e9])).lead
+    assert lead.title.startswith("Best guess so far")
     assert "narrow-sizes" in [finding.code for finding in lead.findings]
 
 
 def test_the_commonest_recipe_leads_and_the_others_are_still_judged():
     common = sweep(epochs=(1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)).assign(recipe="adam", unit="examples")
-    overview = overview_of(pd.concat([ONE_RUN.assign(recipe="sgd", unit="examples"), common]))
+    overview = build_report(pd.concat([ONE_RUN.assign(recipe="sgd", unit="examples"), common]))
     assert "recipe adam, one of 2" in overview.scope
     assert overview.lead.warnings[0].startswith(HOSTILE)
     assert overview.lead.tiles[-1].detail == "params x seen"

@@ -8,9 +8,9 @@ import wandb
 
 from ..data.records import new_id
 from ..errors import AdvisorError
+from .content import Listing, Report
 from .page import render_page
-from .parts import Listing, Overview
-from .wandb_figures import PREFIX, as_panels, media
+from .wandb_panels import PREFIX, as_panels, media
 
 JOB_TYPE = "advisor-report"
 _PINNED = ("verdict", "advice", "epochs_to_plan", "recommended_params", "recommended_epochs")
@@ -22,7 +22,7 @@ _SCALARS = {
 }
 
 
-def publish_overview(overview: Overview, entity: str | None, project: str | None) -> str:
+def publish_report(overview: Report, entity: str | None, project: str | None) -> str:
     """Log the figures, tables and advice to a new run, and return its address, or its folder if offline."""
     charts = [chart for section in overview.sections for chart in section.charts]
     panels = media({"plotly": as_panels(charts), "html": {f"{PREFIX}report": render_page(overview)}})
@@ -32,7 +32,7 @@ def publish_overview(overview: Overview, entity: str | None, project: str | None
     lead = overview.lead
     summary = {
         "study": overview.study,
-        "advice": " ".join([f"{lead.headline}.", *lead.sentences]),
+        "advice": " ".join([f"{lead.title}.", *lead.sentences]),
         **lead.figures,
     }
     summary["cautions"] = " ".join(map(str, lead.findings))

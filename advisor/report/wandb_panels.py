@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ..advice.stopping.run_length import Fitted
     from ..advice.stopping.verdict import Advice
     from ..data.curves import Curve
-    from .parts import Chart, Listing
+    from .content import Chart, Listing
 
 PREFIX = "advisor/"
 Drawings = dict[str, dict[str, str]]
@@ -23,11 +23,11 @@ Drawings = dict[str, dict[str, str]]
 
 def draw(curve: Curve, advice: Advice, fit: Fitted | None, best: Recommendation | None) -> Drawings:
     """The curve and the advice always; the study's figures at this run's data once there is a fit."""
-    from .figures.curve import curve_figure
-    from .figures.epochs import epochs_figure
+    from .content import Chart
     from .page import render_card
-    from .parts import Chart
-    from .sections import map_section
+    from .sections.curves import curve_figure
+    from .sections.epochs import epochs_figure
+    from .sections.loss_map import map_section
 
     charts = [Chart("curve", f"This run: {advice.verdict}", curve_figure(curve, advice))]
     if fit and (same_data := abs(fit.evidence.points.unique / curve.unique - 1) < 0.1).any():
@@ -75,7 +75,7 @@ def media(drawings: Drawings) -> dict[str, Any]:
 
 def _choices(curve: Curve, advice: Advice, best: Recommendation | None) -> Listing:
     from ..advice.allocation.recommendation import loss_text
-    from .parts import Cell, Listing, count_cell
+    from .content import Cell, Listing, count_cell
 
     choices = [
         ("as planned", curve.params, curve.planned and curve.planned / curve.unique, advice.final),

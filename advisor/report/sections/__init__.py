@@ -1,0 +1,1 @@
+"""One file for each section of the report, with its figures and the words that explain them."""

@@ -1,0 +1,61 @@
+"""One law's forecasts of runs that were hidden from it, against what those runs reached."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from ...data.arrays import Floats
+from ..content import Chart, Section
+from ..plotting import BLUE, MUTED, Spec, dots, evenly, figure, line, log_axis
+
+MOST_DOTS = 150
+
+
+def holdout_figure(truth: Floats, forecast: Floats, own: bool) -> Spec:
+    """All laws share the axes, which the truth sets; a forecast beyond them is a triangle on the edge."""
+    shown = np.argsort(truth)[evenly(len(truth), MOST_DOTS)]
+    room = max((truth.max() / truth.min()) ** 0.25, 1.04)
+    ends = np.array([truth.min() / room, truth.max() * room])
+    truth, forecast = truth[shown], np.nan_to_num(forecast[shown], nan=np.inf)
+    symbols = np.select([forecast > ends[1], forecast < ends[0]], ["triangle-up", "triangle-down"], "circle")
+    hover = "reached %{x:.4~g}<br>forecast %{text}"
+    marks = dots(truth, forecast.clip(*ends), BLUE if own else MUTED, "", hover, size=5, opacity=0.7)
+    marks["marker"]["symbol"] = symbols.tolist()
+    marks |= {"text": [f"{value:.4g}" for value in forecast.tolist()], "cliponaxis": False}
+    x, y = (log_axis(title, ends, pad=0, ticks=3) for title in ("reached", "forecast"))
+    return figure([line(ends, ends, "#b9c0cb", width=1), marks], x, y, legend=False)
+
+
+class Scored(Protocol):
+    """A law's forecasts of runs that were hidden from it."""
+
+    @property
+    def loss(self) -> Floats: ...
+    @property
+    def forecast(self) -> Floats: ...
+    @property
+    def error(self) -> float: ...
+
+
+def holdout_section(held_out: Mapping[str, Scored], law: str) -> Section:
+    title = "How well each law forecasts"
+    if not held_out:
+        return Section("laws", title, "There are too few runs yet to hide some and fit the rest.")
+    charts = [
+        Chart(
+            f"held_out/{name}",
+            name,
+            holdout_figure(score.loss, score.forecast, own=name == law),
+            f"error {score.error:.1%}" if score.error < 1 else "error over 100%",
+        )
+        for name, score in sorted(held_out.items(), key=lambda item: np.nan_to_num(item[1].error, nan=np.inf))
+    ]
+    text = (
+        "Each law was fitted without the dearest runs, then asked to forecast them. "
+        "A perfect law lies on the diagonal; the error is the root mean square of log loss. "
+        f"This report uses {law}."
+    )
+    return Section("laws", title, text, tuple(charts), "small")
