@@ -11,14 +11,14 @@ from advisor.errors import AdvisorError
 from advisor.live.console import Notices, describe
 
 from . import metrics
-from .batches import Counter, on_device
-from .flops import FlopMeter
-from .measure import measure_data
+from .counting.batches import Counter, on_device
+from .counting.data import measure_data
+from .counting.flops import FlopMeter
+from .counting.seen import Tally
 from .naming import validation_mark
 from .options import Options
-from .rates import Rates
 from .recording import Recording, Start
-from .tally import Tally
+from .schedule.rates import Rates
 
 
 class Attempt:

@@ -7,7 +7,7 @@ from lightning.pytorch import Trainer
 from advisor.live.announcer import News
 from advisor.live.recorder import Recorder
 
-from .namespaces import WANDB_LOGGERS
+from .trainers.lightning import WANDB_LOGGERS
 
 AXIS = "advisor/T"
 

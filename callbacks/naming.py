@@ -12,8 +12,8 @@ from torch.utils.data import Subset
 from advisor.data.records import digest
 from advisor.store import hide_password
 
-from .datasets import first_example
-from .namespaces import WANDB_LOGGERS
+from .counting.datasets import first_example
+from .trainers.lightning import WANDB_LOGGERS
 
 # Hyperparameters are stored to explain residuals, which long texts cannot, and secrets must not be.
 LONGEST_TEXT = 80

@@ -14,7 +14,7 @@ from advisor.store import hide_password
 from advisor.store.contract import check_study_name
 from advisor.store.study_settings import settings_change
 
-from .measure import CountOption
+from .counting.data import CountOption
 
 
 def study_settings(

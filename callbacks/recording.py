@@ -13,14 +13,14 @@ from advisor.live.console import Notices
 from advisor.live.recorder import Recorder, ending_of
 
 from . import naming
-from .horizon import Horizon
-from .length import Length
-from .loaders import global_batch_size
+from .counting.data import Measure
+from .counting.loaders import global_batch_size
+from .counting.params import count_params
 from .loggers import Publisher
-from .measure import Measure
 from .options import Options
-from .params import count_params
-from .rates import Rates
+from .schedule.horizon import Horizon
+from .schedule.length import Length
+from .schedule.rates import Rates
 
 # An estimate of the planned length is stored again only when it has moved by this share.
 REVISED_SHARE = 0.005

@@ -16,9 +16,9 @@ from advisor.store import Store, open_store
 
 from . import metrics
 from .attempt import Attempt
-from .handback import Handback
-from .namespaces import Callback, drop_idle_hooks
 from .options import Options, study_settings
+from .trainers.ddp_spawn import Handback
+from .trainers.lightning import Callback, drop_idle_hooks
 
 
 class ScalingAdvisor(Callback):

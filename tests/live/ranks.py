@@ -10,7 +10,7 @@ from pathlib import Path
 import lightning.pytorch as pl
 import torch
 from advisor.callbacks import ScalingAdvisor
-from advisor.callbacks.params import count_params
+from advisor.callbacks.counting.params import count_params
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
 from torch import nn

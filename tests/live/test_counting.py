@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 import torch
-from advisor.callbacks import datasets
+from advisor.callbacks.counting import datasets
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from lightning.pytorch.utilities import CombinedLoader

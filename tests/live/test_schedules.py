@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from advisor.callbacks import schedules
+from advisor.callbacks.schedule import lookahead as schedules
 from lightning.pytorch.callbacks import Callback, ModelCheckpoint
 from torch.optim import lr_scheduler as lrs
 

@@ -17,9 +17,9 @@ from torch.optim import lr_scheduler
 
 from advisor.data.arrays import Floats
 
+from ..counting.params import whole_size
+from ..trainers.lightning import overrides
 from .horizon import Horizon
-from .namespaces import overrides
-from .params import whole_size
 
 # Enough to place the start of a decay within a third of a percent of the run.
 SAMPLES = 300

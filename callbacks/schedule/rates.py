@@ -9,7 +9,7 @@ from advisor.data.arrays import Floats
 from advisor.forecast.schedule import Schedule
 
 from .horizon import Horizon
-from .schedules import coming_rates, main_group, schedulers_of
+from .lookahead import coming_rates, main_group, schedulers_of
 from .shapes import family_of, shape_of
 
 # A rate this far from the expected one, as a share of the peak, shows that something else is setting it.

@@ -8,9 +8,9 @@ from lightning.pytorch import Trainer
 
 from advisor.data.curves import FINISHED_SHARE
 
+from ..counting.loaders import replicas
+from ..trainers.lightning import TIMERS
 from .horizon import Horizon
-from .loaders import replicas
-from .namespaces import TIMERS
 
 
 class Length:

@@ -6,7 +6,7 @@ import math
 
 from lightning.pytorch import Trainer
 
-from .loaders import batching, training_loaders
+from ..counting.loaders import batching, training_loaders
 
 # What Lightning sets when it is given no limit.
 UNSET_EPOCHS = 1000

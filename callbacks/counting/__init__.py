@@ -1,0 +1,1 @@
+"""What a run is measured by: its data, its parameters and its compute."""

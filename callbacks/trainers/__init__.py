@@ -1,0 +1,1 @@
+"""What each framework's Trainer tells of itself, behind one interface."""
