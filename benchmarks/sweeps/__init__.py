@@ -1,0 +1,1 @@
+"""Small sweeps that the project trains itself, on data that it generates."""
