@@ -115,7 +115,7 @@ def random_split(points, rng):
 def held_out_cost(tensors, surface, fitted, held):
     """The surface's forecast again, in torch: log error plus a heavy-tailed negative log likelihood."""
     priors, amplitudes, lengths, noise = tensors
-    form, count, both = surface.form, len(fitted), (surface.sites, surface.sites_at(held.points))
+    form, count, both = surface.form, len(fitted), (surface.features, surface.features_at(held.points))
     mean, slopes, shares = (
         torch.tensor(np.hstack([getattr(x, k) for x in both])) for k in ("prior_mean", "slopes", "shares")
     )

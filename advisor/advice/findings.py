@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 
@@ -24,6 +25,28 @@ VISIBLE_RISE = 0.01
 FAR = {"params": 5.0, "unique": 5.0, "seen": 5.0, "epochs": 3.0, "compute": 25.0}
 
 
+class FindingCode(StrEnum):
+    """Each equals its string."""
+
+    CONSTANT_AT_BOUND = "constant-at-bound"
+    CONSTANT_NOT_IDENTIFIED = "constant-not-identified"
+    NARROW_SIZES = "narrow-sizes"
+    NARROW_DATA = "narrow-data"
+    SIZE_AND_DATA_IN_LOCKSTEP = "size-and-data-in-lockstep"
+    NO_OVERFITTING_SEEN = "no-overfitting-seen"
+    LAW_CANNOT_TURN = "law-cannot-turn"
+    SETTING_EXPLAINS_MISSES = "setting-explains-misses"
+    RUNS_LEFT_OUT = "runs-left-out"
+    FAR_OUTSIDE_DATA = "far-outside-data"
+    OUTSIDE_PAPER_RANGE = "outside-paper-range"
+    EDGE_OF_SEARCH = "edge-of-search"
+    EPOCHS_HELD_BACK = "epochs-held-back"
+    UNSETTLED = "unsettled"
+    TUNING_AT_EDGE = "tuning-at-edge"
+    FORM_ALONE = "form-alone"
+    UNIT_ASSUMED = "unit-assumed"
+
+
 @dataclass(frozen=True)
 class Finding:
     code: str
@@ -41,7 +64,7 @@ def examine_fit(evidence: Evidence, surface: Surface) -> tuple[Finding, ...]:
     if isinstance(surface, NamedSurface):
         found += [
             Finding(
-                "constant-at-bound",
+                FindingCode.CONSTANT_AT_BOUND,
                 f"{name} is at its bound, so these runs do not determine it.",
                 f"A run beyond the present ones would help, such as {_beyond(evidence.points, name)}.",
             )
@@ -60,12 +83,14 @@ def examine_question(evidence: Evidence, surface: Surface, asked: Points) -> tup
             side = "above" if excess[axis, row] > 0 else "below"
             ratio = format_quantity(np.exp(abs(excess[axis, row])))
             message = f"This lies {ratio}x {side} every run in {AXES[axis]}."
-            found.append(Finding("far-outside-data", message, _halfway(evidence.points, asked[[int(row)]])))
+            found.append(
+                Finding(FindingCode.FAR_OUTSIDE_DATA, message, _halfway(evidence.points, asked[[int(row)]]))
+            )
     if isinstance(surface, NamedSurface) and len(asked):
         asks = {"params": asked.params.max(), "epochs": asked.epochs.max()}
         found += [
             Finding(
-                "outside-paper-range",
+                FindingCode.OUTSIDE_PAPER_RANGE,
                 f"{surface.law.name} was tested up to {format_quantity(limit)} {axis}, "
                 f"and this has {format_quantity(asks[axis])}.",
                 f"A run near {format_quantity(asks[axis])} {axis} would show whether it still holds.",
@@ -122,8 +147,18 @@ def _narrow(points: Points) -> list[Finding]:
         float(np.median(x)) for x in (points.params, points.used, points.seen / points.used)
     )
     for code, noun, values, run in (
-        ("narrow-sizes", "model size", points.params, _describe(4 * points.params.max(), unique, epochs)),
-        ("narrow-data", "unique data", points.used, _describe(params, points.used.min() / 4, epochs)),
+        (
+            FindingCode.NARROW_SIZES,
+            "model size",
+            points.params,
+            _describe(4 * points.params.max(), unique, epochs),
+        ),
+        (
+            FindingCode.NARROW_DATA,
+            "unique data",
+            points.used,
+            _describe(params, points.used.min() / 4, epochs),
+        ),
     ):
         distinct, span = len(np.unique(np.log(values).round(1))), values.max() / values.min()
         if distinct < 3 or span < NARROW_SPAN:
@@ -141,7 +176,7 @@ def _narrow(points: Points) -> list[Finding]:
     ):
         run = _describe(points.params.min(), points.used.max(), epochs)
         message = "Size and length grow together in every run, so their exponents cannot be separated."
-        found.append(Finding("size-and-data-in-lockstep", message, f"Add {run}."))
+        found.append(Finding(FindingCode.SIZE_AND_DATA_IN_LOCKSTEP, message, f"Add {run}."))
     return found
 
 
@@ -150,10 +185,10 @@ def _overfitting(evidence: Evidence, surface: Surface) -> list[Finding]:
     remedy = _describe(points.params.max(), points.used.min(), 4 * max(points.epochs.max(), 4))
     if not shows_overfitting(evidence, surface):
         message = "No run has shown overfitting yet, so any best epoch count rests on the law's form alone."
-        return [Finding("no-overfitting-seen", message, f"Add {remedy}.")]
+        return [Finding(FindingCode.NO_OVERFITTING_SEEN, message, f"Add {remedy}.")]
     if isinstance(surface, NamedSurface) and not surface.law.turns_upward:
         message = "Some runs overfit, but this law can never say that another epoch hurts."
-        return [Finding("law-cannot-turn", message, "Use auto or a penalty law to choose epochs.")]
+        return [Finding(FindingCode.LAW_CANNOT_TURN, message, "Use auto or a penalty law to choose epochs.")]
     return []
 
 
@@ -163,6 +198,8 @@ def _left_out(evidence: Evidence) -> list[Finding]:
     counts = ", ".join(f"{count} {reason}" for reason, count in evidence.left_out.items())
     return [
         Finding(
-            "runs-left-out", f"Runs left out of the fit: {counts}.", "Repeat any that should have counted."
+            FindingCode.RUNS_LEFT_OUT,
+            f"Runs left out of the fit: {counts}.",
+            "Repeat any that should have counted.",
         )
     ]

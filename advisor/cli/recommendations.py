@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..advice.allocation.data_worth import DataWorth
 from ..advice.allocation.frontier import Frontier
 from ..advice.allocation.recommendation import Recommendation, Uncertain, loss_text
+from ..advice.findings import FindingCode
 from ..data.quantities import format_quantity
 from .output import print_table, say
 
@@ -90,7 +91,11 @@ def _print_frontier(frontier: Frontier) -> None:
             (
                 *map(format_quantity, (budget, step.cost)),
                 *_run(step),
-                ", ".join(f.code for f in step.findings if f.code in ("edge-of-search", "far-outside-data")),
+                ", ".join(
+                    f.code
+                    for f in step.findings
+                    if f.code in (FindingCode.EDGE_OF_SEARCH, FindingCode.FAR_OUTSIDE_DATA)
+                ),
             )
             for budget, step in zip(frontier.budgets, frontier.steps, strict=True)
         ],

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..advice.findings import Finding
+from ..advice.findings import Finding, FindingCode
 from ..api.score_laws import LawScore
 from ..data.quantities import format_quantity
 from ..forecast.surface.slopes import Slopes
 from .output import print_table, say
 
 # One fit can have several findings with these codes.
-_BY_MESSAGE = ("constant-at-bound", "setting-explains-misses")
+_BY_MESSAGE = (FindingCode.CONSTANT_AT_BOUND, FindingCode.SETTING_EXPLAINS_MISSES)
 
 
 def print_scores(scores: Sequence[LawScore], level: float) -> None:

@@ -65,7 +65,9 @@ def rings(count: int):
 
 def teacher(count: int):
     x = torch.randn(count, 24) * torch.arange(1, 25) ** -0.4
-    logits = _standardised(torch.tanh(0.7 * x @ torch.randn(24, 128) + torch.randn(128)) @ torch.randn(128, 10))
+    logits = _standardised(
+        torch.tanh(0.7 * x @ torch.randn(24, 128) + torch.randn(128)) @ torch.randn(128, 10)
+    )
     return x, _draw(4 * logits)
 
 
@@ -117,7 +119,10 @@ def forest(count: int):
 
 def skip_grams(count: int):
     """A language in which each of the last four symbols, and one pair of them, sways the next."""
-    lags, pairs = torch.randn(4, 32, 32) * torch.tensor([0.5, 0.7, 1, 1.8])[:, None, None], torch.randn(32, 32, 32)
+    lags, pairs = (
+        torch.randn(4, 32, 32) * torch.tensor([0.5, 0.7, 1, 1.8])[:, None, None],
+        torch.randn(32, 32, 32),
+    )
     symbols = list(torch.randint(32, (4, count)))
     for _ in range(5):
         logits = sum(lags[lag, symbols[lag - 4]] for lag in range(4)) + pairs[symbols[-2], symbols[-1]]

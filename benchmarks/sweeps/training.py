@@ -22,7 +22,9 @@ SCHEDULES = {
     "wsd": lambda at: min(1.0, (1 - at) / 0.2),
     "step": lambda at: 0.2 ** ((at > 0.5) + (at > 0.75)),
     "onecycle": lambda at: (
-        0.52 - 0.48 * math.cos(math.pi * at / 0.3) if at < 0.3 else (1 + math.cos(math.pi * (at - 0.3) / 0.7)) / 2
+        0.52 - 0.48 * math.cos(math.pi * at / 0.3)
+        if at < 0.3
+        else (1 + math.cos(math.pi * (at - 0.3) / 0.7)) / 2
     ),
 }
 
@@ -138,7 +140,9 @@ def train(name: str, width: int, unique: int, epochs: float, seed: int = 0) -> p
         params=sum(weights.numel() for weights in model.parameters()),
         unique=unique,
         planned=steps * BATCH,
-        schedule={"warm cosine": "cosine", "step": None, "onecycle": None}.get(sweep.schedule, sweep.schedule),
+        schedule={"warm cosine": "cosine", "step": None, "onecycle": None}.get(
+            sweep.schedule, sweep.schedule
+        ),
         classes=classes,
         unit="examples",
     )

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import advisor
 from advisor.data.arrays import Points
-from advisor.forecast.surface.auto.condensing import MOST_SITES
+from advisor.forecast.surface.auto.condensing import MOST_ROWS
 from benchmarks import forecasts
 from benchmarks.options import grid_files
 from tests.synthetic import random_sweep, sweep, true_loss
@@ -107,7 +107,7 @@ def test_a_large_study_is_condensed_without_losing_accuracy():
     runs = sweep(params=np.geomspace(1e7, 1e9, 20), unique=np.geomspace(1e8, 1e10, 20), noise=0.01)
     fit = advisor.fit(runs)
     assert advisor.fit(runs[1:], previous=fit).surface.form is fit.surface.form
-    assert len(fit.surface.observed.runs) <= MOST_SITES < len(fit.evidence)
+    assert len(fit.surface.observed.runs) <= MOST_ROWS < len(fit.evidence)
     np.testing.assert_allclose(fit.predict(*BEYOND).loss, TRUTH, rtol=0.015)
 
 

@@ -12,7 +12,7 @@ from ...data.quantities import epochs_text
 from ...data.settings import Settings
 from ...forecast.distances import AXES, Reach
 from ...forecast.surface.base import Forecast, Surface, forecast, sample
-from ..findings import Finding
+from ..findings import Finding, FindingCode
 from .costs import Budget
 from .recommendation import Choice, Recommendation, Span, Spans, Uncertain
 from .search import Region, lowest, scatter, within
@@ -147,7 +147,7 @@ def _edge_findings(edges: tuple[str, ...], region: Region) -> tuple[Finding, ...
     else:
         remedy = "Runs nearer to it would show what lies beyond."
     message = f"This is the edge of the search ({', '.join(edges)}), not a true optimum."
-    return (Finding("edge-of-search", message, remedy),)
+    return (Finding(FindingCode.EDGE_OF_SEARCH, message, remedy),)
 
 
 def _held_back(best: Points, region: Region) -> list[Finding]:
@@ -157,4 +157,4 @@ def _held_back(best: Points, region: Region) -> list[Finding]:
         f"Past {epochs_text(region.trusted_epochs)}, beyond the runs, the fit is followed only where it "
         "promises a clear gain, so more epochs may do slightly better."
     )
-    return [Finding("epochs-held-back", message, "A longer run would show whether they do.")]
+    return [Finding(FindingCode.EPOCHS_HELD_BACK, message, "A longer run would show whether they do.")]

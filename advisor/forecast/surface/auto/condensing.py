@@ -1,4 +1,4 @@
-"""A bounded number of sites for a study of any size, since conditioning is cubic in them."""
+"""A bounded number of rows for a study of any size, since conditioning is cubic in them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..evidence import Evidence
 from .form import Form
 
 # Past this, a refit and the shared fit grow costly while forecasts hardly improve.
-MOST_SITES = 400
+MOST_ROWS = 400
 # Cells start this narrow, in e-folds, and widen by this factor until few enough remain.
 FINEST_CELL, CELL_GROWTH = 0.02, 1.2
 # Runs in one cell are not true replicates, so pooling them cuts the noise by at most this factor.
@@ -20,12 +20,12 @@ MOST_POOLED = 9
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    inputs: Floats  # (3, sites)
+    inputs: Floats  # (3, rows)
     log_loss: Floats
     doubt: Floats  # added variance
     pooled: Floats  # divides the noise
     runs: tuple[str, ...]
-    # The form's values that ranked the rows of each cell. A refit reuses them, so that sites stay put.
+    # The form's values that ranked the rows of each cell. A refit reuses them, so that rows stay put.
     pooled_by: Floats
 
     @property
@@ -36,7 +36,7 @@ class Observed:
 def condense(evidence: Evidence, form: Form, values: Floats) -> Observed:
     """Nearby rows become one of their number, carrying their median departure from the form."""
     inputs, log_loss = form.inputs(evidence.points), np.log(evidence.loss)
-    if len(evidence) <= MOST_SITES:
+    if len(evidence) <= MOST_ROWS:
         return Observed(
             inputs, log_loss, evidence.doubt**2, np.ones(len(evidence)), tuple(evidence.runs), values
         )
@@ -57,8 +57,8 @@ def _cells(inputs: Floats) -> Ints:
     width = FINEST_CELL
     while True:
         keys = np.array([1 << 32, 1 << 16, 1]) @ np.round(axes / width).astype(int)
-        if len(np.unique(keys[:: 1 + len(keys) // (10 * MOST_SITES)])) <= MOST_SITES:
+        if len(np.unique(keys[:: 1 + len(keys) // (10 * MOST_ROWS)])) <= MOST_ROWS:
             cells, labels = np.unique(keys, return_inverse=True)
-            if len(cells) <= MOST_SITES:
+            if len(cells) <= MOST_ROWS:
                 return labels
         width *= CELL_GROWTH

@@ -13,10 +13,10 @@ from ....fitting.solver import Problem, solve, spread_evenly
 from ....threads import one_thread
 from ..evidence import Evidence
 from .calibration import CALIBRATION, Calibration
-from .condensing import MOST_SITES, Observed, condense
+from .condensing import MOST_ROWS, Observed, condense
 from .form import Form
 from .posterior import AutoSurface
-from .process import Process, Sites
+from .process import Features, Process
 
 # The first fit: its starts and steps, the log-loss error it expects, and how many independent rows
 # it takes the study to be worth, since the form's errors are correlated.
@@ -27,7 +27,7 @@ ROUNDS = 10
 ROUND_STEPS, LONGEST_RESCALE = 3, 1.5
 # Constants stay within this many prior standard deviations.
 FURTHEST = 8.0
-# A refit keeps the earlier constants until this share of the sites is new, or one is this many standard
+# A refit keeps the earlier constants until this share of the rows is new, or one is this many standard
 # deviations off, or they ask a constant to move by this many prior standard deviations.
 MOST_UNSETTLED, MOST_SURPRISING, LONGEST_MOVE = 0.1, 4.0, 0.75
 # Keeps the covariance positive definite when a study has no noise at all.
@@ -41,9 +41,9 @@ def belief(evidence: Evidence, around: Points, ceiling: float | None = None) -> 
     form = Form.around(around, evidence.loss, ceiling, CALIBRATION)
     values, nothing = np.zeros(len(form.mean)), np.zeros(0)
     observed = condense(evidence, form, values)
-    sites = Sites.of(form, values, observed.inputs)
+    features = Features.of(form, values, observed.inputs)
     return AutoSurface(
-        form, values, _process(CALIBRATION), sites, observed, nothing, np.zeros((0, 0)), nothing
+        form, values, _process(CALIBRATION), features, observed, nothing, np.zeros((0, 0)), nothing
     )
 
 
@@ -57,10 +57,10 @@ def fit_auto(
     base, log_factors = _process(calibration), np.zeros(len(calibration.amplitudes) + 1)
     outliers = _first_outliers(form, values, base, observed, 2 * calibration.outlier)
     for turn in range(ROUNDS):
-        process, sites = base.scaled(log_factors), Sites.of(form, values, observed.inputs)
-        parts = np.array(list(process.parts(sites, sites)))
-        noise = process.noise(sites) / observed.pooled
-        surface = _condition(form, values, process, sites, observed, outliers, parts.sum(axis=0))
+        process, features = base.scaled(log_factors), Features.of(form, values, observed.inputs)
+        parts = np.array(list(process.parts(features, features)))
+        noise = process.noise(features) / observed.pooled
+        surface = _condition(form, values, process, features, observed, outliers, parts.sum(axis=0))
         precision = surface.whitener.T @ surface.whitener
         step = _variance_step(parts, noise, precision, surface.pull, log_factors, calibration)
         log_factors += step
@@ -89,7 +89,7 @@ def refit_auto(evidence: Evidence, ceiling: float | None, previous: AutoSurface)
             previous.form, previous.values, previous.process, observed, np.nan_to_num(outliers)
         )
         surprises = surface.pull / np.linalg.norm(surface.whitener, axis=0)
-        moves = surface.sites.slopes @ surface.pull - previous.sites.slopes @ previous.pull
+        moves = surface.features.slopes @ surface.pull - previous.features.slopes @ previous.pull
         if np.abs(surprises).max() <= MOST_SURPRISING and np.abs(moves).max() <= LONGEST_MOVE:
             return replace(surface, unsettled=unsettled)
     return fit_auto(evidence, ceiling)
@@ -100,7 +100,7 @@ def _process(calibration: Calibration) -> Process:
 
 
 def _first_fit(form: Form, evidence: Evidence) -> Floats:
-    rows = np.random.default_rng(0).permutation(len(evidence))[: 2 * MOST_SITES]
+    rows = np.random.default_rng(0).permutation(len(evidence))[: 2 * MOST_ROWS]
     error = np.hypot(FIRST_ERROR * np.sqrt(max(len(rows) / FIRST_ROWS, 1)), evidence.doubt[rows])
     inputs, log_loss = form.inputs(evidence.points[rows]), np.log(evidence.loss[rows])
     problem = _problem(form, inputs, log_loss, lambda misses: misses / error)
@@ -114,7 +114,8 @@ def _first_outliers(form: Form, values: Floats, process: Process, observed: Obse
     """Runs far above the first fit start out doubted, or together they would pass for a noisy study."""
     misses = observed.log_loss - form.log_loss(values, observed.inputs)
     expected = (
-        np.linalg.norm(process.amplitudes @ Sites.of(form, values, observed.inputs).shares, axis=0) + JITTER
+        np.linalg.norm(process.amplitudes @ Features.of(form, values, observed.inputs).shares, axis=0)
+        + JITTER
     )
     spread = expected * 1.5 * np.median(np.abs(misses) / expected)
     return np.where(misses > limit * spread, misses**2, 0.0)
@@ -159,9 +160,15 @@ def _variance_step(
 def _conclude(
     form: Form, values: Floats, process: Process, observed: Observed, outliers: Floats
 ) -> AutoSurface:
-    sites = Sites.of(form, values, observed.inputs)
+    features = Features.of(form, values, observed.inputs)
     return _condition(
-        form, values, process, sites, observed, outliers, np.asarray(sum(process.parts(sites, sites)))
+        form,
+        values,
+        process,
+        features,
+        observed,
+        outliers,
+        np.asarray(sum(process.parts(features, features))),
     )
 
 
@@ -169,15 +176,15 @@ def _condition(
     form: Form,
     values: Floats,
     process: Process,
-    sites: Sites,
+    features: Features,
     observed: Observed,
     outliers: Floats,
     residual: Floats,
 ) -> AutoSurface:
-    noise = process.noise(sites) / observed.pooled + outliers + observed.doubt
-    whitener = _whitener(residual + sites.slopes.T @ sites.slopes, noise)
-    surprise = whitener @ (observed.log_loss - sites.prior_mean)
-    return AutoSurface(form, values, process, sites, observed, outliers, whitener, surprise)
+    noise = process.noise(features) / observed.pooled + outliers + observed.doubt
+    whitener = _whitener(residual + features.slopes.T @ features.slopes, noise)
+    surprise = whitener @ (observed.log_loss - features.prior_mean)
+    return AutoSurface(form, values, process, features, observed, outliers, whitener, surprise)
 
 
 def _whitener(covariance: Floats, noise: Floats) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from ....data.arrays import Floats, Points
 from .condensing import Observed
 from .form import Form
-from .process import Process, Sites
+from .process import Features, Process
 
 # Errors on repeated data have heavier tails than the model has. The variance grows by up to this share,
 # which restores coverage on sweeps left out of the calibration.
@@ -29,19 +29,19 @@ class AutoSurface:
     form: Form
     values: Floats
     process: Process
-    sites: Sites
+    features: Features
     observed: Observed
     outlier_variance: Floats
-    whitener: Floats  # the inverse Cholesky factor of the sites' covariance
-    surprise: Floats  # the sites' departures from the prior mean, whitened
-    # Sites added since the constants and variances were last estimated.
+    whitener: Floats  # the inverse Cholesky factor of the rows' covariance
+    surprise: Floats  # the rows' departures from the prior mean, whitened
+    # Rows added since the constants and variances were last estimated.
     unsettled: int = 0
     # An orthonormal basis for the whitened directions of a forgotten run.
     forgotten: Floats | None = None
 
     def log_loss(self, points: Points) -> Floats:
         return self._in_blocks(
-            points, lambda at: at.prior_mean + self.pull @ self.process.covariance(self.sites, at)
+            points, lambda at: at.prior_mean + self.pull @ self.process.covariance(self.features, at)
         )
 
     def variance(self, points: Points) -> Floats:
@@ -51,13 +51,13 @@ class AutoSurface:
         return widening(points) * np.maximum(left, 0.0)
 
     def covariance(self, a: Points, b: Points) -> Floats:
-        first, second = self.sites_at(a), self.sites_at(b)
+        first, second = self.features_at(a), self.features_at(b)
         explained = self._explained(first)
         shared = explained.T @ (explained if a is b else self._explained(second))
         return np.sqrt(np.outer(widening(a), widening(b))) * (self.process.covariance(first, second) - shared)
 
     def noise(self, points: Points) -> Floats:
-        return widening(points) * self.process.noise(self.sites_at(points))
+        return widening(points) * self.process.noise(self.features_at(points))
 
     def without(self, run: str) -> AutoSurface:
         rows = [row for row, name in enumerate(self.observed.runs) if name == run]
@@ -67,20 +67,20 @@ class AutoSurface:
         """The log loss without the residual process."""
         return self.form.log_loss(self.values, self.form.inputs(points))
 
-    def sites_at(self, points: Points) -> Sites:
-        return Sites.of(self.form, self.values, self.form.inputs(points))
+    def features_at(self, points: Points) -> Features:
+        return Features.of(self.form, self.values, self.form.inputs(points))
 
     @cached_property
     def pull(self) -> Floats:
-        """Each site's weight in a forecast: the inverse covariance times the departures."""
+        """Each row's weight in a forecast: the inverse covariance times the departures."""
         return self._forget(self.surprise) @ self.whitener
 
-    def _in_blocks(self, points: Points, answer: Callable[[Sites], Floats]) -> Floats:
-        at = self.sites_at(points)
+    def _in_blocks(self, points: Points, answer: Callable[[Features], Floats]) -> Floats:
+        at = self.features_at(points)
         return np.concatenate([answer(at[row : row + BLOCK]) for row in range(0, len(points) or 1, BLOCK)])
 
-    def _explained(self, at: Sites) -> Floats:
-        return self._forget(self.whitener @ self.process.covariance(self.sites, at))
+    def _explained(self, at: Features) -> Floats:
+        return self._forget(self.whitener @ self.process.covariance(self.features, at))
 
     def _forget(self, whitened: Floats) -> Floats:
         return (

@@ -19,7 +19,7 @@ _TERM_ROWS = [CONSTANTS.index(name) for name in TERMS]
 
 
 @dataclass(frozen=True, eq=False)
-class Sites:
+class Features:
     """The form, linearised in its constants, at some points."""
 
     prior_mean: Floats  # the log loss with every constant at its prior mean, on this linearisation
@@ -28,7 +28,7 @@ class Sites:
     where: Floats  # (points, 6)
 
     @classmethod
-    def of(cls, form: Form, values: Floats, inputs: Floats) -> Sites:
+    def of(cls, form: Form, values: Floats, inputs: Floats) -> Features:
         fitted, jacobian, inner = form.evaluate(values[None], inputs)
         slopes = jacobian[:, 0] * form.spread[:, None]
         terms = np.abs(jacobian[_TERM_ROWS, 0])
@@ -37,8 +37,8 @@ class Sites:
         where = np.vstack([inputs, inputs[2] - inputs[1], inner[0], np.maximum(inner[1], NO_PRESSURE)]).T
         return cls(fitted[0] - values @ slopes, slopes, shares, where)
 
-    def __getitem__(self, rows: slice) -> Sites:
-        return Sites(self.prior_mean[rows], self.slopes[:, rows], self.shares[:, rows], self.where[rows])
+    def __getitem__(self, rows: slice) -> Features:
+        return Features(self.prior_mean[rows], self.slopes[:, rows], self.shares[:, rows], self.where[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,23 +54,23 @@ class Process:
             self.amplitudes * factors[:-1, None], self.inverse_lengths, self.noise_amplitudes * factors[-1]
         )
 
-    def parts(self, a: Sites, b: Sites) -> Iterator[Floats]:
+    def parts(self, a: Features, b: Features) -> Iterator[Floats]:
         for amplitudes, scale in zip(self.amplitudes, self.inverse_lengths, strict=True):
             part = matern(a.where * scale, b.where * scale)
             part *= (amplitudes @ a.shares)[:, None]
             part *= amplitudes @ b.shares
             yield part
 
-    def covariance(self, a: Sites, b: Sites) -> Floats:
+    def covariance(self, a: Features, b: Features) -> Floats:
         """Before any run is seen: the doubt about the constants, plus the residual."""
         total = a.slopes.T @ b.slopes
         for part in self.parts(a, b):
             total += part
         return total
 
-    def variance(self, at: Sites) -> Floats:
+    def variance(self, at: Features) -> Floats:
         variance: Floats = (at.slopes**2).sum(axis=0) + ((self.amplitudes @ at.shares) ** 2).sum(axis=0)
         return variance
 
-    def noise(self, at: Sites) -> Floats:
+    def noise(self, at: Features) -> Floats:
         return self.noise_amplitudes**2 @ at.shares**2
