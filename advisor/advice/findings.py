@@ -70,6 +70,13 @@ def examine_fit(evidence: Evidence, surface: Surface) -> tuple[Finding, ...]:
             )
             for name in surface.estimate.at_bound
         ]
+        if names := surface.estimate.not_identified:
+            message = (
+                f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} not identified: "
+                "quite different values fit these runs equally well."
+            )
+            remedy = f"Add a run such as {_beyond(evidence.points, names[-1])}, or hold a constant fixed."
+            found.append(Finding(FindingCode.CONSTANT_NOT_IDENTIFIED, message, remedy))
     return tuple(found)
 
 

@@ -11,7 +11,11 @@ from ..forecast.surface.slopes import Slopes
 from .output import print_table, say
 
 # One fit can have several findings with these codes.
-_BY_MESSAGE = (FindingCode.CONSTANT_AT_BOUND, FindingCode.SETTING_EXPLAINS_MISSES)
+_BY_MESSAGE = (
+    FindingCode.CONSTANT_NOT_IDENTIFIED,
+    FindingCode.CONSTANT_AT_BOUND,
+    FindingCode.SETTING_EXPLAINS_MISSES,
+)
 
 
 def print_scores(scores: Sequence[LawScore], level: float) -> None:
@@ -25,7 +29,9 @@ def print_scores(scores: Sequence[LawScore], level: float) -> None:
         {score.law: {name: f"{x.mape:.2%}" for name, x in score.splits.items()} for score in fitted},
     )
     constants = [
-        (score.law, name, value, *score.intervals.get(name, (None, None)))
+        (score.law, name, "not identified", None, None)
+        if np.isnan(value)
+        else (score.law, name, value, *score.intervals.get(name, (None, None)))
         for score in fitted
         for name, value in score.constants.items()
     ]

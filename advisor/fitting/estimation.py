@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +11,9 @@ from ..errors import AdvisorError, NotEnoughData
 from ..laws.law import Law
 from .coordinates import Coordinates
 from .holdout import repeats_data
+from .identifiability import open_constants, open_values
 from .objectives import Protocol, dominated_pairs, log_residuals, pair_differences, with_floor_prior
-from .solver import Problem, solve
+from .solver import Problem, solve, spread_evenly
 
 # Each heat's rows, least Huber delta and steps. The first has a loss smooth enough to converge in a few.
 HEATS = ((64, 0.02, 8), (512, 0.0, 80))
@@ -33,8 +33,14 @@ BLOCK = 30_000
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    constants: dict[str, Floats]  # each (1 + draws,): the fit, then the resamples
+    draws: dict[str, Floats]  # each (1 + draws,): the fit, then the resamples
     at_bound: tuple[str, ...]
+    not_identified: tuple[str, ...] = ()
+
+    @property
+    def constants(self) -> dict[str, Floats]:
+        """The draws, with NaN for a constant whose value is one of many that fit the runs equally well."""
+        return {name: x * np.nan if name in self.not_identified else x for name, x in self.draws.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,28 +68,22 @@ def resample(points: Points, loss: Floats, run: Ints, draws: int) -> Sample:
 def estimate(law: Law, sample: Sample, protocol: Protocol) -> Estimate:
     _check(law, sample.points, protocol)
     space = Coordinates.centred(law, sample.points, sample.loss, protocol.hold)
-
-    def in_stages(sample: Sample) -> Floats:
-        return _fit(space, sample, protocol, _first_stage(space, sample, protocol))
-
-    values = _by_subsampling(in_stages, sample, space.limits[2:])
-    pinned = (values[0] <= space.limits[2]) | (values[0] >= space.limits[3])
-    return Estimate(space.raw(values), tuple(np.array(space.free)[pinned].tolist()))
-
-
-def _by_subsampling(fit: Callable[[Sample], Floats], sample: Sample, bounds: Floats) -> Floats:
-    """A large study is fitted whole but resampled in part; the spread shrinks by the root of that share."""
     runs, resampled = int(sample.run.max()) + 1, sample.counts.shape[1]
     if resampled == runs:
-        return fit(sample)
-    whole = fit(replace(sample, counts=np.empty((0, runs), dtype=int)))
-    part = fit(sample[sample.run < resampled])
-    values: Floats = np.clip(whole + (part - part[0]) * np.sqrt(resampled / runs), *bounds)
-    return values
+        values, unknown = _fit(space, sample, protocol)
+    else:
+        # A large study is fitted whole but resampled in part; the spread shrinks by the root of that share.
+        whole, unknown = _fit(space, replace(sample, counts=np.empty((0, runs), dtype=int)), protocol)
+        part, _ = _fit(space, sample[sample.run < resampled], protocol)
+        shrunk = np.clip(whole + (part - part[0]) * np.sqrt(resampled / runs), *space.limits[2:])
+        values = np.vstack([whole, part[1:]]) if unknown.any() else shrunk
+    pinned = ((values[0] <= space.limits[2]) | (values[0] >= space.limits[3])) & ~unknown
+    at_bound = tuple(np.array(space.free)[pinned].tolist())
+    return Estimate(space.raw(values), at_bound, open_constants(space, values[0], unknown))
 
 
-def _first_stage(space: Coordinates, sample: Sample, protocol: Protocol) -> dict[str, Floats]:
-    """The base law's values, where the paper fits it first and the single-epoch runs allow that."""
+def _first_stage(space: Coordinates, sample: Sample, protocol: Protocol) -> dict[str, tuple[Floats, bool]]:
+    """The base law's values and whether each is open, where the paper fits it first and the runs allow it."""
     base = space.law.base
     if base is None or protocol.joint or protocol.pairs:
         return {}
@@ -92,17 +92,18 @@ def _first_stage(space: Coordinates, sample: Sample, protocol: Protocol) -> dict
     space = Coordinates(base, space.units, {k: v for k, v in space.held.items() if k in base.constants})
     if set(space.free) <= set(refitted) or not _fixes_base(base, once.points):
         return {}
-    columns = zip(space.free, _fit(space, once, protocol, {}).T, strict=True)
-    return {name: column for name, column in columns if name not in refitted}
+    values, unknown = _fit(space, once, protocol)
+    return {name: (values[:, at], unknown[at]) for at, name in enumerate(space.free) if name not in refitted}
 
 
-def _fit(space: Coordinates, sample: Sample, protocol: Protocol, frozen: dict[str, Floats]) -> Floats:
-    """Values for the fit and then each resample. `frozen` gives some of them beforehand."""
+def _fit(space: Coordinates, sample: Sample, protocol: Protocol) -> tuple[Floats, Mask]:
+    """Values for the fit and then each resample, and which of them the runs leave open."""
+    frozen = _first_stage(space, sample, protocol)
     delta = protocol.huber_delta or space.law.huber_delta
     problem, runs = _objective(space, sample, protocol, delta)
     fixed = np.array([name in frozen for name in space.free])
     problem = replace(problem, movable=problem.movable & ~fixed)
-    given = np.array(list(frozen.values())).reshape(len(frozen), 1 + len(sample.counts)).T
+    given = np.array([x for x, _ in frozen.values()]).reshape(len(frozen), 1 + len(sample.counts)).T
     starts = space.starts()
     starts[:, fixed] = given[0]
     fitted = solve(problem, _finalists(space, sample, starts, delta, ~fixed), first_damping=POLISH_DAMPING)
@@ -112,10 +113,17 @@ def _fit(space: Coordinates, sample: Sample, protocol: Protocol, frozen: dict[st
         )
     values = np.repeat(fitted.best(), len(given), axis=0)
     values[:, fixed] = given
-    _move_to_resamples(problem, values[1:], sample.counts, runs, bool(protocol.floor_prior))
+    unknown = open_values(space, problem, sample.points, values[0])
+    damping = min(NEAR_DAMPING / runs.shape[1], POLISH_DAMPING)
+    if unknown.any():  # from one start, every resample would end at the same arbitrary value
+        low, high = space.limits[:2, unknown]
+        values[1:, unknown], damping = low + (high - low) * spread_evenly(len(given) - 1, len(low)), 1.0
+    _move_to_resamples(problem, values[1:], sample.counts, runs, bool(protocol.floor_prior), damping)
     if protocol.pairs:
         _set_floor(space, sample, values)
-    return values
+        unknown[space.free.index("E")] = unknown.any()
+    unknown[fixed] = [is_open for _, is_open in frozen.values()]
+    return values, unknown
 
 
 def _finalists(space: Coordinates, sample: Sample, starts: Floats, delta: float, movable: Mask) -> Floats:
@@ -130,17 +138,19 @@ def _finalists(space: Coordinates, sample: Sample, starts: Floats, delta: float,
     return starts
 
 
-def _move_to_resamples(problem: Problem, values: Floats, counts: Ints, runs: Ints, has_prior: bool) -> None:
+def _move_to_resamples(
+    problem: Problem, values: Floats, counts: Ints, runs: Ints, has_prior: bool, damping: float
+) -> None:
     """Each row of `values` goes, in place, to the optimum of its resample."""
     rows = runs.shape[1]
-    block, near = max(BLOCK // rows, 1), min(NEAR_DAMPING / rows, POLISH_DAMPING)
+    block = max(BLOCK // rows, 1)
     for at in range(0, len(counts), block):
         weights = counts[at : at + block].astype(float).take(runs, axis=1).prod(axis=1)
         if has_prior:
             weights = np.c_[weights, np.ones(len(weights))]
         draws = values[at : at + block]
         draws[:] = solve(
-            problem, draws, weights, steps=DRAW_STEPS, tolerance=DRAW_TOLERANCE / rows, first_damping=near
+            problem, draws, weights, steps=DRAW_STEPS, tolerance=DRAW_TOLERANCE / rows, first_damping=damping
         ).values
 
 

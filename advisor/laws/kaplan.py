@@ -27,4 +27,5 @@ KAPLAN = Law(
     starts=16,
     early_stopped=True,
     tested_up_to={"params": 1.5e9},
+    exponents={"alpha_N": "params", "alpha_D": "used"},
 )

@@ -68,3 +68,5 @@ class Law:
     early_stopped: bool = False
     # The largest params and epochs in the paper's evidence.
     tested_up_to: Mapping[str, float] = field(default_factory=dict)
+    # Exponents of "params" or "used" data that the formula's bend could feign from one value on that axis.
+    exponents: Mapping[str, str] = field(default_factory=dict)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,7 @@ import advisor
 from advisor.laws.catalog import LAWS
 from advisor.laws.law import Constant, Law
 from benchmarks import reproduction
-from tests.synthetic import CONSTANTS, sweep
+from tests.synthetic import CONSTANTS, sweep, true_loss
 
 BY_SIZE = Law(
     "by-size",
@@ -117,3 +119,44 @@ def test_a_large_study_gets_the_intervals_of_a_whole_bootstrap(monkeypatch):
     for name in ("alpha", "kappa"):
         widths = [np.ptp(fit.constant_intervals()[name]) for fit in (part, whole)]
         assert widths[0] == pytest.approx(widths[1], rel=0.35)
+
+
+SIZES = np.geomspace(1e7, 1e9, 12)
+
+
+def once(unique, params=SIZES):
+    return sweep("chinchilla", params=params, unique=unique, epochs=[1])
+
+
+@pytest.mark.parametrize(
+    ("runs", "law", "unknown", "known"),
+    [
+        (once([4e9]), "chinchilla", {"E", "B", "beta"}, {"A", "alpha"}),
+        (once([1e9, 8e9]), "chinchilla", {"E", "B", "beta"}, {"A", "alpha"}),
+        (once([1e9, 1.02e9, 1.05e9]), "chinchilla", {"E", "B", "beta"}, {"A", "alpha"}),
+        (once(20 * SIZES, [1e8]), "chinchilla", {"E", "A", "alpha"}, {"B", "beta"}),
+        (once(20 * SIZES).iloc[::13], "chinchilla", {"alpha", "beta"}, set()),
+        (once([4e9]), "kaplan", {"D_c", "alpha_D"}, set()),
+        (once([4e9]), "skaling", {"B", "beta"}, set()),
+        (sweep("penalty4", epochs=[8]), "penalty4", {"P", "delta"}, {"alpha", "kappa"}),
+        (sweep(params=[1e8]), "penalty2", {"E", "A", "alpha"}, {"beta", "kappa"}),
+    ],
+)
+def test_a_constant_that_the_design_leaves_open_gets_no_value(runs, law, unknown, known):
+    fit = advisor.fit(runs, law, draws=0)
+    missing = {name for name, value in fit.constants.items() if np.isnan(value)}
+    assert unknown <= missing and not known & missing
+    assert "constant-not-identified" in {finding.code for finding in fit.findings}
+
+
+def test_forecasts_span_the_values_that_an_open_constant_could_take():
+    fit = advisor.fit(once([4e9]), "chinchilla")
+    tried, untried = fit.predict(1e8, 4e9, 4e9), fit.predict(1e8, 4e10, 4e10)
+    assert tried.high < 1.02 * tried.low
+    assert untried.low < true_loss("chinchilla", 1e8, 4e10, 4e10) < untried.high
+
+
+def test_the_command_says_which_constants_are_not_identified(cli, tmp_path):
+    once([4e9]).to_csv(tmp_path / "runs.csv", index=False)
+    said = cli("fit", tmp_path / "runs.csv", "--law", "chinchilla").out
+    assert re.search(r"beta +not identified", said) and re.search(r"alpha +0\.3", said)

@@ -56,7 +56,7 @@ class NamedSurface:
 
     @np.errstate(all="ignore")
     def _evaluate(self, points: Points, draws: slice) -> Floats:
-        symbols = SimpleNamespace(**{name: x[draws, None] for name, x in self.estimate.constants.items()})
+        symbols = SimpleNamespace(**{name: x[draws, None] for name, x in self.estimate.draws.items()})
         log_loss: Floats = np.log(self.law.formula(symbols, points.params, points.used, points.seen))
         return log_loss
 
