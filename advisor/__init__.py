@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from .api.advise import advise as advise
     from .api.compare import compare as compare
     from .api.fit import Fit as Fit
-    from .api.fitting import fit as fit
-    from .api.fitting import published as published
+    from .api.fit import fit as fit
+    from .api.fit import published as published
     from .api.plan import plan as plan
     from .api.score_laws import score_laws as score_laws
     from .api.score_laws import slopes as slopes
@@ -41,9 +41,9 @@ _HOMES = {
     "Verdict": ".advice.stopping.verdict",
     "advise": ".api.advise",
     "compare": ".api.compare",
-    "fit": ".api.fitting",
+    "fit": ".api.fit",
     "plan": ".api.plan",
-    "published": ".api.fitting",
+    "published": ".api.fit",
     "score_laws": ".api.score_laws",
     "slopes": ".api.score_laws",
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from advisor.api.fitting import evidence_for
+from advisor.api.fit import evidence_for
 from advisor.api.tables import select_runs
 from advisor.fitting.holdout import extrapolation_holdouts, largest
 from advisor.forecast.surface.auto.calibration import CONSTANTS, PARTS, Calibration

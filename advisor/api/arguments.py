@@ -11,7 +11,7 @@ import numpy as np
 from ..advice.allocation.costs import Budget, Throughput
 from ..data.arrays import Floats
 from ..data.quantities import Quantity, parse_quantity
-from ..data.settings import Settings, Size
+from ..data.settings import Settings, Size, parse_sizes
 from ..errors import AdvisorError
 
 Sizes = Mapping[str, Any] | Sequence[Size | Mapping[str, Any] | Quantity]
@@ -38,11 +38,9 @@ def with_sizes(settings: Settings, sizes: Sizes | None) -> Settings:
     """Sizes are named as a study's are, or are bare parameter counts."""
     if sizes is None:
         return settings
-    from ..store.study_settings import read_sizes
-
     if not isinstance(sizes, Mapping):
         sizes = [s if isinstance(s, Size | Mapping) else Size("", parse_quantity(s, "a size")) for s in sizes]
-    return replace(settings, sizes=read_sizes(sizes))
+    return replace(settings, sizes=parse_sizes(sizes))
 
 
 def one_budget(

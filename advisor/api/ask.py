@@ -60,7 +60,7 @@ def ask(
         options |= {"gpu_hours" if gpu_hours else "budget": left if cap else None, "count": HORIZON}
         try:
             choices = plan(
-                runs.table,
+                runs,
                 settings=runs.settings,
                 max_runs=int(min(room, HORIZON)),
                 pending=ledger.pending,

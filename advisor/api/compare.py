@@ -17,9 +17,7 @@ from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..laws.law import Law
 from .arguments import one_budget, optional
-from .fit import Fit
-from .fitting import fit
-from .recommending import judged, question
+from .fit import Fit, fit, judged, question
 from .tables import Table, load_table
 
 

@@ -1,8 +1,8 @@
-"""A fitted law, as users hold it."""
+"""Fit a law to runs, and ask the fit for forecasts and recommendations."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,21 +13,40 @@ from numpy.typing import ArrayLike
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.data_worth import DataWorth, data_needed, data_worth
 from ..advice.allocation.frontier import Frontier, OutOfReach, cheapest, frontier, ratio_exponent
+from ..advice.allocation.optimiser import Question
 from ..advice.allocation.recommendation import Recommendation, Uncertain
 from ..advice.findings import Finding, examine_fit, examine_question
 from ..data import serialization
 from ..data.arrays import Floats, Points
-from ..data.quantities import Quantity, parse_quantity
+from ..data.curves import Curves
+from ..data.quantities import Quantity, counted, parse_quantity
 from ..data.settings import Settings
-from ..errors import AdvisorError
-from ..forecast.curve.neighbours import Memory
+from ..errors import AdvisorError, NotEnoughData
+from ..fitting.estimation import Estimate, estimate, resample
+from ..fitting.holdout import repeats_data
+from ..fitting.objectives import Protocol
+from ..forecast.curve.neighbours import Memory, remember
 from ..forecast.surface.auto.posterior import AutoSurface
 from ..forecast.surface.base import Forecast, Surface, forecast
-from ..forecast.surface.evidence import Evidence
+from ..forecast.surface.evidence import NOT_A_LOSS, Evidence, gather_evidence, same_point
 from ..forecast.surface.named import NamedSurface
-from .arguments import Sizes, checked_level, one_budget, several
+from ..laws.catalog import find_law
+from ..laws.law import Law
+from .arguments import Sizes, checked_level, one_budget, optional, several, with_sizes
 from .logged import Logged
-from .recommending import judged, money, question, stored_target
+from .tables import Runs, Table, select_runs
+
+# With fewer distinct runs than this, a forecast from `auto` would be mostly its priors.
+FEWEST_POINTS = 5
+_UNIT_ASSUMED = Finding(
+    "unit-assumed",
+    "The table states no unit, so it is taken to be in tokens.",
+    "If it counts examples, give that as its unit.",
+)
+_CONSTANTS_ALONE = Finding(
+    "form-alone", "This rests on the law's form and given constants alone.", "Fit your own runs to test it."
+)
+_ABOUT_EPOCHS = ("no-overfitting-seen", "law-cannot-turn")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -187,3 +206,168 @@ def _counts(given: ArrayLike, name: str) -> Floats:
     if values.dtype.kind not in "iuf" or not ((values > 0) & np.isfinite(values)).all():
         return np.reshape([parse_quantity(value, name) for value in values.ravel().tolist()], values.shape)
     return values.astype(float)
+
+
+def fit(
+    table: Table | Runs,
+    law: str | Law = "auto",
+    classes: int | None = None,
+    recipe: str | None = None,
+    draws: int = 200,
+    previous: Fit | None = None,
+    *,
+    ceiling: float | None = None,
+    settings: Settings | None = None,
+    protocol: Protocol | None = None,
+) -> Fit:
+    """Fit `law` to the runs of one recipe, or raise NotEnoughData.
+
+    `draws` is the number of bootstrap resamples, and `protocol` departs from the paper's method; both are
+    for named laws. `previous`, an earlier `auto` fit of the same study, makes a refit quicker.
+    """
+    runs = select_runs(table, recipe, settings, classes=classes, ceiling=ceiling)
+    evidence = evidence_for(runs, law)
+    surface = fit_surface(evidence, law, runs.settings, draws=draws, previous=previous, protocol=protocol)
+    name = law if isinstance(law, str) else law.name
+    return Fit(
+        name,
+        surface,
+        evidence,
+        runs.settings,
+        remember(runs.curves.with_history()),
+        runs.recipe,
+        Logged.of(runs, evidence, surface),
+    )
+
+
+def published(law: str | Law, constants: Mapping[str, float], settings: Settings | None = None) -> Fit:
+    """A law with given constants, such as its paper's. Its intervals say nothing of their uncertainty."""
+    found = find_law(law)
+    if constants.keys() != found.constants.keys():
+        raise AdvisorError(f"{found.name} takes {', '.join(found.constants)}, not {', '.join(constants)}")
+    given = Estimate({name: np.array([float(constants[name])]) for name in found.constants}, ())
+    return Fit(
+        found.name,
+        NamedSurface(found, given),
+        gather_evidence(Curves.of([])),
+        settings or Settings(),
+        Memory(),
+    )
+
+
+def evidence_for(runs: Runs, law: str | Law) -> Evidence:
+    return gather_evidence(
+        runs.curves,
+        ceiling=runs.settings.uninformed_loss,
+        tuning=runs.tuning,
+        early_stopped=law != "auto" and find_law(law).early_stopped,
+        estimates=law == "auto",
+    )
+
+
+def fit_surface(
+    evidence: Evidence,
+    law: str | Law,
+    settings: Settings,
+    *,
+    draws: int = 0,
+    previous: Fit | None = None,
+    protocol: Protocol | None = None,
+) -> Surface:
+    if draws < 0:
+        raise AdvisorError(f"draws must be 0 or more, not {draws}")
+    _require_runs(evidence, law)
+    if law == "auto":
+        from ..forecast.surface.auto.inference import fit_auto, refit_auto
+
+        if protocol not in (None, Protocol()):
+            raise AdvisorError("auto has its own objective and priors; name a law to change how it is fitted")
+        if previous is not None and isinstance(previous.surface, AutoSurface):
+            return refit_auto(evidence, settings.uninformed_loss, previous.surface)
+        return fit_auto(evidence, settings.uninformed_loss)
+    found, protocol = find_law(law), protocol or Protocol()
+    if "L0" in found.constants and settings.uninformed_loss:
+        protocol = replace(protocol, hold={"L0": settings.uninformed_loss} | protocol.hold)
+    sample = resample(evidence.points, evidence.loss, evidence.run, draws)
+    return NamedSurface.fitted(found, estimate(found, sample, protocol), evidence)
+
+
+def _require_runs(evidence: Evidence, law: str | Law) -> None:
+    if evidence.left_out.get(NOT_A_LOSS, 0) > len(evidence.names):
+        raise NotEnoughData("the metric is zero or negative in most runs; scaling laws need a positive loss")
+    distinct = int(same_point(evidence.points).max(initial=-1)) + 1
+    if not distinct or (law == "auto" and (distinct < FEWEST_POINTS or len(evidence.names) < 2)):
+        left_out = ", ".join(f"{count} {reason}" for reason, count in evidence.left_out.items())
+        raise NotEnoughData(
+            f"a fit needs {FEWEST_POINTS} results that differ in size, data or length, from 2 runs or more; "
+            f"there are {distinct}, from {counted(len(evidence.names), 'run')}"
+            + (f" (left out: {left_out})" if left_out else "")
+        )
+
+
+def question(
+    fit: Fit,
+    unique: Quantity | None,
+    params: Quantity | None = None,
+    sizes: Sizes | None = None,
+    level: float = 0.9,
+) -> Question:
+    """A named law is asked for its own optimum, however far away; `auto` needs a clear gain to go far."""
+    settings = with_sizes(fit.settings, sizes)
+    given = optional(unique, "unique"), optional(params, "params")
+    return Question(
+        fit.surface, fit.evidence.points, settings, *given, checked_level(level), fit.law == "auto"
+    )
+
+
+def stored_target(fit: Fit) -> tuple[float | None, float | None]:
+    unique, compute = fit.settings.target_unique, fit.settings.target_compute
+    if unique is None and compute is None:
+        raise AdvisorError(
+            "say what to recommend for: unique, compute or a target loss; or store a target with the study"
+        )
+    return unique, compute
+
+
+def money(
+    fit: Fit, budget: Quantity, data_price: float, flop_price: float | None, hour_price: float | None
+) -> Budget:
+    if (flop_price is None) == (hour_price is None):
+        raise AdvisorError("give the price of compute once: per FLOP or per GPU-hour")
+    if flop_price is not None:
+        meter, price = Budget.flops(1.0, fit.settings), parse_quantity(flop_price, "the price of a FLOP")
+    else:
+        meter = Budget.hours(1.0, fit.logged.throughput)
+        price = parse_quantity(hour_price or 0.0, "the price of a GPU-hour")
+    per_unique = data_price and parse_quantity(data_price, "the price of data, unless it is 0,")
+    return Budget(
+        parse_quantity(budget, "the budget"), "in money", lambda n: price * meter.rate(n), per_unique
+    )
+
+
+def judged(fit: Fit, best: Recommendation, level: float = 0.9) -> Recommendation:
+    """With the fit's findings that bear on this answer, and the settings that its size calls for."""
+    epochs_matter = repeats_data(best.point)[0] or best.unspent
+    findings = [
+        *best.findings,
+        *fit.findings_at(best.point),
+        *(finding for finding in fit.findings if epochs_matter or finding.code not in _ABOUT_EPOCHS),
+    ]
+    if not len(fit.evidence):
+        findings.append(_CONSTANTS_ALONE)
+    elif best.regret > 2 * fit.settings.effective_tolerance:
+        message = f"The runs do not settle this choice; it may give up about {best.regret:.1%} of loss."
+        findings.append(Finding("unsettled", message, "advisor plan names the runs that would."))
+    findings += [
+        Finding(
+            "tuning-at-edge",
+            f"The best {trend.name} was mostly the highest or lowest tried.",
+            "Try values beyond it before trusting its trend.",
+        )
+        for trend in fit.logged.trends
+        if 2 * trend.bracketed < trend.cells
+    ]
+    if len(fit.evidence) and fit.settings.unit is None:
+        findings.append(_UNIT_ASSUMED)
+    tuned = {trend.name: trend.at(best.params, best.seen, level) for trend in fit.logged.trends}
+    return replace(best, findings=tuple(findings), tuned=tuned)

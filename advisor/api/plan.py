@@ -24,7 +24,7 @@ from ..forecast.surface.auto.inference import belief
 from ..forecast.surface.base import Surface
 from ..laws.law import Law
 from .arguments import Sizes, one_budget, optional, several, with_sizes
-from .fitting import FEWEST_POINTS, evidence_for, fit_surface
+from .fit import FEWEST_POINTS, evidence_for, fit_surface
 from .logged import measure_throughput
 from .proposals import read_candidates, read_points
 from .tables import Runs, Table, select_runs
@@ -36,7 +36,7 @@ SEEN_PER_PARAM = 20.0
 
 
 def plan(
-    table: Table | None,
+    table: Table | Runs | None,
     candidates: Table | None = None,
     targets: Table | None = None,
     budget: Quantity | None = None,

@@ -16,7 +16,7 @@ from ..data.curves import Curve, rows_of, split_curves, usable
 from ..data.settings import Settings
 from ..errors import NotEnoughData
 from .advise import advise
-from .fitting import fit
+from .fit import fit
 from .tables import Table, load_table
 
 if TYPE_CHECKING:

@@ -27,8 +27,7 @@ from ..report.sections.runs import RunSummary, curves_section, ends_of, runs_sec
 from ..store.files import replacing
 from .advise import advise
 from .arguments import optional
-from .fit import Fit
-from .fitting import evidence_for, fit
+from .fit import Fit, evidence_for, fit
 from .plan import plan
 from .score_laws import compute_holdout
 from .tables import Runs, Table, load_table, select_runs
@@ -142,7 +141,7 @@ def _fitted(runs: Runs, law: str) -> _Recipe:
             runs, None, "Train with the ScalingAdvisor callback, or bring runs with `advisor import`."
         )
     try:
-        return _Recipe(runs, fit(runs.table, law, settings=runs.settings))
+        return _Recipe(runs, fit(runs, law, settings=runs.settings))
     except NotEnoughData as lack:
         return _Recipe(runs, None, _sentence(lack))
 
@@ -195,7 +194,7 @@ def _next_runs(runs: Runs, law: str, settings: Settings, best: Recommendation | 
         # A tenth of a run this small, the usual budget, would buy nothing worth knowing.
         budget = best.compute and best.compute + best.unspent
     try:
-        return plan_section(plan(runs.table, targets=targets, budget=budget, law=law, settings=settings))
+        return plan_section(plan(runs, targets=targets, budget=budget, law=law, settings=settings))
     except AdvisorError as error:
         return plan_section(Plan([], message=_sentence(error)))
 

@@ -18,8 +18,7 @@ from ..forecast.surface.evidence import Evidence
 from ..forecast.surface.slopes import Slopes, model_free_slopes
 from ..laws.catalog import LAWS, find_law
 from ..laws.law import Law
-from .fit import Fit
-from .fitting import evidence_for, fit_surface
+from .fit import Fit, evidence_for, fit_surface
 from .logged import Logged
 from .tables import Runs, Table, select_runs
 

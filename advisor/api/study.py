@@ -93,7 +93,7 @@ class Study:
 
     def fit(self, law: str = "auto", **options: Any) -> Fit:
         """`advisor.fit` on the study's table and settings."""
-        from .fitting import fit
+        from .fit import fit
 
         return fit(self.table(), law, settings=self.settings, **options)
 

@@ -4,38 +4,60 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import pandas as pd
-
-from ..data.curves import Curves, split_curves
+from ..data.curves import Curves, among, only_value, split_curves
 from ..data.settings import Settings
 from ..errors import AdvisorError
 
-Table = pd.DataFrame | str | PathLike[str]
+if TYPE_CHECKING:
+    import pandas as pd
 
-_TUNING_COLUMNS = ["config.lr", "config.batch_size"]
+Table: TypeAlias = "pd.DataFrame | str | PathLike[str]"
 
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    table: pd.DataFrame
+    """Curves with their study's settings. Every verb takes this in place of a table."""
+
     curves: Curves
     settings: Settings
-    recipe: str | None
+    recipe: str | None = None
+
+    @property
+    def recipes(self) -> list[str]:
+        return [name for name in dict.fromkeys(self.curves.recipe.tolist()) if name is not None]
 
     @property
     def tuning(self) -> dict[str, int]:
         """A label that runs share when their rate and batch size are the same."""
-        columns = [name for name in _TUNING_COLUMNS if name in self.table]
-        if not columns:
-            return {}
-        runs = self.table[["run", *columns]].drop_duplicates("run")
-        return dict(zip(runs["run"].astype(str), runs.groupby(columns, dropna=False).ngroup(), strict=True))
+        columns = [self.curves.config[name] for name in ("lr", "batch_size") if name in self.curves.config]
+        labels: dict[tuple[Any, ...], int] = {}
+        values = zip(self.curves.names, zip(*columns, strict=True), strict=False)
+        return {run: labels.setdefault(value, len(labels)) for run, value in values}
+
+    def of_recipe(self, recipe: str | None) -> Runs:
+        """None stands for the only recipe that the runs have."""
+        recipes = self.recipes
+        if recipe is None:
+            if len(recipes) > 1:
+                raise AdvisorError(
+                    f"one law describes one recipe, and these runs have {len(recipes)}; "
+                    f"choose among {recipes} with recipe= (--recipe)"
+                )
+            return replace(self, recipe=self.recipe or next(iter(recipes), None))
+        if recipe not in recipes:
+            raise AdvisorError(f"no run has the recipe {recipe!r}; the recipes are {recipes}")
+        # Imported runs name no recipe. Someone put them in this study, so they inform every recipe of it.
+        return replace(
+            self, curves=self.curves.select(among(self.curves.recipe, (recipe, None))), recipe=recipe
+        )
 
 
 def load_table(table: Table) -> pd.DataFrame:
     """A table in which every row names its run; a row with no name is a run of its own."""
+    import pandas as pd
+
     if isinstance(table, str | PathLike):
         from ..importers.tables import read_table
 
@@ -50,40 +72,20 @@ def load_table(table: Table) -> pd.DataFrame:
     )
 
 
-def select_runs(
-    table: Table, recipe: str | None = None, settings: Settings | None = None, **given: Any
-) -> Runs:
-    """Settings come from `given`, then `settings`, then the table's own columns."""
-    frame = load_table(table)
-    stated = {name: _only(frame, name) for name in ("unit", "classes")}
-    settings = replace(
-        settings or Settings(), **{name: value for name, value in given.items() if value is not None}
-    )
+def load_runs(table: Table | Runs, settings: Settings | None = None, **given: Any) -> Runs:
+    """The runs of every recipe. Settings come from `given`, then `settings`, then the table's own columns."""
+    given = {name: value for name, value in given.items() if value is not None}
+    if isinstance(table, Runs):
+        return replace(table, settings=replace(settings or table.settings, **given))
+    frame, settings = load_table(table), replace(settings or Settings(), **given)
+    stated = {name: only_value(frame, name) for name in ("unit", "classes")}
     settings = replace(
         settings, **{name: value for name, value in stated.items() if getattr(settings, name) is None}
     )
-    recipes = _distinct(frame, "recipe")
-    if recipe is None and len(recipes) > 1:
-        raise AdvisorError(
-            f"one law describes one recipe, and these runs have {len(recipes)}; choose among {recipes}"
-        )
-    if recipe is not None:
-        if recipe not in recipes:
-            raise AdvisorError(f"no run has the recipe {recipe!r}; the recipes are {recipes}")
-        # Imported runs name no recipe. Someone put them in this study, so they inform every recipe of it.
-        frame = frame[frame["recipe"].isna() | (frame["recipe"] == recipe)]
-    curves = split_curves(frame) if len(frame) else Curves.empty()
-    return Runs(frame, curves, settings, recipe or next(iter(recipes), None))
+    return Runs(split_curves(frame) if len(frame) else Curves.of([]), settings)
 
 
-def _distinct(table: pd.DataFrame, name: str) -> list[Any]:
-    return (
-        [value for value in table[name].array.unique().tolist() if pd.notna(value)] if name in table else []
-    )
-
-
-def _only(table: pd.DataFrame, name: str) -> Any:
-    values = _distinct(table, name)
-    if len(values) > 1:
-        raise AdvisorError(f"losses are not comparable across different {name} ({values}); fit each apart")
-    return next(iter(values), None)
+def select_runs(
+    table: Table | Runs, recipe: str | None = None, settings: Settings | None = None, **given: Any
+) -> Runs:
+    return load_runs(table, settings, **given).of_recipe(recipe)

@@ -1,4 +1,4 @@
-"""Runs' evaluations as arrays, from the table that holds them."""
+"""Runs as arrays: the one form that every computation takes, and how a DataFrame becomes it."""
 
 from __future__ import annotations
 
@@ -11,21 +11,29 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..errors import AdvisorError
 from .arrays import Floats, Ints, Mask
+from .metrics import Mode, diverged, mode_of, parse_mode
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Labels = NDArray[np.object_]
+
 REQUIRED_COLUMNS = ("params", "unique", "seen", "loss")
+# Prefixes of the columns that hold a hyperparameter, and a further validation metric.
+CONFIG, METRIC = "config.", "metric."
 # Validation rarely falls on the very last step.
 FINISHED_SHARE = 0.98
+# What a run may have at each validation beside `seen` and `loss`; and its numbers and words, if it has them.
+SERIES = ("lr", "train_loss", "seconds", "score")
+NUMBERS = ("planned", "devices", "branched_at")
+LABELS = ("schedule", "status", "recipe", "loss_name", "score_name", "mode", "trunk")
 
 _ENDED_WELL = (None, "finished")
-_SERIES = ("lr", "train_loss", "seconds")
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Arrays are sorted by `seen`. `loss` may hold NaN or infinity; the optional arrays have NaN for gaps."""
+    """One run. Arrays are sorted by `seen`. `loss` may hold NaN or infinity; the others have NaN for gaps."""
 
     run: str
     params: float
@@ -38,34 +46,98 @@ class Curve:
     lr: Floats | None = None
     train_loss: Floats | None = None
     seconds: Floats | None = None
+    score: Floats | None = None
+    score_name: str | None = None
+    mode: Mode | None = None  # of the score
+    loss_name: str | None = None
+    recipe: str | None = None
+    devices: float | None = None
+    # A branch's rows up to `branched_at` are also those of the run named `trunk`.
+    trunk: str | None = None
+    branched_at: float | None = None
+    config: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Floats] = field(default_factory=dict)  # the other validation scalars
 
     @property
     def finished(self) -> bool:
         return bool(_finished(self.seen[-1], self.planned or np.nan, self.status in _ENDED_WELL))
 
+    @property
+    def has_loss(self) -> bool:
+        """False for a run that logs a score alone."""
+        return self.score is None or self.loss_name is not None or not np.isnan(self.loss).all()
+
+    def diverged(self, ceiling: float | None = None) -> bool:
+        """`ceiling` is the uninformed loss, where it is known."""
+        if self.status == "diverged":
+            return True
+        if not (len(self.loss) and self.has_loss):
+            return False
+        first = self.loss[np.isfinite(self.loss).argmax()]
+        return bool(diverged(first, self.loss[-2:][0], self.loss[-1], ceiling))
+
 
 @dataclass(frozen=True, eq=False)
 class Curves(Sequence[Curve]):
-    """Many runs by column, so that a grid of end points needs no object for each."""
+    """Many runs by column, so that a grid of end points needs no object for each.
+
+    The fields are those of `Curve`, with an entry for each run or row; NaN and None stand for unknown.
+    """
 
     names: list[str]
     params: Floats
     unique: Floats
-    planned: Floats  # NaN where unknown
-    schedule: NDArray[np.object_]
-    status: NDArray[np.object_]
-    # Each run's first and last row in `seen`, `loss` and `series`.
+    # Each run's first and last row in `seen`, `loss`, `series` and `metrics`.
     first: Ints
     last: Ints
     seen: Floats
     loss: Floats
+    planned: Floats
+    devices: Floats
+    branched_at: Floats
+    schedule: Labels
+    status: Labels
+    recipe: Labels
+    loss_name: Labels
+    score_name: Labels
+    mode: Labels
+    trunk: Labels
+    config: dict[str, Labels]
     series: dict[str, Floats]
-    _made: dict[int, Curve] = field(default_factory=dict)
+    metrics: dict[str, Floats]
+    _made: dict[int, Curve] = field(default_factory=dict, init=False)
 
     @classmethod
-    def empty(cls) -> Curves:
-        none, labels, rows = np.empty(0), np.empty(0, dtype=object), np.empty(0, dtype=int)
-        return cls([], none, none, none, labels, labels, rows, rows, none, none, {})
+    def of(cls, curves: Sequence[Curve]) -> Curves:
+        """Runs that have yet to validate are left out."""
+        curves = [curve for curve in curves if len(curve.seen)]
+        lengths = np.array([len(curve.seen) for curve in curves], dtype=np.int64)
+
+        def joined(parts: list[Floats | None]) -> Floats:
+            rows = zip(parts, lengths, strict=True)
+            return np.concatenate([[], *(np.full(n, np.nan) if part is None else part for part, n in rows)])
+
+        def each(name: str) -> list[Any]:
+            return [getattr(curve, name) for curve in curves]
+
+        columns: dict[str, Any] = {
+            name: np.array(each(name), float) for name in ("params", "unique", *NUMBERS)
+        }
+        columns |= {name: np.array(each(name), dtype=object) for name in LABELS}
+        settings, others = (
+            dict.fromkeys(key for part in each(x) for key in part) for x in ("config", "metrics")
+        )
+        return cls(
+            names=each("run"),
+            first=lengths.cumsum() - lengths,
+            last=lengths.cumsum() - 1,
+            seen=joined(each("seen")),
+            loss=joined(each("loss")),
+            config={name: np.array([c.config.get(name) for c in curves], dtype=object) for name in settings},
+            series={name: joined(each(name)) for name in SERIES if any(x is not None for x in each(name))},
+            metrics={name: joined([curve.metrics.get(name) for curve in curves]) for name in others},
+            **columns,
+        )
 
     def __len__(self) -> int:
         return len(self.names)
@@ -75,39 +147,77 @@ class Curves(Sequence[Curve]):
         if isinstance(index, range):
             return [self[each] for each in index]
         if index not in self._made:
-            rows, planned = slice(self.first[index], self.last[index] + 1), float(self.planned[index])
+            rows = slice(self.first[index], self.last[index] + 1)
+            numbers = {name: float(getattr(self, name)[index]) for name in NUMBERS}
+            known: dict[str, Any] = {name: value for name, value in numbers.items() if value > 0}
+            known |= {name: getattr(self, name)[index] for name in LABELS} | _logged(self.series, rows)
             self._made[index] = Curve(
                 self.names[index],
                 float(self.params[index]),
                 float(self.unique[index]),
                 self.seen[rows],
                 self.loss[rows],
-                planned if planned > 0 else None,
-                self.schedule[index],
-                self.status[index],
-                **{name: x[rows] for name, x in self.series.items() if not np.isnan(x[rows]).all()},
+                config={name: x[index] for name, x in self.config.items() if x[index] is not None},
+                metrics=_logged(self.metrics, rows),
+                **known,
             )
         return self._made[index]
+
+    def select(self, runs: Ints | Mask) -> Curves:
+        """These runs only, in this order."""
+        runs = np.arange(len(self))[runs]
+        lengths = (self.last - self.first + 1)[runs]
+        first = lengths.cumsum() - lengths
+        rows = np.arange(lengths.sum()) + np.repeat(self.first[runs] - first, lengths)
+        return replace(
+            self,
+            names=[self.names[index] for index in runs.tolist()],
+            first=first,
+            last=first + lengths - 1,
+            seen=self.seen[rows],
+            loss=self.loss[rows],
+            config={name: values[runs] for name, values in self.config.items()},
+            series={name: values[rows] for name, values in self.series.items()},
+            metrics={name: values[rows] for name, values in self.metrics.items()},
+            **{name: getattr(self, name)[runs] for name in ("params", "unique", *NUMBERS, *LABELS)},
+        )
 
     @property
     def finished(self) -> Mask:
         return _finished(self.seen[self.last], self.planned, among(self.status, _ENDED_WELL))
 
+    def diverged(self, ceiling: float | None = None) -> Mask:
+        """`Curve.diverged` of every run."""
+        first, before_last = self.loss[self.first], self.loss[np.maximum(self.last - 1, self.first)]
+        found = diverged(first, before_last, self.loss[self.last], ceiling) | (self.status == "diverged")
+        for index in np.flatnonzero(~np.isfinite(first)):
+            found[index] = self[index].diverged(ceiling)
+        return np.asarray(found)
+
     def with_history(self) -> list[Curve]:
         """The runs that were evaluated more than once."""
         return [self[index] for index in np.flatnonzero(self.last > self.first)]
 
+    def numeric_config(self, name: str) -> Floats:
+        """A hyperparameter of each run; NaN where it is missing or no number."""
+        values = self.config.get(name, np.full(len(self), None))
+        return np.array([_number(value) for value in values.tolist()], dtype=float)
 
-def rows_of(curve: Curve, rows: slice | Mask) -> Curve:
-    series = {name: getattr(curve, name) for name in ("seen", "loss", *_SERIES)}
-    return replace(curve, **{name: values[rows] for name, values in series.items() if values is not None})
+
+def rows_of(curve: Curve, rows: slice | Mask | Ints) -> Curve:
+    series = {name: getattr(curve, name) for name in ("seen", "loss", *SERIES)}
+    return replace(
+        curve,
+        metrics={name: values[rows] for name, values in curve.metrics.items()},
+        **{name: values[rows] for name, values in series.items() if values is not None},
+    )
 
 
 def usable(curve: Curve) -> Mask:
     return np.isfinite(curve.loss) & (curve.loss > 0) & (curve.seen > 0)
 
 
-def among(labels: NDArray[np.object_], wanted: tuple[str | None, ...]) -> Mask:
+def among(labels: Labels, wanted: tuple[str | None, ...]) -> Mask:
     return np.array([label in wanted for label in labels.tolist()], dtype=bool)
 
 
@@ -115,55 +225,102 @@ def _finished(seen: ArrayLike, planned: Floats | float, ended_well: Mask | bool)
     return np.where(planned > 0, np.greater_equal(seen, FINISHED_SHARE * planned), ended_well)
 
 
+def _logged(columns: dict[str, Floats], rows: slice) -> dict[str, Floats]:
+    return {name: values[rows] for name, values in columns.items() if not np.isnan(values[rows]).all()}
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return np.nan
+
+
 def split_curves(table: pd.DataFrame) -> Curves:
     """The runs of a table, in order of first appearance.
 
-    Rows that share a name but differ in `params` or `unique` are different runs.
+    Rows that share a name but differ in `params`, `unique` or `recipe` are different runs.
     """
-    columns = set(table.columns.tolist())
-    if missing := [name for name in REQUIRED_COLUMNS if name not in columns]:
+    columns = dict.fromkeys(table.columns.tolist())
+    needed = REQUIRED_COLUMNS[:3] if "score" in columns else REQUIRED_COLUMNS
+    if missing := [name for name in needed if name not in columns]:
         raise AdvisorError(f"the table lacks {', '.join(missing)}; its columns are {list(table.columns)}")
     if not len(table):
-        return Curves.empty()
-    params, unique, seen, loss = (_numbers(table, name) for name in REQUIRED_COLUMNS)
+        return Curves.of([])
+    params, unique, seen = (_numbers(table, name) for name in REQUIRED_COLUMNS[:3])
     _require_positive(table, "params", params)
     _require_positive(table, "unique", unique)
     _require_positive(table, "seen", seen + (seen == 0))  # a validation may come before the first step
     if "planned" in columns:
         _require_positive(table, "planned", np.nan_to_num(_numbers(table, "planned"), nan=1.0))
 
-    codes, names = (
-        table["run"].array.factorize() if "run" in columns else (np.full(len(table), -1), np.empty(0))
-    )
-    keys = np.array([seen, unique, params, codes])
+    codes, names = _factorized(table, "run")
+    keys = np.array([seen, _factorized(table, "recipe")[0], unique, params, codes])
     order = np.lexsort(keys)
     first = np.flatnonzero(np.append(True, np.diff(keys[1:, order]).any(axis=0)))
     last = np.append(first[1:], len(order)) - 1
-    labels, heads = [*map(str, names.tolist()), ""], order[first]
+    heads = order[first]
 
-    def latest(name: str) -> Any:
+    def latest(name: str, *, numeric: bool = False) -> Any:
         """Each run's last stated value."""
-        values = np.full(len(first), np.nan if name == "planned" else None)
+        values = np.full(len(first), np.nan if numeric else None)
         if name in columns:
-            stated = np.where(table[name].notna().to_numpy()[order], np.arange(len(order)), -1)
-            rows = np.maximum.reduceat(stated, first)
-            column = _numbers(table, name) if name == "planned" else table[name].array
-            values[rows >= first] = column[order[rows[rows >= first]]]
+            column = table[name].array
+            rows = np.maximum.reduceat(np.where(column.isna()[order], -1, np.arange(len(order))), first)
+            stated = order[rows[rows >= first]]
+            values[rows >= first] = _numbers(table, name)[stated] if numeric else column[stated]
         return values
 
+    def prefixed(prefix: str) -> dict[str, str]:
+        return {name.removeprefix(prefix): name for name in columns if str(name).startswith(prefix)}
+
+    facts = {name: latest(name, numeric=name in NUMBERS) for name in (*NUMBERS, *LABELS)}
+    series = {name: _numbers(table, name)[order] for name in SERIES if name in columns}
+    if "score" in series:
+        scored = np.logical_or.reduceat(~np.isnan(series["score"]), first)
+        facts["mode"] = _modes(facts["mode"], facts["score_name"], scored.tolist())
     return Curves(
-        [labels[code] for code in codes[heads].tolist()],
-        params[heads],
-        unique[heads],
-        latest("planned"),
-        latest("schedule"),
-        latest("status"),
-        first,
-        last,
-        seen[order],
-        loss[order],
-        {name: _numbers(table, name)[order] for name in _SERIES if name in columns},
+        names=[names[code] for code in codes[heads].tolist()],
+        params=params[heads],
+        unique=unique[heads],
+        first=first,
+        last=last,
+        seen=seen[order],
+        loss=_numbers(table, "loss")[order] if "loss" in columns else np.full(len(order), np.nan),
+        config={name: latest(column) for name, column in prefixed(CONFIG).items()},
+        series=series,
+        metrics={name: _numbers(table, column)[order] for name, column in prefixed(METRIC).items()},
+        **facts,
     )
+
+
+def only_value(table: pd.DataFrame, name: str) -> Any:
+    """The value of a column that holds for a whole study, or None."""
+    values = table[name].array.factorize()[1].tolist() if name in table else []
+    if len(values) > 1:
+        raise AdvisorError(
+            f"losses are not comparable across different {name} ({values[:3]}); keep each apart"
+        )
+    return next(iter(values), None)
+
+
+def _factorized(table: pd.DataFrame, name: str) -> tuple[Ints, list[str]]:
+    """A code for each row, and the text of each code; -1 is the blank."""
+    codes, values = table[name].array.factorize() if name in table else (np.full(len(table), -1), np.empty(0))
+    return codes, [*map(str, values.tolist()), ""]
+
+
+def _modes(stated: Labels, names: Labels, scored: list[bool]) -> Labels:
+    """Each scored run's mode: as stated, or else as its score's name implies."""
+    modes = np.full(len(stated), None)
+    for index, (mode, name, has_score) in enumerate(zip(stated, names, scored, strict=True)):
+        if has_score:
+            modes[index] = mode_of(str(name)) if mode is None else parse_mode(mode)
+            if modes[index] is None:
+                raise AdvisorError(
+                    f"is a higher or a lower {name or 'score'} better? Add a column mode with max or min"
+                )
+    return modes
 
 
 def _numbers(table: pd.DataFrame, name: str) -> Floats:

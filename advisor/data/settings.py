@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, Literal
 
+import msgspec
+
 from ..errors import AdvisorError
+from .quantities import format_quantity, parse_quantity
 
 Unit = Literal["tokens", "examples"]
 ParamsConvention = Literal["total", "trainable", "non_embedding"]
@@ -15,6 +20,8 @@ ParamsConvention = Literal["total", "trainable", "non_embedding"]
 FLOPS_PER_PARAM_TOKEN = 6.0
 # The share of the loss that is not worth training for; about the spread between seeds.
 TOLERANCE = 0.004
+
+_QUANTITIES = ("classes", "flops_factor", "target_unique", "target_compute")
 
 
 @dataclass(frozen=True)
@@ -65,3 +72,43 @@ class Settings:
     def known_flops_factor(self) -> float | None:
         """FLOPs per parameter and unit seen; unknown for examples unless it was given or measured."""
         return self.flops_factor or (None if self.unit == "examples" else FLOPS_PER_PARAM_TOKEN)
+
+
+def parse_sizes(sizes: Any) -> tuple[Size, ...]:
+    """Sizes in any of the forms that `parse_setting` takes."""
+    return parse_settings({"sizes": parse_setting("sizes", sizes)}).sizes
+
+
+def parse_setting(name: str, value: Any) -> Any:
+    """Read quantities such as 124M, and sizes given as [params], {name: params} or {name: {params, ...}}."""
+    if name == "sizes" and isinstance(value, Mapping):
+        value = [
+            {"name": str(key), **(size if isinstance(size, Mapping) else {"params": size})}
+            for key, size in value.items()
+        ]
+    if name == "sizes" and isinstance(value, Iterable) and not isinstance(value, str):
+        return [_size(size) for size in value]
+    if name == "sizes" and value is None:
+        return []
+    return parse_quantity(value, name) if name in _QUANTITIES and isinstance(value, str) else value
+
+
+def _size(size: Any) -> dict[str, Any]:
+    if isinstance(size, str | Real):
+        params = parse_quantity(size if isinstance(size, str) else float(size), "a size")
+        return {"name": format_quantity(params), "params": params}
+    given = dict(size if isinstance(size, Mapping) else getattr(size, "__dict__", {}))
+    try:
+        name, params, config = str(given.pop("name")), given.pop("params"), given.pop("config", {})
+        return {"name": name, "params": parse_quantity(params, f"size {name!r}"), "config": config | given}
+    except (KeyError, TypeError):
+        raise AdvisorError(
+            f"a size needs a name and params, as in {{'small': '124M'}}, not {size!r}"
+        ) from None
+
+
+def parse_settings(values: dict[str, Any]) -> Settings:
+    try:
+        return msgspec.convert(values, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise AdvisorError(f"bad setting: {error}") from None

@@ -30,9 +30,21 @@ class Evaluations:
 
     def curve(self, run: Run, name: str, convention: ParamsConvention | None) -> Curve:
         seen, loss, *optional = (np.array(column) for column in self._columns.values())
-        known = (None if np.isnan(values).all() else values for values in optional)
+        lr, train_loss, seconds = (None if np.isnan(values).all() else values for values in optional)
         params = run.count_params(convention)
-        return Curve(name, params, run.unique, seen, loss, run.planned, run.schedule, run.status, *known)
+        return Curve(
+            name,
+            params,
+            run.unique,
+            seen,
+            loss,
+            run.planned,
+            run.schedule,
+            run.status,
+            lr,
+            train_loss,
+            seconds,
+        )
 
     def saved(self) -> dict[str, list[float]]:
         # A signal handler may ask between two appends; the last column is then the shortest.

@@ -111,7 +111,7 @@ class Sharing:
         return data
 
     def _fit(self, runs: list[RunState]) -> Fit | None:
-        from ..api.fitting import fit
+        from ..api.fit import fit
         from ..store.tables import observation_table
 
         settings = self._history.settings

@@ -2,19 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
-from numbers import Real
 from typing import Any
 
 import msgspec
 
-from ..data.quantities import format_quantity, parse_quantity
 from ..data.records import Configure, checked, in_order, next_clock
-from ..data.settings import Settings, Size
+from ..data.settings import Settings, parse_setting, parse_settings
 from ..errors import AdvisorError
 from .contract import Store
 
 NAMES = tuple(field.name for field in fields(Settings))
-_QUANTITIES = ("classes", "flops_factor", "target_unique", "target_compute")
 
 
 def read_settings(store: Store, study: str) -> Settings:
@@ -37,12 +34,12 @@ def settings_change(study: str, events: list[Configure], changes: Mapping[str, A
     unknown = [name for name in changes if name not in NAMES]
     if unknown:
         raise AdvisorError(f"{unknown[0]!r} is not a setting; a study has {', '.join(NAMES)}")
-    typed = checked(Configure(changes={name: _as_typed(name, value) for name, value in changes.items()}))
+    typed = checked(Configure(changes={name: parse_setting(name, value) for name, value in changes.items()}))
     for name, value in typed.changes.items():
         if value is None and changes[name] is not None:
             raise AdvisorError(f"{name} must be a finite number, not {changes[name]}")
     before = fold_settings(events)
-    after = _convert(msgspec.to_builtins(before) | typed.changes)
+    after = parse_settings(msgspec.to_builtins(before) | typed.changes)
     require_unit(study, before.unit, after.unit)
     changed = {
         name: getattr(after, name) for name in changes if getattr(after, name) != getattr(before, name)
@@ -56,12 +53,7 @@ def fold_settings(events: Iterable[Configure]) -> Settings:
         # A run that began while the store was out of reach could not be refused its unit. The first stands.
         if values.get("unit") is None or event.changes.get("unit", values["unit"]) == values["unit"]:
             values |= event.changes
-    return _convert(values)
-
-
-def read_sizes(sizes: Any) -> tuple[Size, ...]:
-    """Sizes in any of the forms that `configure` takes."""
-    return _convert({"sizes": _as_typed("sizes", sizes)}).sizes
+    return parse_settings(values)
 
 
 def require_unit(study: str, stored: str | None, given: str | None) -> None:
@@ -74,38 +66,3 @@ def require_unit(study: str, stored: str | None, given: str | None) -> None:
 def _read_events(store: Store, study: str) -> list[Configure]:
     batches = store.read(study, {}, "settings")
     return [record for batch in batches for record in batch if isinstance(record, Configure)]
-
-
-def _as_typed(name: str, value: Any) -> Any:
-    """Read quantities such as 124M, and sizes given as [params], {name: params} or {name: {params, ...}}."""
-    if name == "sizes" and isinstance(value, Mapping):
-        value = [
-            {"name": str(key), **(size if isinstance(size, Mapping) else {"params": size})}
-            for key, size in value.items()
-        ]
-    if name == "sizes" and isinstance(value, Iterable) and not isinstance(value, str):
-        return [_size(size) for size in value]
-    if name == "sizes" and value is None:
-        return []
-    return parse_quantity(value, name) if name in _QUANTITIES and isinstance(value, str) else value
-
-
-def _size(size: Any) -> dict[str, Any]:
-    if isinstance(size, str | Real):
-        params = parse_quantity(size if isinstance(size, str) else float(size), "a size")
-        return {"name": format_quantity(params), "params": params}
-    given = dict(size if isinstance(size, Mapping) else getattr(size, "__dict__", {}))
-    try:
-        name, params, config = str(given.pop("name")), given.pop("params"), given.pop("config", {})
-        return {"name": name, "params": parse_quantity(params, f"size {name!r}"), "config": config | given}
-    except (KeyError, TypeError):
-        raise AdvisorError(
-            f"a size needs a name and params, as in {{'small': '124M'}}, not {size!r}"
-        ) from None
-
-
-def _convert(values: dict[str, Any]) -> Settings:
-    try:
-        return msgspec.convert(values, Settings, strict=False)
-    except msgspec.ValidationError as error:
-        raise AdvisorError(f"bad setting: {error}") from None

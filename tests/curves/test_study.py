@@ -6,7 +6,7 @@ import pytest
 
 import advisor
 from advisor import Fit, Verdict, advise
-from advisor.api.fitting import published
+from advisor.api.fit import published
 from advisor.data.curves import Curve
 from advisor.data.settings import Settings, Size
 from tests.curves.runs import history, noisy, study, study_loss, table

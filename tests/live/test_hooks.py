@@ -334,7 +334,7 @@ def test_a_pickled_callback_holds_no_password():
 
 
 def test_the_recorder_and_the_refit_process_import_no_torch():
-    modules = "advisor.live.recorder, advisor.live.worker, advisor.api.fitting"
+    modules = "advisor.live.recorder, advisor.live.worker, advisor.api.fit"
     code = f"import sys, {modules}; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from advisor import Fit, Recorder, Study, advise, plain
+from advisor import Fit, Recorder, Study, advise
+from advisor.data import serialization
 from advisor.forecast.surface.auto.posterior import AutoSurface
 from advisor.live import sharing
 from advisor.live.refits import NICENESS
@@ -21,7 +22,7 @@ from tests.live.models import OVERFITTING, AtEpoch, Model, earlier_runs, eventua
 
 def published(store, recipe="sgd-constant"):
     found = open_store(store).fetch("s", fit_name(recipe))
-    return found and plain.decode(found.data, SharedFit).open()
+    return found and serialization.decode(found.data, SharedFit).open()
 
 
 def test_a_run_planned_too_long_is_told_before_its_first_validation(store, refitting, said):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from advisor.api.fitting import published
+from advisor.api.fit import published
 from tests.synthetic import CONSTANTS
 
 # Lovelace et al., arXiv 2605.01640, by weight decay.

@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import advisor
-from advisor import AdvisorError, plain
+from advisor import AdvisorError
 from advisor.advice.allocation.costs import Budget
 from advisor.advice.allocation.frontier import OutOfReach
 from advisor.advice.allocation.optimiser import Question
 from advisor.advice.allocation.recommendation import Recommendation
+from advisor.data import serialization
 from advisor.data.arrays import Points
 from advisor.data.settings import Settings
 from tests.plan.laws import brute_force, known, lovelace
@@ -178,7 +179,7 @@ def test_advice_survives_rescaling_the_loss(table, fit):
 
 def test_a_recommendation_is_plain_data(fit):
     best = fit.recommend("1B", 1e19)
-    assert plain.decode(plain.encode(best), Recommendation) == best
+    assert serialization.decode(serialization.encode(best), Recommendation) == best
 
 
 @pytest.mark.parametrize(

@@ -10,15 +10,12 @@ from ...data.curves import Curve
 from ...forecast.curve.paths import PATHS, Outlook
 from ...forecast.curve.smoothing import Trace, rolling_median
 from ...forecast.surface.base import Forecast
-from ...forecast.surface.evidence import BLOWN_UP
 from .verdict import Verdict
 
 # A change in log loss that is more than a wobble.
 CLEAR = 0.01
 # More epochs are called harmful only at this chance of a clear rise, and under this chance of a clear gain.
 HARM_LIKELY, RECOVERY_UNLIKELY = 0.8, 0.04
-# One validation this many times the first has blown up; a lesser jump may be a spike, and must last for two.
-BLOWN_UP_AT_ONCE = 10.0
 # A verdict stands until the evidence against it is this many times what would have kept it from being given.
 STUBBORNNESS = 3.0
 _RANKS = [int(share * PATHS) for share in (0.95, 0.5, 0.05)]
@@ -62,12 +59,3 @@ class Prospects:
             return Verdict.IMPROVING
         harmful = 1 - self.harm <= (1 - HARM_LIKELY) * slack and self.recovery <= RECOVERY_UNLIKELY * slack
         return Verdict.COUNTERPRODUCTIVE if harmful else Verdict.PLATEAUED
-
-
-def has_diverged(curve: Curve, ceiling: float | None) -> bool:
-    if not np.isfinite(curve.loss[-1]):
-        return True
-    start = max(curve.loss[np.isfinite(curve.loss).argmax()], ceiling or 0)
-    return bool(
-        start > 0 and (curve.loss[-1] > BLOWN_UP_AT_ONCE * start or curve.loss[-2:].min() > BLOWN_UP * start)
-    )

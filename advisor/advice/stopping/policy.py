@@ -15,7 +15,7 @@ from ...forecast.curve.smoothing import Trace, trace
 from ...forecast.rates import GRID, rates_at, summed
 from ...forecast.schedule import Schedule
 from ...forecast.surface.base import Forecast, forecast
-from .expected_gain import Prospects, has_diverged
+from .expected_gain import Prospects
 from .run_length import TOO_LONG, StudyView
 from .sentences import Wording
 from .verdict import Advice, Band, EarlyWord, Verdict
@@ -46,7 +46,7 @@ class Judge:
     def advise(self, curve: Curve) -> Advice:
         words = Wording(curve, self.metric)
         ceiling = self.study.fit.settings.uninformed_loss if self.study else None
-        if len(curve.loss) and has_diverged(curve, ceiling):
+        if curve.diverged(ceiling):
             return Advice(Verdict.DIVERGED, words.diverged())
         if (curve.loss <= 0).any():
             return Advice(Verdict.UNKNOWN, words.not_positive())

@@ -24,7 +24,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Forecast the final loss of a run planned for this size, data and length."""
-    from ...api.fitting import fit
+    from ...api.fit import fit
     from ...data.arrays import Points
 
     size, data = parse_quantity(params, "--params"), parse_quantity(unique, "--unique")

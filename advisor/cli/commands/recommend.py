@@ -40,7 +40,7 @@ def recommend(
 ) -> None:
     """Recommend a size and epochs for your data and compute; by default for the study's target."""
     from ...advice.allocation.frontier import OutOfReach
-    from ...api.fitting import fit
+    from ...api.fit import fit
     from .. import recommendations as show
 
     prices = (data_price, flop_price, hour_price)

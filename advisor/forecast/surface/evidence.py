@@ -16,8 +16,6 @@ from .annealing import as_if_finished
 LADDER = 2.0 ** np.array([-6, -5, -4, -3.25, -2.5, -2, -1.5, -1, -0.5, 0])
 # A checkpoint's loss is the median of the evaluations within this share of it, on both sides.
 SMOOTHING = 0.1
-# A last loss this many times the first, or the uninformed loss, has blown up rather than overfitted.
-BLOWN_UP = 3.0
 # A replicate is badly tuned when it trails the best by more than four seed spreads, kept within these shares.
 TUNING_MARGIN = (0.015, 0.1)
 
@@ -59,10 +57,8 @@ def gather_evidence(
 ) -> Evidence:
     """`tuning` labels runs that share a rate and batch size; `estimates` admits corrected mid-run points."""
     seen, loss = curves.seen[curves.last], curves.loss[curves.last]
-    start = curves.loss[curves.first]
-    blown_up = (start > 0) & (loss > BLOWN_UP * np.maximum(start, ceiling or 0.0))
-    diverged = (curves.status == "diverged") | ~np.isfinite(loss) | blown_up
-    unsigned = ~diverged & (loss <= 0)
+    diverged = curves.diverged(ceiling)
+    unsigned = ~diverged & ~(loss > 0)
     sound = ~diverged & ~unsigned & (seen > 0)
 
     lone = curves.first == curves.last

@@ -1,0 +1,70 @@
+"""What a metric's name says about it, and when a loss has diverged."""
+
+import re
+from typing import Literal, cast
+
+import numpy as np
+
+from ..errors import AdvisorError
+from .arrays import Floats, Mask
+
+Mode = Literal["min", "max"]
+
+# A loss has blown up, rather than overfitted, at this many times where it started. A lesser jump may be a
+# spike, so it must last for two validations.
+BLOWN_UP_AT_ONCE, BLOWN_UP = 10.0, 3.0
+
+
+def _words(alternatives: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z])(?:{alternatives})(?![a-z])")
+
+
+_PERPLEXITY = _words(r"(?:val|eval|test)?(?:ppl|perplexity)")
+_LOSS = _words(r"[a-z]*loss|nll|b?ce|xent|cross.?entropy|bp[bcd]|bits.per.[a-z]+")
+_ERROR_RATE = _words(r"[wc]er|eer|(?:error|err).?rate|top.?\d+.?err(?:or)?|(?:word|char)[a-z]*.?error")
+_ERROR = _words(r"err|error|r?msl?e|mae|s?mape|fid|lpips|ece|brier|crps")
+_SCORE = _words(
+    r"(?:val|eval|test)?acc|[a-z]*accuracy|top.?\d+|au(?:ro|pr)?c|(?:sacre)?bleu|chrf|meteor|cider|dice"
+    r"|f1|f.?(?:beta|score|measure)|m?iou|jaccard|m?ap|m.ap|precision|recall|psnr|ssim|r2|reward|rouge[a-z]*"
+    r"|pearsonr?|spearmanr?|matthews|mcc|kappa|exact.?match|ndcg|mrr|fitness|sensitivity|specificity"
+)
+
+
+def _spelled(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def is_perplexity(name: str) -> bool:
+    return bool(_PERPLEXITY.search(_spelled(name)))
+
+
+def is_loss(name: str) -> bool:
+    """Whether it is named like a training objective: `val_loss`, `nll`, `dice_loss`."""
+    return bool(_LOSS.search(_spelled(name)))
+
+
+def is_score(name: str) -> bool:
+    """Whether it is named like what a model is judged by: accuracy, F1, mAP, word error rate."""
+    return not is_loss(name) and (mode_of(name) == "max" or bool(_ERROR_RATE.search(_spelled(name))))
+
+
+def mode_of(name: str) -> Mode | None:
+    """Whether lower or higher is better; None where the name is not a well-known one."""
+    words = _spelled(name)
+    if any(pattern.search(words) for pattern in (_LOSS, _PERPLEXITY, _ERROR_RATE, _ERROR)):
+        return "min"
+    return "max" if _SCORE.search(words) else None
+
+
+def parse_mode(mode: object) -> Mode:
+    text = str(mode).strip().lower()
+    if text not in ("min", "max"):
+        raise AdvisorError(f"mode is 'min' or 'max', as in EarlyStopping, not {mode!r}")
+    return cast(Mode, text)
+
+
+def diverged(first: Floats, before_last: Floats, last: Floats, ceiling: float | None) -> Mask:
+    """For runs with these first finite and last two losses. `ceiling` is the uninformed loss, if known."""
+    start = np.fmax(first, ceiling or 0.0)
+    blown_up = (last > BLOWN_UP_AT_ONCE * start) | (np.minimum(before_last, last) > BLOWN_UP * start)
+    return np.asarray(~np.isfinite(last) | ((start > 0) & blown_up))
