@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TESTS ?= --numprocesses 2 --dist loadfile
 export WANDB_MODE ?= offline
 export WANDB_ERROR_REPORTING ?= false
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-lowest lint
 
 install: .venv/installed
 
@@ -17,7 +18,14 @@ demo: install
 	$(BIN)/advisor demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest $(TESTS)
+
+# The tests on the lowest versions that pyproject.toml allows. EXCEPT=torch leaves a package unpinned.
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/python .ci/lowest.py $(EXCEPT) > .venv-lowest/constraints.txt
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/constraints.txt --editable ".[dev]"
+	.venv-lowest/bin/pytest $(TESTS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from ..errors import AdvisorError
@@ -32,9 +32,12 @@ def to_jsonl(runs: Sequence[PlannedRun]) -> str:
     return "".join(json.dumps(arguments(run)) + "\n" for run in runs)
 
 
-def to_hydra(runs: Sequence[PlannedRun]) -> str:
-    """A line of overrides a run, quoted for a shell. `++` sets a key whether or not the config has it."""
-    return "".join(shlex.join(_overrides(arguments(run), "++")) + "\n" for run in runs)
+def to_hydra(runs: Sequence[PlannedRun], groups: Collection[str] | None = None) -> str:
+    """A line of overrides a run, quoted for a shell. A key is set whether or not the config has it.
+
+    `groups` names the config groups among the keys. Only a structured config with a `str` field needs it.
+    """
+    return "".join(shlex.join(_overrides(arguments(run), groups)) + "\n" for run in runs)
 
 
 def to_wandb(runs: Sequence[PlannedRun], program: str = "train.py") -> dict[str, Any]:
@@ -47,14 +50,33 @@ def to_wandb(runs: Sequence[PlannedRun], program: str = "train.py") -> dict[str,
     }
 
 
-def _overrides(config: dict[str, Any], prefix: str) -> Iterator[str]:
-    for key, value in config.items():
-        if not re.fullmatch(r"[A-Za-z_][\w.-]*", key):
-            raise AdvisorError(f"Hydra cannot take the config key {key!r}; use letters, digits, _ and .")
+def _overrides(config: dict[str, Any], groups: Collection[str] | None, prefix: str = "") -> Iterator[str]:
+    for name, value in config.items():
+        key = prefix + name
+        if not re.fullmatch(r"[A-Za-z_][\w./@-]*", name):
+            raise AdvisorError(f"Hydra cannot take the config key {name!r}; use letters, digits, _, . and /")
         if isinstance(value, dict) and value:
-            yield from _overrides(value, f"{prefix}{key}.")
+            yield from _overrides(value, groups, f"{key}.")
+        elif key in (groups or ()) or "/" in key or "@" in key:
+            yield f"{key}={_option(value)}"
+        elif groups is None and key != "size" and "." not in key and _is_file_name(value):
+            # Hydra refuses ++ for a config group, and a bare override for a new key. This pair serves
+            # both: the empty dict makes a key that is missing, and adds nothing to a group.
+            yield from (f"+{key}={{}}", f"{key}={_option(value)}")
         else:
-            yield f"{prefix}{key}={_literal(value)}"
+            yield f"++{key}={_literal(value)}"
+
+
+def _is_file_name(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"\w[\w./-]*", value))
+
+
+def _option(value: object) -> str:
+    """A group's option is text, bare unless Hydra would read it as a number, a truth value or null."""
+    if isinstance(value, list | tuple):
+        return _literal(value)
+    is_word = re.fullmatch(r"(?!(true|false|null|inf|nan)$)[a-z][\w./-]*", str(value), re.I | re.ASCII)
+    return str(value) if is_word else _literal(str(value))
 
 
 def _literal(value: object) -> str:

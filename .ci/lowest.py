@@ -1,0 +1,12 @@
+"""Print pip constraints that pin each dependency at its declared lower bound, but for those named."""
+
+import re
+import sys
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
+extras = [names for extra, names in project["optional-dependencies"].items() if extra != "dev"]
+for requirement in sum(extras, project["dependencies"]):
+    if (bound := re.match(r"([\w.-]+).*?>=([\w.]+)", requirement)) and bound[1] not in sys.argv[1:]:
+        print(f"{bound[1]}=={bound[2]}")
