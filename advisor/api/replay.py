@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..advice.stopping.hindsight import Outcome, Rule, patience_stop
-from ..advice.stopping.policy import Leanings
+from ..advice.stopping.policy import RunAdvisor
+from ..advice.stopping.study_forecast import PlannedRun, forecast_run
 from ..advice.stopping.verdict import Advice, Verdict
 from ..data.curves import Curve, rows_of, split_curves, usable
 from ..data.settings import Settings
 from ..errors import NotEnoughData
-from .advise import advise
 from .fit import fit
 from .tables import Table, load_table
 
@@ -93,9 +93,10 @@ def verdicts(
 ) -> Iterator[tuple[int, Advice]]:
     """The advice with each count of rows seen, from none to all."""
     counts = np.unique(np.linspace(0, len(curve.seen), most + 1).round().astype(int))
-    leanings: Leanings = {}
+    advisor = RunAdvisor(tolerance=tolerance)
+    study = forecast_run(known, PlannedRun.of(curve), recommend=False) if known else None
     for count in counts.tolist():
-        yield count, advise(rows_of(curve, slice(count)), known, tolerance=tolerance, leanings=leanings)
+        yield count, advisor.advise(rows_of(curve, slice(count)), study)
 
 
 def _replayed(

@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ..advice.allocation.recommendation import Recommendation
-from ..api.advise import study_view
-from ..data.curves import Curve
+from ..advice.stopping.study_forecast import PlannedRun, forecast_run
 from ..errors import AdvisorError
 from .console import describe
 from .messages import Answer, Question
@@ -30,8 +29,8 @@ class Answering:
             shared = self._sharing.look(age)
             if shared is not None:
                 fit = self._sharing.fit
-                self._own, self._target = _recommendations(fit, question.curve)
-                survey = study_view(fit, question.curve).survey() if fit else None
+                survey = forecast_run(fit, PlannedRun.of(question.curve)) if fit else None
+                self._own, self._target = survey.recommendation if survey else None, _for_target(fit)
         except Exception as error:
             failure = "refit the study", describe(error)
         if question.advice is not None:
@@ -44,13 +43,7 @@ class Answering:
         return Answer(shared, survey, self._own, self._target, drawing, failure, question.last)
 
 
-def _recommendations(fit: Fit | None, curve: Curve) -> tuple[Recommendation | None, Recommendation | None]:
-    """For the run's own data and compute, and for the study's target."""
-    if fit is None:
-        return None, None
-    own = target = None
-    with suppress(AdvisorError):  # nothing is affordable
-        own = fit.recommend(curve.unique, work=curve.planned and curve.params * curve.planned)
+def _for_target(fit: Fit | None) -> Recommendation | None:
     with suppress(AdvisorError):  # the study has no target
-        target = fit.recommend()
-    return own, target
+        return fit.recommend() if fit else None
+    return None

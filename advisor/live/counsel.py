@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ..advice.allocation.recommendation import Recommendation
-from ..advice.stopping.policy import Leanings
-from ..advice.stopping.run_length import Survey
+from ..advice.stopping.policy import RunAdvisor
+from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, forecast_run
 from ..advice.stopping.verdict import Advice, Verdict
-from ..api.advise import adopt_survey, advise
 from ..data import serialization
 from ..data.curves import Curve
 from ..data.records import Run
@@ -44,13 +43,11 @@ class Knowledge:
     name: str | None = None  # of this run in the fit, where that is not its own
     own: Recommendation | None = None
     target: Recommendation | None = None
-    leanings: Leanings = field(default_factory=dict)  # outlasts the refits
+    study: StudyForecast | None = None
 
-    def with_shared(self, published: bytes, run: Run, survey: Survey | None = None) -> Knowledge:
+    def with_shared(self, published: bytes, run: Run, study: StudyForecast | None = None) -> Knowledge:
         shared = serialization.decode(published, SharedFit)
-        if (fit := shared.open()) and survey:
-            adopt_survey(fit, survey)
-        return replace(self, fit=fit, name=shared.renamed.get(run.run))
+        return replace(self, fit=shared.open(), name=shared.renamed.get(run.run), study=study)
 
     def curve(self, run: Run, evaluations: Evaluations) -> Curve:
         convention = (self.fit or self).settings.params_convention
@@ -62,7 +59,8 @@ class Knowledge:
                 Verdict.UNKNOWN,
                 f"{monitor} is recorded, but scaling laws need a positive loss; monitor one to get advice.",
             )
-        fit, tolerance, leanings = self.fit, self.settings.tolerance, self.leanings
-        return advise(
-            curve, fit, schedule, tolerance, metric=monitor, seen_per_step=per_step, leanings=leanings
-        )
+        tolerance = self.settings.tolerance
+        if tolerance is None and self.fit:
+            tolerance = self.fit.settings.tolerance
+        study = self.study or (forecast_run(self.fit, PlannedRun.of(curve)) if self.fit else None)
+        return RunAdvisor(schedule, tolerance, monitor, per_step).advise(curve, study)

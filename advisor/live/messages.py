@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import IO, Any, TypeVar
 
 from ..advice.allocation.recommendation import Recommendation
-from ..advice.stopping.run_length import Survey
+from ..advice.stopping.study_forecast import StudyForecast
 from ..advice.stopping.verdict import Advice
 from ..data import serialization
 from ..data.curves import Curve
@@ -38,7 +38,7 @@ class Answer:
     """`shared` is a `SharedFit` as published. It and its `survey` are None while it has not changed."""
 
     shared: bytes | None = None
-    survey: Survey | None = None
+    survey: StudyForecast | None = None
     own: Recommendation | None = None
     target: Recommendation | None = None
     drawing: Any = None

@@ -11,7 +11,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from ..advice.allocation.recommendation import Recommendation
-    from ..advice.stopping.run_length import Fitted
+    from ..advice.stopping.study_forecast import Fitted
     from ..advice.stopping.verdict import Advice
     from ..data.curves import Curve
     from .content import Chart, Listing

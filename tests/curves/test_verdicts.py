@@ -8,8 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from advisor import AdvisorError, Verdict, advise
-from advisor.advice.stopping import policy as judging
-from advisor.forecast.curve.paths import look_ahead
 from tests.curves.runs import falling, history, noisy, overfitting, table
 
 EPOCHS = np.arange(1, 41)
@@ -74,16 +72,6 @@ def test_a_warning_is_steady(seed):
     stops = [advice.should_stop for advice in history(table(noisy(overfitting(), 0.004, seed)))]
     assert stops == sorted(stops)
     assert 9 <= stops.index(True) <= 22
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_leanings_spare_forecasts_and_change_no_advice(seed, monkeypatch):
-    rows, forecasts = table(noisy(overfitting(harm=0.01), 0.006, seed)), []
-    monkeypatch.setattr(judging, "look_ahead", lambda *given: forecasts.append(1) or look_ahead(*given))
-    recalled = [advice.reason for advice in history(rows, leanings={})]
-    assert len(forecasts) == len(rows)
-    assert [advice.reason for advice in history(rows)] == recalled
-    assert len(forecasts) > 2 * len(rows)
 
 
 def test_a_larger_tolerance_stops_sooner():

@@ -8,20 +8,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.arrays import Floats
-from ...data.curves import FINISHED_SHARE, Curve, rows_of, usable
+from ...data.curves import Curve, rows_of, usable
+from ...data.settings import Settings
+from ...errors import AdvisorError
 from ...forecast.curve.neighbours import Memory
 from ...forecast.curve.paths import Outlook, look_ahead
 from ...forecast.curve.smoothing import Trace, trace
 from ...forecast.rates import GRID, rates_at, summed
 from ...forecast.schedule import Schedule
-from ...forecast.surface.base import Forecast, forecast
-from .expected_gain import Prospects
-from .run_length import TOO_LONG, StudyView
+from ...forecast.surface.base import Forecast
+from .expected_gain import CLEAR, Prospects
 from .sentences import Wording
-from .verdict import Advice, Band, EarlyWord, Verdict
+from .study_forecast import StudyForecast, standing_plan
+from .verdict import FEWEST_VALIDATIONS, Advice, Band, ShorterPlan, Verdict
 
-# Two points cannot show a bend.
-FEWEST_VALIDATIONS = 3
 # A run with no planned end is judged as if it were to go on to this many times its length so far.
 OPEN_HORIZON = 4.0
 # How many points back a borderline verdict looks for a warning to keep.
@@ -30,22 +30,56 @@ LOOK_BACK = (1, 2, 4)
 RISE_SURE, RISE_DOUBTFUL = 0.95, 0.2
 _SEVERITY = (Verdict.IMPROVING, Verdict.PLATEAUED, Verdict.COUNTERPRODUCTIVE)
 
-#: What `Prospects.verdicts` gave for one run, by its count of rows. Each entry spares a forecast.
-Leanings = dict[int, tuple[Verdict, Verdict]]
+# A plan is called too long only if it is this many times the best length; the optimum is no sharper.
+TOO_LONG = 1.25
+# The shorter run must win clearly, with this many standard deviations to spare: nine times in ten.
+SURE = 1.28
+
+
+@dataclass(frozen=True)
+class RunAdvisor:
+    """How one run is to be judged. The advice depends on these options and on the arguments alone."""
+
+    schedule: Schedule | None = None
+    tolerance: float | None = None
+    # The name of the curve's loss.
+    metric: str | None = None
+    seen_per_step: float | None = None
+    # The option that sets the run's length, and how much is seen in one unit of it if not `unique`.
+    length_option: str = "max_epochs"
+    seen_per_length: float | None = None
+
+    def __post_init__(self) -> None:
+        Settings(tolerance=self.tolerance)
+        if self.seen_per_step is not None and not 0 < self.seen_per_step < math.inf:
+            raise AdvisorError(f"seen_per_step must be a positive, finite number, not {self.seen_per_step}")
+
+    def advise(self, curve: Curve, study: StudyForecast | None = None) -> Advice:
+        tolerance = Settings(tolerance=self.tolerance).effective_tolerance
+        judge = Judge(
+            study.memory if study else Memory(), study, self.schedule, tolerance, self.metric or "the loss"
+        )
+        advice = judge.advise(replace(curve, planned=standing_plan(curve)))
+        if advice.epochs_to_plan and self.seen_per_step:
+            steps = max(1, round(advice.epochs_to_plan * curve.unique / self.seen_per_step))
+            advice = replace(advice, max_steps=steps)
+        left = 1 - curve.seen[-1] / curve.planned if curve.planned and len(curve.seen) else 1
+        return replace(
+            advice, warns=advice.verdict == Verdict.DIVERGED or bool(advice.should_stop and left >= 0.2)
+        )
 
 
 @dataclass(frozen=True)
 class Judge:
     memory: Memory
-    study: StudyView | None
+    study: StudyForecast | None
     schedule: Schedule | None
     tolerance: float
     metric: str
-    leanings: Leanings
 
     def advise(self, curve: Curve) -> Advice:
         words = Wording(curve, self.metric)
-        ceiling = self.study.fit.settings.uninformed_loss if self.study else None
+        ceiling = self.study.uninformed_loss if self.study else None
         if curve.diverged(ceiling):
             return Advice(Verdict.DIVERGED, words.diverged())
         if (curve.loss <= 0).any():
@@ -81,8 +115,7 @@ class Judge:
         if self.study is None:
             return advice
         epochs, early_word = self._length_by_study(curve)
-        final = _last(forecast(self.study.surface, self.study.end)) if curve.planned else None
-        return replace(advice, final=final, epochs_to_plan=epochs, early_word=early_word)
+        return replace(advice, final=self.study.final, epochs_to_plan=epochs, early_word=early_word)
 
     def _foresee(self, curve: Curve) -> tuple[Trace, Outlook, Prospects]:
         run = trace(curve, _horizon(curve))
@@ -93,7 +126,7 @@ class Judge:
 
     def _steady(self, curve: Curve, run: Trace, prospects: Prospects) -> Verdict:
         """A borderline case keeps the warning that the validations before it had."""
-        mildest, gravest = self.leanings[len(curve.loss)] = prospects.verdicts(self.tolerance)
+        mildest, gravest = prospects.verdicts(self.tolerance)
         # A curve that has fallen at every step had more to gain before than now.
         if (np.diff(run.log_loss[-1 - LOOK_BACK[-1] :]) < 0).all():
             return mildest
@@ -101,15 +134,13 @@ class Judge:
             rows = len(curve.loss) - back * (len(curve.loss) // len(run.progress))
             if mildest == gravest or rows < FEWEST_VALIDATIONS:
                 break
-            if rows not in self.leanings:
-                self.leanings[rows] = self._foresee(rows_of(curve, slice(rows)))[2].verdicts(self.tolerance)
-            earlier = self.leanings[rows]
+            earlier = self._foresee(rows_of(curve, slice(rows)))[2].verdicts(self.tolerance)
             mildest, gravest = [sorted([mildest, x, gravest], key=_SEVERITY.index)[1] for x in earlier]
         return mildest
 
     def _length(
         self, curve: Curve, run: Trace, prospects: Prospects, verdict: Verdict
-    ) -> tuple[float | None, EarlyWord | None]:
+    ) -> tuple[float | None, ShorterPlan | None]:
         rises = verdict == Verdict.COUNTERPRODUCTIVE or (
             verdict != Verdict.UNKNOWN and prospects.harm >= RISE_SURE
         )
@@ -123,30 +154,23 @@ class Judge:
         too_long = curve.planned and share * TOO_LONG < 1
         return epochs, self._early_word(curve, epochs, on_form=False) if too_long else None
 
-    def _length_by_study(self, curve: Curve) -> tuple[float | None, EarlyWord | None]:
-        study = self.study
-        if study is None or study.turn is None:
+    def _length_by_study(self, curve: Curve) -> tuple[float | None, ShorterPlan | None]:
+        best = self.study and self.study.best_length
+        if not best:
             return None, None
-        if study.too_long(self.tolerance):
-            return study.turn.epochs, self._early_word(curve, study.turn.epochs, on_form=study.rests_on_form)
-        return None if study.rests_on_form else study.turn.epochs, None
+        wins = best.excess > max(self.tolerance, CLEAR) + SURE * best.excess_spread
+        if wins and curve.planned and curve.planned > TOO_LONG * best.epochs * curve.unique:
+            return best.epochs, self._early_word(curve, best.epochs, on_form=best.rests_on_form)
+        return None if best.rests_on_form else best.epochs, None
 
-    def _early_word(self, curve: Curve, epochs: float, *, on_form: bool) -> EarlyWord:
+    def _early_word(self, curve: Curve, epochs: float, *, on_form: bool) -> ShorterPlan:
         assert curve.planned is not None
         needless = curve.planned - epochs * curve.unique
         words = Wording(curve, self.metric)
-        params, better_epochs = (self.study and self.study.better_run) or (None, None)
-        word = EarlyWord("", needless / curve.planned, words.seconds_for(needless), params, better_epochs)
+        better = self.study and self.study.recommendation
+        params, better_epochs = (better.params, better.epochs) if better else (None, None)
+        word = ShorterPlan("", needless / curve.planned, words.seconds_for(needless), params, better_epochs)
         return replace(word, message=words.early(word, epochs, on_form=on_form))
-
-
-def settled_plan(curve: Curve) -> Curve:
-    """A run that is well past its plan evidently has none."""
-    planned = curve.planned
-    if planned is None or not 0 < planned < math.inf:
-        return replace(curve, planned=None)
-    seen = curve.seen[-1] if len(curve.seen) else 0
-    return curve if seen * FINISHED_SHARE <= planned else replace(curve, planned=None)
 
 
 def _horizon(curve: Curve) -> float:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.curves import Curve
-from ...data.quantities import epochs_text, format_quantity
+from ...data.quantities import counted, epochs_text, format_quantity
 from ...forecast.surface.base import Forecast
 from .expected_gain import HARM_LIKELY, Prospects
-from .verdict import EarlyWord, Verdict
+from .verdict import FEWEST_VALIDATIONS, ShorterPlan, Verdict
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Wording:
             f"against a tolerance of {tolerance:.2%}. {best}{ending}."
         )
 
-    def early(self, word: EarlyWord, epochs: float, *, on_form: bool) -> str:
+    def early(self, word: ShorterPlan, epochs: float, *, on_form: bool) -> str:
         assert self.curve.planned is not None
         time = f", or {_duration(word.seconds_saved)}" if word.seconds_saved else ""
         message = (
@@ -101,3 +101,13 @@ def _interval(forecast: Forecast[float]) -> str:
 def _duration(seconds: float) -> str:
     size, unit = (3600, "hours") if seconds >= 5400 else (60, "minutes") if seconds >= 90 else (1, "seconds")
     return f"{seconds / size:.3g} {unit}"
+
+
+def too_short(validations: float) -> str | None:
+    """What to tell a run at its start, if it plans too few validations for a verdict before its end."""
+    if validations > FEWEST_VALIDATIONS:
+        return None
+    return (
+        f"This run will validate only {counted(max(int(validations), 0), 'time')}, and a verdict needs "
+        f"{FEWEST_VALIDATIONS} before the end. Validate more often, such as four times an epoch."
+    )

@@ -8,6 +8,9 @@ from enum import StrEnum
 from ...data.arrays import Floats
 from ...forecast.surface.base import Forecast
 
+# Two points cannot show a bend.
+FEWEST_VALIDATIONS = 3
+
 
 class Verdict(StrEnum):
     IMPROVING = "improving"
@@ -32,7 +35,21 @@ class Band:
 
 
 @dataclass(frozen=True)
-class EarlyWord:
+class ScoreOutlook:
+    """The forecast of a run's score, in the score's own unit. Each `.loss` here holds a score."""
+
+    name: str
+    mode: str
+    final: Forecast[float] | None
+    best: Forecast[float]
+    expected_gain: float
+    band: Band
+    # What the loss alone would have been told.
+    loss_verdict: Verdict
+
+
+@dataclass(frozen=True)
+class ShorterPlan:
     """The run is planned past its best length, which is the advice's `epochs_to_plan`."""
 
     message: str
@@ -58,8 +75,17 @@ class Advice:
     # The best length for a schedule planned afresh.
     epochs_to_plan: float | None = None
     max_steps: int | None = None
-    early_word: EarlyWord | None = None
+    early_word: ShorterPlan | None = None
     band: Band | None = None
+    # Whether the verdict is worth interrupting for: a stop with a worthwhile share of the run left to save.
+    warns: bool = False
+    # With a score, `verdict`, `best_checkpoint_epoch` and the length to plan are about it.
+    score: ScoreOutlook | None = None
+
+    @property
+    def message(self) -> str:
+        """All that there is to say."""
+        return f"{self.reason} {self.early_word.message}" if self.early_word else self.reason
 
     @property
     def should_stop(self) -> bool:
