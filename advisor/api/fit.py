@@ -20,6 +20,7 @@ from ..data import serialization
 from ..data.arrays import Floats, Points
 from ..data.curves import Curves
 from ..data.quantities import Quantity, counted, parse_quantity
+from ..data.scales import MetricScale
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..fitting.estimation import Estimate, estimate, resample
@@ -28,7 +29,7 @@ from ..fitting.objectives import Protocol
 from ..forecast.curve.neighbours import Memory, remember
 from ..forecast.surface.auto.posterior import AutoSurface
 from ..forecast.surface.base import Forecast, Surface, forecast
-from ..forecast.surface.evidence import NOT_A_LOSS, Evidence, gather_evidence, same_point
+from ..forecast.surface.evidence import Evidence, gather_evidence, same_point
 from ..forecast.surface.named import NamedSurface
 from ..laws.catalog import find_law
 from ..laws.law import Law
@@ -58,6 +59,8 @@ class Fit:
     memory: Memory
     recipe: str | None = None
     logged: Logged = field(default_factory=Logged)
+    #: Between the fitted metric, in which answers are given, and the loss that `surface` describes.
+    scale: MetricScale = field(default_factory=MetricScale)
 
     def __repr__(self) -> str:
         return f"Fit({self.law}, {len(self.evidence)} results from {len(self.evidence.names)} runs)"
@@ -86,7 +89,7 @@ class Fit:
     def predict(
         self, params: ArrayLike, unique: ArrayLike, seen: ArrayLike, level: float = 0.9
     ) -> Forecast[Any]:
-        """The loss of a run that is planned for, and ends at, `seen`. Arrays broadcast."""
+        """The fitted metric of a run that is planned for, and ends at, `seen`. Arrays broadcast."""
         counts = [_counts(x, name) for x, name in ((params, "params"), (unique, "unique"), (seen, "seen"))]
         try:
             shape = np.broadcast_shapes(*(x.shape for x in counts))
@@ -95,7 +98,8 @@ class Fit:
                 f"params, unique and seen differ in shape: {[x.shape for x in counts]}"
             ) from None
         flat = forecast(self.surface, Points.of(*counts), checked_level(level))
-        return Forecast(*(x.reshape(shape) if shape else x.item() for x in (flat.loss, flat.low, flat.high)))
+        values = self.scale.interval(flat.loss, flat.low, flat.high)
+        return Forecast(*(x.reshape(shape) if shape else x.item() for x in values))
 
     def recommend(
         self,
@@ -121,7 +125,7 @@ class Fit:
         if loss is None:
             return judged(self, asked.recommend(cap), level)
         try:
-            return judged(self, cheapest(asked, parse_quantity(loss, "the target loss"), cap), level)
+            return judged(self, cheapest(asked, self.scale.target(loss), cap), level)
         except OutOfReach as error:
             error.best = judged(self, error.best, level)
             raise
@@ -186,14 +190,16 @@ class Fit:
         if not isinstance(self.surface, AutoSurface):
             raise AdvisorError(f"only auto fits are shared; keep a {self.law} fit by its constants")
         return serialization.encode(
-            (self.surface, self.evidence, self.settings, self.memory, self.recipe, self.logged)
+            (self.surface, self.evidence, self.settings, self.memory, self.recipe, self.logged, self.scale)
         )
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Fit:
         return cls(
             "auto",
-            *serialization.decode(data, tuple[AutoSurface, Evidence, Settings, Memory, str | None, Logged]),
+            *serialization.decode(
+                data, tuple[AutoSurface, Evidence, Settings, Memory, str | None, Logged, MetricScale]
+            ),
         )
 
     @property
@@ -216,6 +222,8 @@ def fit(
     draws: int = 200,
     previous: Fit | None = None,
     *,
+    metric: str | None = None,
+    mode: str | None = None,
     ceiling: float | None = None,
     settings: Settings | None = None,
     protocol: Protocol | None = None,
@@ -224,8 +232,14 @@ def fit(
 
     `draws` is the number of bootstrap resamples, and `protocol` departs from the paper's method; both are
     for named laws. `previous`, an earlier `auto` fit of the same study, makes a refit quicker.
+
+    `metric` is any recorded metric to fit in place of the loss, and `mode` says whether its "max" or its
+    "min" is best, where neither the table nor its name does.
     """
-    runs = select_runs(table, recipe, settings, classes=classes, ceiling=ceiling)
+    runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes, ceiling=ceiling)
+    scale = runs.scale or MetricScale()
+    if previous is not None and previous.scale != scale:
+        previous = None
     evidence = evidence_for(runs, law)
     surface = fit_surface(evidence, law, runs.settings, draws=draws, previous=previous, protocol=protocol)
     name = law if isinstance(law, str) else law.name
@@ -237,6 +251,7 @@ def fit(
         remember(runs.curves.with_history()),
         runs.recipe,
         Logged.of(runs, evidence, surface),
+        scale,
     )
 
 
@@ -293,8 +308,6 @@ def fit_surface(
 
 
 def _require_runs(evidence: Evidence, law: str | Law) -> None:
-    if evidence.left_out.get(NOT_A_LOSS, 0) > len(evidence.names):
-        raise NotEnoughData("the metric is zero or negative in most runs; scaling laws need a positive loss")
     distinct = int(same_point(evidence.points).max(initial=-1)) + 1
     if not distinct or (law == "auto" and (distinct < FEWEST_POINTS or len(evidence.names) < 2)):
         left_out = ", ".join(f"{count} {reason}" for reason, count in evidence.left_out.items())
@@ -370,4 +383,6 @@ def judged(fit: Fit, best: Recommendation, level: float = 0.9) -> Recommendation
     if len(fit.evidence) and fit.settings.unit is None:
         findings.append(_UNIT_ASSUMED)
     tuned = {trend.name: trend.at(best.params, best.seen, level) for trend in fit.logged.trends}
-    return replace(best, findings=tuple(findings), tuned=tuned)
+    values = fit.scale.interval(best.forecast.loss, best.forecast.low, best.forecast.high)
+    forecast = Forecast(*map(float, values))
+    return replace(best, forecast=forecast, metric=fit.scale.name, findings=tuple(findings), tuned=tuned)

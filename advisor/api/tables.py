@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ..data.curves import Curves, among, only_value, split_curves
+from ..data.curves import METRIC, Curves, among, only_value, split_curves
+from ..data.scales import MetricScale, as_losses
 from ..data.settings import Settings
 from ..errors import AdvisorError
 
@@ -23,6 +24,7 @@ class Runs:
     curves: Curves
     settings: Settings
     recipe: str | None = None
+    scale: MetricScale | None = None  # set once the curves hold the metric to be fitted
 
     @property
     def recipes(self) -> list[str]:
@@ -35,6 +37,13 @@ class Runs:
         labels: dict[tuple[Any, ...], int] = {}
         values = zip(self.curves.names, zip(*columns, strict=True), strict=False)
         return {run: labels.setdefault(value, len(labels)) for run, value in values}
+
+    def of_metric(self, metric: str | None = None, mode: str | None = None) -> Runs:
+        """With this metric, as a positive loss, in place of the runs' own."""
+        if self.scale is not None:
+            return self
+        curves, settings, scale = as_losses(self.curves, self.settings, metric, mode)
+        return replace(self, curves=curves, settings=settings, scale=scale)
 
     def of_recipe(self, recipe: str | None) -> Runs:
         """None stands for the only recipe that the runs have."""
@@ -86,6 +95,17 @@ def load_runs(table: Table | Runs, settings: Settings | None = None, **given: An
 
 
 def select_runs(
-    table: Table | Runs, recipe: str | None = None, settings: Settings | None = None, **given: Any
+    table: Table | Runs,
+    recipe: str | None = None,
+    settings: Settings | None = None,
+    *,
+    metric: str | None = None,
+    mode: str | None = None,
+    **given: Any,
 ) -> Runs:
-    return load_runs(table, settings, **given).of_recipe(recipe)
+    """The runs of one recipe, with one metric as their loss."""
+    if not isinstance(table, Runs):
+        table = load_table(table)
+        if metric in table and metric not in ("loss", "score") and not str(metric).startswith(METRIC):
+            table = table.assign(**{f"{METRIC}{metric}": table[metric]})
+    return load_runs(table, settings, **given).of_recipe(recipe).of_metric(metric, mode)

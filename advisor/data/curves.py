@@ -167,13 +167,21 @@ class Curves(Sequence[Curve]):
         """These runs only, in this order."""
         runs = np.arange(len(self))[runs]
         lengths = (self.last - self.first + 1)[runs]
-        first = lengths.cumsum() - lengths
-        rows = np.arange(lengths.sum()) + np.repeat(self.first[runs] - first, lengths)
+        rows = np.arange(lengths.sum()) + np.repeat(self.first[runs] - lengths.cumsum() + lengths, lengths)
+        return self._taken(runs, lengths, rows)
+
+    def with_rows(self, rows: Mask) -> Curves:
+        """These rows only, and the runs that have any of them."""
+        before = np.append(0, rows.cumsum())
+        lengths = before[self.last + 1] - before[self.first]
+        return self._taken(np.flatnonzero(lengths), lengths[lengths > 0], np.flatnonzero(rows))
+
+    def _taken(self, runs: Ints, lengths: Ints, rows: Ints) -> Curves:
         return replace(
             self,
             names=[self.names[index] for index in runs.tolist()],
-            first=first,
-            last=first + lengths - 1,
+            first=lengths.cumsum() - lengths,
+            last=lengths.cumsum() - 1,
             seen=self.seen[rows],
             loss=self.loss[rows],
             config={name: values[runs] for name, values in self.config.items()},
@@ -242,7 +250,11 @@ def split_curves(table: pd.DataFrame) -> Curves:
     Rows that share a name but differ in `params`, `unique` or `recipe` are different runs.
     """
     columns = dict.fromkeys(table.columns.tolist())
-    needed = REQUIRED_COLUMNS[:3] if "score" in columns else REQUIRED_COLUMNS
+
+    def prefixed(prefix: str) -> dict[str, str]:
+        return {name.removeprefix(prefix): name for name in columns if str(name).startswith(prefix)}
+
+    needed = REQUIRED_COLUMNS[:3] if "score" in columns or prefixed(METRIC) else REQUIRED_COLUMNS
     if missing := [name for name in needed if name not in columns]:
         raise AdvisorError(f"the table lacks {', '.join(missing)}; its columns are {list(table.columns)}")
     if not len(table):
@@ -270,9 +282,6 @@ def split_curves(table: pd.DataFrame) -> Curves:
             stated = order[rows[rows >= first]]
             values[rows >= first] = _numbers(table, name)[stated] if numeric else column[stated]
         return values
-
-    def prefixed(prefix: str) -> dict[str, str]:
-        return {name.removeprefix(prefix): name for name in columns if str(name).startswith(prefix)}
 
     facts = {name: latest(name, numeric=name in NUMBERS) for name in (*NUMBERS, *LABELS)}
     series = {name: _numbers(table, name)[order] for name in SERIES if name in columns}

@@ -28,6 +28,7 @@ _SCORE = _words(
     r"|f1|f.?(?:beta|score|measure)|m?iou|jaccard|m?ap|m.ap|precision|recall|psnr|ssim|r2|reward|rouge[a-z]*"
     r"|pearsonr?|spearmanr?|matthews|mcc|kappa|exact.?match|ndcg|mrr|fitness|sensitivity|specificity"
 )
+_UNBOUNDED = _words("psnr|reward|cider")
 
 
 def _spelled(name: str) -> str:
@@ -46,6 +47,11 @@ def is_loss(name: str) -> bool:
 def is_score(name: str) -> bool:
     """Whether it is named like what a model is judged by: accuracy, F1, mAP, word error rate."""
     return not is_loss(name) and (mode_of(name) == "max" or bool(_ERROR_RATE.search(_spelled(name))))
+
+
+def is_bounded(name: str) -> bool:
+    """Whether it is named like a score that ends at 1, or at 100 as a percentage."""
+    return mode_of(name) == "max" and not _UNBOUNDED.search(_spelled(name))
 
 
 def mode_of(name: str) -> Mode | None:

@@ -95,6 +95,8 @@ class Recommendation:
     """The limits of the search that the answer touches."""
     findings: tuple[Finding, ...]
     """Reasons to trust the answer less."""
+    metric: str = "loss"
+    """What `forecast` is of."""
     size: str | None = None
     config: dict[str, Any] = field(default_factory=dict)
     tuned: dict[str, Uncertain] = field(default_factory=dict)
@@ -128,8 +130,8 @@ class Recommendation:
         """The answer in a sentence or two, without its findings."""
         answer = (
             f"Train {self.model} for {epochs_text(self.epochs)} "
-            f"on {format_quantity(self.unique)} unique {self.unit}: loss {loss_text(self.forecast)}, "
-            f"for {format_quantity(self.cost)} {self.cost_unit}."
+            f"on {format_quantity(self.unique)} unique {self.unit}: "
+            f"{self.metric} {loss_text(self.forecast)}, for {format_quantity(self.cost)} {self.cost_unit}."
         )
         return " ".join([answer, *self.savings])
 

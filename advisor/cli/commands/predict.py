@@ -6,7 +6,7 @@ import typer
 
 from ...data.quantities import epochs_text, format_quantity, parse_quantity
 from ...errors import AdvisorError
-from ..options import LawName, Level, Recipe
+from ..options import LawName, Level, Metric, Mode, Recipe
 from ..output import Json, print_json, say
 from ..sources import Source, reads_runs
 
@@ -20,6 +20,8 @@ def predict(
     seen: Annotated[str | None, typer.Option(help="Or its length in tokens or examples.")] = None,
     law: LawName = "auto",
     recipe: Recipe = None,
+    metric: Metric = None,
+    mode: Mode = None,
     level: Level = 0.9,
     as_json: Json = False,
 ) -> None:
@@ -34,17 +36,25 @@ def predict(
         length = data * parse_quantity(epochs, "--epochs")
     else:
         raise AdvisorError("give the run's length once, with --epochs or --seen")
-    fitted = fit(source.table, law, recipe=recipe, settings=source.settings)
+    fitted = fit(source.table, law, recipe=recipe, metric=metric, mode=mode, settings=source.settings)
     forecast = fitted.predict(size, data, length, level)
     findings = (*fitted.findings_at(Points.of(size, data, length)), *fitted.findings)
     if as_json:
-        asked = {"law": fitted.law, "params": size, "unique": data, "seen": length, "level": level}
+        asked = {
+            "law": fitted.law,
+            "metric": fitted.scale.name,
+            "params": size,
+            "unique": data,
+            "seen": length,
+            "level": level,
+        }
         print_json(asked | vars(forecast) | {"findings": findings})
     else:
         say(
             f"{format_quantity(size)} parameters on {format_quantity(data)} unique "
             f"for {epochs_text(length / data)}: "
-            f"loss {forecast.loss:.4g} ({level:.0%} interval {forecast.low:.4g}-{forecast.high:.4g}).",
+            f"{fitted.scale.name} {forecast.loss:.4g} "
+            f"({level:.0%} interval {forecast.low:.4g} to {forecast.high:.4g}).",
             *(f"[{finding.code}] {finding}" for finding in findings),
         )
 

@@ -5,7 +5,18 @@ from typing import Annotated
 import typer
 
 from ...errors import AdvisorError
-from ..options import Compute, GpuHours, LawName, Level, Recipe, SizeList, Unique, read_size_options
+from ..options import (
+    Compute,
+    GpuHours,
+    LawName,
+    Level,
+    Metric,
+    Mode,
+    Recipe,
+    SizeList,
+    Unique,
+    read_size_options,
+)
 from ..output import Json, print_json
 from ..sources import Source, reads_runs
 
@@ -35,6 +46,8 @@ def recommend(
     ] = False,
     law: LawName = "auto",
     recipe: Recipe = None,
+    metric: Metric = None,
+    mode: Mode = None,
     level: Level = 0.9,
     as_json: Json = False,
 ) -> None:
@@ -48,7 +61,7 @@ def recommend(
         raise AdvisorError("prices need a sum to spend; give --money")
     if money is not None and (data_price is None or unique or compute or gpu_hours or params or loss):
         raise AdvisorError("--money chooses the data, size and length itself; give it only prices and sizes")
-    fitted = fit(source.table, law, recipe=recipe, settings=source.settings)
+    fitted = fit(source.table, law, recipe=recipe, metric=metric, mode=mode, settings=source.settings)
     sizes = read_size_options(size)
     if all(given is None for given in (unique, compute, gpu_hours, loss, money)):
         unique, compute = fitted.settings.target_unique, fitted.settings.target_compute  # type: ignore[assignment]

@@ -1,0 +1,157 @@
+"""Any recorded metric as the positive, falling loss that a scaling law describes, and back."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import AdvisorError, NotEnoughData
+from .arrays import Floats
+from .curves import METRIC, Curves, Labels
+from .metrics import Mode, is_bounded, is_perplexity, is_score, mode_of, parse_mode
+from .quantities import parse_quantity
+from .settings import Settings
+
+# A perfect score stands for this much error, since a law works in logs. It is one example in a thousand.
+LEAST_ERROR = 1e-3
+# A loss is signed by nature, rather than mistyped, once this share of runs end below zero.
+SIGNED_SHARE = 0.1
+# An unbounded metric is stretched until its runs spread by this much in log loss, as a typical sweep's do.
+TYPICAL_SPREAD = 0.25
+
+
+@dataclass(frozen=True)
+class MetricScale:
+    """The loss is `link` of the metric's distance from `origin`, towards worse, in multiples of `unit`."""
+
+    name: str = "loss"
+    mode: Mode = "min"
+    link: Literal["linear", "log", "exp"] = "linear"
+    origin: float = 0.0
+    unit: float = 1.0
+    # False where the metric was fitted in place of the loss that runs are judged by.
+    is_run_loss: bool = True
+
+    @property
+    def is_identity(self) -> bool:
+        return (self.link, self.origin, self._step) == ("linear", 0.0, 1.0)
+
+    def to_loss(self, value: ArrayLike) -> Floats:
+        distance = (np.asarray(value, dtype=float) - self.origin) / self._step
+        if self.link == "linear":
+            return distance
+        with np.errstate(all="ignore"):
+            return np.asarray(np.log(distance) if self.link == "log" else np.exp(distance))
+
+    def from_loss(self, loss: ArrayLike) -> Floats:
+        loss = np.asarray(loss, dtype=float)
+        if self.link == "linear" and not self.is_identity:
+            loss = np.clip(loss, LEAST_ERROR, math.inf if self.mode == "min" else 1 + LEAST_ERROR)
+        with np.errstate(all="ignore"):
+            distance = np.exp(loss) if self.link == "log" else np.log(loss) if self.link == "exp" else loss
+        return np.asarray(self.origin + self._step * distance)
+
+    def interval(self, loss: ArrayLike, low: ArrayLike, high: ArrayLike) -> tuple[Floats, Floats, Floats]:
+        """A loss and its bounds as the metric's value, lower bound and upper bound."""
+        bounds = (low, high) if self.mode == "min" else (high, low)
+        return self.from_loss(loss), self.from_loss(bounds[0]), self.from_loss(bounds[1])
+
+    def target(self, value: float | str) -> float:
+        """The loss that stands for a wanted value of the metric."""
+        if self.is_identity:
+            return parse_quantity(value, f"the target {self.name}")
+        loss = float(self.to_loss(float(value)))
+        if not 0 < loss < math.inf:
+            raise AdvisorError(f"no run can have a {self.name} of {value}; give it as the runs logged it")
+        return loss
+
+    @property
+    def _step(self) -> float:
+        return self.unit if self.mode == "min" else -self.unit
+
+
+def as_losses(
+    curves: Curves, settings: Settings, metric: str | None = None, mode: str | None = None
+) -> tuple[Curves, Settings, MetricScale]:
+    """The runs with `metric` in place of their loss, the settings that hold for it, and the way back.
+
+    By default the metric is the loss, or the score where no run has a loss.
+    """
+    if metric is None and "score" in curves.series and np.isnan(curves.loss).all():
+        metric = "score"
+    is_run_loss = metric in (None, "loss") or set(curves.loss_name.tolist()) == {metric}
+    if is_run_loss:
+        name = _only_name(curves.loss_name, "loss") or "loss"
+        stated: Mode | None = mode_of(name) or "min"
+    else:
+        name, stated, values = _recorded(curves, str(metric))
+        status = np.where(curves.diverged(settings.uninformed_loss), "diverged", curves.status)
+        series = {key: curves.series[key] for key in curves.series.keys() & {"lr", "seconds"}}
+        curves = replace(curves, loss=values, status=status, series=series).with_rows(~np.isnan(values))
+    chosen = parse_mode(mode) if mode else stated or mode_of(name)
+    if chosen is None:
+        raise AdvisorError(f"is a higher or a lower {name} better? Give mode (--mode) as max or min")
+    scale = replace(_scale_for(name, chosen, curves), is_run_loss=is_run_loss)
+    if is_run_loss and scale.is_identity:
+        return curves, settings, replace(scale, name="loss")
+    series = {key: values for key, values in curves.series.items() if key != "train_loss"}
+    curves = replace(curves, loss=scale.to_loss(curves.loss), series=series)
+    return curves, _settings_for(scale, settings), scale
+
+
+def _recorded(curves: Curves, metric: str) -> tuple[str, Mode | None, Floats]:
+    """The metric's name, its stated mode and its value in each row, wherever each run keeps it."""
+    name = metric.removeprefix(METRIC)
+    if name == "score" and name in curves.series:
+        name = _only_name(curves.score_name, "score") or name
+    values = curves.metrics.get(name, np.full(len(curves.seen), np.nan))
+    lengths = curves.last - curves.first + 1
+    values = np.where(np.repeat(curves.loss_name == name, lengths), curves.loss, values)
+    scored = (curves.score_name == name) | (metric == "score")
+    if "score" in curves.series:
+        values = np.where(np.repeat(scored, lengths), curves.series["score"], values)
+    if np.isnan(values).all():
+        names = [*curves.loss_name.tolist(), *curves.score_name.tolist(), *curves.metrics]
+        known = dict.fromkeys(["loss", *curves.series.keys() & {"score"}, *filter(None, names)])
+        raise AdvisorError(f"no run has recorded {metric!r}; they have {', '.join(known)}")
+    return name, next(filter(None, curves.mode[scored].tolist()), None), values
+
+
+def _only_name(names: Labels, column: str) -> str | None:
+    distinct = list(dict.fromkeys(filter(None, names.tolist())))
+    if len(distinct) > 1 and column == "score":
+        raise AdvisorError(f"the runs' scores differ ({', '.join(distinct)}); name one as the metric")
+    return distinct[0] if len(distinct) == 1 else None
+
+
+def _scale_for(name: str, mode: Mode, curves: Curves) -> MetricScale:
+    values, ends = (x[np.isfinite(x)] for x in (curves.loss, curves.loss[curves.last]))
+    if not len(ends):
+        return MetricScale(name, mode)
+    if mode == "min" and is_perplexity(name) and values.min() > 1:
+        return MetricScale(name, mode, "log")
+    top = 1.0 if np.median(ends) <= 1 else 100.0
+    if mode == "max" and values.max() <= top and ends.min() >= 0 and (top == 1 or is_bounded(name)):
+        return MetricScale(name, mode, origin=top * (1 + LEAST_ERROR), unit=top)
+    if mode == "min" and is_score(name) and values.min() >= 0:
+        return MetricScale(name, mode, origin=-top * LEAST_ERROR, unit=top)
+    if mode == "min" and np.mean(ends < 0) < SIGNED_SHARE:
+        return MetricScale(name, mode)
+    low, middle, high = np.quantile(ends, [0.16, 0.5, 0.84]).tolist()
+    if low == high:
+        raise NotEnoughData(f"{name} is {middle:g} in most runs; a law needs it to vary, or a positive loss")
+    return MetricScale(name, mode, "exp", middle, (high - low) / (2 * TYPICAL_SPREAD))
+
+
+def _settings_for(scale: MetricScale, settings: Settings) -> Settings:
+    """The study's uninformed loss is that of its own loss; a score has its own, and others have none."""
+    if scale.link == "log" or (scale.is_identity and "loss" in scale.name.lower()):
+        return settings if scale.is_run_loss else replace(settings, ceiling=None)
+    if scale.link == "linear" and scale.mode == "max":
+        chance = 1 / settings.classes if settings.classes and "acc" in scale.name.lower() else 0.0
+        return replace(settings, classes=None, ceiling=1 + LEAST_ERROR - chance)
+    return replace(settings, classes=None, ceiling=None)
