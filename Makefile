@@ -4,7 +4,7 @@ TESTS ?= --numprocesses 2 --dist loadfile
 export WANDB_MODE ?= offline
 export WANDB_ERROR_REPORTING ?= false
 
-.PHONY: install demo test test-lowest lint
+.PHONY: install demo test test-lowest lint docs
 
 install: .venv/installed
 
@@ -31,3 +31,8 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# The manual as a site, in site/. A broken link or an unknown name in the API reference fails it.
+docs: install
+	$(BIN)/zensical build --strict

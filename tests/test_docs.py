@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import advisor
 from tests.synthetic import sweep
 
 ROOT = Path(__file__).parents[1]
@@ -40,3 +41,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings], target
+
+
+def test_the_api_reference_lists_every_public_name():
+    listed = re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    assert set(advisor.__all__) <= set(listed)

@@ -43,7 +43,7 @@ class MetricScale:
     def to_loss(self, value: ArrayLike) -> Floats:
         distance = (np.asarray(value, dtype=float) - self.origin) / self._step
         if self.link == "linear":
-            return distance
+            return np.asarray(distance)
         with np.errstate(all="ignore"):
             return np.asarray(np.log(distance) if self.link == "log" else np.exp(distance))
 

@@ -1,0 +1,50 @@
+site_name: scaling-advisor
+theme:
+  font: false
+  features: [content.code.copy, navigation.sections]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate }
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: { permalink: true }
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            filters: ["!^_"]
+            heading_level: 3
+            merge_init_into_class: true
+            separate_signature: true
+            show_if_no_docstring: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+            docstring_options: { warnings: false }
+nav:
+  - Start here: index.md
+  - Tasks:
+      - Attach it: callback.md
+      - Read a warning: advice.md
+      - Choose the big run: recommend.md
+      - Plan a sweep: planning.md
+      - Import your runs: importing.md
+      - Read the report: report.md
+      - Share a study: stores.md
+      - Train on a cluster: clusters.md
+      - FAQ: faq.md
+  - Methods and measurements:
+      - What is counted: units-and-recipes.md
+      - Warnings against EarlyStopping: warnings.md
+      - The default law: auto.md
+      - The published laws: laws.md
+      - The papers' figures: reproduction.md
+      - Speed: speed.md
+  - Reference:
+      - Tables and commands: reference.md
+      - Python API: api.md
+      - Contributing: development.md
