@@ -38,20 +38,23 @@ class Sweep:
     weight_decay: float = 0.01
     sgd: bool = False
     widths: tuple[int, ...] = (8, 16, 32, 64, 128)
-    unique: tuple[int, ...] = (256, 640, 1536, 3840)
+    unique: tuple[int, ...] = (384, 960, 2304, 5120)
     epochs: tuple[int, ...] = (2, 4, 8, 16, 32, 64)
+    # Whether each run has a seed of its own, or all share one, as under `seed_everything`.
+    own_seeds: bool = False
 
 
+NOISY = {"unique": (256, 640, 1536, 3840), "own_seeds": True}
 ONCE = {"unique": tuple(BATCH * steps for steps in (64, 128, 256, 512, 1024, 2048)), "epochs": (1,)}
 
 # These may shape priors, thresholds and choices of form.
 TUNING = {
-    "code_cosine": Sweep(tasks.source_code, models.plain, "cosine", 5e-3, 0.1),
-    "mixture_onecycle": Sweep(tasks.mixture, models.plain, "onecycle", 1e-2),
-    "friedman_linear": Sweep(tasks.friedman, models.Residual, "linear", 5e-3),
-    "blobs_sgd": Sweep(tasks.blobs, models.batch_normed, "cosine", 0.05, 5e-4, sgd=True),
-    "markov_wsd": Sweep(tasks.hidden_markov, models.Residual, "wsd", 3e-3, 0.1),
-    "rings_cosine": Sweep(tasks.rings, models.dropped, "warm cosine", 1e-2, 0.1),
+    "code_cosine": Sweep(tasks.source_code, models.plain, "cosine", 5e-3, 0.1, **NOISY),
+    "mixture_onecycle": Sweep(tasks.mixture, models.plain, "onecycle", 1e-2, **NOISY),
+    "friedman_linear": Sweep(tasks.friedman, models.Residual, "linear", 5e-3, **NOISY),
+    "blobs_sgd": Sweep(tasks.blobs, models.batch_normed, "cosine", 0.05, 5e-4, sgd=True, **NOISY),
+    "markov_wsd": Sweep(tasks.hidden_markov, models.Residual, "wsd", 3e-3, 0.1, **NOISY),
+    "rings_cosine": Sweep(tasks.rings, models.dropped, "warm cosine", 1e-2, 0.1, **NOISY),
     "code_once": Sweep(tasks.source_code, models.Residual, "cosine", 5e-3, 0.1, **ONCE),
     "teacher_once": Sweep(tasks.teacher, models.plain, "linear", 5e-3, **ONCE),
     "arm_once": Sweep(tasks.robot_arm, models.shallow, "wsd", 3e-3, **ONCE),
@@ -67,8 +70,8 @@ TUNING = {
 # These share no generator with the others. They are only ever scored: nothing may be tuned on them.
 HELD_OUT = {
     "waveforms_onecycle": Sweep(tasks.waveforms, models.convolutional, "onecycle", 1e-2),
-    "feedback_cosine": Sweep(tasks.delayed_feedback, models.gated, "cosine", 1e-2),
-    "forest_linear": Sweep(tasks.forest, models.gated, "linear", 8e-3, 0.1),
+    "feedback_cosine": Sweep(tasks.delayed_feedback, models.gated, "cosine", 1e-2, own_seeds=True),
+    "forest_linear": Sweep(tasks.forest, models.gated, "linear", 8e-3, 0.1, own_seeds=True),
     "grams_cosine": Sweep(tasks.skip_grams, models.gated, "warm cosine", 6e-3, 0.1),
     "denoising_wsd": Sweep(tasks.denoising, models.Residual, "wsd", 5e-3),
     "counts_sgd": Sweep(tasks.counts, models.plain, "cosine", 0.03, 1e-4, sgd=True),
@@ -109,7 +112,7 @@ def train(name: str, width: int, unique: int, epochs: float, seed: int = 0) -> p
     """One run's curve, under a schedule that is planned for its own length."""
     sweep, (inputs, targets), classes = SWEEPS[name], data_of(name), classes_of(name)
     steps = max(1, round(epochs * unique / BATCH))
-    torch.manual_seed(zlib.crc32(repr((width, unique, steps, seed)).encode()))
+    torch.manual_seed(zlib.crc32(repr((width, unique, steps, seed)).encode()) if sweep.own_seeds else seed)
     model = build(name, width)
     measure = nn.functional.cross_entropy if classes else nn.functional.mse_loss
     options = {"weight_decay": sweep.weight_decay, "fused": True}
