@@ -80,7 +80,7 @@ def examine_fit(evidence: Evidence, surface: Surface) -> tuple[Finding, ...]:
     return tuple(found)
 
 
-def examine_question(evidence: Evidence, surface: Surface, asked: Points) -> tuple[Finding, ...]:
+def examine_points(evidence: Evidence, surface: Surface, asked: Points) -> tuple[Finding, ...]:
     found = []
     if len(evidence) and len(asked):
         excess = Reach.of(evidence.points).beyond(asked)

@@ -17,7 +17,7 @@ from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..laws.law import Law
 from .arguments import one_budget, optional
-from .fit import Fit, fit, judged, question
+from .fit import Fit, fit, judged, optimiser
 from .tables import Table, load_table
 
 
@@ -53,13 +53,13 @@ def compare(
     if unique is None and compute is None:
         unique, compute = first.settings.target_unique, first.settings.target_compute
     data = optional(unique, "unique") or _shared(fits, "used")
-    questions = {name: question(each, data, level=level) for name, each in fits.items()}
+    optimisers = {name: optimiser(each, data, level=level) for name, each in fits.items()}
     cap = one_budget(first.settings, None, flops=compute, gpu_hours=None)
-    best = {name: judged(fits[name], asked.recommend(cap), level) for name, asked in questions.items()}
+    best = {name: judged(fits[name], asked.recommend(cap), level) for name, asked in optimisers.items()}
     size = optional(params, "params") or _shared(fits, "params", min(each.params for each in best.values()))
-    works = np.array([default_works(asked) for asked in questions.values()])
+    works = np.array([default_works(asked) for asked in optimisers.values()])
     budgets = [Budget.compute(w, first.settings) for w in np.geomspace(works[:, 0].max(), works.max(), STEPS)]
-    changes = crossovers(questions, budgets)
+    changes = crossovers(optimisers, budgets)
     largest = Budget.compute(_shared(fits, "work", np.inf), first.settings).amount
     notes += [
         f"The crossover at {format_quantity(change.compute.value)} lies beyond the runs of some recipe."

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.data_worth import DataWorth, data_needed, data_worth
 from ..advice.allocation.frontier import Frontier, OutOfReach, cheapest, frontier, ratio_exponent
-from ..advice.allocation.optimiser import Question
+from ..advice.allocation.optimiser import Optimiser
 from ..advice.allocation.recommendation import Recommendation, Uncertain
-from ..advice.findings import Finding, examine_fit, examine_question
+from ..advice.findings import Finding, FindingCode, examine_fit, examine_points
 from ..data import serialization
 from ..data.arrays import Floats, Points
 from ..data.curves import Curves
@@ -40,14 +40,16 @@ from .tables import Runs, Table, select_runs
 # With fewer distinct runs than this, a forecast from `auto` would be mostly its priors.
 FEWEST_POINTS = 5
 _UNIT_ASSUMED = Finding(
-    "unit-assumed",
+    FindingCode.UNIT_ASSUMED,
     "The table states no unit, so it is taken to be in tokens.",
     "If it counts examples, give that as its unit.",
 )
 _CONSTANTS_ALONE = Finding(
-    "form-alone", "This rests on the law's form and given constants alone.", "Fit your own runs to test it."
+    FindingCode.FORM_ALONE,
+    "This rests on the law's form and given constants alone.",
+    "Fit your own runs to test it.",
 )
-_ABOUT_EPOCHS = ("no-overfitting-seen", "law-cannot-turn")
+_ABOUT_EPOCHS = (FindingCode.NO_OVERFITTING_SEEN, FindingCode.LAW_CANNOT_TURN)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,7 +86,7 @@ class Fit:
 
     def findings_at(self, points: Points) -> tuple[Finding, ...]:
         """Further reasons not to trust its answer for these runs."""
-        return examine_question(self.evidence, self.surface, points)
+        return examine_points(self.evidence, self.surface, points)
 
     def predict(
         self, params: ArrayLike, unique: ArrayLike, seen: ArrayLike, level: float = 0.9
@@ -120,7 +122,7 @@ class Fit:
         """
         if all(given is None for given in (unique, compute, loss, gpu_hours, work)):
             unique, compute = stored_target(self)
-        asked = question(self, unique, params, sizes, level)
+        asked = optimiser(self, unique, params, sizes, level)
         cap = one_budget(self.settings, self.logged.throughput, flops=compute, gpu_hours=gpu_hours, work=work)
         if loss is None:
             return judged(self, asked.recommend(cap), level)
@@ -142,7 +144,7 @@ class Fit:
     ) -> Recommendation:
         """The best params, unique and seen for a sum of money, given the price of one unit of unique data."""
         cap = money(self, budget, data_price, flop_price, hour_price)
-        return judged(self, question(self, None, None, sizes, level).recommend(cap), level)
+        return judged(self, optimiser(self, None, None, sizes, level).recommend(cap), level)
 
     def frontier(
         self,
@@ -156,7 +158,7 @@ class Fit:
         works = None
         if computes is not None:
             works = several(computes, "computes") * Budget.flops(1.0, self.settings).work_at(1.0)
-        found = frontier(question(self, unique, None, sizes, level), works)
+        found = frontier(optimiser(self, unique, None, sizes, level), works)
         steps = tuple(judged(self, step, level) for step in found.steps)
         return replace(found, steps=steps, best=judged(self, found.best, level))
 
@@ -172,18 +174,18 @@ class Fit:
     ) -> DataWorth:
         """What `factor` times the data would buy under the same budget, in loss and in compute."""
         cap = one_budget(self.settings, self.logged.throughput, flops=compute, gpu_hours=gpu_hours)
-        worth = data_worth(question(self, unique, None, sizes, level), cap, parse_quantity(factor, "factor"))
+        worth = data_worth(optimiser(self, unique, None, sizes, level), cap, parse_quantity(factor, "factor"))
         return replace(worth, best=judged(self, worth.best, level))
 
     def data_needed(self, params: Quantity, share: float = 0.02, *, level: float = 0.9) -> Uncertain:
         """The unique data at which this model's loss is within `share` of what unlimited data would give."""
         if not 0 < share < 1:
             raise AdvisorError(f"the share of overfitting lies between 0 and 1, such as 0.02, not {share}")
-        return data_needed(question(self, None, params, level=level), share)
+        return data_needed(optimiser(self, None, params, level=level), share)
 
     def ratio_exponent(self, level: float = 0.9) -> Uncertain | None:
         """With fresh data, the best seen per parameter grows as compute to this power, if there is a best."""
-        return ratio_exponent(question(self, None, sizes=(), level=level))
+        return ratio_exponent(optimiser(self, None, sizes=(), level=level))
 
     def to_bytes(self) -> bytes:
         """An `auto` fit as plain data, for sharing through a store."""
@@ -318,17 +320,17 @@ def _require_runs(evidence: Evidence, law: str | Law) -> None:
         )
 
 
-def question(
+def optimiser(
     fit: Fit,
     unique: Quantity | None,
     params: Quantity | None = None,
     sizes: Sizes | None = None,
     level: float = 0.9,
-) -> Question:
+) -> Optimiser:
     """A named law is asked for its own optimum, however far away; `auto` needs a clear gain to go far."""
     settings = with_sizes(fit.settings, sizes)
     given = optional(unique, "unique"), optional(params, "params")
-    return Question(
+    return Optimiser(
         fit.surface, fit.evidence.points, settings, *given, checked_level(level), fit.law == "auto"
     )
 
@@ -370,10 +372,10 @@ def judged(fit: Fit, best: Recommendation, level: float = 0.9) -> Recommendation
         findings.append(_CONSTANTS_ALONE)
     elif best.regret > 2 * fit.settings.effective_tolerance:
         message = f"The runs do not settle this choice; it may give up about {best.regret:.1%} of loss."
-        findings.append(Finding("unsettled", message, "advisor plan names the runs that would."))
+        findings.append(Finding(FindingCode.UNSETTLED, message, "advisor plan names the runs that would."))
     findings += [
         Finding(
-            "tuning-at-edge",
+            FindingCode.TUNING_AT_EDGE,
             f"The best {trend.name} was mostly the highest or lowest tried.",
             "Try values beyond it before trusting its trend.",
         )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..advice.allocation.costs import Budget
-from ..advice.allocation.optimiser import Question
+from ..advice.allocation.optimiser import Optimiser
 from ..advice.planning.candidates import EPOCHS, Candidates, halvings, rivals, unnamed_sizes
 from ..advice.planning.next_runs import HORIZON, Design, Plan, Sweep, next_runs
 from ..data.arrays import Points
@@ -109,13 +109,13 @@ def _rough_target(settings: Settings) -> Points:
 
 def _targets(sweep: Sweep, settings: Settings, guess: Points) -> Points:
     """Around the recommendation, once there is one."""
-    question = Question(sweep.surface, sweep.ended or guess, settings, settings.target_unique)
+    optimiser = Optimiser(sweep.surface, sweep.ended or guess, settings, settings.target_unique)
     cap = Budget.flops(settings.target_compute, settings) if settings.target_compute else None
     if sweep.informative >= FEWEST_POINTS:
-        region, spot = question.search(cap)
+        region, spot = optimiser.search(cap)
         if settings.sizes or not region.edges(spot):
-            return rivals(region.place(spot), question, cap)
-    return rivals(guess, question, cap)
+            return rivals(region.place(spot), optimiser, cap)
+    return rivals(guess, optimiser, cap)
 
 
 def _below(target: Points) -> Points:

@@ -12,7 +12,7 @@ from .output import print_table, say
 
 
 @dataclass
-class Answer:
+class Extras:
     law: str
     out_of_reach: str | None = None
     frontier: Frontier | None = None
@@ -22,8 +22,8 @@ class Answer:
     exponents: dict[str, Uncertain | None] = field(default_factory=dict)
 
 
-def print_answer(best: Recommendation, answer: Answer, level: float) -> None:
-    unreachable = answer.out_of_reach
+def print_recommendation(best: Recommendation, extras: Extras, level: float) -> None:
+    unreachable = extras.out_of_reach
     say(unreachable[0].upper() + unreachable[1:] if unreachable else best.message, "")
     print_table(
         ("", "best", "near-equal", f"{level:.0%} interval of the best"),
@@ -39,9 +39,9 @@ def print_answer(best: Recommendation, answer: Answer, level: float) -> None:
         ],
     )
     say("", *_details(best), *(f"Note: {finding}" for finding in best.findings))
-    if answer.frontier:
-        _print_frontier(answer.frontier)
-    if answer.more_data:
+    if extras.frontier:
+        _print_frontier(extras.frontier)
+    if extras.more_data:
         say("")
         print_table(
             ("data", "params", "epochs", "loss", "fall in loss", "worth this much compute"),
@@ -52,19 +52,19 @@ def print_answer(best: Recommendation, answer: Answer, level: float) -> None:
                     worth.gain.text(_short),
                     worth.compute_multiple.text(_times),
                 )
-                for worth in answer.more_data
+                for worth in extras.more_data
             ],
         )
-    if answer.data_needed and answer.overfit_share:
+    if extras.data_needed and extras.overfit_share:
         say(
             "",
-            f"To keep overfitting under {100 * answer.overfit_share:.3g}% of the loss, "
+            f"To keep overfitting under {100 * extras.overfit_share:.3g}% of the loss, "
             f"{format_quantity(best.params)} parameters need "
-            f"{answer.data_needed.text(_reachable)} unique {best.unit}.",
+            f"{extras.data_needed.text(_reachable)} unique {best.unit}.",
         )
-    if answer.exponents:
+    if extras.exponents:
         say("")
-        rows = [(name, x.text(_short) if x else "no optimum") for name, x in answer.exponents.items()]
+        rows = [(name, x.text(_short) if x else "no optimum") for name, x in extras.exponents.items()]
         print_table(("best value of", "exponent"), rows)
 
 

@@ -9,7 +9,7 @@ import advisor
 from advisor import AdvisorError
 from advisor.advice.allocation.costs import Budget
 from advisor.advice.allocation.frontier import OutOfReach
-from advisor.advice.allocation.optimiser import Question
+from advisor.advice.allocation.optimiser import Optimiser
 from advisor.advice.allocation.recommendation import Recommendation
 from advisor.data import serialization
 from advisor.data.arrays import Points
@@ -205,8 +205,8 @@ def test_impossible_requests(arguments, message):
 @pytest.mark.parametrize(("slope", "epochs"), [(0.003, 6), (0.03, 100)])
 def test_going_past_the_epochs_tried_needs_a_clear_gain(slope, epochs):
     falling = known("chinchilla", E=1e-9, A=1e-9, B=1.0, beta=slope).surface
-    question = Question(falling, Points.of(1e6, 1e6, [1e6, 6e6]), Settings(), unique=1e6, params=1e6)
-    best = question.recommend(Budget.work(1e14))
+    optimiser = Optimiser(falling, Points.of(1e6, 1e6, [1e6, 6e6]), Settings(), unique=1e6, params=1e6)
+    best = optimiser.recommend(Budget.work(1e14))
     assert best.epochs == pytest.approx(epochs, rel=1e-2)
     assert "epochs-held-back" in codes(best)
 

@@ -12,7 +12,7 @@ import numpy as np
 from ...data.arrays import Floats, Points
 from ...forecast.surface.base import Forecast
 from .costs import Budget, CostUnit
-from .optimiser import Question
+from .optimiser import Optimiser
 from .recommendation import Recommendation, Uncertain
 
 # Budgets scanned for a change of lead; the gap between recipes is near linear from one to the next.
@@ -49,15 +49,15 @@ class Comparison:
     notes: tuple[str, ...] = ()
 
 
-def crossovers(questions: Mapping[str, Question], budgets: list[Budget]) -> tuple[Crossover, ...]:
+def crossovers(optimisers: Mapping[str, Optimiser], budgets: list[Budget]) -> tuple[Crossover, ...]:
     """Every change of lead between two recipes, each at its own best size and length for the budget."""
     log_amounts = np.log([budget.amount for budget in budgets])
-    traces = {name: _trace(question, budgets) for name, question in questions.items()}
+    traces = {name: _trace(optimiser, budgets) for name, optimiser in optimisers.items()}
     found = []
     for first, second in combinations(traces, 2):
         gap = traces[first][0] - traces[second][0]
         doubt = np.sqrt(traces[first][1] + traces[second][1])
-        decided = np.abs(gap) > Uncertain.normal(0, 1, questions[first].level).high * doubt
+        decided = np.abs(gap) > Uncertain.normal(0, 1, optimisers[first].level).high * doubt
         for step in np.flatnonzero(gap[:-1] * gap[1:] < 0):
             share = gap[step] / (gap[step] - gap[step + 1])
             amount = math.exp(log_amounts[step] + share * (log_amounts[step + 1] - log_amounts[step]))
@@ -68,7 +68,7 @@ def crossovers(questions: Mapping[str, Question], budgets: list[Budget]) -> tupl
     return tuple(found)
 
 
-def _trace(question: Question, budgets: list[Budget]) -> tuple[Floats, Floats]:
+def _trace(optimiser: Optimiser, budgets: list[Budget]) -> tuple[Floats, Floats]:
     """The best log loss at each budget, and its variance."""
-    optima = Points.join(*map(question.optimum, budgets))
-    return question.surface.log_loss(optima), question.surface.variance(optima)
+    optima = Points.join(*map(optimiser.optimum, budgets))
+    return optimiser.surface.log_loss(optima), optimiser.surface.variance(optima)

@@ -11,7 +11,7 @@ from ...data.arrays import Points
 from ...forecast.surface.base import sample
 from .costs import Budget
 from .frontier import least_budget
-from .optimiser import Question
+from .optimiser import Optimiser
 from .recommendation import Recommendation, Uncertain
 from .search import REACH
 
@@ -30,14 +30,14 @@ class DataWorth:
     """How many times the compute would buy as much with today's data; infinite if none would."""
 
 
-def data_worth(question: Question, budget: Budget | None, factor: float) -> DataWorth:
-    assert question.unique is not None
-    now = question.optimum(budget)
-    richer = replace(question, unique=factor * question.unique).recommend(budget)
+def data_worth(optimiser: Optimiser, budget: Budget | None, factor: float) -> DataWorth:
+    assert optimiser.unique is not None
+    now = optimiser.optimum(budget)
+    richer = replace(optimiser, unique=factor * optimiser.unique).recommend(budget)
     both = Points.join(now, richer.point)
-    loss, then = np.exp(question.surface.log_loss(both)).tolist()
-    draws = sample(question.surface, both)
-    gain = Uncertain.around(loss - then, -loss * np.expm1(draws[:, 1] - draws[:, 0]), question.level)
+    loss, then = np.exp(optimiser.surface.log_loss(both)).tolist()
+    draws = sample(optimiser.surface, both)
+    gain = Uncertain.around(loss - then, -loss * np.expm1(draws[:, 1] - draws[:, 0]), optimiser.level)
 
     meter = budget or Budget.work(1.0)
     spent = float(meter.cost(now)[0])
@@ -45,30 +45,30 @@ def data_worth(question: Question, budget: Budget | None, factor: float) -> Data
     def multiple(fall: float) -> float:
         if abs(fall) < 1e-5 * loss:
             return 1.0
-        needed = least_budget(question, math.log(loss - fall), None, meter)
+        needed = least_budget(optimiser, math.log(loss - fall), None, meter)
         return needed.amount / spent if needed else math.inf
 
     return DataWorth(factor, richer, gain, Uncertain(*map(multiple, (gain.value, gain.low, gain.high))))
 
 
-def data_needed(question: Question, share: float) -> Uncertain:
+def data_needed(optimiser: Optimiser, share: float) -> Uncertain:
     """The least data at which this model's best loss is within `share` of its loss on unlimited data.
 
     Kaplan's measure of overfitting. Infinite where no amount within reach will do.
     """
-    surface, runs = question.surface, question.scale
-    assert question.params is not None
+    surface, runs = optimiser.surface, optimiser.scale
+    assert optimiser.params is not None
     unique = np.geomspace(max(1.0, runs.used.min() / REACH), runs.used.max() * REACH**3, 160)
     epochs = np.geomspace(1, max(runs.epochs.max(), 1.0), 48)
-    grid = Points.of(question.params, unique[:, None], unique[:, None] * epochs)
+    grid = Points.of(optimiser.params, unique[:, None], unique[:, None] * epochs)
     stopped = surface.log_loss(grid).reshape(len(unique), -1).argmin(axis=1)
     unlimited = _UNLIMITED * runs.used.max()
     points = Points.join(
-        Points.of(question.params, unique, unique * epochs[stopped]),
-        Points.of(question.params, unlimited, unlimited),
+        Points.of(optimiser.params, unique, unique * epochs[stopped]),
+        Points.of(optimiser.params, unlimited, unlimited),
     )
     log_loss = np.vstack([surface.log_loss(points), sample(surface, points)])
     excess = np.minimum.accumulate(np.expm1(log_loss[:, :-1] - log_loss[:, -1:]), axis=1)
     falls = -np.log(np.maximum(excess, share / 100))
     needed = np.exp([np.interp(-math.log(share), row, np.log(unique), right=np.inf) for row in falls])
-    return Uncertain.around(float(needed[0]), needed[1:], question.level)
+    return Uncertain.around(float(needed[0]), needed[1:], optimiser.level)

@@ -30,7 +30,7 @@ _THRIFTY = 0.6
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class Optimiser:
     """What to train, under any budget. `runs` are those fitted; without `unique`, data is always fresh."""
 
     surface: Surface

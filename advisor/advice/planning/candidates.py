@@ -11,7 +11,7 @@ import numpy as np
 from ...data.arrays import Floats, Ints, Points
 from ...data.settings import Size
 from ..allocation.costs import Budget
-from ..allocation.optimiser import Question
+from ..allocation.optimiser import Optimiser
 
 # Whole epochs, which any Trainer can be told to run.
 EPOCHS: Floats = 2.0 ** np.arange(7.0)
@@ -57,18 +57,18 @@ def unnamed_sizes(runs: Points, target_params: float) -> list[Size]:
     return [Size("", float(params)) for params in sorted([*trained, *ladder])]
 
 
-def rivals(best: Points, question: Question, budget: Budget | None) -> Points:
+def rivals(best: Points, optimiser: Optimiser, budget: Budget | None) -> Points:
     """The best run for the target, then the other choices that more evidence could favour."""
     params = best.params * _RIVAL_FACTORS
-    if question.settings.sizes:
-        sizes = np.unique([size.params for size in question.settings.sizes])
+    if optimiser.settings.sizes:
+        sizes = np.unique([size.params for size in optimiser.settings.sizes])
         at = int(np.searchsorted(sizes, best.params[0]))
         params = sizes[max(0, at - 1) : at + 2]
     seen = best.seen * _RIVAL_FACTORS[:, None]
     if budget is not None:
         seen = np.minimum(seen, budget.amount / budget.rate(params))
-    others = Points.of(params, question.unique or seen, seen)
-    close = question.surface.log_loss(others) < question.surface.log_loss(best) + _OUTCLASSED
+    others = Points.of(params, optimiser.unique or seen, seen)
+    close = optimiser.surface.log_loss(others) < optimiser.surface.log_loss(best) + _OUTCLASSED
     return Points.join(best, others[close & (matches(others, best) == 0)])
 
 

@@ -68,7 +68,7 @@ def recommend(
     if unique is None and (frontier or more_data):
         raise AdvisorError("--frontier and --more-data are for a fixed amount of data; give --unique")
 
-    answer = show.Answer(law=fitted.law)
+    extras = show.Extras(law=fitted.law)
     try:
         if money is not None and data_price is not None:
             best = fitted.allocate(
@@ -84,26 +84,26 @@ def recommend(
                 unique, compute, params=params, loss=loss, gpu_hours=gpu_hours, sizes=sizes, level=level
             )
     except OutOfReach as error:
-        best, answer.out_of_reach = error.best, str(error)
+        best, extras.out_of_reach = error.best, str(error)
     if frontier:
-        answer.frontier = fitted.frontier(best.unique, sizes=sizes, level=level)
-    answer.more_data = [
+        extras.frontier = fitted.frontier(best.unique, sizes=sizes, level=level)
+    extras.more_data = [
         fitted.data_worth(best.unique, compute, factor, gpu_hours=gpu_hours, sizes=sizes, level=level)
         for factor in more_data or ()
     ]
     if overfit_share is not None:
-        answer.overfit_share = overfit_share
-        answer.data_needed = fitted.data_needed(best.params, overfit_share, level=level)
+        extras.overfit_share = overfit_share
+        extras.data_needed = fitted.data_needed(best.params, overfit_share, level=level)
     if trends:
-        answer.exponents = {f"{best.unit} per parameter against compute": fitted.ratio_exponent(level)} | {
+        extras.exponents = {f"{best.unit} per parameter against compute": fitted.ratio_exponent(level)} | {
             f"{trend.name} against {axis}": exponent
             for trend in fitted.logged.trends
             for axis, exponent in trend.exponents(level).items()
         }
     if as_json:
-        print_json(vars(best) | {"message": str(best)} | vars(answer))
+        print_json(vars(best) | {"message": str(best)} | vars(extras))
     else:
-        show.print_answer(best, answer, level)
+        show.print_recommendation(best, extras, level)
 
 
 def register(app: typer.Typer) -> None:
