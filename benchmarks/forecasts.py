@@ -16,7 +16,7 @@ from advisor.api.fit import evidence_for
 from advisor.api.tables import select_runs
 from advisor.data.arrays import Points
 from advisor.fitting.holdout import extrapolation_holdouts, repeats_data
-from advisor.forecast.surface.auto.calibration import CALIBRATION, CONSTANTS, PARTS
+from advisor.forecast.surface.auto.calibration import CALIBRATION, CONSTANTS, PARTS, TRAITS
 from advisor.forecast.surface.auto.inference import fit_auto
 from advisor.forecast.surface.base import forecast
 from advisor.laws.catalog import LAWS
@@ -159,7 +159,7 @@ def ablations():
     def fixing(**means):
         priors = CALIBRATION.priors.copy()
         for name, mean in means.items():
-            priors[CONSTANTS.index(name)] = mean, 0, 0, 1e-6
+            priors[CONSTANTS.index(name)] = mean, *[0] * (len(TRAITS) - 1), 1e-6
         return replace(CALIBRATION, priors=priors)
 
     def dropping(*parts):
@@ -172,7 +172,7 @@ def ablations():
         "steps term": fixing(steps=-40),
         "falling worth of repeats": fixing(reuse=20),
         "coupling k": fixing(k=0),
-        "priors (5x wider)": replace(CALIBRATION, priors=CALIBRATION.priors * [1, 1, 1, 5]),
+        "priors (5x wider)": replace(CALIBRATION, priors=CALIBRATION.priors * [*[1] * len(TRAITS), 5]),
         "whole residual process": dropping(*PARTS),
         **{f"residual part: {part}": dropping(part) for part in PARTS},
         "variances fitted per study": replace(CALIBRATION, shared_spread=1e-3, own_spread=1e-3),

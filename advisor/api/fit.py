@@ -29,7 +29,7 @@ from ..fitting.objectives import Protocol
 from ..forecast.curve.neighbours import Memory, remember
 from ..forecast.surface.auto.posterior import AutoSurface
 from ..forecast.surface.base import Forecast, Surface, forecast
-from ..forecast.surface.evidence import Evidence, gather_evidence, same_point
+from ..forecast.surface.evidence import Evidence, gather_evidence, same_point, well_tuned
 from ..forecast.surface.named import NamedSurface
 from ..laws.catalog import find_law
 from ..laws.law import Law
@@ -273,13 +273,13 @@ def published(law: str | Law, constants: Mapping[str, float], settings: Settings
 
 
 def evidence_for(runs: Runs, law: str | Law) -> Evidence:
-    return gather_evidence(
+    found = gather_evidence(
         runs.curves,
         ceiling=runs.settings.uninformed_loss,
-        tuning=runs.tuning,
         early_stopped=law != "auto" and find_law(law).early_stopped,
         estimates=law == "auto",
     )
+    return well_tuned(found, runs.tuning)
 
 
 def fit_surface(

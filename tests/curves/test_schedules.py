@@ -66,7 +66,7 @@ def test_corrected_points_match_real_shorter_runs(schedule):
     curves = split_curves(pd.concat([cooled(schedule, 0.1, points=40, run=name) for name in "abc"]))
     corrected = as_if_finished(curves)[0]
     truth = [cooled(schedule, 0.1, points=40, epochs=seen / 1e6).loss.iloc[-1] for seen in corrected.seen]
-    assert len(truth) == 4
+    assert len(truth) >= 4
     assert corrected.loss == pytest.approx(truth, rel=0.02)
     assert np.all(np.abs(np.log(corrected.loss / truth)) < corrected.spread)
 

@@ -6,6 +6,8 @@ that the longer one has still to shed by cooling down.
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,29 +15,45 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ...data.curves import Curve, usable
-from ..curve.neighbours import FEWEST_POINTS
 from ..curve.smoothing import Trace, trace
 from ..rates import GRID, rates_at, summed
-from ..schedule import OPEN_ENDED
+from ..schedule import OPEN_ENDED, SHAPES
 
-# The shorter runs, as shares of the summed rate; before the first, warm-up and sparse validation dominate.
-SHARES = np.array([0.25, 0.35, 0.5, 0.7])
+# The shorter runs, as shares of the summed rate. They reach far down, as a run's best point may.
+SHARES = 2.0 ** np.array([-7, -6, -5.25, -4.5, -3.75, -3, -2.5, -2, -1.5, -1, -0.5])
+# A finished run speaks for the lengths up to this many times its own.
+COVERED = 1.5
+FEWEST_POINTS = 4
+# Only this many runs are corrected. A larger study whose plans span this ratio has end points enough.
+MOST_RUNS, MANY_LENGTHS = 100, 8.0
+# Points are smoothed over this many e-folds of the clock, and slopes are taken over this many each way.
+SMOOTHING, SLOPE_REACH = 0.1, 0.3
+
+# The rest were measured against real shorter runs, in the tuning sweeps of benchmarks/sweeps.
 # Log loss shed by cooling from the peak rate, and its spread, until finished runs show their own.
-USUAL_COOLING = (0.02, 0.04)
-# Against real shorter runs, the correction misses by about this much log loss plus this share of the slope.
-LEAST_SPREAD, SPREAD_PER_SLOPE = 0.015, 0.4
-# A study with more runs than this has end points enough, and only its unfinished runs are corrected.
-MOST_RUNS = 100
+USUAL_COOLING = (0.01, 0.02)
+# A curve that jitters sheds this many times its jitter, give or take as much again.
+COOLING_PER_JITTER = 0.8
+# The clock's error, in e-folds: for each point, for a whole study, and for one whose schedule is unknown.
+OWN_CLOCK, SHARED_CLOCK, UNKNOWN_CLOCK = 0.08, 0.15, 0.4
+LEAST_SPREAD = 0.006
+# The errors that a study's corrections share: of cooling, and of the clock while the loss falls and rises.
+SHARED_ERRORS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Annealed:
-    """`spread` is the standard deviation of log loss that the correction adds."""
+    """Errors are standard deviations of log loss. `shared` is (points, SHARED_ERRORS), and signed."""
 
     index: int
     seen: Floats
     loss: Floats
-    spread: Floats
+    own: Floats
+    shared: Floats
+
+    @property
+    def spread(self) -> Floats:
+        return np.asarray(np.sqrt(self.own**2 + (self.shared**2).sum(axis=1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,54 +61,95 @@ class _Clocked:
     run: Trace
     rate: Floats
     clock: Floats  # the share of the whole plan's summed rate
+    clock_error: float
 
 
 def as_if_finished(curves: Sequence[Curve]) -> list[Annealed]:
-    chosen = [
-        index
-        for index, curve in enumerate(curves)
-        if len(curve.seen) >= FEWEST_POINTS
-        and curve.schedule not in OPEN_ENDED
-        and (len(curves) <= MOST_RUNS or not curve.finished)
-    ]
-    clocked = {index: found for index in chosen[-MOST_RUNS:] if (found := _clocked(curves[index]))}
-    cooling, doubt = _cooling([found for index, found in clocked.items() if curves[index].finished])
+    least = _least_shares(curves)
+    clocked = {index: found for index in list(least)[-MOST_RUNS:] if (found := _clocked(curves[index]))}
+    cooling = _cooling([found for index, found in clocked.items() if curves[index].finished])
     corrected = []
     for index, found in clocked.items():
         shares = SHARES if curves[index].finished else np.unique(np.r_[SHARES, found.clock[-1]])
-        shares = shares[(shares >= max(found.clock[0], SHARES[0])) & (shares <= found.clock[-1])]
-        before, at, after = np.interp(np.outer([0.75, 1, 1.3], shares), found.clock, found.run.log_loss)
-        rate = np.interp(shares, found.clock, found.rate)
-        spread = np.sqrt(LEAST_SPREAD**2 + (SPREAD_PER_SLOPE * (after - before)) ** 2 + (doubt * rate) ** 2)
-        seen = shares * (curves[index].planned or curves[index].seen[-1])
-        corrected.append(Annealed(index, seen, np.exp(at - cooling * rate), spread))
+        shares = shares[(shares >= max(found.clock[0], least[index])) & (shares <= found.clock[-1])]
+        log_loss, own, shared = _correct(found, shares, *cooling)
+        corrected.append(Annealed(index, shares * _plan(curves[index]), np.exp(log_loss), own, shared))
     return corrected
 
 
+def _plan(curve: Curve) -> float:
+    return curve.planned or float(curve.seen[-1])
+
+
+def _least_shares(curves: Sequence[Curve]) -> dict[int, float]:
+    """The runs worth correcting, each with the share below which a shorter finished run says more."""
+    finished = [curve.finished for curve in curves]
+    plans = defaultdict(list)
+    for curve in sorted((c for c, done in zip(curves, finished, strict=True) if done), key=_plan):
+        plans[curve.params, curve.unique].append(_plan(curve))
+    epochs = [plan / unique for (_, unique), each in plans.items() for plan in each]
+    enough = len(epochs) > MOST_RUNS and bool(np.divide(*np.quantile(epochs, [0.9, 0.1])) >= MANY_LENGTHS)
+    least = {}
+    for index, (curve, done) in enumerate(zip(curves, finished, strict=True)):
+        if len(curve.seen) >= FEWEST_POINTS and curve.schedule not in OPEN_ENDED and not (done and enough):
+            others, plan = plans[curve.params, curve.unique], _plan(curve)
+            shorter = bisect_left(others, plan / 1.1)
+            share = COVERED * others[shorter - 1] / plan if shorter else 0.0
+            if share <= SHARES[-1] or not done:
+                least[index] = share
+    return least
+
+
 def _clocked(curve: Curve) -> _Clocked | None:
-    """None unless the rate is known to decay."""
+    """None where the rate is known to stay as it is."""
     if usable(curve).sum() < FEWEST_POINTS or not (curve.planned or curve.finished):
         return None
-    run = trace(curve, curve.planned or curve.seen[-1])
-    rates = rates_at(GRID, run)
-    if rates[-1] > 0.5:
+    run = trace(curve, _plan(curve))
+    unknown = run.rate is None and (run.schedule or "").partition("_")[0] not in SHAPES
+    # Midway between a constant rate and one that decays to nothing.
+    rates = 1 - 0.65 * GRID if unknown else rates_at(GRID, run)
+    if rates.min() > 0.99 * rates.max():
         return None
     clock = summed(rates)
     return _Clocked(
-        run, np.interp(run.progress, GRID, rates), np.interp(run.progress, GRID, clock / clock[-1])
+        run,
+        np.interp(run.progress, GRID, rates),
+        np.interp(run.progress, GRID, clock / clock[-1]),
+        UNKNOWN_CLOCK if unknown else SHARED_CLOCK,
     )
+
+
+def _correct(found: _Clocked, shares: Floats, cooling: float, doubt: float) -> tuple[Floats, Floats, Floats]:
+    """The log loss of runs planned for these shares, with each one's own error and the shared ones."""
+    clock, log_loss, at = np.log(found.clock), found.run.log_loss, np.log(shares)
+    near = np.minimum(SMOOTHING, np.minimum(at - clock[0], clock[-1] - at))
+    level = np.interp(at + np.outer(np.linspace(-1.5, 1.5, 7), near), clock, log_loss).mean(axis=0)
+    ends = np.clip([at - SLOPE_REACH, at + SLOPE_REACH], clock[0], clock[-1])
+    before, after = np.interp(ends, clock, log_loss)
+    # Scaled by how far the clock has to be trusted, which is not at all for the run's own length.
+    slope = (after - before) / np.maximum(ends[1] - ends[0], 1e-9) * np.sqrt(np.abs(at))
+
+    hot = log_loss[: max(5, np.count_nonzero(found.run.progress <= 0.6))]
+    # Third differences are blind to the curve's own bend; 0.55 puts them on the scale of second ones.
+    jitter = 0.55 * float(np.median(np.abs(np.diff(hot, 3)))) if len(hot) > 3 else 0.0
+    rate = np.interp(at, clock, found.rate)
+    shed = np.maximum(cooling * rate, COOLING_PER_JITTER * jitter)
+    own = np.sqrt(LEAST_SPREAD**2 + (0.6 * jitter) ** 2 + (OWN_CLOCK * slope) ** 2)
+    by_clock = found.clock_error * np.array([np.minimum(slope, 0), np.maximum(slope, 0)])
+    return level - shed, own, np.vstack([np.hypot(doubt * rate, COOLING_PER_JITTER * jitter), by_clock]).T
 
 
 def _cooling(finished: Sequence[_Clocked]) -> tuple[float, float]:
     """The part of log loss that goes with the rate rather than the clock: its median over runs, and doubt."""
     found = []
     for each in finished:
-        late = each.run.progress >= 0.15
-        if late.sum() >= 6:
+        late, log_loss = each.run.progress >= 0.15, each.run.log_loss
+        # Overfitting follows the clock in a way that these terms cannot.
+        if late.sum() >= 6 and log_loss[-1] < log_loss.min() + 0.005 and each.clock_error == SHARED_CLOCK:
             clock = each.clock[late]
             terms = np.c_[each.rate[late], np.ones_like(clock), clock**-0.5, clock]
-            found.append(np.linalg.lstsq(terms, each.run.log_loss[late])[0][0])
+            found.append(np.linalg.lstsq(terms, log_loss[late])[0][0])
     if len(found) < 3:
         return USUAL_COOLING
     cooling = max(float(np.median(found)), 0.0)
-    return cooling, 0.25 * cooling
+    return 0.9 * cooling, max(0.4 * cooling, LEAST_SPREAD)

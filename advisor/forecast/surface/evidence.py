@@ -10,7 +10,7 @@ import numpy as np
 from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.curves import Curve, Curves, among, rows_of, usable
 from ..schedule import OPEN_ENDED
-from .annealing import as_if_finished
+from .annealing import SHARED_ERRORS, as_if_finished
 
 # Checkpoints are kept at these shares of a run. Closer ones repeat each other; earlier ones are warm-up.
 LADDER = 2.0 ** np.array([-6, -5, -4, -3.25, -2.5, -2, -1.5, -1, -0.5, 0])
@@ -23,6 +23,24 @@ NOT_A_LOSS = "not a positive loss"
 
 
 @dataclass(frozen=True, eq=False)
+class Checkpoints:
+    """The lowest losses reached so far: by rising data, each validation that beats all on less."""
+
+    points: Points
+    loss: Floats
+    runs: tuple[str, ...]
+
+    @classmethod
+    def of(cls, curves: Curves) -> Checkpoints:
+        loss = np.where((curves.loss > 0) & (curves.seen > 0), curves.loss, np.inf)
+        run = np.repeat(np.arange(len(curves)), curves.last - curves.first + 1)
+        rows = np.lexsort((loss, np.minimum(curves.unique[run], curves.seen)))
+        rows = rows[loss[rows] < np.minimum.accumulate(np.append(np.inf, loss[rows]))[:-1]]
+        points = Points(curves.params[run[rows]], curves.unique[run[rows]], curves.seen[rows])
+        return cls(points, loss[rows], tuple([curves.names[index] for index in run[rows].tolist()]))
+
+
+@dataclass(frozen=True, eq=False)
 class Evidence:
     points: Points
     loss: Floats
@@ -32,6 +50,10 @@ class Evidence:
     doubt: Floats
     # How many runs were left out, by reason.
     left_out: dict[str, int] = field(default_factory=dict)
+    # Further errors, which those estimates have in common; (rows, SHARED_ERRORS). None if there are none.
+    shared: Floats | None = None
+    # Of every run, fitted or not.
+    checkpoints: Checkpoints | None = None
 
     def __len__(self) -> int:
         return len(self.loss)
@@ -39,7 +61,9 @@ class Evidence:
     def __getitem__(self, rows: Mask | Ints) -> Evidence:
         kept, run = np.unique(self.run[rows], return_inverse=True)
         names = tuple([self.names[index] for index in kept.tolist()])
-        return Evidence(self.points[rows], self.loss[rows], run, names, self.doubt[rows], self.left_out)
+        shared = None if self.shared is None else self.shared[rows]
+        columns = self.points[rows], self.loss[rows], run, names, self.doubt[rows]
+        return Evidence(*columns, self.left_out, shared, self.checkpoints)
 
     @property
     def runs(self) -> list[str]:
@@ -51,11 +75,10 @@ def gather_evidence(
     curves: Curves,
     *,
     ceiling: float | None = None,
-    tuning: Mapping[str, int] | None = None,
     early_stopped: bool = False,
     estimates: bool = True,
 ) -> Evidence:
-    """`tuning` labels runs that share a rate and batch size; `estimates` admits corrected mid-run points."""
+    """Of runs at any settings. `estimates` admits corrected mid-run points."""
     seen, loss = curves.seen[curves.last], curves.loss[curves.last]
     diverged = curves.diverged(ceiling)
     unsigned = ~diverged & ~(loss > 0)
@@ -66,33 +89,41 @@ def gather_evidence(
     longer = np.flatnonzero(sound & ~lone)
     within = _from_curves([curves[index] for index in longer], early_stopped, estimates)
     run = np.append(ends, longer[within[0].astype(int)])
-    seen, loss, doubt = np.hstack([[seen[ends], loss[ends], np.zeros(len(ends))], within[1:]])
-    found = Evidence(
-        Points(curves.params[run], curves.unique[run], seen), loss, run, tuple(curves.names), doubt
-    )
-
-    tuned, contributing = found[_well_tuned(found, tuning or {})], np.count_nonzero(np.bincount(run))
+    seen, loss, doubt = np.hstack([[seen[ends], loss[ends], np.zeros(len(ends))], within[1:4]])
+    shared = np.vstack([np.zeros((len(ends), SHARED_ERRORS)), within[4:].T]) if doubt.any() else None
     left_out = {"diverged": np.count_nonzero(diverged), NOT_A_LOSS: np.count_nonzero(unsigned)}
-    left_out["unfinished"] = len(curves) - sum(left_out.values()) - contributing
-    left_out["badly tuned"] = contributing - len(tuned.names)
-    return replace(tuned, left_out={reason: int(count) for reason, count in left_out.items() if count})
+    left_out["unfinished"] = len(curves) - sum(left_out.values()) - np.count_nonzero(np.bincount(run))
+    counts = {reason: int(count) for reason, count in left_out.items() if count}
+    points = Points(curves.params[run], curves.unique[run], seen)
+    found = Evidence(points, loss, run, tuple(curves.names), doubt, counts, shared, Checkpoints.of(curves))
+    return found[np.arange(len(run))] if counts else found
+
+
+def well_tuned(evidence: Evidence, tuning: Mapping[str, int]) -> Evidence:
+    """Without the badly tuned runs. `tuning` labels runs that share a rate and batch size."""
+    kept = _well_tuned(evidence, tuning)
+    if kept.all():
+        return evidence
+    # A run that ends badly says as little about shorter ones.
+    estimated = evidence.doubt > 0
+    tuned = evidence[kept & ~(estimated & np.isin(evidence.run, evidence.run[~kept & ~estimated]))]
+    count = len(evidence.names) - len(tuned.names)
+    return replace(tuned, left_out=evidence.left_out | ({"badly tuned": count} if count else {}))
 
 
 def _from_curves(curves: list[Curve], early_stopped: bool, estimates: bool) -> Floats:
-    """Rows of the curve's index, seen, loss and doubt."""
+    """Rows of the curve's index, seen, loss, doubt and shared errors."""
     curves = [curve if (kept := usable(curve)).all() else rows_of(curve, kept) for curve in curves]
     rows = [
-        (index, seen, loss, 0.0)
+        (index, seen, loss, 0.0, *[0.0] * SHARED_ERRORS)
         for index, curve in enumerate(curves)
         for seen, loss in (_best(curve) if early_stopped else _observed(curve))
     ]
-    if estimates and curves:
-        rows += [
-            (part.index, seen, loss, spread)
-            for part in as_if_finished(curves)
-            for seen, loss, spread in zip(part.seen, part.loss, part.spread, strict=True)
-        ]
-    return np.array(rows, dtype=float).reshape(-1, 4).T
+    parts = [
+        np.c_[np.full(len(part.seen), part.index), part.seen, part.loss, part.own, part.shared]
+        for part in (as_if_finished(curves) if estimates and curves else ())
+    ]
+    return np.vstack([np.array(rows, dtype=float).reshape(-1, 4 + SHARED_ERRORS), *parts]).T
 
 
 def _best(curve: Curve) -> list[tuple[float, float]]:
@@ -143,12 +174,12 @@ def _well_tuned(evidence: Evidence, tuning: Mapping[str, int]) -> Mask:
         setting = np.array([tuning.get(name, -1) + 1 for name in evidence.names])[evidence.run]
         group = np.unique(cell * (setting.max() + 1) + setting, return_inverse=True)[1]
         mean = (np.bincount(group, log_loss) / np.bincount(group))[group]
-        kept = mean <= _lowest(cell, mean, exact)
+        kept = (mean <= _lowest(cell, mean, exact)) | ~exact
     trail = log_loss - _lowest(cell, log_loss, exact & kept)
     runner_up = _lowest(cell, trail, exact & kept & (trail > 0))
     gaps = runner_up[np.isfinite(runner_up)]
     margin = np.clip(4 * np.median(gaps), *TUNING_MARGIN) if len(gaps) else TUNING_MARGIN[0]
-    return kept & (trail <= margin + 3 * evidence.doubt)
+    return np.asarray(kept & ((trail <= margin) | ~exact))
 
 
 def _lowest(cell: Ints, values: Floats, among: Mask) -> Floats:

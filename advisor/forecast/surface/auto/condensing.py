@@ -23,6 +23,7 @@ class Observed:
     inputs: Floats  # (3, rows)
     log_loss: Floats
     doubt: Floats  # added variance
+    shared: Floats  # errors that rows have in common; (rows, errors)
     pooled: Floats  # divides the noise
     runs: tuple[str, ...]
     # The form's values that ranked the rows of each cell. A refit reuses them, so that rows stay put.
@@ -36,9 +37,10 @@ class Observed:
 def condense(evidence: Evidence, form: Form, values: Floats) -> Observed:
     """Nearby rows become one of their number, carrying their median departure from the form."""
     inputs, log_loss = form.inputs(evidence.points), np.log(evidence.loss)
+    shared = np.zeros((len(evidence), 0)) if evidence.shared is None else evidence.shared
     if len(evidence) <= MOST_ROWS:
         return Observed(
-            inputs, log_loss, evidence.doubt**2, np.ones(len(evidence)), tuple(evidence.runs), values
+            inputs, log_loss, evidence.doubt**2, shared, np.ones(len(evidence)), tuple(evidence.runs), values
         )
     cell = _cells(inputs)
     # An estimate from mid-run says little where the cell also holds finished runs.
@@ -49,7 +51,9 @@ def condense(evidence: Evidence, form: Form, values: Floats) -> Observed:
     middle = rows[np.lexsort((departure, cell[rows]))[np.cumsum(counts) - counts + (counts - 1) // 2]]
     runs = tuple(evidence.names[run] for run in evidence.run[middle])
     pooled = np.minimum((counts + 1.0) / 2, MOST_POOLED)  # a median is about half as efficient as a mean
-    return Observed(inputs[:, middle], log_loss[middle], evidence.doubt[middle] ** 2, pooled, runs, values)
+    return Observed(
+        inputs[:, middle], log_loss[middle], evidence.doubt[middle] ** 2, shared[middle], pooled, runs, values
+    )
 
 
 def _cells(inputs: Floats) -> Ints:

@@ -30,6 +30,8 @@ TYPICAL_REPEATS = 16
 CEILING_SPREAD = 0.05
 # Priors pass from those of small models to those of large ones around 3M parameters, in ln params.
 LARGE_MODEL, LARGE_MODEL_WIDTH = 15.0, 3.0
+# The median log loss of a typical sweep is this far above its low ones.
+TYPICAL_STEEPNESS = 0.15
 
 
 def formula(c: Symbols, n: Floats, u: Floats, t: Floats, centre_epochs: float) -> tuple[Term, Term, Term]:
@@ -62,6 +64,7 @@ class Form:
     ceiling: float | None
     mean: Floats
     spread: Floats
+    traits: Floats
 
     @classmethod
     def around(cls, points: Points, loss: Floats, ceiling: float | None, calibration: Calibration) -> Form:
@@ -69,12 +72,13 @@ class Form:
         weights = (1.0 + np.searchsorted(np.sort(points.work), points.work)) ** 2
         centre = log([points.params, points.used, points.seen]) @ weights / weights.sum()
         level = float(np.quantile(log(loss), 0.1)) if len(loss) else 0.0
-        mean, spread = calibration.priors[:, :3] @ traits(centre), calibration.priors[:, 3].copy()
+        traits = _traits(centre, log(loss) - level)
+        mean, spread = calibration.priors[:, :-1] @ traits, calibration.priors[:, -1].copy()
         # A ceiling under the best losses belongs to another scale of loss, such as nats against bits.
         if ceiling and len(loss) and log(ceiling) > level - CEILING_SPREAD:
             top = CONSTANTS.index("ceiling")
             mean[top], spread[top] = log(ceiling) - level, CEILING_SPREAD
-        return cls(centre, level, ceiling, mean, spread)
+        return cls(centre, level, ceiling, mean, spread, traits)
 
     def inputs(self, points: Points) -> Floats:
         """n, u and t, (3, points). Seen shares unique's centre, so that t - u is ln epochs."""
@@ -103,6 +107,9 @@ class Form:
         return formula(symbols, n, u, t, self.centre[2] - self.centre[1])
 
 
-def traits(centre: Floats) -> Floats:
-    """What a study's priors depend on: 1, how large its models are (-1 to 1), and ln params per unique."""
-    return np.array([1.0, np.tanh((centre[0] - LARGE_MODEL) / LARGE_MODEL_WIDTH), centre[0] - centre[1]])
+def _traits(centre: Floats, above_level: Floats) -> Floats:
+    """As named in `TRAITS`. All but ln params per unique lie between -1 and 1."""
+    large = np.tanh((centre[0] - LARGE_MODEL) / LARGE_MODEL_WIDTH)
+    repeats = 2 * np.tanh(centre[2] - centre[1]) - 1
+    rise = np.median(above_level) + 0.01 if len(above_level) > 3 else TYPICAL_STEEPNESS
+    return np.array([1.0, large, centre[0] - centre[1], repeats, np.tanh(log(rise / TYPICAL_STEEPNESS))])

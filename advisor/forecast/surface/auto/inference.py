@@ -30,6 +30,8 @@ FURTHEST = 8.0
 # A refit keeps the earlier constants until this share of the rows is new, or one is this many standard
 # deviations off, or they ask a constant to move by this many prior standard deviations.
 MOST_UNSETTLED, MOST_SURPRISING, LONGEST_MOVE = 0.1, 4.0, 0.75
+# This share of the noise's variance is the run's seed, which all of its rows have in common.
+SEED_SHARE = 0.6
 # Keeps the covariance positive definite when a study has no noise at all.
 JITTER = 1e-8
 
@@ -42,9 +44,9 @@ def belief(evidence: Evidence, around: Points, ceiling: float | None = None) -> 
     values, nothing = np.zeros(len(form.mean)), np.zeros(0)
     observed = condense(evidence, form, values)
     features = Features.of(form, values, observed.inputs)
-    return AutoSurface(
-        form, values, _process(CALIBRATION), features, observed, nothing, np.zeros((0, 0)), nothing
-    )
+    conditioned = nothing, np.zeros((0, 0)), nothing
+    process, widths = _process(CALIBRATION), _widths(CALIBRATION, form, 0)
+    return AutoSurface(form, values, process, features, observed, *conditioned, *widths)
 
 
 @one_thread()
@@ -56,24 +58,24 @@ def fit_auto(
     observed = condense(evidence, form, values)
     base, log_factors = _process(calibration), np.zeros(len(calibration.amplitudes) + 1)
     outliers = _first_outliers(form, values, base, observed, 2 * calibration.outlier)
+    correlation, fixed = noise_correlation(observed), observed.shared @ observed.shared.T
+    parts = np.empty((len(log_factors), *fixed.shape))
     for turn in range(ROUNDS):
-        process, features = base.scaled(log_factors), Features.of(form, values, observed.inputs)
-        parts = np.array(list(process.parts(features, features)))
-        noise = process.noise(features) / observed.pooled
-        surface = _condition(form, values, process, features, observed, outliers, parts.sum(axis=0))
-        precision = surface.whitener.T @ surface.whitener
-        step = _variance_step(parts, noise, precision, surface.pull, log_factors, calibration)
+        features = Features.of(form, values, observed.inputs)
+        _fill(parts, base.scaled(log_factors), features, correlation)
+        covariance = parts.sum(axis=0) + fixed + features.slopes.T @ features.slopes
+        whitener = _whitener(covariance, outliers + observed.doubt)
+        precision = whitener.T @ whitener
+        pull = precision @ (observed.log_loss - features.prior_mean)
+        step = _variance_step(parts, precision, pull, log_factors, calibration)
         log_factors += step
         if turn:  # until the variances have moved once, every row of a noisy study looks like an outlier
             variance = 1 / precision.diagonal()
-            outliers = np.maximum(
-                (surface.pull * variance) ** 2 - calibration.outlier**2 * (variance - outliers), 0
-            )
-        covariance = np.tensordot(np.exp(step[:-1]), parts, 1)
-        whitener = _whitener(covariance, noise * np.exp(step[-1]) + outliers + observed.doubt)
+            outliers = np.maximum((pull * variance) ** 2 - calibration.outlier**2 * (variance - outliers), 0)
+        whitener = _whitener(np.tensordot(np.exp(step), parts, 1) + fixed, outliers + observed.doubt)
         problem = _problem(form, observed.inputs, observed.log_loss, whitener.T.__rmatmul__)
         values = solve(problem, values[None], steps=ROUND_STEPS, tolerance=1e-3).values[0]
-    return _conclude(form, values, base.scaled(log_factors), observed, outliers)
+    return _condition(form, values, base.scaled(log_factors), observed, outliers, calibration)
 
 
 @one_thread()
@@ -85,8 +87,8 @@ def refit_auto(evidence: Evidence, ceiling: float | None, previous: AutoSurface)
     new = int(np.isnan(outliers).sum())
     unsettled = previous.unsettled + max(new, len(known) - len(outliers) + new)
     if ceiling == previous.form.ceiling and unsettled <= MOST_UNSETTLED * len(outliers):
-        surface = _conclude(
-            previous.form, previous.values, previous.process, observed, np.nan_to_num(outliers)
+        surface = _condition(
+            previous.form, previous.values, previous.process, observed, np.nan_to_num(outliers), CALIBRATION
         )
         surprises = surface.pull / np.linalg.norm(surface.whitener, axis=0)
         moves = surface.features.slopes @ surface.pull - previous.features.slopes @ previous.pull
@@ -96,7 +98,33 @@ def refit_auto(evidence: Evidence, ceiling: float | None, previous: AutoSurface)
 
 
 def _process(calibration: Calibration) -> Process:
-    return Process(calibration.amplitudes, calibration.inverse_lengths, calibration.noise)
+    return Process(calibration.amplitudes, calibration.inverse_lengths, calibration.noise[0])
+
+
+def study_traits(form: Form, rows: int) -> Floats:
+    """The columns of `Calibration.log_factors`. Params per unique has no bound, so it is squashed."""
+    large, ratio, *others = form.traits[1:]
+    return np.array([1.0, large, np.tanh(ratio / 3), *others, np.log(max(rows, 5) / 40)])
+
+
+def _widths(calibration: Calibration, form: Form, rows: int) -> tuple[Floats, Floats]:
+    """The surface's `drift` and `widening`."""
+    logs = calibration.log_factors @ study_traits(form, rows)
+    return calibration.drift * np.exp(logs[3]), logs[:3]
+
+
+def noise_correlation(observed: Observed) -> Floats:
+    run = np.unique(observed.runs, return_inverse=True)[1]
+    correlation = SEED_SHARE * (run[:, None] == run) + (1 - SEED_SHARE) * np.eye(len(run))
+    return np.asarray(correlation / np.sqrt(np.outer(observed.pooled, observed.pooled)))
+
+
+def _fill(parts: Floats, process: Process, features: Features, correlation: Floats) -> None:
+    """With the rows' covariance under each part of the residual, and last under the noise."""
+    for index, part in enumerate(process.parts(features, features)):
+        parts[index] = part
+    spread = np.sqrt(process.noise(features))
+    np.multiply(correlation, np.outer(spread, spread), out=parts[-1])
 
 
 def _first_fit(form: Form, evidence: Evidence) -> Floats:
@@ -138,7 +166,6 @@ def _problem(form: Form, inputs: Floats, log_loss: Floats, whiten: Callable[[Flo
 
 def _variance_step(
     parts: Floats,
-    noise: Floats,
     precision: Floats,
     pull: Floats,
     log_factors: Floats,
@@ -146,8 +173,8 @@ def _variance_step(
 ) -> Floats:
     """One average-information step up the marginal likelihood, in the log variance of each part."""
     prior = np.linalg.inv(calibration.shared_spread**2 + calibration.own_spread**2 * np.eye(len(log_factors)))
-    pushed = np.vstack([parts @ pull, noise * pull])
-    expected = np.r_[parts.reshape(len(parts), -1) @ precision.ravel(), noise @ precision.diagonal()]
+    pushed = parts @ pull
+    expected = parts.reshape(len(parts), -1) @ precision.ravel()
     slope = (pushed @ pull - expected) / 2
     # Average information understates the curvature of a variance that is too large.
     curvature = pushed @ precision @ pushed.T / 2 + np.diag(np.maximum(-slope / 2, 0)) + prior
@@ -157,34 +184,22 @@ def _variance_step(
     return step
 
 
-def _conclude(
-    form: Form, values: Floats, process: Process, observed: Observed, outliers: Floats
-) -> AutoSurface:
-    features = Features.of(form, values, observed.inputs)
-    return _condition(
-        form,
-        values,
-        process,
-        features,
-        observed,
-        outliers,
-        np.asarray(sum(process.parts(features, features))),
-    )
-
-
 def _condition(
     form: Form,
     values: Floats,
     process: Process,
-    features: Features,
     observed: Observed,
     outliers: Floats,
-    residual: Floats,
+    calibration: Calibration,
 ) -> AutoSurface:
-    noise = process.noise(features) / observed.pooled + outliers + observed.doubt
-    whitener = _whitener(residual + features.slopes.T @ features.slopes, noise)
+    features = Features.of(form, values, observed.inputs)
+    spread = np.sqrt(process.noise(features))
+    covariance = process.covariance(features, features) + observed.shared @ observed.shared.T
+    covariance += noise_correlation(observed) * np.outer(spread, spread)
+    whitener = _whitener(covariance, outliers + observed.doubt)
     surprise = whitener @ (observed.log_loss - features.prior_mean)
-    return AutoSurface(form, values, process, features, observed, outliers, whitener, surprise)
+    widths = _widths(calibration, form, len(outliers))
+    return AutoSurface(form, values, process, features, observed, outliers, whitener, surprise, *widths)
 
 
 def _whitener(covariance: Floats, noise: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,19 +10,17 @@ from functools import cached_property
 import numpy as np
 
 from ....data.arrays import Floats, Points
+from .calibration import DIRECTIONS
 from .condensing import Observed
 from .form import Form
 from .process import Features, Process
 
-# Errors on repeated data have heavier tails than the model has. The variance grows by up to this share,
-# which restores coverage on sweeps left out of the calibration.
-REPEAT_WIDENING = 0.8
 # Points are answered in blocks whose covariance with the runs stays in the processor's cache.
 BLOCK = 128
+# Rows within about this many e-folds of size, data and epochs are a point's nearest.
+NEARBY = 0.7
 
-
-def widening(points: Points) -> Floats:
-    return 1 + REPEAT_WIDENING * (1 - points.used / points.seen)
+_DIRECTIONS = np.array(list(DIRECTIONS.values()), dtype=float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +33,8 @@ class AutoSurface:
     outlier_variance: Floats
     whitener: Floats  # the inverse Cholesky factor of the rows' covariance
     surprise: Floats  # the rows' departures from the prior mean, whitened
+    drift: Floats  # amplitudes, per e-fold beyond the runs; (2 x directions, shares)
+    widening: Floats  # logs of factors: on all variances, more where data repeats, and on `inherited`
     # Rows added since the constants and variances were last estimated.
     unsettled: int = 0
     # An orthonormal basis for the whitened directions of a forgotten run.
@@ -45,19 +46,24 @@ class AutoSurface:
         )
 
     def variance(self, points: Points) -> Floats:
-        left = self._in_blocks(
-            points, lambda at: self.process.variance(at) - (self._explained(at) ** 2).sum(axis=0)
-        )
-        return widening(points) * np.maximum(left, 0.0)
+        def left(at: Features) -> Floats:
+            unexplained = np.maximum(self.process.variance(at) - (self._explained(at) ** 2).sum(axis=0), 0)
+            return np.asarray(unexplained + (self._drifts(at) ** 2).sum(axis=0))
+
+        return self._widened(points) * self._in_blocks(points, left)
 
     def covariance(self, a: Points, b: Points) -> Floats:
-        first, second = self.features_at(a), self.features_at(b)
+        first = self.features_at(a)
+        second = first if a is b else self.features_at(b)
         explained = self._explained(first)
-        shared = explained.T @ (explained if a is b else self._explained(second))
-        return np.sqrt(np.outer(widening(a), widening(b))) * (self.process.covariance(first, second) - shared)
+        left = self.process.covariance(first, second) + self._drifts(first).T @ self._drifts(second)
+        left -= explained.T @ (explained if a is b else self._explained(second))
+        return np.asarray(np.sqrt(np.outer(self._widened(a), self._widened(b))) * left)
 
     def noise(self, points: Points) -> Floats:
-        return widening(points) * self.process.noise(self.features_at(points))
+        at = self.features_at(points)
+        noise = self.process.noise(at) + math.exp(self.widening[2]) * self.inherited(at)
+        return self._widened(points) * noise
 
     def without(self, run: str) -> AutoSurface:
         rows = [row for row, name in enumerate(self.observed.runs) if name == run]
@@ -74,6 +80,35 @@ class AutoSurface:
     def pull(self) -> Floats:
         """Each row's weight in a forecast: the inverse covariance times the departures."""
         return self._forget(self.surprise) @ self.whitener
+
+    def beyond(self, at: Features) -> Floats:
+        """E-folds above the runs along each direction, then below them; (2 x directions, points)."""
+        along = _DIRECTIONS @ at.where[:, :3].T
+        return np.asarray(np.maximum(np.vstack([along, -along]) - self._limits, 0))
+
+    def inherited(self, at: Features) -> Floats:
+        """The doubt of the nearest rows. Estimates along one curve agree too well to show how runs vary."""
+        observed = self.observed
+        if not observed.shared.size:
+            return np.zeros(len(at.where))
+        rows, asked = (where[:, [0, 1, 3]] / NEARBY for where in (self.features.where, at.where))
+        closeness = 2 * asked @ rows.T - np.vecdot(rows, rows)
+        weights = np.exp(closeness - closeness.max(axis=1, keepdims=True))
+        return np.asarray(weights @ (observed.doubt + (observed.shared**2).sum(axis=1)) / weights.sum(axis=1))
+
+    @cached_property
+    def _limits(self) -> Floats:
+        along = _DIRECTIONS @ self.observed.inputs
+        return (
+            np.vstack([along, -along]).max(axis=1, keepdims=True) if along.size else np.full((1, 1), np.inf)
+        )
+
+    def _drifts(self, at: Features) -> Floats:
+        """No run has any, so however well the form fits them, this doubt stays."""
+        return self.beyond(at) * (self.drift @ at.shares)
+
+    def _widened(self, points: Points) -> Floats:
+        return np.asarray(np.exp(self.widening[0] + self.widening[1] * (1 - points.used / points.seen)))
 
     def _in_blocks(self, points: Points, answer: Callable[[Features], Floats]) -> Floats:
         at = self.features_at(points)

@@ -1,0 +1,268 @@
+"""Learn `auto`'s priors and residual process across sweeps, and write them to its calibration.json.
+
+Each step fits a few random parts of random sweeps and follows the gradient of the error on the rest, taken
+through the linearised surface. A pull towards calibration_start.json keeps the result from fitting these
+sweeps alone.
+"""
+
+import hashlib
+import json
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from advisor.api.fit import evidence_for
+from advisor.api.tables import select_runs
+from advisor.fitting.holdout import extrapolation_holdouts, largest, repeats_data
+from advisor.forecast.surface.auto.calibration import FILE, TABLES, TRAITS, Calibration
+from advisor.forecast.surface.auto.form import CEILING_SPREAD
+from advisor.forecast.surface.auto.inference import JITTER, fit_auto, noise_correlation, study_traits
+from tests.synthetic import random_sweep
+
+from ..options import grid_files, parser
+from ..sweeps import tables
+
+START = Calibration.read(Path(__file__).with_name("calibration_start.json"))
+BATCH, RATE, PULL = 8, 0.03, 0.03
+MOST_FITTED, MOST_SCORED = 140, 60
+# How often each kind of question is drawn. Sweeps from published laws with random constants keep the priors
+# open to exponents unlike the real ones.
+SHARES = {
+    "public multi-epoch": 0.19,
+    "public single-epoch": 0.13,
+    "small multi-epoch": 0.22,
+    "small single-epoch": 0.11,
+    "one length": 0.14,
+    "more data": 0.13,
+    "synthetic": 0.08,
+}
+OWN = ("trained for this project", "the project's own")
+CREDITS = {
+    "chinchilla": ("Hoffmann et al. 2022; Besiroglu et al. 2024", "none stated"),
+    "gadre_c4": ("Gadre et al. 2024", "MIT"),
+    "gemstones": ("McLeish et al. 2025", "MIT"),
+    "muennighoff_c4": ("Muennighoff et al. 2023", "Apache-2.0"),
+    "olmo_ladder": ("Bhagia et al. 2024", "Apache-2.0"),
+    "porian_refinedweb": ("Porian et al. 2024", "MIT"),
+    "qin_wd0.1": ("Qin, Hamidieh and Alvarez-Melis 2026", "Apache-2.0"),
+    "qin_wd1.6": ("Qin, Hamidieh and Alvarez-Melis 2026", "Apache-2.0"),
+    "m4": ("Alabdulmohsin et al. 2022, via DongWooLee-Eli/nslpfn", "MIT"),
+}
+
+
+def shifted(shift):
+    """START moved by `shift`, whose units make one learning rate suit every entry."""
+    start = {name: torch.tensor(getattr(START, name)) for name in TABLES}
+    moved = {name: x * torch.exp(1.5 * shift[name]) for name, x in start.items()}
+    means, spreads = start["priors"][:, :-1], start["priors"][:, -1:]
+    units = spreads * torch.tensor([1, 0.6, 0, 0.5, 0.5])
+    ratio = TRAITS.index("params per unique")
+    units[:, ratio] = 0.3 * (means[:, ratio] != 0)
+    by = shift["priors"]
+    moved["priors"] = torch.hstack([means + units * by[:, :-1], spreads * torch.exp(0.35 * by[:, -1:])])
+    moved["log_factors"] = start["log_factors"] + shift["log_factors"] * torch.tensor([1.5, *[0.5] * 5])
+    return moved
+
+
+def load(table):
+    runs = select_runs(table.drop(columns=["score", "score_name", "mode"], errors="ignore"))
+    return evidence_for(runs, "auto"), runs.settings.uninformed_loss
+
+
+def part_of_grid(evidence, ceiling, rng):
+    """Rows to fit and rows to score: most of a sweep, a handful of runs, a cheap corner or a dear one."""
+    points = evidence.points
+    holdouts = extrapolation_holdouts(points, rng.uniform(0.08, 0.3))
+    held, kind = holdouts[rng.choice(list(holdouts))], rng.random()
+    if kind > 0.93:
+        held = largest(1 / (points.seen if rng.random() < 0.6 else points.params), rng.uniform(0.1, 0.4))
+    pool = rng.permutation(np.flatnonzero(~held))
+    if kind < 0.58 or kind > 0.93:
+        rows = pool[: round(len(pool) * rng.uniform(0.8, 1))]
+    elif kind < 0.75:
+        rows = pool[: rng.integers(8, 30)]
+        held = held if rng.random() < 0.5 else ~np.isin(np.arange(len(points)), rows)
+    else:
+        held = largest(points.work)
+        pool = np.flatnonzero(~held)
+        order = np.log(points.work[pool]) * rng.uniform(0.1, 1) + rng.normal(0, 1.5, len(pool))
+        pool = pool[np.argsort(order)]
+        affordable = np.cumsum(points.work[pool]) < rng.uniform(0.02, 0.12) * points.work[pool].sum()
+        rows = rng.permutation(pool[affordable])[: rng.integers(12, 80)]
+    return evidence[rows[:MOST_FITTED]], evidence[np.flatnonzero(held)], ceiling
+
+
+def one_length(by_length, ends, ceiling, rng):
+    """Some curves of one planned length, and the finished runs of the others."""
+    epochs = rng.choice(list(by_length))
+    curves = by_length[epochs]
+    runs = rng.permutation(len(curves.names))[: rng.integers(9, 21)]
+    fitted = curves[np.flatnonzero(np.isin(curves.run, runs))[:MOST_FITTED]]
+    apart = np.abs(np.log(ends.points.epochs / epochs))
+    return fitted, ends[(apart > 0.1) & (apart < 2.9)], ceiling
+
+
+def start_of_curve(evidence, fitted, rng):
+    cut = round(fitted * rng.choice([1, rng.uniform(0.6, 1)]))
+    first, end = (
+        max(0, cut - MOST_FITTED),
+        np.searchsorted(evidence.points.seen, evidence.points.seen[cut] * 30),
+    )
+    return evidence[np.arange(first, cut)], evidence[np.arange(cut, end)], None
+
+
+def questions(files: dict[str, Path], data: Path):
+    """For each kind, functions that draw rows to fit, rows to score and the uninformed loss."""
+    kinds = {kind: [] for kind in SHARES}
+    kinds["synthetic"].append(lambda rng: part_of_grid(*load(random_sweep(rng)), rng))
+    for name, file in files.items():
+        if name.startswith("more_data"):
+            for curve in tables.data_curves(data, held_out=False).values():
+                evidence = load(curve.sort_values("seen")[["params", "unique", "seen", "loss"]])[0]
+                draw = partial(start_of_curve, evidence, curve.fitted.sum())
+                kinds["more data"] += [draw] * (1 + 2 * (curve.domain.iloc[0] == "IC"))
+            continue
+        table = pd.read_csv(file)
+        ends, ceiling = load(table if name.startswith("grids") else tables.end_points(table))
+        kind = "multi-epoch" if repeats_data(ends.points).any() else "single-epoch"
+        if not name.startswith("curves"):
+            size = "public" if name.startswith("grids") else "small"
+            kinds[f"{size} {kind}"].append(partial(part_of_grid, ends, ceiling))
+        if not name.startswith("grids") and (epochs := tables.planned_epochs(table)).nunique() > 1:
+            by_length = {length: load(rows)[0] for length, rows in table.groupby(epochs)}
+            kinds["one length"].append(partial(one_length, by_length, ends, ceiling))
+    return {kind: draws for kind, draws in kinds.items() if draws}
+
+
+def held_out_cost(tensors, surface, held):
+    """The surface's forecast again, in torch: log error plus a heavy-tailed negative log likelihood."""
+    form, observed, at = surface.form, surface.observed, surface.features_at(held.points)
+    count, priors = len(observed.log_loss), tensors["priors"]
+    mean, slopes, shares = (
+        torch.tensor(np.hstack([getattr(x, k) for x in (surface.features, at)]))
+        for k in ("prior_mean", "slopes", "shares")
+    )
+    where = torch.tensor(np.vstack([surface.features.where, at.where])) * tensors["inverse_lengths"][:, None]
+
+    def relative(x):  # 1 in value, so that the study's own fitted factors stay in force
+        return (x + 1e-30) / (x.detach() + 1e-30)
+
+    learned = torch.tensor(form.spread != CEILING_SPREAD)
+    moved = priors[:, :-1] @ torch.tensor(form.traits)
+    mean = mean + (learned * (moved - moved.detach()) / torch.tensor(form.spread)) @ slopes
+    slopes = slopes * torch.where(learned, relative(priors[:, -1]), 1.0)[:, None]
+    sizes = (torch.tensor(surface.process.amplitudes) * relative(tensors["amplitudes"])) @ shares
+    noises = (torch.tensor(surface.process.noise_amplitudes) * relative(tensors["noise"][0])) ** 2 @ shares**2
+    norms = (where**2).sum(2)
+    squared = 5 * (norms[:, :count, None] + norms[:, None] - 2 * where[:, :count] @ where.mT).clamp(1e-12)
+    distance = squared.sqrt()
+    parts = (1 + distance + squared / 3) * torch.exp(-distance) * sizes[:, :count, None] * sizes[:, None]
+    covariance = parts.sum(0) + slopes[:, :count].T @ slopes
+    fixed = observed.shared @ observed.shared.T + np.diag(surface.outlier_variance + observed.doubt + JITTER)
+    spread = noises[:count].sqrt()
+    rows = covariance[:, :count] + torch.tensor(noise_correlation(observed)) * spread.outer(spread)
+    right = torch.column_stack([covariance[:, count:], torch.tensor(observed.log_loss) - mean[:count]])
+    solved = torch.linalg.solve_triangular(
+        torch.linalg.cholesky(rows + torch.tensor(fixed)), right, upper=False
+    )
+    misses = mean[count:] + solved[:, -1] @ solved[:, :-1] - torch.tensor(np.log(held.loss))
+
+    logs = tensors["log_factors"] @ torch.tensor(study_traits(form, count))
+    drifts = torch.tensor(surface.beyond(at)) * (tensors["drift"] @ shares[:, count:]) * logs[3].exp()
+    variance = ((slopes**2).sum(0) + (sizes**2).sum(0) + noises)[count:] - (solved[:, :-1] ** 2).sum(0)
+    variance = variance + (drifts**2).sum(0) + logs[2].exp() * torch.tensor(surface.inherited(at))
+    variance = variance * torch.exp(logs[0] + logs[1] * torch.tensor(1 - held.points.used / held.points.seen))
+    # Student's t with eight degrees of freedom, scaled so that its 90% interval is the normal's.
+    likelihood = variance.log() / 2 + 4.5 * torch.log1p(misses**2 / variance / 6.26)
+    return torch.log((misses**2).mean() + 0.002**2) / 2 + 0.7 * likelihood.mean()
+
+
+def calibration_at(shift) -> Calibration:
+    return Calibration(**{name: x.detach().numpy() for name, x in shifted(shift).items()})
+
+
+def calibrate(kinds, steps: int) -> Calibration:
+    rng = np.random.default_rng(0)
+    shift = {name: torch.tensor(0 * getattr(START, name), requires_grad=True) for name in TABLES}
+    optimizer = torch.optim.Adam(shift.values(), RATE, (0.8, 0.97), eps=0.003, weight_decay=PULL)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 2 - 2 * step / steps))
+    weights = np.array([SHARES[kind] for kind in kinds])
+    for _ in range(steps):
+        calibration, gradients = calibration_at(shift), []
+        while len(gradients) < BATCH:
+            draws = kinds[rng.choice(list(kinds), p=weights / weights.sum())]
+            fitted, held, ceiling = draws[rng.integers(len(draws))](rng)
+            if len(fitted) >= 7 and len(held):
+                surface = fit_auto(fitted, ceiling, calibration)
+                cost = held_out_cost(shifted(shift), surface, held[rng.permutation(len(held))[:MOST_SCORED]])
+                gradient = torch.autograd.grad(cost, list(shift.values()))
+                gradients.append([x / max(1, torch.nn.utils.get_total_norm(gradient) / 3) for x in gradient])
+        for tensor, *parts in zip(shift.values(), *gradients, strict=True):
+            tensor.grad = sum(parts) / BATCH
+        optimizer.step()
+        schedule.step()
+    return calibration_at(shift)
+
+
+def sources(data: Path) -> dict[str, Path]:
+    public = [*grid_files(data), data / "curves" / "kjv_cosine.csv", data / "more_data" / "m4.csv.gz"]
+    files = [file for file in (*public, *tables.files_in(tables.TUNING).values()) if file.exists()]
+    return {f"{file.parent.name}/{file.name}": file for file in files}
+
+
+def provenance(file: Path) -> dict:
+    source, licence = CREDITS.get(file.name.partition(".csv")[0], OWN)
+    rows, checksum = len(pd.read_csv(file)), hashlib.sha256(file.read_bytes()).hexdigest()
+    return {"source": source, "licence": licence, "rows": rows, "sha256": checksum}
+
+
+def shortfall(found: dict[str, dict]) -> list[str]:
+    """The files that the shipped calibration had more of."""
+    shipped = json.loads(FILE.read_text("utf-8")).get("trained_on", {})
+    return [name for name, was in shipped.items() if found.get(name, {"rows": 0})["rows"] < was["rows"]]
+
+
+def write(calibration: Calibration, trained_on: dict[str, dict], file: Path) -> None:
+    named = {
+        table: {
+            row: {column: float(f"{x:.3g}") for column, x in zip(columns, values, strict=True) if x}
+            for row, values in zip(rows, getattr(calibration, table), strict=True)
+        }
+        for table, (rows, columns) in TABLES.items()
+    }
+    blocks = [
+        f'  "{table}": {{\n'
+        + ",\n".join(f'    "{row}": {json.dumps(x)}' for row, x in rows.items())
+        + "\n  }"
+        for table, rows in (named | {"trained_on": trained_on}).items()
+    ]
+    file.write_text("{\n" + ",\n".join(blocks) + "\n}\n", "utf-8")
+
+
+def main(argv: list[str] | None = None) -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--steps", type=int, default=400)
+    arguments.add_argument("--out", type=Path, default=FILE)
+    arguments.add_argument("--leave-out", nargs="+", default=[], metavar="NAME", help="sweeps to do without")
+    arguments.add_argument("--allow-less", action="store_true", help="train on less than was shipped")
+    options = arguments.parse_args(argv)
+    files = {
+        name: file
+        for name, file in sources(options.data).items()
+        if file.name.partition(".csv")[0] not in options.leave_out
+    }
+    trained_on = {name: provenance(file) for name, file in files.items()}
+    if (missing := shortfall(trained_on)) and not options.allow_less:
+        arguments.error(
+            f"the shipped calibration had more of {', '.join(missing)}; "
+            "give their folder as --data, or train on less with --allow-less"
+        )
+    torch.set_num_threads(1)
+    write(calibrate(questions(files, options.data), options.steps), trained_on, options.out)
+
+
+if __name__ == "__main__":
+    main()
