@@ -111,7 +111,7 @@ def _targets(sweep: Sweep, settings: Settings, guess: Points) -> Points:
     """Around the recommendation, once there is one."""
     optimiser = Optimiser(sweep.surface, sweep.ended or guess, settings, settings.target_unique)
     cap = Budget.flops(settings.target_compute, settings) if settings.target_compute else None
-    if sweep.informative >= FEWEST_POINTS:
+    if sweep.fitted >= FEWEST_POINTS:
         region, spot = optimiser.search(cap)
         if settings.sizes or not region.edges(spot):
             return rivals(region.place(spot), optimiser, cap)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import advisor
 from advisor import AdvisorError
 from advisor.advice.launching import to_hydra, to_jsonl, to_wandb
-from advisor.advice.planning.selection import Knowledge, Limits, best_basket
+from advisor.advice.planning.selection import Uncertainty, Limits, best_basket
 from benchmarks import planning
 from tests.synthetic import sweep
 
@@ -24,18 +24,18 @@ def shapes(runs):
     return [(run.params, run.unique, run.seen) for run in runs]
 
 
-def knowledge(seed, count):
+def uncertainty(seed, count):
     rng = np.random.default_rng(seed)
     loadings = rng.normal(size=(count + 3, 4))
     joint, noise = loadings @ loadings.T, np.diag(rng.uniform(0.2, 2, count))
     own, cross = joint[:count, :count] + noise, joint[:count, count:]
-    known = Knowledge(own, cross, own.diagonal(), own[:0], cross[:0], joint.diagonal()[count:].mean())
+    known = Uncertainty(own, cross, own.diagonal(), own[:0], cross[:0], joint.diagonal()[count:].mean())
     return known, np.exp(rng.uniform(0, 3, count))
 
 
 @given(st.integers(0, 10_000))
 def test_updates_equal_conditioning_at_once(seed):
-    known, _ = knowledge(seed, 8)
+    known, _ = uncertainty(seed, 8)
     rows = [5, 0, 3]
     explained = known.cross[rows].T @ np.linalg.solve(known.joint[np.ix_(rows, rows)], known.cross[rows])
     assert known.after(*rows).left == pytest.approx(known.left - explained.diagonal().mean())
@@ -44,7 +44,7 @@ def test_updates_equal_conditioning_at_once(seed):
 def test_baskets_come_close_to_the_best_subset():
     shares = []
     for seed in range(12):
-        known, costs = knowledge(seed, 9)
+        known, costs = uncertainty(seed, 9)
         subsets = itertools.chain(*(itertools.combinations(range(9), size) for size in range(1, 7)))
         least = min(known.after(*rows).left for rows in subsets if costs[list(rows)].sum() <= 18)
         basket = best_basket(known, costs, Limits(18, 1, 6))

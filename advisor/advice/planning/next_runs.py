@@ -18,7 +18,7 @@ from ..allocation.costs import Budget, CostUnit
 from ..allocation.optimiser import forecasts
 from ..allocation.recommendation import Uncertain
 from .candidates import Candidates, l_shape, matches
-from .selection import Knowledge, Limits, best_basket, rank, shortlist
+from .selection import Limits, Uncertainty, best_basket, rank, shortlist
 
 Design = Literal["informative", "l-shape"]
 
@@ -78,7 +78,7 @@ class Sweep:
     surface: Surface
     ended: Points
     running: Points
-    informative: int  # runs that the belief rests on
+    fitted: int  # runs that the belief rests on
 
 
 def next_runs(
@@ -109,12 +109,12 @@ def next_runs(
         rows = np.flatnonzero(open_)
         rows = rows[shortlist(sweep.surface, candidates.points[rows], targets, costs[rows])]
     running = sweep.running[np.argsort(-sweep.running.work)[:_MOST_RUNNING]]
-    known = Knowledge.of(sweep.surface, Points.join(candidates.points[rows], running), targets)
+    known = Uncertainty.of(sweep.surface, Points.join(candidates.points[rows], running), targets)
     known = known.after(*range(len(rows), len(rows) + len(running)))
     prices = np.r_[costs[rows], np.full(len(running), np.inf)]
     basket = list(range(len(rows)))
     if design == "informative":
-        limits = Limits(budget.amount, max(1, _ENOUGH_RUNS - sweep.informative - len(running)), most)
+        limits = Limits(budget.amount, max(1, _ENOUGH_RUNS - sweep.fitted - len(running)), most)
         basket = rank(known, best_basket(known, prices, limits), prices)
 
     runs, start = [], known
@@ -129,7 +129,7 @@ def next_runs(
                 epochs=float(point.epochs[0]),
                 cost=float(costs[row]),
                 cost_unit=budget.unit,
-                forecast=loss if sweep.informative else None,
+                forecast=loss if sweep.fitted else None,
                 gain=1 - known.left / before.left if before.left else 0.0,
                 reason=f"{_novelty(point, bought)}; narrows the target {_narrowing(before, known)}",
                 size=candidates.names[row],
@@ -138,13 +138,13 @@ def next_runs(
         )
         bought = Points.join(bought, point)
 
-    unchanged = _chance_of_change(sweep.surface, targets, known.lessons, tolerance) < _SETTLED_CHANCE
-    settled = unchanged and sweep.informative >= _ENOUGH_RUNS
+    unchanged = _chance_of_change(sweep.surface, targets, known.shifts, tolerance) < _SETTLED_CHANCE
+    settled = unchanged and sweep.fitted >= _ENOUGH_RUNS
     message = (
         f"{counted(len(runs), 'run')} costing {format_quantity(costs[rows[basket]].sum())} "
         f"of {budget} would narrow the forecast at the target {_narrowing(start, known)}."
     )
-    if not sweep.informative:
+    if not sweep.fitted:
         message = f"No run has finished, so this starting design rests on priors alone. {message}"
     if settled:
         message += " More runs within this budget are unlikely to change the recommendation."
@@ -195,7 +195,7 @@ def _novelty(point: Points, bought: Points) -> str:
     return first if firsts[first] > 0.05 else "Fills a gap between runs"
 
 
-def _narrowing(before: Knowledge, after: Knowledge) -> str:
+def _narrowing(before: Uncertainty, after: Uncertainty) -> str:
     """Of half the 90% interval at the targets, as a share of the loss."""
     wide, narrow = (100 * Uncertain.normal(0, known.left, 0.9).high for known in (before, after))
     return f"from ±{wide:.3g}% to ±{narrow:.3g}%"

@@ -23,18 +23,18 @@ _SHORTLIST = 600
 
 
 @dataclass(frozen=True, eq=False)
-class Knowledge:
+class Uncertainty:
     """What is unknown about candidates and targets. Updates are kept as factors, never applied to `joint`."""
 
     joint: Floats  # (candidates, candidates), noise included
     cross: Floats  # (candidates, targets), after the runs bought
     spread: Floats  # (candidates,) the diagonal of `joint`, after the runs bought
     factors: Floats  # (bought, candidates)
-    lessons: Floats  # (bought, targets): how far one standard surprise in each run moves each target
+    shifts: Floats  # (bought, targets): how far one standard surprise in each run moves each target
     left: float  # the mean variance at the targets
 
     @classmethod
-    def of(cls, surface: Surface, candidates: Points, targets: Points) -> Knowledge:
+    def of(cls, surface: Surface, candidates: Points, targets: Points) -> Uncertainty:
         joint = surface.covariance(candidates, candidates) + np.diag(surface.noise(candidates) + 1e-12)
         cross = surface.covariance(candidates, targets)
         unknown = float(surface.variance(targets).mean())
@@ -45,19 +45,19 @@ class Knowledge:
         """The mean variance at the targets that each candidate would remove."""
         return np.asarray(np.einsum("ct,ct->c", self.cross, self.cross) / self.cross.shape[1] / self.spread)
 
-    def after(self, *bought: int) -> Knowledge:
+    def after(self, *bought: int) -> Uncertainty:
         known = self
         for run in bought:
             scale = np.sqrt(known.spread[run])
             factor = (known.joint[run] - known.factors[:, run] @ known.factors) / scale
-            lesson = known.cross[run] / scale
-            known = Knowledge(
+            shift = known.cross[run] / scale
+            known = Uncertainty(
                 known.joint,
-                known.cross - np.outer(factor, lesson),
+                known.cross - np.outer(factor, shift),
                 np.maximum(known.spread - factor**2, 1e-12),
                 np.vstack([known.factors, factor]),
-                np.vstack([known.lessons, lesson]),
-                max(known.left - float(np.mean(lesson**2)), 0.0),
+                np.vstack([known.shifts, shift]),
+                max(known.left - float(np.mean(shift**2)), 0.0),
             )
         return known
 
@@ -82,7 +82,7 @@ def shortlist(surface: Surface, candidates: Points, targets: Points, costs: Floa
     return np.sort(np.argsort(np.min(ranks, axis=0))[:_SHORTLIST])
 
 
-def best_basket(known: Knowledge, costs: Floats, limits: Limits) -> list[int]:
+def best_basket(known: Uncertainty, costs: Floats, limits: Limits) -> list[int]:
     """A candidate that cannot be bought has an infinite cost."""
     baskets = [_fill(known, [], costs, limits, exponent) for exponent in _COST_EXPONENTS]
     basket, left = min(baskets, key=lambda filled: filled[1])
@@ -98,8 +98,8 @@ def best_basket(known: Knowledge, costs: Floats, limits: Limits) -> list[int]:
     return basket
 
 
-def rank(known: Knowledge, basket: list[int], costs: Floats) -> list[int]:
-    """By gain per cost, each given those before it; so cheap lessons come in time to steer the dear runs."""
+def rank(known: Uncertainty, basket: list[int], costs: Floats) -> list[int]:
+    """By gain per cost, each given those before it; so cheap results come in time to steer the dear runs."""
     ranked: list[int] = []
     waiting = list(basket)
     while waiting:
@@ -109,7 +109,7 @@ def rank(known: Knowledge, basket: list[int], costs: Floats) -> list[int]:
 
 
 def _fill(
-    known: Knowledge, bought: list[int], costs: Floats, limits: Limits, exponent: float
+    known: Uncertainty, bought: list[int], costs: Floats, limits: Limits, exponent: float
 ) -> tuple[list[int], float]:
     """Add to the runs that `known` already counts; returns them all, and the variance left."""
     basket, open_ = list(bought), np.isfinite(costs)
