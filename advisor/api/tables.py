@@ -6,7 +6,11 @@ from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
+from ..data.arrays import Floats
 from ..data.curves import METRIC, Curves, among, only_value, split_curves
+from ..data.recipes import ANY, family
 from ..data.scales import MetricScale, as_losses
 from ..data.settings import Settings
 from ..errors import AdvisorError
@@ -15,6 +19,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Table: TypeAlias = "pd.DataFrame | str | PathLike[str]"
+
+# So few optimizer steps show no schedule, and the recipe that is read from them is an accident.
+TOO_FEW_STEPS = 16
+LEAST_TOKEN_BATCH = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,22 +53,41 @@ class Runs:
         curves, settings, scale = as_losses(self.curves, self.settings, metric, mode)
         return replace(self, curves=curves, settings=settings, scale=scale)
 
+    @property
+    def families(self) -> list[str]:
+        """The recipes, with those that differ only in weight decay and dropout under one name."""
+        members: dict[str, list[str]] = {}
+        for name in self.recipes:
+            members.setdefault(family(name) or name, []).append(name)
+        return [names[0] if len(names) == 1 else shared for shared, names in members.items()]
+
+    @property
+    def seen_per_step(self) -> Floats:
+        """Of each run; NaN where unknown. A small batch in a study of tokens counts sequences."""
+        batch, stated = (self.curves.numeric_config(name) for name in ("batch_size", "seen_per_step"))
+        usable = (batch > 0) & ((self.settings.unit == "examples") | (batch >= LEAST_TOKEN_BATCH))
+        return np.where(stated > 0, stated, np.where(usable, batch, np.nan))
+
     def of_recipe(self, recipe: str | None) -> Runs:
-        """None stands for the only recipe that the runs have."""
-        recipes = self.recipes
+        """The runs of a recipe or of a family of them. None stands for the only family that the runs have."""
+        recipes, families = self.recipes, self.families
+        if recipe is None and len(families) > 1:
+            brief = self.curves.planned <= TOO_FEW_STEPS * self.seen_per_step
+            if brief.any() and not brief.all():
+                return replace(self, curves=self.curves.select(~brief)).of_recipe(None)
+            raise AdvisorError(
+                f"one law describes one recipe, and these runs have {len(families)}; "
+                f"choose among {families} with recipe= (--recipe)"
+            )
         if recipe is None:
-            if len(recipes) > 1:
-                raise AdvisorError(
-                    f"one law describes one recipe, and these runs have {len(recipes)}; "
-                    f"choose among {recipes} with recipe= (--recipe)"
-                )
-            return replace(self, recipe=self.recipe or next(iter(recipes), None))
-        if recipe not in recipes:
+            return replace(self, recipe=self.recipe or next(iter(families), None))
+        members = [name for name in recipes if name == recipe]
+        members = members or [name for name in recipes if family(name) in (recipe, f"{recipe}{ANY}")]
+        if not members:
             raise AdvisorError(f"no run has the recipe {recipe!r}; the recipes are {recipes}")
         # Imported runs name no recipe. Someone put them in this study, so they inform every recipe of it.
-        return replace(
-            self, curves=self.curves.select(among(self.curves.recipe, (recipe, None))), recipe=recipe
-        )
+        kept = among(self.curves.recipe, (*members, None))
+        return replace(self, curves=self.curves.select(kept), recipe=recipe)
 
 
 def load_table(table: Table) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import advisor
 from advisor import AdvisorError
 from advisor.advice.launching import to_hydra, to_jsonl, to_wandb
-from advisor.advice.planning.selection import Uncertainty, Limits, best_basket
+from advisor.advice.planning.selection import Limits, Uncertainty, best_basket
 from benchmarks import planning
 from tests.synthetic import sweep
 
