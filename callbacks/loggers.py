@@ -46,9 +46,9 @@ class Publisher:
                 self._summarise(logger.experiment, news)
             if drawing is not None:
                 with recorder.notices.surviving("log figures to W&B"):
-                    from advisor.report.wandb_panels import media
+                    from advisor.report.wandb_panels import log_panels
 
-                    logger.experiment.log(media(drawing), commit=False)
+                    log_panels(logger.experiment, drawing)
 
     def _log(self, run: Any, row: dict[str, float]) -> None:
         for key in row:

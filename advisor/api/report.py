@@ -1,69 +1,105 @@
-"""Work out a study's report from its runs, and write it."""
+"""Work out a study's report from its runs, and give it as a file or as figures."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import shlex
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
+from tqdm import tqdm
 
-from ..advice.allocation.costs import Budget
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.planning.next_runs import Plan
-from ..data.quantities import Quantity, counted, format_quantity
+from ..data.quantities import Quantity, counted
+from ..data.scales import MetricScale
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
-from ..fitting.holdout import repeats_data
-from ..report.content import Report, Section
-from ..report.headline import advice_headline, waiting_headline
+from ..laws.catalog import find_law
+from ..report.content import Answer, Report, Section
+from ..report.controls import build_controls, default_question, recommend
+from ..report.headline import sentence_of
+from ..report.notebook import Figures
 from ..report.page import render_page
+from ..report.run_summary import RunSummary, under_way
+from ..report.sections.curves import curves_section
 from ..report.sections.epochs import epochs_section
-from ..report.sections.frontier import frontier_section
 from ..report.sections.laws import holdout_section
-from ..report.sections.loss_map import map_section
 from ..report.sections.next_runs import plan_section
-from ..report.sections.runs import RunSummary, curves_section, ends_of, runs_section
+from ..report.sections.runs import in_table_order, run_detail, runs_section
 from ..store.files import replacing
 from .advise import advise
 from .arguments import optional
 from .fit import Fit, evidence_for, fit
 from .plan import plan
 from .score_laws import compute_holdout
-from .tables import Runs, Table, load_table, select_runs
+from .tables import Runs, Table, load_runs, load_table, select_runs
 
-# Unfinished runs that get a verdict, latest first: as many as a large sweep has live at once.
-MOST_ADVISED = 256
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
 DEFAULT_PATH = "advisor-report.html"
-NO_RECIPE = "(none)"
-
-
-@dataclass(frozen=True, eq=False)
-class _Recipe:
-    """`fit` is None, and `lack` says why, while the runs are too few."""
-
-    runs: Runs
-    fit: Fit | None
-    lack: str = ""
+NO_RUNS = Answer(
+    "This study has no evaluations yet",
+    ("Train with the ScalingAdvisor callback, or bring runs with `advisor import`.",),
+)
 
 
 def write_report(
     table: Table,
     path: str | PathLike[str] | None = None,
     *,
-    settings: Settings | None = None,
-    name: str = "runs",
     unique: Quantity | None = None,
     compute: Quantity | None = None,
     law: str = "auto",
     recipe: str | None = None,
+    metric: str | None = None,
+    mode: str | None = None,
+    settings: Settings | None = None,
+    name: str = "runs",
 ) -> Path:
-    """Write one HTML file that works offline."""
-    return write_page(
+    """Write the report as one HTML file that works offline, and return its path.
+
+    The page opens on the best run for `unique` and `compute`, by default the study's target. `law`, `recipe`,
+    `metric` and `mode` are as for `fit`. `name` titles the page.
+    """
+    target = page_path(path)
+    report = build_report(
+        table,
+        settings,
+        name,
+        unique=unique,
+        compute=compute,
+        law=law,
+        recipe=recipe,
+        metric=metric,
+        mode=mode,
+    )
+    return write_page(report, target)
+
+
+def figures(
+    table: Table,
+    *,
+    unique: Quantity | None = None,
+    compute: Quantity | None = None,
+    law: str = "auto",
+    recipe: str | None = None,
+    metric: str | None = None,
+    mode: str | None = None,
+    settings: Settings | None = None,
+) -> Mapping[str, Figure]:
+    """The report's figures as Plotly figures, under keys such as "map", "frontier/size" and "curve/RUN"."""
+    return Figures(
         build_report(
-            load_table(table), settings, name, unique=unique, compute=compute, law=law, recipe=recipe
-        ),
-        page_path(path),
+            table, settings, unique=unique, compute=compute, law=law, recipe=recipe, metric=metric, mode=mode
+        )
     )
 
 
@@ -75,14 +111,14 @@ def page_path(path: str | PathLike[str] | None) -> Path:
     return target
 
 
-def write_page(overview: Report, path: Path, refresh: float | None = None) -> Path:
+def write_page(report: Report, path: Path, watching: tuple[float, float] | None = None) -> Path:
     with replacing(path) as file:  # a browser that is watching never meets half a page
-        file.write(render_page(overview, refresh).encode())
+        file.write(render_page(report, watching).encode())
     return path
 
 
 def build_report(
-    table: pd.DataFrame,
+    table: Table,
     settings: Settings | None = None,
     name: str = "runs",
     *,
@@ -90,128 +126,103 @@ def build_report(
     compute: Quantity | None = None,
     law: str = "auto",
     recipe: str | None = None,
+    metric: str | None = None,
+    mode: str | None = None,
 ) -> Report:
-    """The study's figures are for `recipe`, by default the one with the most runs; verdicts are for all."""
+    """The fit is of `recipe`, by default the one with the most runs. Runs of every recipe get a verdict."""
+    if law != "auto":
+        find_law(law)
     table = load_table(table)
-    recipes = _by_recipe(table, settings, recipe)
-    main = _fitted(recipes[0], law)
-    summaries = _summaries(main, recipes[1:], law)
-    settings, unit = main.runs.settings, main.runs.settings.unit or "tokens"
-    asked = optional(unique, "unique"), optional(compute, "compute")
-    if any(asked):
-        settings = replace(settings, target_unique=asked[0], target_compute=asked[1])
+    study = load_runs(table, settings)
+    if unique is not None or compute is not None:
+        data, limit = optional(unique, "unique"), optional(compute, "compute")
+        study = replace(study, settings=replace(study.settings, target_unique=data, target_compute=limit))
+    if recipe is None and len(study.recipes) > 1:
+        recipe = Counter(filter(None, study.curves.recipe.tolist())).most_common(1)[0][0]
 
-    if (fitted := main.fit) is None:
-        lead = waiting_headline(main.lack, summaries)
-        sections = [
-            curves_section(summaries),
-            epochs_section(evidence_for(main.runs, "auto"), None, unit),
-            _next_runs(main.runs, "auto", settings, None),
-        ]
+    runs, fitted, answer = study.of_recipe(recipe), None, NO_RUNS
+    if study.curves:
+        try:
+            runs = (
+                select_runs(table, recipe, study.settings, metric=metric, mode=mode)
+                if metric
+                else runs.of_metric(None, mode)
+            )
+            fitted = fit(runs, law)
+        except NotEnoughData as lack:
+            answer = Answer("No size or length can be recommended yet", (sentence_of(lack),))
+    scale, unit = runs.scale or MetricScale(), study.settings.unit or "tokens"
+    summaries = _summaries(study, runs.recipe, fitted if law == "auto" and not metric else None)
+    details = tuple(run_detail(run, unit) for run in summaries)
+    sections = [curves_section(summaries, [run.charts for run in details])]
+
+    controls = None
+    if fitted is None:
+        sections += [epochs_section(evidence_for(runs, "auto"), None, scale, unit, None), _first_runs(runs)]
     else:
-        best, question = _recommendation(fitted, settings)
-        lead = advice_headline(best, question, summaries)
-        sections = [
-            map_section(fitted.surface, ends_of(main.runs.curves), best, settings),
-            curves_section(summaries),
-            epochs_section(fitted.evidence, fitted.surface, unit),
-            frontier_section(fitted.frontier(best.unique), best),
-            holdout_section(compute_holdout(main.runs), law),
-            _next_runs(main.runs, law, settings, best),
+        given = {"law": law if law != "auto" else None, "recipe": recipe, "metric": metric, "mode": mode}
+        options = "".join(f" --{key} {shlex.quote(value)}" for key, value in given.items() if value)
+        data, cap = default_question(fitted)
+        best = recommend(fitted, data, cap)
+        controls = build_controls(fitted, data, cap, best, options)
+        answer = controls.answers[controls.chosen]
+        sections += [
+            epochs_section(fitted.evidence, fitted.surface, scale, unit, best.point),
+            holdout_section(compute_holdout(runs), law, scale),
+            _next_runs(runs, fitted, best, cap),
         ]
     sections.append(runs_section(summaries) if summaries else None)
-    return Report(name, _scope(len(table), summaries, recipes), lead, tuple(filter(None, sections)))
+    warnings = {row: run.sentence for row, run in enumerate(summaries) if run.needs_action}
+    scope = _scope(study, summaries, recipe)
+    return Report(name, scope, answer, controls, warnings, tuple(filter(None, sections)), details)
 
 
-def _by_recipe(table: pd.DataFrame, settings: Settings | None, first: str | None) -> list[Runs]:
-    if "recipe" not in table or table["recipe"].nunique() < 2:
-        return [select_runs(table, first, settings)]
-    table = table.assign(recipe=table["recipe"].fillna(NO_RECIPE))
-    names = table.drop_duplicates(["run", "recipe"])["recipe"].value_counts().index.tolist()
-    main = select_runs(table, first or names[0], settings)
-    others = [
-        select_runs(rows, None, settings) for name, rows in table.groupby("recipe") if name != main.recipe
-    ]
-    return [main, *others]
+def _summaries(study: Runs, main: str | None, fitted: Fit | None) -> list[RunSummary]:
+    """A run under way is judged as its callback judges it: with the `auto` fit of its recipe's loss."""
+
+    @cache
+    def fit_of(recipe: str | None) -> Fit | None:
+        with suppress(NotEnoughData):
+            return fitted if fitted and recipe == main else fit(study, recipe=recipe)
+        return None
+
+    live = [curve for curve in study.curves if under_way(curve)]
+    advice = {
+        curve: advise(curve, fit_of(curve.recipe or main), tolerance=study.settings.tolerance)
+        for curve in tqdm(live, "Judging runs under way", unit="run", delay=1, leave=False, disable=None)
+    }
+    ceiling = study.settings.uninformed_loss
+    return in_table_order(RunSummary.of(curve, advice.get(curve), ceiling) for curve in study.curves)
 
 
-def _fitted(runs: Runs, law: str) -> _Recipe:
-    if not runs.curves:
-        return _Recipe(
-            runs, None, "Train with the ScalingAdvisor callback, or bring runs with `advisor import`."
-        )
+def _first_runs(runs: Runs) -> Section | None:
+    """Without a fit, only a target says what to plan for."""
+    if not (runs.settings.target_unique or runs.settings.target_compute):
+        return None
     try:
-        return _Recipe(runs, fit(runs, law, settings=runs.settings))
-    except NotEnoughData as lack:
-        return _Recipe(runs, None, _sentence(lack))
+        planned = plan(runs)
+    except AdvisorError as error:
+        planned = Plan([], message=sentence_of(error))
+    return plan_section(planned, None)
 
 
-def _summaries(main: _Recipe, others: list[Runs], law: str) -> list[RunSummary]:
-    summaries = []
-    for runs in (main.runs, *others):
-        unfinished = [curve for curve in runs.curves if not curve.finished]
-        unfinished.sort(key=lambda curve: curve.status in (None, "running"))
-        fitted = main.fit if runs is main.runs else _fitted(runs, law).fit if unfinished else None
-        advice = {
-            curve: advise(curve, fitted, tolerance=runs.settings.tolerance)
-            for curve in unfinished[-MOST_ADVISED:]
-        }
-        summaries += [RunSummary(curve, runs.recipe, advice.get(curve)) for curve in runs.curves]
-    return summaries
-
-
-def _recommendation(fitted: Fit, settings: Settings) -> tuple[Recommendation, str]:
-    """For the target; without one, for a question that the runs can answer without extrapolating."""
-    unique, compute = settings.target_unique, settings.target_compute
-    if unique or compute:
-        data = "on this data" if unique else "with fresh data throughout"
-        limit = f"within {format_quantity(compute)} FLOPs" if compute else "at any compute"
-        return fitted.recommend(unique, compute), f"This is the best run {data} {limit}."
-    points = fitted.evidence.points
-    repeated = points.unique[repeats_data(points)]
-    unique = float(repeated.max()) if len(repeated) else None
-    budget = Budget.compute(work := float(points.work.max()), settings)
-    data = (
-        "your largest data set" if unique == points.unique.max() else "the largest data set that you repeated"
-    )
-    best = (
-        fitted.recommend(unique, budget.amount)
-        if budget.unit == "FLOPs"
-        else fitted.recommend(unique, work=work)
-    )
-    return best, (
-        f"This is the best run for {data if unique else 'fresh data'}, "
-        "within the compute of your dearest run; `--unique` and `--compute` ask about another."
-    )
-
-
-def _next_runs(runs: Runs, law: str, settings: Settings, best: Recommendation | None) -> Section | None:
-    targets = budget = None
+def _next_runs(runs: Runs, fitted: Fit, best: Recommendation, cap: float | None) -> Section:
+    settings, targets, budget = runs.settings, None, None
     if not (settings.target_unique or settings.target_compute):
-        if best is None:
-            return None
         targets = pd.DataFrame([{"params": best.params, "unique": best.unique, "seen": best.seen}])
         # A tenth of a run this small, the usual budget, would buy nothing worth knowing.
-        budget = best.compute and best.compute + best.unspent
+        budget = cap and settings.known_flops_factor and cap * settings.known_flops_factor
     try:
-        return plan_section(plan(runs, targets=targets, budget=budget, law=law, settings=settings))
+        planned = plan(runs, targets=targets, budget=budget, law=fitted.law)
     except AdvisorError as error:
-        return plan_section(Plan([], message=_sentence(error)))
+        planned = Plan([], message=sentence_of(error))
+    return plan_section(planned, best)
 
 
-def _scope(evaluations: int, summaries: list[RunSummary], recipes: list[Runs]) -> str:
-    parts = [
-        counted(len(summaries), "run"),
-        counted(evaluations, "evaluation"),
-    ]
+def _scope(study: Runs, summaries: list[RunSummary], recipe: str | None) -> str:
+    parts = [counted(len(summaries), "run"), counted(len(study.curves.seen), "evaluation")]
     if live := sum(run.under_way for run in summaries):
         parts.append(f"{live:,} under way")
-    if len(recipes) > 1:
-        parts.append(
-            f"advice for the recipe {recipes[0].recipe}, one of {len(recipes)} (--recipe picks another)"
-        )
+    if len(study.recipes) > 1:
+        parts.append(f"advice for the recipe {recipe}, one of {len(study.recipes)} (--recipe picks another)")
     return " \N{MIDDLE DOT} ".join(parts)
-
-
-def _sentence(error: AdvisorError) -> str:
-    return f"{str(error)[:1].upper()}{str(error)[1:]}."

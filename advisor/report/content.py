@@ -1,8 +1,9 @@
-"""What an overview is made of, as plain data that the page and W&B both show."""
+"""What a report is made of, as plain data that the page, W&B and notebooks all show."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -12,22 +13,22 @@ from ..data.quantities import format_quantity
 
 @dataclass(frozen=True)
 class Chart:
-    """`figure` is in Plotly's JSON schema, and holds no text of the user's; `title` and `caption` may."""
+    """`figure` is in Plotly's JSON schema. `run` is the row of the table of runs that the chart is about."""
 
     key: str
     title: str
     figure: dict[str, Any]
     caption: str = ""
     badge: str = ""
+    run: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Cell:
     """`value` is what a cell sorts by, and what W&B's tables hold."""
 
     text: str
     value: float | None = None
-    badge: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,10 @@ class Listing:
 
 @dataclass(frozen=True)
 class Section:
+    """`link` names it in the page's menu."""
+
     key: str
+    link: str
     title: str
     text: str
     charts: tuple[Chart, ...] = ()
@@ -54,33 +58,77 @@ class Section:
 class Tile:
     label: str
     value: str
-    detail: str = ""
-    span: str = ""
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Headline:
-    """The advice in plain sentences. `figures` become columns of W&B's runs table."""
+class Answer:
+    """What to train for one amount of data and compute. `figures` become columns of W&B's runs table."""
 
-    title: str
+    headline: str
     sentences: tuple[str, ...]
     tiles: tuple[Tile, ...] = ()
-    warnings: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     figures: dict[str, float] = field(default_factory=dict)
+    command: str = ""
+    sections: tuple[Section, ...] = ()
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The labels of each control's options, and the answer for every pair of them."""
+
+    data: tuple[str, ...]
+    compute: tuple[str, ...]
+    answers: dict[tuple[int, int], Answer]
+    chosen: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class RunDetail:
+    """What opens when a run's row is clicked."""
+
+    name: str
+    state: str
+    sentence: str
+    facts: dict[str, str]
+    charts: tuple[Chart, ...]
 
 
 @dataclass(frozen=True)
 class Report:
+    """`runs` are in the order of the table of runs; `warnings` gives a sentence for some of those rows."""
+
     study: str
     scope: str
-    lead: Headline
-    sections: tuple[Section, ...]
+    answer: Answer
+    controls: Controls | None = None
+    warnings: dict[int, str] = field(default_factory=dict)
+    study_sections: tuple[Section, ...] = ()
+    runs: tuple[RunDetail, ...] = ()
+
+    @property
+    def sections(self) -> tuple[Section, ...]:
+        return self.answer.sections + self.study_sections
+
+    @property
+    def charts(self) -> Iterator[Chart]:
+        return (chart for section in self.sections for chart in section.charts)
 
 
 def count_cell(value: float) -> Cell:
     return Cell(format_quantity(value), float(value))
 
 
-def loss_cell(value: float) -> Cell:
-    return Cell(f"{value:#.4g}", float(value)) if math.isfinite(value) else Cell("not finite")
+def metric_cell(value: float) -> Cell:
+    return Cell(metric_text(value), float(value) if math.isfinite(value) else None)
+
+
+def expected_label(metric: str) -> str:
+    return f"{'Loss' if metric == 'loss' else metric} to expect"
+
+
+def metric_text(value: float) -> str:
+    if not math.isfinite(value):
+        return "not finite"
+    return f"{value:#.4g}" if abs(value) < 1000 else format_quantity(value)

@@ -1,88 +1,68 @@
-"""The advice in plain sentences, with which an overview opens."""
+"""The advice in plain sentences and tiles, with which a report opens."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from ..advice.allocation.recommendation import Recommendation, Span
+from ..advice.allocation.recommendation import Recommendation
+from ..advice.findings import FindingCode
 from ..data.quantities import epochs_text, format_quantity
-from .content import Headline, Tile
-from .sections.runs import OVERFIT_RISE, RunSummary
+from ..errors import AdvisorError
+from .compute import ComputeScale
+from .content import Answer, Tile, expected_label, metric_text
 
-# More warnings than this would push the advice off the first screen; the table of runs has the rest.
-MOST_WARNINGS = 4
 # Any other finding makes the headline a guess.
-_HARMLESS = ("unit-assumed", "runs-left-out", "tuning-at-edge")
+_HARMLESS = (FindingCode.UNIT_ASSUMED, FindingCode.RUNS_LEFT_OUT, FindingCode.TUNING_AT_EDGE)
+# A choice this many times past the runs is said to be so.
+_OUTSIDE = 1.1
 
 
-def advice_headline(best: Recommendation, question: str, summaries: Sequence[RunSummary]) -> Headline:
-    tiles = [
-        _choice("Model size", best.params, best.near_equal.params),
-        _choice("Epochs", best.epochs, best.near_equal.epochs),
+def recommended(best: Recommendation, question: str, scale: ComputeScale) -> Answer:
+    forecast = best.forecast
+    tiles = (
+        _choice(best, "Model size", "params", ("smallest", "largest")),
+        _choice(best, "Epochs", "epochs", ("fewest", "most"))
+        if best.interval.unique.low == best.interval.unique.high
+        else _choice(best, best.unit.capitalize(), "unique", ("least", "most")),
         Tile(
-            "Loss to expect",
-            f"{best.forecast.loss:#.4g}",
-            "90% interval:",
-            f"{best.forecast.low:#.4g}-{best.forecast.high:#.4g}",
+            expected_label(best.metric),
+            metric_text(forecast.loss),
+            (f"90% range: {metric_text(forecast.low)} to {metric_text(forecast.high)}",),
         ),
-        Tile("Cost", format_quantity(best.cost), best.cost_unit),
-    ]
+        Tile("Cost", format_quantity(scale.shown(best.params * best.seen)), (scale.unit,)),
+    )
     sentences = [question, *best.savings]
     sentences += [
         f"The best {name} for it is near {value.text('{:.2g}'.format)}." for name, value in best.tuned.items()
     ]
-    figures = {
-        "params": best.params,
-        "epochs": best.epochs,
-        "unique": best.unique,
-        "loss": best.forecast.loss,
-    }
+    figures = {"params": best.params, "epochs": best.epochs, "unique": best.unique, "loss": forecast.loss}
     verb = "Train" if all(finding.code in _HARMLESS for finding in best.findings) else "Best guess so far:"
-    return Headline(
+    return Answer(
         f"{verb} {best.model} for {epochs_text(best.epochs)} on {format_quantity(best.unique)} {best.unit}",
-        (*sentences, *_hindsight(summaries)),
-        tuple(tiles),
-        _warnings(summaries),
+        tuple(sentences),
+        tiles,
         best.findings,
         {f"recommended_{name}": value for name, value in figures.items()},
     )
 
 
-def waiting_headline(reason: str, summaries: Sequence[RunSummary]) -> Headline:
-    headline = (
-        "No size or length can be recommended yet" if summaries else "This study has no evaluations yet"
-    )
-    return Headline(headline, (reason, *_hindsight(summaries)), warnings=_warnings(summaries))
+def sentence_of(error: AdvisorError | OSError) -> str:
+    return f"{str(error)[:1].upper()}{str(error)[1:].removesuffix('.')}."
 
 
-def _choice(label: str, value: float, near_equal: Span) -> Tile:
-    text = format_quantity(value)
-    return (
-        Tile(label, text) if str(near_equal) == text else Tile(label, text, "about as good:", str(near_equal))
-    )
+def _choice(best: Recommendation, label: str, axis: str, ends: tuple[str, str]) -> Tile:
+    value, notes = format_quantity(getattr(best, axis)), []
+    for name, spans in (("90% range", best.interval), ("about as good", best.near_equal)):
+        span = getattr(spans, axis)
+        low, high = format_quantity(span.low), format_quantity(span.high)
+        notes += [f"{name}: {low} to {high}"] * (low != high)
+    beyond = best.extrapolation.get(axis, 1.0)
+    if beyond >= _OUTSIDE:
+        notes.append(f"{_rounded(beyond)} times the {ends[1]} tried")
+    elif 1 / beyond >= _OUTSIDE:
+        notes.append(
+            f"{beyond:.0%} of the {ends[0]} tried" if beyond > 0.01 else f"far under the {ends[0]} tried"
+        )
+    return Tile(label, value, tuple(notes))
 
 
-def _hindsight(summaries: Sequence[RunSummary]) -> list[str]:
-    ended = [run for run in summaries if not run.under_way]
-    overfitted = [run for run in ended if run.rise > OVERFIT_RISE]
-    if not overfitted:
-        return []
-    spent = sum(run.curve.params * run.curve.seen[-1] for run in ended)
-    wasted = sum(run.curve.params * (run.curve.seen[-1] - run.curve.seen[run.best_row]) for run in overfitted)
-    return [
-        f"{len(overfitted):,} of the {len(ended):,} ended runs finished over {OVERFIT_RISE:.0%} "
-        f"above their best loss; the epochs after their best took {wasted / spent:.0%} of the compute."
-    ]
-
-
-def _warnings(summaries: Sequence[RunSummary]) -> tuple[str, ...]:
-    told = [
-        run
-        for run in summaries
-        if run.under_way and run.advice and (run.advice.should_stop or run.advice.early_word)
-    ]
-    told.sort(key=lambda run: -run.curve.params * ((run.curve.planned or 0) - run.curve.seen[-1]))
-    lines = [f"{run.curve.run}: {run.sentence}" for run in told[:MOST_WARNINGS]]
-    if len(told) > MOST_WARNINGS:
-        lines.append(f"{len(told) - MOST_WARNINGS:,} more runs under way should be stopped or shortened.")
-    return tuple(lines)
+def _rounded(ratio: float) -> str:
+    return f"{float(f'{ratio:.2g}'):,.12g}"

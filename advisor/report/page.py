@@ -1,64 +1,105 @@
-"""An overview as one HTML file that loads nothing from anywhere."""
+"""A report as one HTML file that loads nothing from anywhere."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
-from datetime import datetime
+import time
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import jinja2
+import msgspec
+from markupsafe import Markup
 
 from ..data.safe_text import printable
-from .content import Listing, Report
+from .content import Chart, Listing, Report, RunDetail, Section
+from .plotting import DARK, LOOK
+
+# More warnings than this would push the advice off the first screen; the table of runs has the rest.
+MOST_WARNINGS = 3
 
 
-def render_page(overview: Report, refresh: float | None = None) -> str:
-    """With `refresh`, the page loads itself again after that many seconds."""
-    charts = {chart.key: chart.figure for section in overview.sections for chart in section.charts}
-    scripts = [*([_plotly()] if charts else []), _asset("page.js")]
+def render_page(report: Report, watching: tuple[float, float] | None = None) -> str:
+    """`watching` is the seconds between an open page's looks at its file, and until it has stalled."""
+    answers = report.controls.answers if report.controls else {(0, 0): report.answer}
+    pool = _Pool()
+    data = {
+        "written": time.time(),
+        "watching": watching,
+        "look": LOOK,
+        "dark": DARK,
+        "charts": pool.charts(report.study_sections),
+        "answers": {f"{i}-{j}": pool.charts(answer.sections) for (i, j), answer in answers.items()},
+        "tables": {part.key: _table(part.listing) for part in report.study_sections if part.listing},
+        "runs": [_run(run, pool) for run in report.runs],
+        "pool": pool.items,
+    }
+    scripts = {name: _asset(f"{name}.js") for name in ("probe", "page")}
+    scripts["plotly"] = _plotly() if pool.items else ""
     # The policy names our scripts by hash, so nothing else could run even if it reached the page.
-    hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            overview=overview,
-            charts=charts,
-            style=_asset("page.css"),
-            scripts=scripts,
-            hashes=hashes,
-            refresh=refresh,
-            written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
-        )
+    hashes = [base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in scripts.values()]
+    return _template().render(
+        report=report,
+        answers=answers,
+        warnings=list(report.warnings.items())[:MOST_WARNINGS],
+        written=data["written"],
+        data=Markup(msgspec.json.encode(data).replace(b"<", rb"\u003c").decode()),
+        style=Markup(_asset("page.css")),
+        scripts={name: Markup(text) for name, text in scripts.items()},
+        hashes=hashes,
     )
 
 
-def render_card(sentence: str, listing: Listing) -> str:
-    """A sentence and a small table, for a panel in W&B."""
-    return (
-        _templates()
-        .get_template("card.html")
-        .render(sentence=sentence, listing=listing, style=_asset("page.css"))
-    )
+class _Pool:
+    """Traces and layouts, each written once, however many answers' figures share it."""
+
+    def __init__(self) -> None:
+        self.items: list[dict[str, Any]] = []
+        self._places: dict[int, int] = {}
+
+    def figure(self, chart: Chart) -> list[int]:
+        """The places of its layout, then of its traces."""
+        parts = [chart.figure["layout"], *chart.figure["data"]]
+        for part in parts:
+            if self._places.setdefault(id(part), len(self.items)) == len(self.items):
+                self.items.append(part)
+        return [self._places[id(part)] for part in parts]
+
+    def charts(self, sections: Iterable[Section]) -> dict[str, list[int]]:
+        return {chart.key: self.figure(chart) for section in sections for chart in section.charts}
+
+
+def _table(listing: Listing) -> dict[str, Any]:
+    return {
+        "header": [printable(name) for name in listing.header],
+        "numeric": listing.numeric,
+        "rows": [[(printable(cell.text), cell.value) for cell in row] for row in listing.rows],
+    }
+
+
+def _run(run: RunDetail, pool: _Pool) -> dict[str, Any]:
+    return {
+        **{field: printable(getattr(run, field)) for field in ("name", "state", "sentence")},
+        "facts": [(printable(name), printable(text)) for name, text in run.facts.items()],
+        "figures": [pool.figure(chart) for chart in run.charts],
+    }
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def _template() -> jinja2.Template:
     def one_line(value: object) -> object:
         return printable(value) if type(value) is str else value
 
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "assets"),
+    return jinja2.Environment(
         autoescape=True,
         finalize=one_line,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return templates
+    ).from_string(_asset("page.html"))
 
 
 def _asset(name: str) -> str:

@@ -1,96 +1,109 @@
-"""One run's figures for W&B: drawn in the refit process, and only wrapped in the training one."""
+"""Figures and tables for W&B. A run's own are drawn in the refit process, and only wrapped in training."""
 
 from __future__ import annotations
 
-import html
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 if TYPE_CHECKING:
     from ..advice.allocation.recommendation import Recommendation
-    from ..advice.stopping.study_forecast import Fitted
     from ..advice.stopping.verdict import Advice
     from ..data.curves import Curve
     from .content import Chart, Listing
+    from .fitted import Fitted
 
 PREFIX = "advisor/"
+# W&B's limit for a table that is kept with its run. Tables are ordered so that the first rows matter most.
+MOST_ROWS = 10_000
+
 Drawings = dict[str, dict[str, str]]
-"""Under "plotly" and "html", each panel's key and its text."""
+"""Under "plotly" and "table", each panel's key and its JSON."""
 
 
 def draw(curve: Curve, advice: Advice, fit: Fitted | None, best: Recommendation | None) -> Drawings:
-    """The curve and the advice always; the study's figures at this run's data once there is a fit."""
+    """The curve and the choices always; the study's figures at this run's data once there is a fit."""
     from .content import Chart
-    from .page import render_card
-    from .sections.curves import curve_figure
+    from .sections.curves import curve_charts
     from .sections.epochs import epochs_figure
-    from .sections.loss_map import map_section
+    from .sections.loss_map import LossMap
 
-    charts = [Chart("curve", f"This run: {advice.verdict}", curve_figure(curve, advice))]
+    charts = [replace(chart, title="This run") for chart in curve_charts(curve, advice, advice.verdict)]
     if fit and (same_data := abs(fit.evidence.points.unique / curve.unique - 1) < 0.1).any():
-        figure = epochs_figure(fit.evidence, fit.surface, same_data)
+        figure = epochs_figure(fit.evidence, fit.surface, fit.scale, same_data, curve.params)
         charts.append(Chart("loss_by_epochs", "Each size on this run's data", figure))
     if fit and best:
-        results = fit.evidence[fit.evidence.doubt == 0]
-        order = np.argsort(-results.points.seen)
-        ends = results.points[order[np.unique(results.run[order], return_index=True)[1]]]
-        charts += map_section(fit.surface, ends, best, fit.settings).charts
-    card = render_card(advice.reason, _choices(curve, advice, best))
-    return {"plotly": as_panels(charts), "html": {f"{PREFIX}choices": card}}
+        cap = curve.planned and curve.params * curve.planned
+        charts += LossMap(fit, curve.unique, [best]).section(best, cap).charts
+    return as_drawings(charts, {"choices": _choices(curve, advice, best)})
 
 
-def as_panels(charts: Iterable[Chart]) -> dict[str, str]:
-    """A panel has no page around it, so each figure carries its own title."""
-    panels = {}
-    for chart in charts:
-        text = html.escape(" \N{MIDDLE DOT} ".join(filter(None, (chart.title, chart.badge))), quote=False)
-        title = {
-            "text": text,
-            "x": 0.01,
-            "y": 1,
-            "pad": {"t": 8},
-            "yanchor": "top",
-            "font": {"size": 13},
-            "automargin": True,
-            "yref": "container",
-        }
-        layout = chart.figure["layout"] | {"title": title}
-        panels[PREFIX + chart.key] = json.dumps(chart.figure | {"layout": layout}, allow_nan=False)
-    return panels
+def as_drawings(charts: Iterable[Chart], tables: Mapping[str, Listing]) -> Drawings:
+    from .plotting import standalone
+
+    return {
+        "plotly": {_key(chart.key): json.dumps(standalone(chart), allow_nan=False) for chart in charts},
+        "table": {_key(key): json.dumps(_columns(table), allow_nan=False) for key, table in tables.items()},
+    }
 
 
-def media(drawings: Drawings) -> dict[str, Any]:
-    """For `wandb.Run.log`. Tables are HTML, since a wandb.Table is an artifact and waits for the server."""
+def media(drawings: Drawings, prefix: str = PREFIX) -> dict[str, Any]:
+    """For `wandb.Run.log`."""
     import wandb
     from plotly.graph_objects import Figure
 
     figures = {key: Figure(json.loads(text), _validate=False) for key, text in drawings["plotly"].items()}
-    return {key: wandb.Plotly(figure) for key, figure in figures.items()} | {
-        key: wandb.Html(text, inject=False) for key, text in drawings["html"].items()
+    return {prefix + key: wandb.Plotly(figure) for key, figure in figures.items()} | {
+        prefix + key: wandb.Table(**json.loads(text)) for key, text in drawings["table"].items()
     }
 
 
-def _choices(curve: Curve, advice: Advice, best: Recommendation | None) -> Listing:
-    from ..advice.allocation.recommendation import loss_text
-    from .content import Cell, Listing, count_cell
+def log_panels(run: Any, drawings: Drawings, prefix: str = PREFIX) -> None:
+    """Add them to a training run's next row, without waiting for W&B's server."""
+    panels = media(drawings, prefix)
+    for key in drawings["table"]:
+        # Left unbound, a table also becomes an artifact, for which W&B asks its server in this thread.
+        panels[prefix + key].bind_to_run(run, prefix + key, "live")
+    run.log(panels, commit=False)
 
-    choices = [
-        ("as planned", curve.params, curve.planned and curve.planned / curve.unique, advice.final),
-        ("its best checkpoint", curve.params, advice.best_checkpoint_epoch, advice.best),
-        ("planned afresh", curve.params, advice.epochs_to_plan, None),
-        *([("best for this data and compute", best.params, best.epochs, best.forecast)] if best else []),
+
+def _key(name: str) -> str:
+    """W&B groups by slashes and nests by dots, and cannot sort or filter by a name with other marks."""
+    return "/".join(re.sub(r"^(?=\d)|[^A-Za-z0-9_]", "_", part) for part in name.split("/"))
+
+
+def _columns(listing: Listing) -> dict[str, Any]:
+    """A column of a W&B table has one type."""
+    numeric = listing.numeric
+    rows = [
+        [cell.value if is_number else cell.text for cell, is_number in zip(row, numeric, strict=True)]
+        for row in listing.rows[:MOST_ROWS]
     ]
+    return {"columns": listing.header, "data": rows}
+
+
+def _choices(curve: Curve, advice: Advice, best: Recommendation | None) -> Listing:
+    from .content import Cell, Listing, count_cell, metric_cell
+
+    outlook = advice.score or advice
+    name = advice.score.name if advice.score else curve.loss_name or "loss"
+    choices = [
+        ("as planned", curve.params, curve.planned and curve.planned / curve.unique, name, outlook.final),
+        ("its best checkpoint", curve.params, advice.best_checkpoint_epoch, name, outlook.best),
+        ("planned afresh", curve.params, advice.epochs_to_plan, name, None),
+    ]
+    if best:
+        choices.append(
+            ("best for this data and compute", best.params, best.epochs, best.metric, best.forecast)
+        )
     rows = [
         (
-            Cell(name),
-            count_cell(params),
-            count_cell(epochs),
-            Cell(loss_text(loss), loss.loss) if loss else Cell(""),
+            *(Cell(choice), count_cell(params), count_cell(epochs), Cell(metric if ahead else "")),
+            *(map(metric_cell, (ahead.loss, ahead.low, ahead.high)) if ahead else [Cell("", None)] * 3),
         )
-        for name, params, epochs, loss in choices
+        for choice, params, epochs, metric, ahead in choices
         if epochs
     ]
-    return Listing(("run", "params", "epochs", "loss (90%)"), list(rows))
+    return Listing(("run", "params", "epochs", "metric", "forecast", "low", "high"), rows)

@@ -1,4 +1,4 @@
-"""A study's overview as a W&B run of its own, and a workspace laid out for the advice."""
+"""A study's report as a W&B run of its own, and a workspace laid out for the advice."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import wandb
 
 from ..data.records import new_id
 from ..errors import AdvisorError
-from .content import Listing, Report
+from .content import Report
 from .page import render_page
-from .wandb_panels import PREFIX, as_panels, media
+from .wandb_panels import PREFIX, as_drawings, media
 
 JOB_TYPE = "advisor-report"
 _PINNED = ("verdict", "advice", "epochs_to_plan", "recommended_params", "recommended_epochs")
@@ -22,20 +22,18 @@ _SCALARS = {
 }
 
 
-def publish_report(overview: Report, entity: str | None, project: str | None) -> str:
+def publish_report(report: Report, entity: str | None, project: str | None) -> str:
     """Log the figures, tables and advice to a new run, and return its address, or its folder if offline."""
-    charts = [chart for section in overview.sections for chart in section.charts]
-    panels = media({"plotly": as_panels(charts), "html": {f"{PREFIX}report": render_page(overview)}})
-    for section in overview.sections:
-        if section.listing:
-            panels[f"{PREFIX}{section.key}"] = _table(section.listing)
-    lead = overview.lead
+    tables = {section.key: section.listing for section in report.sections if section.listing}
+    panels = media(as_drawings(report.charts, tables))
+    panels[f"{PREFIX}report"] = wandb.Html(render_page(report), inject=False)
+    answer = report.answer
     summary = {
-        "study": overview.study,
-        "advice": " ".join([f"{lead.title}.", *lead.sentences]),
-        **lead.figures,
+        "study": report.study,
+        "advice": " ".join([f"{answer.headline}.", *answer.sentences]),
+        "cautions": " ".join(map(str, answer.findings)),
+        **answer.figures,
     }
-    summary["cautions"] = " ".join(map(str, lead.findings))
     # Nothing about this machine or command line is sent: the command may hold a store's password.
     private = wandb.Settings(
         x_disable_meta=True,
@@ -50,7 +48,7 @@ def publish_report(overview: Report, entity: str | None, project: str | None) ->
             entity=entity,
             project=project,
             id=new_id(),  # never that of a training run, which WANDB_RUN_ID may name
-            name=f"{overview.study} overview",
+            name=f"{report.study} overview",
             job_type=JOB_TYPE,
             reinit="create_new",
             settings=private,
@@ -59,13 +57,13 @@ def publish_report(overview: Report, entity: str | None, project: str | None) ->
             run.summary.update({PREFIX + name: value for name, value in summary.items()})
             return run.settings.sync_dir if run.offline else str(run.url)
     except wandb.Error as error:
-        raise AdvisorError(f"W&B refused the overview ({error}); check `wandb login` and --project") from None
+        raise AdvisorError(f"W&B refused the report ({error}); check `wandb login` and --project") from None
 
 
 def save_workspace(entity: str, project: str) -> str:
     """Save a new view, which leaves the user's own untouched, and return its address."""
     try:
-        from wandb_workspaces.reports.v2.interface import LinePlot, MediaBrowser
+        from wandb_workspaces.reports.v2.interface import LinePlot, MediaBrowser, WeavePanelSummaryTable
         from wandb_workspaces.workspaces import RunsetSettings, Section, Workspace
     except ImportError:
         raise AdvisorError("--workspace needs one more package: pip install wandb-workspaces") from None
@@ -77,8 +75,9 @@ def save_workspace(entity: str, project: str) -> str:
     sections: dict[str, list[Any]] = {
         "Advice": lines,
         "Figures": [
-            MediaBrowser(media_keys=[PREFIX + key]) for key in ("curve", "map", "loss_by_epochs", "choices")
+            MediaBrowser(media_keys=[PREFIX + key]) for key in ("curve", "score", "map", "loss_by_epochs")
         ],
+        "Choices": [WeavePanelSummaryTable(table_name=f"{PREFIX}choices")],
         "Study": [MediaBrowser(media_keys=[f"{PREFIX}report"])],
     }
     workspace = Workspace(
@@ -94,11 +93,3 @@ def save_workspace(entity: str, project: str) -> str:
         raise AdvisorError(
             f"W&B refused the workspace ({error}); check `wandb login` and --project"
         ) from None
-
-
-def _table(listing: Listing) -> wandb.Table:
-    rows = [
-        [cell.value if numeric else cell.text for cell, numeric in zip(row, listing.numeric, strict=True)]
-        for row in listing.rows
-    ]
-    return wandb.Table(columns=list(listing.header), data=list(rows))

@@ -80,6 +80,9 @@ def test_scalars_summary_alerts_and_figures(store, tmp_path, refitting, said):
     assert (titles[0], titles.count("Run is counterproductive")) == ("Run is planned too long", 1)
     assert {alert["level"] for alert in logged.alerts} == {"WARN"}
     assert {"curve", "map"} <= {path.name.split("_")[0] for path in logged.media.rglob("*.json")}
+    assert set(logged.series("advisor/choices._type")) == {"table-file"}
+    choices = json.loads((logged.media.parent / logged.series("advisor/choices.path")[-1]).read_text())
+    assert choices["data"][0][0] == "as planned"
 
 
 def test_the_users_own_steps_are_untouched_in_the_other_namespace_too(store, tmp_path):

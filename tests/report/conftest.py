@@ -5,5 +5,5 @@ from tests.report.studies import HOSTILE, study_table
 
 
 @pytest.fixture(scope="session")
-def overview():
+def report():
     return build_report(study_table(), name=HOSTILE, unique="1B", compute="1e20")

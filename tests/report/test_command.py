@@ -4,6 +4,7 @@ import time
 import pytest
 
 from advisor import Study
+from advisor.api.report import build_report
 from advisor.data.safe_text import printable, to_csv
 from tests.report.studies import HOSTILE, study_table
 
@@ -47,11 +48,11 @@ def test_watching_follows_the_file_outlasts_a_bad_moment_and_ends_on_a_still_pag
     outcome = cli("report", "runs.csv", "--watch")
     assert outcome.status == 0
     assert ["30 evaluations" in page for page in pages] == [True, True, True, False]
-    assert all('data-refresh="30' in page for page in pages)
+    assert all('"watching":[' in page for page in pages)
     assert outcome.err.count("keeps its last state") == 1
     last = (tmp_path / "advisor-report.html").read_text(encoding="utf-8")
     assert "20 evaluations" in last
-    assert 'data-refresh=""' in last
+    assert '"watching":null' in last
 
 
 def test_watching_a_store_sees_new_runs(cli, tmp_path, monkeypatch):
@@ -68,6 +69,38 @@ def test_watching_a_store_sees_new_runs(cli, tmp_path, monkeypatch):
     assert "30 evaluations" in (tmp_path / "advisor-report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("start", [None, "", "run,params,unique,seen,loss\n"])
+def test_watching_may_start_before_the_runs(cli, tmp_path, monkeypatch, start):
+    pages, file = [], tmp_path / "new.csv"
+    if start is not None:
+        file.write_text(start)
+
+    def meanwhile(seconds):
+        pages.append((tmp_path / "advisor-report.html").read_text(encoding="utf-8"))
+        if len(pages) == 3:
+            raise KeyboardInterrupt
+        file.write_text(to_csv(ONE_RUN), newline="")
+
+    monkeypatch.setattr(time, "sleep", meanwhile)
+    assert cli("report", file, "--watch").status == 0
+    assert "no evaluations yet" in pages[0]
+    assert "30 evaluations" in pages[1]
+    assert pages[2] == pages[1]
+
+
+def test_every_answer_of_the_controls_is_that_of_the_command_beside_it(cli, tmp_path):
+    (tmp_path / "sweep.csv").write_text(to_csv(study_table()), newline="")
+    controls = build_report("sweep.csv", law="penalty2").controls
+    assert len({answer.headline for answer in controls.answers.values()}) > 10
+    for answer in list(controls.answers.values())[::5]:
+        told = json.loads(cli(*answer.command.split()[1:], "sweep.csv", "--json").out)
+        assert [answer.figures[f"recommended_{name}"] for name in ("params", "epochs", "loss")] == [
+            told["params"],
+            told["epochs"],
+            told["forecast"]["loss"],
+        ]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -78,6 +111,8 @@ def test_watching_a_store_sees_new_runs(cli, tmp_path, monkeypatch):
         (["--unique", "lots"], "'lots'"),
         (["--recipe", "adam"], "no run has the recipe"),
         (["--law", "murphy"], "murphy"),
+        (["--law", "murphy", "--watch"], "murphy"),
+        (["--metric", "bleu"], "no run has recorded 'bleu'"),
     ],
 )
 def test_bad_requests_write_nothing(cli, tmp_path, options, message):

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -8,42 +9,56 @@ from plotly.graph_objects import Figure
 import advisor
 from advisor.api.report import build_report, write_report
 from advisor.data.curves import Curve
+from advisor.data.quantities import parse_quantity
 from advisor.data.settings import Settings
-from advisor.report.sections.curves import MOST_POINTS, curve_figure
+from advisor.report.plotting import standalone
+from advisor.report.sections.curves import MOST_POINTS, curve_charts
 from advisor.report.sections.loss_map import turning_epochs
-from advisor.report.sections.runs import MOST_ROWS
 from tests.report.studies import HOSTILE, study_table
 from tests.synthetic import sweep, true_loss
 
+ONE_RUN = study_table().tail(30)
 
-def charts(overview):
-    return {chart.key: chart for section in overview.sections for chart in section.charts}
+
+def charts(report):
+    return {chart.key: chart for chart in report.charts}
 
 
 def traces(figure):
     return {trace["name"]: trace for trace in figure["data"] if trace.get("name")}
 
 
-def test_every_figure_is_valid_plotly_and_holds_no_text_of_the_users(overview):
-    assert [section.key for section in overview.sections] == [
-        "map",
-        "curves",
-        "epochs",
-        "frontier",
-        "laws",
-        "next",
-        "runs",
-    ]
-    for chart in charts(overview).values():
-        Figure(chart.figure)  # raises on anything outside Plotly's schema
-        assert "onerror" not in json.dumps(chart.figure, allow_nan=False)
+def section(report, key):
+    return next(part for part in report.sections if part.key == key)
 
 
-def test_the_headline_and_the_star_are_the_recommendation(overview):
+def run(name, loss, **columns):
+    seen = 100.0 * np.arange(1, len(loss) + 1)
+    return pd.DataFrame({"run": name, "params": 1e3, "unique": 100.0, "seen": seen, "loss": loss, **columns})
+
+
+def test_every_figure_is_valid_plotly_and_holds_no_markup_of_the_users(report):
+    keys = ["map", "frontier", "curves", "epochs", "laws", "next", "runs"]
+    assert [section.key for section in report.sections] == keys
+    for chart in report.charts:
+        Figure(standalone(chart))  # raises on anything outside Plotly's schema
+        assert "<img" not in json.dumps(standalone(chart), allow_nan=False)
+
+
+def test_the_headline_the_star_and_the_tiles_are_the_recommendation(report):
     best = advisor.fit(study_table()).recommend("1B", "1e20")
-    star = traces(charts(overview)["map"].figure)["recommended"]
+    star = traces(charts(report)["map"].figure)["recommended"]
     assert (star["x"][0], star["y"][0]) == pytest.approx((best.epochs, best.params), rel=1e-4)
-    assert f"for {best.epochs:.3g} epochs on 1B tokens" in overview.lead.title
+    assert f"for {best.epochs:.3g} epochs on 1B tokens" in report.answer.headline
+    low, high = re.fullmatch(r"90% range: (\S+) to (\S+)", report.answer.tiles[0].notes[0]).groups()
+    span = best.interval.params
+    assert (parse_quantity(low), parse_quantity(high)) == pytest.approx((span.low, span.high), rel=0.01)
+
+
+def test_a_size_beyond_the_runs_is_said_to_be(report):
+    beyond = [a for a in report.controls.answers.values() if a.figures.get("recommended_params", 0) > 1.2e9]
+    assert beyond
+    assert all(answer.tiles[0].notes[-1].endswith("times the largest tried") for answer in beyond)
 
 
 def test_the_map_costs_and_hatches_what_the_law_says():
@@ -52,13 +67,22 @@ def test_the_map_costs_and_hatches_what_the_law_says():
     drawn = traces(figure)
     assert len(drawn["runs on this data"]["x"]) == 12
     line = drawn["equal compute (FLOPs)"]
-    label = advisor.data.quantities.parse_quantity(figure["layout"]["annotations"][0]["text"])
+    label = parse_quantity(figure["layout"]["annotations"][0]["text"])
     assert 6 * 1e8 * np.multiply(line["x"], line["y"]) == pytest.approx(label, rel=1e-4)
     hatched, epochs = drawn["more epochs hurt"], np.geomspace(1, 100, 2000)
     turn, params = hatched["x"][-10], hatched["y"][-10]
     losses = true_loss("penalty2", params, 1e8, 1e8 * epochs)
     assert turn > epochs[losses.argmin()]
     assert true_loss("penalty2", params, 1e8, 1e8 * turn) / losses.min() == pytest.approx(1.004, abs=0.001)
+
+
+def test_hover_names_a_run_its_loss_and_the_best_epoch_with_billions_as_b(report):
+    figure, row = charts(report)["map"].figure, study_table().set_index("run").loc["run29"]
+    (text,) = [text for text in traces(figure)["runs on this data"]["hovertext"] if "run29" in text]
+    assert "1B parameters" in text
+    assert f"loss {row['loss']:#.4g}" in text
+    assert "this size is best at" in figure["data"][0]["hovertext"][-1][0]
+    assert not re.search(r"~s\}", json.dumps([chart.figure for chart in report.charts]))  # which writes G
 
 
 def test_a_size_whose_loss_recovers_is_not_hatched():
@@ -68,73 +92,106 @@ def test_a_size_whose_loss_recovers_is_not_hatched():
     )
 
 
-def test_a_running_curve_has_its_band_its_best_and_its_planned_end(overview):
-    chart = charts(overview)["curves/1"]
+def test_a_running_curve_has_its_band_its_best_and_its_planned_end(report):
+    chart = charts(report)["curves/1"]
     drawn = traces(chart.figure)
-    live = study_table().query("run == @HOSTILE")
     assert (chart.title, chart.badge) == (HOSTILE, "counterproductive")
-    assert drawn["observed"]["y"] == pytest.approx(live["loss"].tolist(), rel=1e-5)
+    assert drawn["observed"]["y"] == pytest.approx(ONE_RUN["loss"].tolist(), rel=1e-5)
     assert drawn["planned end"]["x"] == [60, 60]
     assert drawn["forecast"]["x"][-1] == 60
-    assert drawn["best"]["y"][0] == pytest.approx(live["loss"].min(), rel=0.01)
+    assert drawn["best so far"]["y"][0] == pytest.approx(ONE_RUN["loss"].min(), rel=1e-5)
     assert chart.figure["data"][0]["fill"] == "toself"
+    assert report.warnings == {0: advisor.advise(ONE_RUN, advisor.fit(study_table())).message}
 
 
 def test_a_long_curve_is_thinned_but_keeps_its_best_and_its_spikes():
     loss = np.linspace(3, 2, 100_000)
     loss[[777, 55_555]] = 9, 1
-    observed = traces(curve_figure(Curve("a", 1e6, 1e3, np.arange(1.0, 100_001), loss), None))["observed"]
+    (chart,) = curve_charts(Curve("a", 1e6, 1e3, np.arange(1.0, 100_001), loss), None, "")
+    observed = traces(chart.figure)["observed"]
     assert len(observed["y"]) <= MOST_POINTS + 2
     assert (max(observed["y"]), min(observed["y"])) == (9, 1)
 
 
-def test_the_law_that_made_the_runs_forecasts_them(overview):
-    errors = {
-        chart.title: float(chart.caption.split()[-1][:-1])
-        for key, chart in charts(overview).items()
-        if "held_out" in key
+def test_ended_runs_are_called_what_they_are():
+    rising = [2, 1, 1.1, 1.2, 1.3, 1.4]
+    runs = {
+        "diverged": [run("exploded", [2, 1, 0.9, 50, 4e6]), run("nan", [2, 1, np.nan])],
+        "overfitted": [run("rose", rising), run("signed", [0.5, -0.3, -0.2, -0.1])],
+        "finished": [
+            run("one spike", [2, 1.2, 1.1, 1.05, 1.01, 1, 1.3]),
+            run("score still gains", rising, score=np.linspace(0.5, 0.9, 6), score_name="acc"),
+        ],
     }
+    report = build_report(pd.concat([table for tables in runs.values() for table in tables]))
+    expected = {table["run"][0]: state for state, tables in runs.items() for table in tables}
+    assert {run.name: run.state for run in report.runs} == expected
+    assert section(report, "curves").text.startswith("2 of 6 ended runs")
+
+
+def test_the_law_that_made_the_runs_forecasts_them(report):
+    errors = {chart.title: float(chart.caption.split()[-1][:-1]) for chart in section(report, "laws").charts}
     assert list(errors.values()) == sorted(errors.values())
     assert errors["penalty2"] < 2 < errors["chinchilla"]
     assert "auto" in errors
 
 
-ONE_RUN = study_table().tail(30)
 TOO_LITTLE = {
     "no rows": (ONE_RUN.head(0), "advisor import"),
     "one row": (ONE_RUN.head(1), "A fit needs"),
     "one run": (ONE_RUN, "A fit needs"),
     "before the first step": (ONE_RUN.head(1).assign(seen=0), "A fit needs"),
     "diverged": (ONE_RUN.assign(loss=np.nan), "1 diverged"),
-    "negative": (study_table().eval("loss = -loss"), "positive loss"),
 }
 
 
 @pytest.mark.parametrize(("table", "reason"), TOO_LITTLE.values(), ids=TOO_LITTLE)
 def test_too_little_gives_a_page_that_says_so_and_no_number(table, reason, tmp_path):
-    lead = build_report(table).lead
-    assert (lead.tiles, lead.figures) == ((), {})
-    assert reason in lead.sentences[0]
-    assert lead.title in write_report(table, tmp_path / "report.html").read_text(encoding="utf-8")
+    answer = build_report(table).answer
+    assert (answer.tiles, answer.figures) == ((), {})
+    assert reason in answer.sentences[0]
+    assert answer.headline in write_report(table, tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_an_empty_study_with_a_target_gets_its_first_runs():
-    (section,) = build_report(ONE_RUN.head(0), Settings(target_unique=1e9, target_compute=1e20)).sections
-    assert (section.key, len(section.listing.rows)) == ("next", 4)
+@pytest.mark.parametrize("runs", [0, 3])
+def test_too_few_runs_with_a_target_get_their_next_runs_and_no_forecast(runs):
+    report = build_report(study_table().head(runs), Settings(target_unique=1e9, target_compute=1e20))
+    planned = section(report, "next")
+    when = [row[0].text for row in planned.listing.rows]
+    assert when.count("now") == 4
+    assert re.search(rf"\b{len(when)} runs", planned.text)
+    assert "forecast" not in planned.listing.header
 
 
 def test_a_doubtful_answer_is_called_a_guess():
-    lead = build_report(sweep(params=[1e8], unique=[1e9])).lead
-    assert lead.title.startswith("Best guess so far")
-    assert "narrow-sizes" in [finding.code for finding in lead.findings]
+    answer = build_report(sweep(params=[1e8], unique=[1e9])).answer
+    assert answer.headline.startswith("Best guess so far")
+    assert "narrow-sizes" in [finding.code for finding in answer.findings]
 
 
 def test_the_commonest_recipe_leads_and_the_others_are_still_judged():
-    common = sweep(epochs=(1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)).assign(recipe="adam", unit="examples")
-    overview = build_report(pd.concat([ONE_RUN.assign(recipe="sgd", unit="examples"), common]))
-    assert "recipe adam, one of 2" in overview.scope
-    assert overview.lead.warnings[0].startswith(HOSTILE)
-    assert overview.lead.tiles[-1].detail == "params x seen"
-    runs = overview.sections[-1]
-    assert len(runs.listing.rows) == MOST_ROWS
-    assert f"first {MOST_ROWS} of 221" in runs.text
+    common = sweep(params=np.geomspace(1e7, 1e9, 14), epochs=(1, 4, 16, 64)).assign(recipe="adam")
+    report = build_report(pd.concat([ONE_RUN.assign(recipe="sgd"), common]).assign(unit="examples"))
+    assert "recipe adam, one of 2" in report.scope
+    assert [report.runs[row].name for row in report.warnings] == [HOSTILE]
+    assert report.answer.tiles[-1].notes == ("times your costliest run",)
+    assert len(section(report, "runs").listing.rows) == len(report.runs) == 225
+
+    sizes = np.geomspace(1e7, 1e9, 14)
+    nearest = sizes[np.argsort(np.abs(np.log(sizes / report.answer.figures["recommended_params"])))[:3]]
+    drawn = [parse_quantity(name) for name in traces(charts(report)["epochs/10B"].figure)]
+    assert all(np.isclose(size, drawn, rtol=0.01).any() for size in nearest)
+
+
+@pytest.mark.parametrize("metric", ["val_acc", None])
+def test_a_score_or_a_signed_loss_is_shown_in_its_own_terms(metric):
+    table = study_table().head(36)
+    table = table.assign(score=1 - table["loss"] / 10, score_name="val_acc", loss=np.log(table["loss"]) - 2)
+    values = table["score" if metric else "loss"]
+    report = build_report(table, metric=metric)
+    assert report.answer.tiles[2].label == ("val_acc to expect" if metric else "Loss to expect")
+    assert report.answer.figures["recommended_loss"] == pytest.approx(
+        values.max() if metric else values.min(), abs=0.1
+    )
+    dots = [y for trace in traces(charts(report)["epochs/1B"].figure).values() for y in trace["y"]]
+    assert sorted(dots) == pytest.approx(sorted(values[table["unique"] == 1e9]), rel=1e-4)

@@ -1,13 +1,18 @@
 import os
 import shutil
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 
+import pandas as pd
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from advisor.api.report import build_report, write_page
 from advisor.data.safe_text import printable
-from tests.report.studies import HOSTILE, study_table
+from tests.report.studies import HOSTILE
+
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="module")
@@ -17,65 +22,140 @@ def browser():
     )
     if executable is None:
         (pytest.fail if os.environ.get("REQUIRE_BROWSER") == "1" else pytest.skip)("Chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=executable, args=["--disable-background-networking"])
 
 
 @contextmanager
-def opened(browser, path, width=1280, fake_clock=False):
+def opened(browser, path, width=1280, fake_clock=False, **options):
     """The page, offline. Any error, dialog or request for another file fails the test."""
     trouble = []
-    with browser.new_context(viewport={"width": width, "height": 800}, offline=True) as context:
+    with browser.new_context(viewport={"width": width, "height": 800}, offline=True, **options) as context:
         page = context.new_page()
+        page.set_default_timeout(120_000)
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(error))
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: request.url != path.as_uri() and trouble.append(request.url))
+        page.on(
+            "request", lambda request: request.url.startswith(path.as_uri()) or trouble.append(request.url)
+        )
         if fake_clock:
             page.clock.install()
         page.goto(path.as_uri())
-        page.wait_for_selector("[aria-busy=false]", timeout=120_000)
+        drawn(page)
         yield page
     assert trouble == []
 
 
-@pytest.mark.parametrize("width", [1280, 360])
-def test_the_page_leads_with_the_advice_and_draws_every_chart_within_the_screen(
-    browser, overview, tmp_path, width
-):
-    with opened(browser, write_page(overview, tmp_path / "report.html"), width) as page:
-        assert page.inner_text("h1") == overview.lead.title
-        assert page.locator("h1").bounding_box()["y"] < 200
-        drawn = page.eval_on_selector_all(
+def drawn(page):
+    page.wait_for_selector("[aria-busy=false]")
+
+
+def only(report, *keys):
+    """With fewer charts to draw."""
+    return replace(report, study_sections=tuple(part for part in report.study_sections if part.key in keys))
+
+
+def names(page):
+    return page.locator("#runs td:first-child").all_text_contents()
+
+
+def test_a_phone_shows_every_chart_within_its_width_and_keeps_names_in_view(browser, report, tmp_path):
+    with opened(browser, write_page(report, tmp_path / "report.html"), 360) as page:
+        assert page.inner_text("h1") == report.answer.headline
+        assert page.locator("h1").bounding_box()["y"] < 300
+        charts = page.eval_on_selector_all(
             ".chart",
-            "charts => charts.map(chart => [chart.querySelectorAll('.trace').length, chart.scrollWidth])",
+            """charts => charts.map(chart => ({
+                traces: chart.querySelectorAll('.trace').length,
+                width: chart.scrollWidth,
+                labels: [...chart.querySelectorAll('.xtick text')].map(label => label.getBoundingClientRect())
+                    .filter(box => box.width).flatMap(box => [box.left, box.right]),
+            }))""",
         )
-        assert len(drawn) == sum(len(section.charts) for section in overview.sections) > 15
-        assert all(traces > 0 and 100 < wide < width for traces, wide in drawn)
-        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert len(charts) == len(list(report.charts)) > 15
+        assert all(chart["traces"] > 0 and 100 < chart["width"] < 360 for chart in charts)
+        assert all(chart["labels"] == sorted(chart["labels"]) for chart in charts)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
         assert "more epochs hurt" in page.inner_text("#map .legend")
+        page.eval_on_selector("#runs .scroll", "table => table.scrollLeft = 1000")
+        name = page.locator("#runs td").first.bounding_box()
+        assert 0 < name["x"] < name["x"] + name["width"] < 200
 
 
-def test_names_stay_text_and_the_table_sorts(browser, overview, tmp_path):
-    short = replace(overview, sections=[part for part in overview.sections if part.key in ("curves", "runs")])
-    with opened(browser, write_page(short, tmp_path / "report.html")) as page:
-        for place in (".scope strong", "#runs td", "#curves h3 span", ".warnings li"):
-            assert page.text_content(place).startswith(printable(HOSTILE))
+def test_the_controls_move_the_headline_the_tiles_and_the_map(browser, report, tmp_path):
+    star = "chart => chart.data.filter(trace => trace.name == 'recommended').flatMap(t => [t.x[0], t.y[0]])"
+    with opened(browser, write_page(only(report), tmp_path / "report.html"), color_scheme="dark") as page:
+        for control, choice in (("#data", (0, report.controls.chosen[1])), ("#compute", (0, 0))):
+            before, answer = page.inner_text("h1"), report.controls.answers[choice]
+            page.select_option(control, index=0)
+            drawn(page)
+            assert page.inner_text("h1") == answer.headline != before
+            assert page.locator(".tiles .value").all_inner_texts() == [tile.value for tile in answer.tiles]
+            assert page.eval_on_selector("#map .chart", star) == pytest.approx(
+                [answer.figures["recommended_epochs"], answer.figures["recommended_params"]], rel=1e-4
+            )
+        assert "Forecast loss on 100M unique tokens" in page.inner_text("#map h3")
+
+        paper = "chart => [chart.layout.paper_bgcolor, getComputedStyle(chart.parentElement).backgroundColor]"
+        assert page.eval_on_selector("#map .chart", paper) == ["#171d26", "rgb(23, 29, 38)"]
+        page.click("#theme")
+        drawn(page)
+        assert page.eval_on_selector("#map .chart", paper) == ["#ffffff", "rgb(255, 255, 255)"]
+
+
+def test_names_stay_text_and_a_row_opens_its_curve(browser, report, tmp_path):
+    with opened(browser, write_page(only(report, "curves", "runs"), tmp_path / "report.html")) as page:
+        page.click("#runs td.number")
+        drawn(page)
+        for place in (".scope strong", "#runs td", "#curves h3 button", ".warnings button", "dialog h2"):
+            assert page.text_content(place) == printable(HOSTILE)
         assert page.locator("img").count() == 0
-        page.click("#runs th >> text=params")
-        assert page.inner_text("#runs td.number") == "10M"
-        page.click("#runs th >> text=params")
-        assert page.inner_text("#runs td.number") == "1B"
+        assert page.inner_text("dialog > p") == report.warnings[0]
+        assert "constant" in page.inner_text("dialog dl")
+        lines = page.eval_on_selector("dialog .chart", "chart => chart.data.map(trace => trace.name)")
+        assert {"observed", "forecast"} <= set(lines)
+        page.keyboard.press("Escape")
+        expect(page.locator("dialog")).to_be_hidden()
 
 
-def test_a_watched_page_follows_its_file(browser, tmp_path):
-    empty = study_table().head(0)
-    path = write_page(build_report(empty, name="before"), tmp_path / "report.html", refresh=30)
+def lone_runs(count):
+    """Too few sizes and lengths for a fit, and one evaluation each."""
+    rows = [(f"run-{n}", 1e6, 1e6, 1e6, 2 + n / 1e4, f"opt{n % 7}") for n in range(count)]
+    table = pd.DataFrame(rows, columns=["run", "params", "unique", "seen", "loss", "config.optimizer"])
+    return only(build_report(table), "runs")
+
+
+def test_search_and_sort_reach_every_run(browser, tmp_path):
+    with opened(browser, write_page(lone_runs(1200), tmp_path / "report.html")) as page:
+        page.eval_on_selector("#runs .scroll", "table => table.scrollTop = table.scrollHeight")
+        expect(page.locator("#runs tbody tr")).to_have_count(1200)
+        page.fill("#search", "RUN-119 optimizer=opt2")
+        assert names(page) == ["run-1192", "run-1199"]
+        page.fill("#search", "")
+        for first in ("run-0", "run-1199"):
+            page.click("#runs th >> text=loss")
+            assert names(page)[0] == first
+
+
+def test_a_watched_page_changes_only_with_its_runs_keeps_its_place_and_tells_of_a_stall(browser, tmp_path):
+    path = write_page(lone_runs(100), tmp_path / "report.html", watching=(5, 90))
+    place = "() => [scrollY, document.querySelector('#runs .scroll').scrollTop]"
     with opened(browser, path, fake_clock=True) as page:
-        assert page.inner_text("h1") == "This study has no evaluations yet"
-        write_page(build_report(empty, name="after"), path)
+        page.click("#runs th >> text=loss")
+        page.click("#runs th >> text=loss")
+        page.evaluate(
+            "window.first = true; scrollTo(0, 50); document.querySelector('.scroll').scrollTop = 700"
+        )
+        page.clock.fast_forward(100_000)
+        expect(page.locator("#updated")).to_contain_text("Stalled")
+        os.utime(path, (time.time() + 100,) * 2)
+        expect(page.locator("#updated")).to_contain_text("Last updated")
+        assert page.evaluate("window.first")
+
         with page.expect_navigation():
-            page.clock.fast_forward(30_000)
-        assert page.inner_text(".scope strong") == "after"
+            write_page(lone_runs(101), path, watching=(5, 90))
+            page.clock.fast_forward(5_000)
+        drawn(page)
+        assert names(page)[0] == "run-100"
+        assert page.evaluate(place) == [50, 700]

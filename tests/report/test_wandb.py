@@ -1,29 +1,48 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
+
+import numpy as np
+import wandb
 
 import advisor
 from advisor.data import serialization
 from advisor.data.curves import split_curves
 from advisor.data.safe_text import to_csv
-from advisor.report.wandb_panels import Drawings, draw
+from advisor.report.content import Cell, Listing
+from advisor.report.wandb_panels import MOST_ROWS, Drawings, as_drawings, draw, media
 from tests.importers.wandb_server import Wandb, serving
 from tests.report.studies import HOSTILE, study_table
+from tests.synthetic import sweep
 
 
 def test_a_runs_drawings_grow_with_the_study_and_cross_processes():
     curve = split_curves(study_table())[-1]
     alone = draw(curve, advisor.advise(curve, metric=HOSTILE), None, None)
-    assert list(alone["plotly"]) == ["advisor/curve"]
-    assert "<img" not in alone["html"]["advisor/choices"]
+    assert list(alone["plotly"]) == ["curve"]
+    assert json.loads(alone["table"]["choices"])["data"][0][:3] == ["as planned", 5e8, 60]
 
     fit = advisor.fit(study_table())
     drawings = draw(curve, advisor.advise(curve, fit), fit, fit.recommend(curve.unique))
-    assert list(drawings["plotly"]) == ["advisor/curve", "advisor/loss_by_epochs", "advisor/map"]
-    assert "best for this data and compute" in drawings["html"]["advisor/choices"]
+    assert list(drawings["plotly"]) == ["curve", "loss_by_epochs", "map"]
+    assert "best for this data and compute" in drawings["table"]["choices"]
     assert serialization.decode(serialization.encode(drawings), Drawings) == drawings
+
+
+def test_what_is_sent_keeps_to_the_limits_of_wandb():
+    long = sweep(params=[5e8], unique=[1e8], epochs=np.linspace(0.01, 30, 20_000)).assign(
+        run="a", planned=6e9
+    )
+    curve, fit = split_curves(long)[0], advisor.fit(study_table())
+    drawings = draw(curve, advisor.advise(curve), fit, fit.recommend(curve.unique))
+    assert all(len(text) < 1e6 for panels in drawings.values() for text in panels.values())
+
+    rows = [(Cell("a"), Cell("", None)), *[(Cell("b"), Cell("1", 1.0))] * MOST_ROWS]
+    ((key, table),) = media(as_drawings([], {"1.5B runs": Listing(("run", "loss"), rows)})).items()
+    assert (key, len(table.data)) == ("advisor/_1_5B_runs", wandb.Table.MAX_ROWS)
 
 
 def test_the_overview_is_a_run_of_its_own(tmp_path):
@@ -54,19 +73,20 @@ def test_the_overview_is_a_run_of_its_own(tmp_path):
     assert "private-name" not in records  # a command line may hold a store's password
     assert "training" not in folder.name
 
-    logged = {path.name.split("_")[0]: path for path in (folder / "files/media").rglob("*.*")}
+    logged = {path.name.rsplit("_", 2)[0]: path for path in (folder / "files/media").rglob("*.*")}
     assert {"map", "size", "auto", "runs", "next", "report"} <= logged.keys()
+    assert all(re.fullmatch(r"[A-Za-z_]\w*", name) for name in logged)  # W&B's rule for names
     assert json.loads(logged["runs"].read_text())["data"][0][:3] == [HOSTILE, "counterproductive", 5e8]
-    assert json.loads(logged["1"].read_text())["layout"]["title"]["text"].startswith("=1+1&lt;/script&gt;")
+    assert json.loads(logged["_1"].read_text())["layout"]["title"]["text"].startswith("=1+1&lt;/script&gt;")
 
 
 def test_the_workspace_pins_the_advice(tmp_path):
     (tmp_path / "runs.csv").write_text(to_csv(study_table().head(1)), newline="")
-    wandb = Wandb()
-    with serving(wandb, tmp_path) as python:
+    server = Wandb()
+    with serving(server, tmp_path) as python:
         done = python("-m", "advisor", "report", "runs.csv", "--workspace", "--project", "team/lm")
     assert done.returncode == 0, done.stderr
-    (saved,) = [variables for _, variables in wandb.calls if "spec" in variables]
+    (saved,) = [variables for _, variables in server.calls if "spec" in variables]
     assert (saved["entityName"], saved["projectName"]) == ("team", "lm")
-    for expected in ("summary:advisor/verdict", "advisor/final_loss", "advisor/map"):
+    for expected in ("summary:advisor/verdict", "advisor/final_loss", "advisor/map", "choices"):
         assert expected in saved["spec"]

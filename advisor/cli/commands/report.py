@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,15 +11,17 @@ import typer
 
 from ...data.quantities import parse_quantity
 from ...errors import AdvisorError
-from ..options import Compute, LawName, Recipe, Unique
+from ..options import Compute, LawName, Metric, Mode, Recipe, Unique
 from ..output import Json, note, print_json, say
 from ..sources import Source, reads_runs
 
 if TYPE_CHECKING:
     from ...report.content import Report
 
-# A page that reloads more often than this cannot be read.
-SHORTEST_RELOAD = 10.0
+# An open page looks at its file this often at least, and is stalled once so many of our looks are missing.
+SLOWEST_POLL, MISSED_LOOKS = 5.0, 3
+# Runs to act on that the terminal lists.
+MOST_WARNINGS = 4
 
 
 @reads_runs
@@ -31,6 +34,8 @@ def report(
     compute: Compute = None,
     law: LawName = "auto",
     recipe: Recipe = None,
+    metric: Metric = None,
+    mode: Mode = None,
     watch: Annotated[bool, typer.Option("--watch", help="Keep the file current until Ctrl-C.")] = False,
     every: Annotated[float, typer.Option(help="Seconds between looks, with --watch.")] = 30.0,
     to_wandb: Annotated[bool, typer.Option("--wandb", help="Also publish it as a W&B run.")] = False,
@@ -51,50 +56,83 @@ def report(
     if workspace and not (entity and project):
         raise AdvisorError("--workspace needs --project ENTITY/PROJECT")
 
-    def survey(current: Source) -> "Report":
-        question = {"unique": unique, "compute": compute, "law": law, "recipe": recipe}
-        return build_report(current.table, current.settings, current.name, **question)  # type: ignore[arg-type]
+    def build(current: Source) -> "Report":
+        return build_report(
+            current.table,
+            current.settings,
+            current.name,
+            unique=unique,
+            compute=compute,
+            law=law,
+            recipe=recipe,
+            metric=metric,
+            mode=mode,
+        )
 
-    overview = _watch(source, survey, path, every) if watch else survey(source)
-    written: dict[str, object] = {"report": write_page(overview, path)}
+    built = _watch(source, build, path, every) if watch else build(source)
+    written: dict[str, object] = {"report": write_page(built, path)}
+    answer = built.answer
+    warnings = [f"{built.runs[row].name}: {sentence}" for row, sentence in built.warnings.items()]
     if not as_json:
-        lead = overview.lead
-        say(f"{lead.title}.", *lead.sentences, *lead.warnings, *lead.findings, f"Wrote {path}")
+        if (more := len(warnings) - MOST_WARNINGS) > 1:
+            warnings[MOST_WARNINGS:] = [f"The report lists {more:,} more runs to stop or shorten."]
+        say(f"{answer.headline}.", *answer.sentences, *warnings, *answer.findings, f"Wrote {path}")
     if to_wandb or workspace:
         from ...report.wandb_report import publish_report, save_workspace
 
         if to_wandb:
-            written["wandb_run"] = publish_report(overview, entity or None, project or None)
+            written["wandb_run"] = publish_report(built, entity or None, project or None)
         if workspace:
             written["workspace"] = save_workspace(entity, project)
     if as_json:
-        print_json(written | {"headline": overview.lead.title} | vars(overview.lead))
+        fields = ("headline", "sentences", "tiles", "findings", "figures")
+        print_json(written | {name: getattr(answer, name) for name in fields} | {"warnings": warnings})
     elif to_wandb or workspace:
         say(*(f"Published {place}" for key, place in written.items() if key != "report"))
 
 
-def _watch(source: Source, survey: Callable[[Source], "Report"], path: Path, every: float) -> "Report":
-    """Write the page again whenever the runs change, and return the last overview once interrupted."""
-    from ...api.report import write_page
+def _watch(source: Source, build: Callable[[Source], "Report"], path: Path, every: float) -> "Report":
+    """Write the page again whenever the runs change, and return the last report once interrupted."""
+    from ...api.report import NO_RUNS, write_page
+    from ...report.content import Report
+    from ...report.headline import sentence_of
 
-    reload = max(every, SHORTEST_RELOAD)
-    write_page(overview := survey(source), path, reload)
-    trouble = None
+    shown, trouble = None, None
+    built = Report("Waiting for runs", "", NO_RUNS)
+
+    def publish(report: Report, took: float) -> None:
+        write_page(report, path, (min(max(every, 1), SLOWEST_POLL), MISSED_LOOKS * (every + took + 1)))
+
+    note(f"Keeping {path} current; Ctrl-C ends it.")
     with suppress(KeyboardInterrupt):
-        note(f"Keeping {path} current; Ctrl-C ends it.")
         while True:
-            time.sleep(every)
+            began, readable = time.monotonic(), False
             try:
-                latest = source.again()
-                if latest.settings != source.settings or not latest.table.equals(source.table):
-                    write_page(overview := survey(latest), path, reload)
-                    note(f"{time.strftime('%H:%M:%S')} {overview.lead.title}.")
-                source, trouble = latest, None
-            except (AdvisorError, OSError) as error:  # a store that is down, or a file half written
-                if str(error) != trouble:
-                    note(f"The page keeps its last state for now: {error}")
+                table, settings = source.table, source.settings
+                readable = True
+                if shown and settings == shown.settings and table.equals(shown.table) and path.exists():
+                    path.touch()  # an open page takes this as a sign of life
+                else:
+                    built, shown = build(source), source
+                    publish(built, time.monotonic() - began)
+                    note(f"{time.strftime('%H:%M:%S')} {built.answer.headline}.")
+                trouble = None
+            except (AdvisorError, OSError) as error:  # a store that is down, or a file that is yet to come
+                if readable and shown is None:
+                    raise  # the options are at fault, and waiting would not mend them
+                if str(error) != trouble or not path.exists():
+                    note(
+                        f"{'The page keeps its last state for now' if shown else 'Waiting for runs'}: {error}"
+                    )
+                    if shown is None:
+                        built = replace(built, answer=replace(NO_RUNS, sentences=(sentence_of(error),)))
+                        publish(built, 0)
+                elif shown is None:
+                    path.touch()
                 trouble = str(error)
-    return overview
+            time.sleep(every)
+            source = source.again()
+    return built
 
 
 def register(app: typer.Typer) -> None:

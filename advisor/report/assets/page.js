@@ -1,53 +1,324 @@
 "use strict";
 
-async function drawCharts() {
-  const figures = JSON.parse(document.getElementById("charts").textContent);
-  const charts = [...document.querySelectorAll(".chart")].map((chart) => [chart, figures[chart.dataset.chart]]);
-  for (const [chart, { data }] of charts) {
-    chart.previousElementSibling.append(...data.filter((trace) => trace.showlegend).map(legendEntry));
-  }
-  for (const [chart, { data, layout }] of charts) {
+const content = JSON.parse(document.getElementById("content").textContent);
+const $ = (selector, root = document) => root.querySelector(selector);
+const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
+// What the reader has chosen. It is kept in the history entry, so it outlives a reload.
+const view = { sort: {}, search: "", ...history.state };
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// Charts
+
+const PIXELS_PER_CHARACTER = 7.5;
+const waiting = new Map();
+const drawn = new WeakMap();
+let drawing = null;
+
+const themed = (value) => {
+  const dark = document.documentElement.dataset.theme === "dark";
+  return JSON.parse(JSON.stringify(value), (_, item) => (dark && Object.hasOwn(content.dark, item) ? content.dark[item] : item));
+};
+
+function show(chart, places) {
+  const [layout, ...data] = places.map((place) => content.pool[place]);
+  drawn.set(chart, places);
+  waiting.set(chart, { layout, data });
+  chart.previousElementSibling.replaceChildren(...data.filter((trace) => trace.showlegend).map(legendEntry));
+  document.body.ariaBusy = "true";
+  if (window.Plotly) drawing ??= drawWaiting();
+}
+
+// One at a time, nearest to the screen first, so that the page can be used meanwhile.
+async function drawWaiting() {
+  const distance = (chart) => (chart.closest("dialog") ? -1 : Math.abs(chart.getBoundingClientRect().top));
+  do {
+    await new Promise((resume) => setTimeout(resume));
+    const [chart] = [...waiting.keys()].sort((a, b) => distance(a) - distance(b));
+    if (!chart) break;
+    const { layout, data } = themed(waiting.get(chart));
+    waiting.delete(chart);
+    if (!chart.clientWidth) continue;
+    thinTicks(layout.xaxis, chart.clientWidth - (data[0]?.colorbar ? 110 : 60));
     // Without dragging, a finger on a chart scrolls the page.
-    const onPage = { ...layout, dragmode: false, showlegend: false };
-    await Plotly.newPlot(chart, data, onPage, { responsive: true, displayModeBar: false });
-    await new Promise((resume) => setTimeout(resume)); // the page can be read meanwhile
-  }
+    const size = { width: chart.clientWidth, height: chart.clientHeight };
+    const onPage = { ...themed(content.look), ...layout, ...size, dragmode: false, showlegend: false };
+    if (chart.clientWidth < 480) onPage.annotations = layout.annotations?.filter((_, place) => place % 2 === 0);
+    await Plotly.react(chart, data, onPage, { displayModeBar: false });
+  } while (waiting.size);
+  drawing = null;
   document.body.ariaBusy = "false";
 }
-drawCharts();
 
-// Plotly's own legend would take half of a phone's chart.
-function legendEntry(trace) {
-  const [entry, key] = ["span", "i"].map((tag) => document.createElement(tag));
-  if (trace.mode === "markers") {
-    key.textContent = { star: "\u2605", diamond: "\u25c6", "circle-open": "\u25cb" }[trace.marker.symbol] ?? "\u25cf";
-    key.style.color = trace.marker.color;
-  } else if (trace.fill) {
-    key.className = "hatched";
-  } else {
-    const style = { dash: "dashed", dot: "dotted" }[trace.line.dash] ?? "solid";
-    Object.assign(key.style, { width: "16px", borderTop: `2px ${style} ${trace.line.color}` });
-  }
-  entry.append(key, trace.name);
-  return entry;
-}
-
-for (const heading of document.querySelectorAll("th")) {
-  heading.addEventListener("click", () => {
-    const direction = heading.ariaSort === "ascending" ? -1 : 1;
-    for (const other of heading.parentElement.children) other.ariaSort = null;
-    heading.ariaSort = direction > 0 ? "ascending" : "descending";
-    const body = heading.closest("table").tBodies[0];
-    const order = (...rows) => {
-      const [a, b] = rows.map((row) => row.cells[heading.cellIndex]);
-      return a.dataset.value
-        ? a.dataset.value - b.dataset.value || 0
-        : a.textContent.localeCompare(b.textContent, undefined, { numeric: true });
-    };
-    body.append(...[...body.rows].sort((a, b) => direction * order(a, b)));
+// Plotly draws every tick that it is given, even one over another.
+function thinTicks(axis, width) {
+  if (!axis.ticktext) return;
+  let free = -Infinity;
+  axis.ticktext = axis.ticktext.map((text, place) => {
+    const value = axis.type === "log" ? Math.log10(axis.tickvals[place]) : axis.tickvals[place];
+    const centre = (width * (value - axis.range[0])) / (axis.range[1] - axis.range[0]);
+    const half = (PIXELS_PER_CHARACTER * text.length) / 2 + 3;
+    if (centre - half < free) return "";
+    free = centre + half;
+    return text;
   });
 }
 
-if (document.body.dataset.refresh) {
-  setInterval(() => document.hidden || location.reload(), 1000 * document.body.dataset.refresh);
+// Plotly's own legend would take half of a phone's chart.
+function legendEntry({ name, mode, marker, fill, line }) {
+  const key = element("i");
+  if (mode === "markers") {
+    key.textContent = { star: "\u2605", diamond: "\u25c6", "circle-open": "\u25cb" }[marker.symbol] ?? "\u25cf";
+    key.style.color = themed(marker.color);
+  } else if (fill) {
+    key.className = "hatched";
+  } else {
+    const style = { dash: "dashed", dot: "dotted" }[line.dash] ?? "solid";
+    Object.assign(key.style, { width: "16px", borderTop: `2px ${style} ${themed(line.color)}` });
+  }
+  return element("span", {}, key, name);
 }
+
+function redrawAll() {
+  for (const chart of $$(".chart")) if (drawn.has(chart)) show(chart, drawn.get(chart));
+}
+
+function discard(root) {
+  for (const chart of $$(".chart", root)) {
+    waiting.delete(chart);
+    window.Plotly?.purge(chart);
+  }
+}
+
+// The controls
+
+const controls = $$("#data, #compute");
+
+function showAnswer() {
+  const key = controls.map((control) => control.value).join("-") || "0-0";
+  const [holder, template] = [$("#answer-sections"), $(`#answer-${key}`)];
+  if (template) {
+    const [headline, sections] = template.content.cloneNode(true).children;
+    // A chart that is already drawn changes in place, without a blank moment.
+    for (const chart of $$(".chart", sections)) {
+      const old = $$(".chart", holder).find((other) => other.dataset.chart === chart.dataset.chart);
+      if (old) chart.replaceWith(Object.assign(old, { ariaLabel: chart.ariaLabel }));
+    }
+    discard(holder);
+    $("#answer").replaceChildren(...headline.childNodes);
+    holder.replaceChildren(...sections.childNodes);
+  }
+  for (const chart of $$(".chart", holder)) show(chart, content.answers[key][chart.dataset.chart]);
+}
+
+for (const control of controls) {
+  const remembered = [...control.options].find((option) => option.text === view[control.id]);
+  if (remembered) remembered.selected = true;
+  control.addEventListener("change", () => {
+    view[control.id] = control.selectedOptions[0].text;
+    const anchor = $$("section").find((section) => section.getBoundingClientRect().bottom > 100);
+    const before = anchor?.getBoundingClientRect().top;
+    const reading = $("header").getBoundingClientRect().bottom < 100;
+    showAnswer();
+    // The headline changes in height, and the map must not jump away under the reader.
+    const after = anchor && document.getElementById(anchor.id)?.getBoundingClientRect().top;
+    if (reading && after !== undefined) scrollBy(0, after - before);
+  });
+}
+
+// Tables
+
+// A browser lays out this many rows at once without a pause; scrolling adds the rest.
+const ROWS_AT_ONCE = 1000;
+const collator = new Intl.Collator(undefined, { numeric: true });
+
+function setUpTable(table) {
+  const key = table.dataset.table;
+  const { header, numeric, rows } = content.tables[key];
+  const [body, scroller, isRuns] = [element("tbody"), table.parentElement, key === "runs"];
+  const className = (column) => (numeric[column] ? "number" : "words");
+  const headings = header.map((name, column) =>
+    element("th", { scope: "col", className: className(column), onclick: () => sortBy(name) }, element("button", {}, name)),
+  );
+  table.append(element("thead", {}, element("tr", {}, ...headings)), body);
+  const made = [];
+  let listed = [];
+
+  function rowAt(place) {
+    const row = element("tr", {}, ...rows[place].map(([text], column) => element("td", { className: className(column) }, text)));
+    if (isRuns) {
+      row.dataset.run = place;
+      row.cells[0].replaceChildren(element("button", { className: "link" }, rows[place][0][0]));
+      row.cells[1].replaceChildren(setBadge(element("span", { className: "badge" }), rows[place][1][0]));
+    }
+    return row;
+  }
+
+  function extend() {
+    const next = listed.slice(body.rows.length, body.rows.length + ROWS_AT_ONCE);
+    body.append(...next.map((place) => (made[place] ??= rowAt(place))));
+  }
+
+  function matches(place, words) {
+    const facts = content.runs[place].facts.map((pair) => pair.join("="));
+    const text = [...rows[place].map(([cell]) => cell), ...facts].join(" ").toLowerCase();
+    return words.every((word) => text.includes(word));
+  }
+
+  function list() {
+    const words = isRuns ? view.search.toLowerCase().split(/\s+/).filter(Boolean) : [];
+    listed = [...rows.keys()].filter((place) => !words.length || matches(place, words));
+    const [name, direction] = view.sort[key] ?? [];
+    const column = header.indexOf(name);
+    headings.forEach((heading, at) => (heading.ariaSort = at === column ? (direction > 0 ? "ascending" : "descending") : null));
+    if (column >= 0) {
+      listed.sort((...places) => {
+        const [[a, x], [b, y]] = places.map((place) => rows[place][column]);
+        if (!numeric[column]) return direction * collator.compare(a, b);
+        return (x === null) - (y === null) || direction * (x - y);
+      });
+    }
+    body.replaceChildren();
+    extend();
+    if (isRuns) $("#runs output").value = words.length ? `${listed.length} of ${rows.length}` : "";
+  }
+
+  function sortBy(name) {
+    const [current, direction] = view.sort[key] ?? [];
+    view.sort[key] = [name, current === name ? -direction : 1];
+    list();
+  }
+
+  scroller.addEventListener("scroll", () => {
+    if (scroller.scrollTop + 3 * scroller.clientHeight > scroller.scrollHeight) extend();
+  });
+  if (isRuns) {
+    Object.assign($("#search"), { value: view.search }).addEventListener("input", (event) => {
+      view.search = event.target.value;
+      list();
+    });
+  }
+  list();
+  while (body.rows.length < Math.min(view.scrolled?.[key]?.rows ?? 0, listed.length)) extend();
+}
+
+function setBadge(badge, state) {
+  badge.textContent = badge.dataset.state = state;
+  return badge;
+}
+
+// One run
+
+const dialog = $("dialog");
+
+function openRun(run) {
+  view.run = run.name;
+  $("h2", dialog).textContent = run.name;
+  setBadge($(".badge", dialog), run.state);
+  $("p", dialog).textContent = run.sentence;
+  const fact = ([name, text]) => element("div", {}, element("dt", {}, name), element("dd", {}, text));
+  $("dl", dialog).replaceChildren(...run.facts.map(fact));
+  discard(dialog);
+  const charts = run.figures.map(() => element("div", { className: "chart", role: "img", ariaLabel: `The curve of ${run.name}` }));
+  $(".charts", dialog).replaceChildren(...charts.map((chart) => element("div", {}, element("div", { className: "legend" }), chart)));
+  dialog.showModal();
+  charts.forEach((chart, place) => show(chart, run.figures[place]));
+}
+
+document.addEventListener("click", ({ target }) => {
+  const opener = target.closest("[data-run]");
+  if (opener) openRun(content.runs[opener.dataset.run]);
+  if (target === dialog) dialog.close(); // a click beside it
+});
+dialog.addEventListener("close", () => delete view.run);
+
+// Themes
+
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+
+function applyTheme() {
+  document.documentElement.dataset.theme = view.theme ?? (prefersDark.matches ? "dark" : "light");
+  redrawAll();
+}
+
+prefersDark.addEventListener("change", applyTheme);
+$("#theme").addEventListener("click", () => {
+  view.theme = document.documentElement.dataset.theme === "dark" ? "light" : "dark";
+  applyTheme();
+});
+
+// Watching. `advisor report --watch` rewrites the file after a change, and touches it at every other look.
+
+function moment(milliseconds) {
+  const today = new Date(milliseconds).toDateString() === new Date().toDateString();
+  return new Date(milliseconds).toLocaleString(undefined, { timeStyle: "medium", dateStyle: today ? undefined : "medium" });
+}
+
+function watch([every, patience]) {
+  let [touched, heard, probe] = [document.lastModified, Date.parse(document.lastModified), null];
+  const tell = () => {
+    const stalled = Date.now() - heard > 1000 * patience;
+    $("#updated").className = stalled ? "stalled" : "live";
+    $("#updated").textContent = stalled
+      ? `Stalled: the runs have not been read since ${moment(heard)}. Check advisor report --watch.`
+      : `Watching. Last updated ${moment(1000 * content.written)}`;
+  };
+  addEventListener("message", ({ source, data }) => {
+    if (source !== probe?.contentWindow) return;
+    if (data.written !== content.written) reload();
+    if (data.touched !== touched) [touched, heard] = [data.touched, Date.now()];
+    tell();
+  });
+  const look = () => {
+    if (probe) tell(); // whatever the last look heard, it has arrived
+    probe?.remove();
+    const address = Object.assign(new URL(location), { hash: "", search: Date.now() });
+    probe = element("iframe", { name: "advisor-probe", hidden: true, src: address });
+    document.body.append(probe);
+  };
+  tell();
+  setInterval(look, 1000 * every);
+}
+
+function reload() {
+  const tables = $$("table").map(({ dataset, tBodies, parentElement: { scrollLeft, scrollTop } }) => [
+    dataset.table,
+    { scrollLeft, scrollTop, rows: tBodies[0].rows.length },
+  ]);
+  history.scrollRestoration = "manual";
+  history.replaceState({ ...view, scrollY, scrolled: Object.fromEntries(tables), typing: $("#search:focus") !== null }, "");
+  location.reload();
+}
+
+function restorePlace() {
+  if (view.scrollY === undefined) return;
+  for (const table of $$("table")) {
+    const { scrollLeft, scrollTop } = view.scrolled[table.dataset.table] ?? {};
+    table.parentElement.scrollTo(scrollLeft, scrollTop);
+  }
+  if (view.typing) $("#search")?.focus({ preventScroll: true });
+  scrollTo(0, view.scrollY);
+  const run = content.runs.find(({ name }) => name === view.run);
+  if (run) openRun(run);
+}
+
+// Start. The words and tables come first; Plotly is the page's last script.
+
+applyTheme();
+showAnswer();
+for (const chart of $$("main > section .chart")) show(chart, content.charts[chart.dataset.chart]);
+$$("table").forEach(setUpTable);
+$("#updated").textContent = `Written ${moment(1000 * content.written)}`;
+if (content.watching) watch(content.watching);
+restorePlace();
+
+let width = innerWidth;
+addEventListener("resize", () => {
+  if (width !== innerWidth) redrawAll();
+  width = innerWidth;
+});
+addEventListener("DOMContentLoaded", () => (drawing ??= drawWaiting()));

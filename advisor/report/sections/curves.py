@@ -1,48 +1,116 @@
-"""One run's curve, with its forecast, its best epoch and its planned end."""
+"""Training curves, each with its forecast, its best epoch and its planned end."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
-from ...advice.stopping.verdict import Advice
+from ...advice.stopping.verdict import Advice, Band
 from ...data.arrays import Floats, Ints
 from ...data.curves import Curve
-from ..plotting import BLUE, GREEN, INK, MUTED, Spec, band, dots, figure, line, linear_axis
+from ...data.quantities import format_quantity
+from ..content import Chart, Section
+from ..plotting import BLUE, GREEN, INK, MUTED, Spec, band, dots, escaped, figure, line, linear_axis
+from ..run_summary import OVERFIT_SHARE, RunSummary, Series, series_of
 
+# What a reader will look through; the table of runs opens any other.
+FEWEST_CHARTS, MOST_CHARTS = 6, 12
 # About one for each pixel of a panel.
 MOST_POINTS = 400
 # The steep fall over this first share of a run would flatten the part that matters.
 OPENING_SHARE = 0.08
-_HOVER = "epoch %{x:.3~f}<br>loss %{y:.4~g}"
 
 
-def curve_figure(curve: Curve, advice: Advice | None) -> Spec:
-    """Without advice, the curve as it was observed."""
-    shown = _thinned(curve.loss)
-    epochs, loss = curve.seen[shown] / curve.unique, curve.loss[shown]
-    observed = line(epochs, loss, INK, "observed", _HOVER, width=1.6)
-    traces = [observed | {"mode": "lines+markers", "marker": {"size": 4}} if len(loss) < 40 else observed]
-    levels, ends = [loss[epochs >= OPENING_SHARE * epochs.max(initial=0)]], [epochs]
-    path = epochs[np.isfinite(loss)], loss[np.isfinite(loss)]
-    ahead = advice.band if advice and not curve.finished else None
+def curves_section(runs: Sequence[RunSummary], charts: Sequence[tuple[Chart, ...]]) -> Section | None:
+    """`runs` are in the table's order, and `charts` are each one's own."""
+    drawable = [row for row, own in enumerate(charts) if own]
+    live = [row for row in drawable if runs[row].under_way][:MOST_CHARTS]
+    room = max(FEWEST_CHARTS - len(live), 0)
+    ended = [row for row in drawable if not runs[row].under_way]
+    worst = sorted((row for row in ended if runs[row].overfitted), key=lambda i: -runs[i].judged.given_back)
+    chosen = live + list(dict.fromkeys(ended[: (room + 1) // 2] + worst + ended))[:room]
+    if not chosen:
+        return None
+    shown = [
+        replace(charts[row][0], key=f"curves/{number}", caption=_caption(runs[row]), run=row)
+        for number, row in enumerate(chosen, 1)
+    ]
+    text = ["A run under way shows the forecast of the rest, with its 90% band."] if live else []
+    text += _hindsight(runs)
+    if len(chosen) < len(drawable):
+        which = ["those under way"] * bool(live) + ["the best"] * bool(room)
+        which += ["the most overfitted"] * bool(worst and room > 1)
+        text.append(
+            f"These are {len(chosen)} of {len(drawable):,} curves: {' and '.join(which)}. "
+            "The table of runs opens any other."
+        )
+    return Section("curves", "Curves", "Training curves", " ".join(text), tuple(shown))
+
+
+def curve_charts(curve: Curve, advice: Advice | None, state: str) -> tuple[Chart, ...]:
+    """The score's chart if there is a score, then the loss's. Without advice, what was observed."""
+    loss, score = series_of(curve)
+    planned = curve.planned and curve.planned / curve.unique
+    advice = None if curve.finished else advice
+    figures = {}
+    if score:
+        figures["score"] = curve_figure(
+            score, advice.score.band if advice and advice.score else None, planned
+        )
+    if loss:
+        figures["curve"] = curve_figure(loss, advice.band if advice else None, planned)
+    return tuple(Chart(key, curve.run, drawn, badge=state) for key, drawn in figures.items())
+
+
+def curve_figure(series: Series, ahead: Band | None, planned: float | None) -> Spec:
+    shown = _thinned(series.values)
+    epochs, values = series.epochs[shown], series.values[shown]
+    hover = f"epoch %{{x:.3~r}}<br>{escaped(series.name)} %{{y:.4~g}}"
+    observed = line(epochs, values, INK, "observed", hover, width=1.6)
+    traces = [observed | {"mode": "lines+markers", "marker": {"size": 4}} if len(values) < 40 else observed]
+    end = max(float(epochs[-1]), planned or 0.0)
+    levels = [values[epochs >= OPENING_SHARE * epochs[-1]], np.array([series.best])]
     if ahead is not None and len(ahead.epochs):
         # Drawn from the last observation, so that the curve reads as one line.
-        x = np.r_[path[0][-1:], ahead.epochs]
-        centre, lower, upper = (np.r_[path[1][-1:], y] for y in (ahead.loss, ahead.low, ahead.high))
-        traces = [band(x, lower, upper), *traces, line(x, centre, BLUE, "forecast", _HOVER, dash="dash")]
-        levels += [ahead.loss, ahead.low, np.minimum(ahead.high, 1.5 * ahead.loss.max())]
-        ends.append(ahead.epochs)
-        path = np.r_[path[0], ahead.epochs], np.r_[path[1], ahead.loss]
-    low, high = _span(np.concatenate(levels + ([[path[1].min()]] if len(path[1]) else [])))
-    if len(path[1]):
-        best = advice.best_checkpoint_epoch if advice else None
-        at = int(path[1].argmin() if best is None else np.abs(path[0] - best).argmin())
-        traces.append(dots(path[0][at], path[1][at], GREEN, "best", _HOVER, size=11, symbol="diamond"))
-    if curve.planned:
-        ends.append(np.array([end := curve.planned / curve.unique]))
-        traces.append(line([end, end], [low, high], MUTED, "planned end", width=1.2, dash="dot"))
-    last = np.concatenate(ends).max(initial=0) or 1.0
-    return figure(traces, linear_axis("epochs", 0, 1.04 * last), linear_axis("loss", low, high, nticks=6))
+        x = np.append(epochs[-1], ahead.epochs)
+        centre, lower, upper = (np.append(values[-1], y) for y in (ahead.loss, ahead.low, ahead.high))
+        forecast = line(x, centre, BLUE, "forecast", f"forecast at {hover}", dash="dash")
+        traces = [band(x, lower, upper), *traces, forecast]
+        reach = 0.5 * np.abs(ahead.loss).max()
+        levels += [ahead.loss, np.clip([*ahead.low, *ahead.high], centre.min() - reach, centre.max() + reach)]
+        end = max(end, float(ahead.epochs[-1]))
+    low, high = _span(np.concatenate(levels))
+    if np.isfinite(series.best):
+        name = "best" if ahead is None else "best so far"
+        traces.append(dots([series.best_epoch], [series.best], GREEN, name, hover, size=11, symbol="diamond"))
+    if planned:
+        traces.append(line([planned, planned], [low, high], MUTED, "planned end", width=1.2, dash="dot"))
+    return figure(
+        traces, linear_axis("epochs", 0, 1.04 * end or 1.0), linear_axis(series.name, low, high, nticks=6)
+    )
+
+
+def _caption(run: RunSummary) -> str:
+    params, unique = map(format_quantity, (run.curve.params, run.curve.unique))
+    return f"{params} parameters, {unique} unique. {run.sentence}"
+
+
+def _hindsight(runs: Sequence[RunSummary]) -> list[str]:
+    ended = [run for run in runs if not run.under_way]
+    overfitted = [run for run in ended if run.overfitted]
+    if not overfitted:
+        return []
+    spent = sum(run.curve.params * run.curve.seen[-1] for run in ended)
+    wasted = sum(
+        run.curve.params * (run.curve.seen[-1] - run.judged.best_epoch * run.curve.unique)
+        for run in overfitted
+    )
+    return [
+        f"{len(overfitted):,} of {len(ended):,} ended runs finished over {OVERFIT_SHARE:.0%} worse than "
+        f"their best checkpoint, and the epochs after it took {wasted / spent:.0%} of the compute."
+    ]
 
 
 def _span(levels: Floats) -> tuple[float, float]:
@@ -54,11 +122,11 @@ def _span(levels: Floats) -> tuple[float, float]:
     return low - room, high + room
 
 
-def _thinned(loss: Floats) -> Ints:
+def _thinned(values: Floats) -> Ints | slice:
     """The lowest and highest point of each stretch, so that neither the best nor a spike goes missing."""
-    if len(loss) <= MOST_POINTS:
-        return np.arange(len(loss))
-    stretches = np.array_split(np.arange(len(loss)), MOST_POINTS // 2)
-    ranked = np.nan_to_num(loss, nan=np.inf)
+    if len(values) <= MOST_POINTS:
+        return slice(None)
+    stretches = np.array_split(np.arange(len(values)), MOST_POINTS // 2)
+    ranked = np.nan_to_num(values, nan=np.inf)
     picks = [rows[pick(ranked[rows])] for rows in stretches for pick in (np.argmin, np.argmax)]
-    return np.unique([0, *picks, len(loss) - 1])
+    return np.unique([0, *picks, len(values) - 1])

@@ -1,94 +1,130 @@
-"""Loss against epochs for each size and data budget, observed and fitted."""
+"""Loss against epochs for each size and amount of data, observed and fitted."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ...data.arrays import Floats, Ints, Mask, Points
-from ...data.quantities import format_quantity
+from ...data.quantities import epochs_text, format_quantity
+from ...data.scales import MetricScale
 from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import Surface
 from ...forecast.surface.evidence import Evidence
-from ..content import Chart, Section
-from ..plotting import Spec, dots, evenly, figure, line, log_axis, ramp
+from ..content import Chart, Section, metric_text
+from ..plotting import Spec, dots, escaped, evenly, figure, hover_name, line, log_axis, metric_axis, ramp
 
+# A screen of panels; one with fewer results than this is drawn only if none has more.
+MOST_PANELS, FEWEST_RESULTS = 9, 4
 # More lines than this cannot be told apart, and more dots on one only thicken it.
 MOST_SIZES, MOST_DOTS = 8, 120
 # A fitted line goes this far past its results, to show where it is heading.
 BEYOND = 2.0
 
 
-def alike(values: Floats) -> Ints:
-    """Numbers groups of near-equal values in ascending order; digitised sizes differ in their last digits."""
-    return np.unique(np.log(values).round(1), return_inverse=True)[1]
-
-
-def epochs_figure(evidence: Evidence, surface: Surface | None, rows: Mask, unit: str | None = None) -> Spec:
-    """`rows` share a data budget. Given a `unit`, they are single passes, drawn against the data seen."""
-    points, size = evidence.points, alike(evidence.points.params)
-    unique = float(np.median(points.unique[rows]))
-    along = points.seen if unit else points.epochs
-    present = np.unique(size[rows])
-    chosen = present[evenly(len(present), MOST_SIZES)]
-    rows = rows & np.isin(size, chosen)
-    traces = []
-    for group in chosen.tolist():
-        own = np.flatnonzero(rows & (size == group))
-        own = own[np.argsort(along[own])][evenly(len(own), MOST_DOTS)]
-        params, colour = float(np.median(points.params[own])), ramp(group / max(size.max(), 1))
-        name = format_quantity(params)
-        hover = (
-            f"{name} parameters<br>%{{x:.3~{'s' if unit else 'r'}}} {unit or 'epochs'}<br>loss %{{y:.4~g}}"
-        )
-        estimated = evidence.doubt[own] > 0
-        look = {
-            "symbol": np.where(estimated, "circle-open", "circle").tolist(),
-            "size": np.where(estimated, 4, 7).tolist(),
-        }
-        pair = [
-            dots(along[own], evidence.loss[own], colour, name, hover, opacity=1, line={"width": 0}, **look)
-        ]
-        if surface is not None:
-            x = np.geomspace(along[own].min() / BEYOND, along[own].max() * BEYOND, 48)
-            asked = Points.of(params, x, x) if unit else Points.of(params, unique, unique * x)
-            pair.insert(
-                0, line(x, np.exp(surface.log_loss(asked)), colour, "", f"fitted: {hover}", width=1.6)
-            )
-        traces += [trace | {"legendgroup": name} for trace in pair]
-    x_axis = log_axis(f"{unit} seen" if unit else "epochs", [along[rows].min(), along[rows].max() * BEYOND])
-    return figure(traces, x_axis, log_axis("loss", evidence.loss[rows], pad=0.1))
-
-
-# A screen of panels; one with fewer results than this is drawn only if none has more.
-MOST_BUDGETS, FEWEST_RESULTS = 9, 4
-
-
-def epochs_section(evidence: Evidence, surface: Surface | None, unit: str) -> Section | None:
+def epochs_section(
+    evidence: Evidence, surface: Surface | None, scale: MetricScale, unit: str, focus: Points | None
+) -> Section | None:
+    """Where there are too many to draw, the sizes and data nearest to the run `focus` are kept."""
     if not len(evidence):
         return None
-    points, budget = evidence.points, alike(evidence.points.unique)
-    repeated = np.unique(budget[repeats_data(points)])
-    results = np.bincount(budget)[repeated]
+    points, amount = evidence.points, _alike(evidence.points.unique)
+    repeated = np.unique(amount[repeats_data(points)])
+    results = np.bincount(amount)[repeated]
     rich = repeated[results >= min(FEWEST_RESULTS, results.max(initial=0))]
-    masks = [budget == group for group in rich[evenly(len(rich), MOST_BUDGETS)]]
+    uniques = np.array([np.median(points.unique[amount == group]) for group in rich])
+    params = float(focus.params[0]) if focus else None
     charts = [
         Chart(
-            f"epochs/{(data := format_quantity(np.median(points.unique[rows])))}",
-            f"{data} unique {unit}",
-            epochs_figure(evidence, surface, rows),
+            f"epochs/{format_quantity(uniques[place])}",
+            f"{format_quantity(uniques[place])} unique {unit}",
+            epochs_figure(evidence, surface, scale, amount == rich[place], params),
         )
-        for rows in masks
+        for place in _around(uniques, float(focus.unique[0]) if focus else None, MOST_PANELS, nearest=1)
     ]
-    if (once := ~np.isin(budget, repeated)).any():
-        charts.append(Chart("epochs/once", "Runs of one pass", epochs_figure(evidence, surface, once, unit)))
-    text = "One colour for each model size. Dots are results" + (" and lines the fit." if surface else ".")
+    link = "Epochs" if charts else "Data"
+    title = f"{'Loss' if scale.name == 'loss' else scale.name} against {link.lower()}"
+    text = "Each model size has a colour. Dots are results" + (", and lines the fit." if surface else ".")
     if evidence.doubt.any():
         text += (
             " A hollow dot estimates, from the middle of a run, how a run of that length would have ended."
         )
-    if len(masks) < len(repeated):
-        text += f" These are {len(masks)} of the {len(repeated)} amounts of data that were repeated."
-    if alike(points.params).max() >= MOST_SIZES:
-        text += f" A panel shows at most {MOST_SIZES} sizes."
-    title = "Loss against epochs" if masks else "Loss against data"
-    return Section("epochs", title, text, tuple(charts), "medium" if len(charts) > 1 else "wide")
+    if len(charts) < len(repeated):
+        text += f" These are {len(charts)} of the {len(repeated)} amounts of data that were repeated."
+    if _alike(points.params).max() >= MOST_SIZES:
+        text += f" A panel shows at most {MOST_SIZES} sizes"
+        text += ", with those nearest to the recommendation." if focus else "."
+    if (once := ~np.isin(amount, repeated)).any():
+        charts.append(
+            Chart(
+                "epochs/once",
+                "Runs of one epoch",
+                epochs_figure(evidence, surface, scale, once, params, unit),
+            )
+        )
+    return Section("epochs", link, title, text, tuple(charts), "medium" if len(charts) > 1 else "wide")
+
+
+def epochs_figure(
+    evidence: Evidence,
+    surface: Surface | None,
+    scale: MetricScale,
+    rows: Mask,
+    focus: float | None,
+    unit: str | None = None,
+) -> Spec:
+    """`rows` share their data. Given a `unit`, they are single passes, drawn against the data seen."""
+    points, size = evidence.points, _alike(evidence.points.params)
+    unique, along = float(np.median(points.unique[rows])), points.seen if unit else points.epochs
+    present = np.unique(size[rows])
+    sizes = np.array([np.median(points.params[rows & (size == group)]) for group in present])
+    chosen = _around(sizes, focus, MOST_SIZES, nearest=3)
+    results, metric = scale.from_loss(evidence.loss), escaped(scale.name)
+
+    def length_text(length: float) -> str:
+        return f"{format_quantity(length)} {unit}" if unit else epochs_text(length)
+
+    traces = []
+    for group, params in zip(present[chosen].tolist(), sizes[chosen].tolist(), strict=True):
+        own = np.flatnonzero(rows & (size == group))
+        own = own[np.argsort(along[own])][evenly(len(own), MOST_DOTS)]
+        name, colour, estimated = (
+            format_quantity(params),
+            ramp(group / max(size.max(), 1)),
+            evidence.doubt[own] > 0,
+        )
+        if surface is not None:
+            x = np.geomspace(along[own].min() / BEYOND, along[own].max() * BEYOND, 32)
+            y = np.exp(
+                surface.log_loss(Points.of(params, x, x) if unit else Points.of(params, unique, unique * x))
+            )
+            turn = f"<br>best at {length_text(x[y.argmin()])}" if 0 < y.argmin() < len(x) - 1 else ""
+            hover = f"the fit for {name} parameters<br>{metric} %{{y:.4~g}}{turn}"
+            traces.append(line(x, scale.from_loss(y), colour, "", hover, width=1.6) | {"legendgroup": name})
+        texts = [
+            f"{hover_name(evidence.names[evidence.run[row]])}<br>{name} parameters, {length_text(along[row])}"
+            f"<br>{'estimated ' * guess}{metric} {metric_text(results[row])}"
+            for row, guess in zip(own.tolist(), estimated.tolist(), strict=True)
+        ]
+        look = {
+            "symbol": np.where(estimated, "circle-open", "circle").tolist(),
+            "size": np.where(estimated, 4, 7).tolist(),
+            "line": {"width": 0},
+        }
+        traces.append(
+            dots(along[own], results[own], colour, name, texts, opacity=1, **look) | {"legendgroup": name}
+        )
+    rows = rows & np.isin(size, present[chosen])
+    x_axis = log_axis(f"{unit} seen" if unit else "epochs", [along[rows].min(), along[rows].max() * BEYOND])
+    return figure(traces, x_axis, metric_axis(scale, results[rows]))
+
+
+def _alike(values: Floats) -> Ints:
+    """Numbers groups of near-equal values in ascending order; digitised sizes differ in their last digits."""
+    return np.unique(np.log(values).round(1), return_inverse=True)[1]
+
+
+def _around(values: Floats, focus: float | None, most: int, nearest: int) -> list[int]:
+    """Places of up to `most` ascending values: the `nearest` to `focus`, and the rest spread evenly."""
+    near = np.argsort(np.abs(np.log(values / focus)))[:nearest].tolist() if focus else []
+    rest = [place for place in range(len(values)) if place not in near]
+    return sorted(near + [rest[place] for place in evenly(len(rest), most - len(near))])

@@ -8,25 +8,27 @@ from typing import Protocol
 import numpy as np
 
 from ...data.arrays import Floats
+from ...data.scales import MetricScale
 from ..content import Chart, Section
-from ..plotting import BLUE, MUTED, Spec, dots, evenly, figure, line, log_axis
+from ..plotting import BLUE, FAINT, MUTED, Spec, dots, evenly, figure, line, metric_axis
 
 MOST_DOTS = 150
 
 
-def holdout_figure(truth: Floats, forecast: Floats, own: bool) -> Spec:
+def holdout_figure(truth: Floats, forecast: Floats, scale: MetricScale, own: bool) -> Spec:
     """All laws share the axes, which the truth sets; a forecast beyond them is a triangle on the edge."""
     shown = np.argsort(truth)[evenly(len(truth), MOST_DOTS)]
     room = max((truth.max() / truth.min()) ** 0.25, 1.04)
     ends = np.array([truth.min() / room, truth.max() * room])
     truth, forecast = truth[shown], np.nan_to_num(forecast[shown], nan=np.inf)
+    truth, forecast, ends = scale.from_loss(truth), scale.from_loss(forecast), np.sort(scale.from_loss(ends))
     symbols = np.select([forecast > ends[1], forecast < ends[0]], ["triangle-up", "triangle-down"], "circle")
     hover = "reached %{x:.4~g}<br>forecast %{text}"
     marks = dots(truth, forecast.clip(*ends), BLUE if own else MUTED, "", hover, size=5, opacity=0.7)
     marks["marker"]["symbol"] = symbols.tolist()
     marks |= {"text": [f"{value:.4g}" for value in forecast.tolist()], "cliponaxis": False}
-    x, y = (log_axis(title, ends, pad=0, ticks=3) for title in ("reached", "forecast"))
-    return figure([line(ends, ends, "#b9c0cb", width=1), marks], x, y, legend=False)
+    x, y = (metric_axis(scale, ends, title=title, pad=0, ticks=3) for title in ("reached", "forecast"))
+    return figure([line(ends, ends, FAINT, width=1), marks], x, y)
 
 
 class Scored(Protocol):
@@ -40,22 +42,23 @@ class Scored(Protocol):
     def error(self) -> float: ...
 
 
-def holdout_section(held_out: Mapping[str, Scored], law: str) -> Section:
+def holdout_section(held_out: Mapping[str, Scored], law: str, scale: MetricScale) -> Section | None:
     title = "How well each law forecasts"
     if not held_out:
-        return Section("laws", title, "There are too few runs yet to hide some and fit the rest.")
+        return None
     charts = [
         Chart(
             f"held_out/{name}",
             name,
-            holdout_figure(score.loss, score.forecast, own=name == law),
+            holdout_figure(score.loss, score.forecast, scale, own=name == law),
             f"error {score.error:.1%}" if score.error < 1 else "error over 100%",
         )
         for name, score in sorted(held_out.items(), key=lambda item: np.nan_to_num(item[1].error, nan=np.inf))
     ]
     text = (
-        "Each law was fitted without the dearest runs, then asked to forecast them. "
-        "A perfect law lies on the diagonal; the error is the root mean square of log loss. "
+        "Each law was fitted without the costliest runs, then asked to forecast them. "
+        "A perfect law lies on the diagonal; the error is a typical miss, as a share of "
+        f"{'the loss' if scale.is_identity else 'the loss that stands for ' + scale.name}. "
         f"This report uses {law}."
     )
-    return Section("laws", title, text, tuple(charts), "small")
+    return Section("laws", "Laws", title, text, tuple(charts), "small")

@@ -1,26 +1,36 @@
-"""The map of size against epochs at one amount of data."""
+"""The map of the forecast loss over size and length, at one amount of data."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from ...advice.allocation.recommendation import Recommendation
-from ...data.arrays import Floats, Points
+from ...advice.allocation.recommendation import Recommendation, loss_text
+from ...data.arrays import Floats, Mask, Points
 from ...data.quantities import epochs_text, format_quantity
-from ...data.settings import Settings
 from ...fitting.holdout import repeats_data
-from ...forecast.surface.base import Surface
-from ..content import Chart, Section
+from ...forecast.surface.evidence import Evidence
+from ..compute import ComputeScale
+from ..content import Chart, Section, metric_text
+from ..fitted import Fitted
 from ..plotting import (
+    FAINT,
     INK,
     MUTED,
+    PAPER,
     RED,
+    RED_HATCH,
     RED_WASH,
+    SHADES,
+    VEIL,
     Spec,
     area,
     dots,
+    escaped,
     evenly,
     figure,
+    hover_name,
     line,
     log_axis,
     numbers,
@@ -28,67 +38,202 @@ from ..plotting import (
     star,
 )
 
-GRID = 56
-# The colour changes at this share above the recommended loss, and again each time that doubles.
+SIZES, LENGTHS = 32, 48
+# With repeated data, the colour changes at this share above the best loss, and each time that doubles.
 FIRST_LEVEL = 0.005
-_SHADES = ("#3fa796", "#66bba8", "#8dcdba", "#b0ddcd", "#cde9de", "#e2f1eb", "#f1f6f4", "#fafbfb")
-# The map reaches this far past the runs and the recommendation.
+# The map reaches this far past the runs and the recommendations.
 MARGIN = 2.5
-# Runs longer or shorter than the recommendation by more than this fall off the map.
+# Runs longer or shorter than every recommendation by more than this fall off the map.
 FURTHEST = 50
 MOST_RUNS = 400
-_HOVER = "%{y:.3~s} parameters<br>%{x:.3~r} epochs"
 
 
-def map_figure(surface: Surface, runs: Points, best: Recommendation, settings: Settings) -> Spec:
-    """`runs` has each run once, at its end."""
-    # One pass over less data is the same as part of a pass over this data.
-    partial = ~repeats_data(runs) & (runs.seen <= best.unique)
-    runs = Points(runs.params, np.where(partial, best.unique, runs.unique), runs.seen)
-    here = np.abs(np.log(runs.unique / best.unique)) < 0.1
-    near = runs[here] if here.sum() > 2 else runs
-    shown = Points.join(near, best.point)
-    params = np.geomspace(shown.params.min() / MARGIN, shown.params.max() * MARGIN, GRID)
-    shortest = min(max(shown.epochs.min(), best.epochs / FURTHEST), best.epochs / MARGIN, 1.0)
-    longest = max(min(shown.epochs.max(), best.epochs * FURTHEST), 2.0)
-    epochs = np.geomspace(shortest / 1.25, longest * MARGIN, GRID)
-    log_loss = surface.log_loss(Points.of(params[:, None], best.unique, best.unique * epochs)).reshape(
-        GRID, GRID
-    )
+class LossMap:
+    """One map for all the `answers` on `unique` data. Without `unique`, its length is in data, not epochs."""
 
-    traces = [_contours(epochs, params, log_loss, best.forecast.loss)]
-    turn = turning_epochs(epochs, log_loss, settings.effective_tolerance)
-    if (turn < epochs[-1]).any():
-        outline = np.r_[turn, epochs[-1], epochs[-1]], np.r_[params, params[-1], params[0]]
-        hatching = {
-            "shape": "/",
-            "size": 9,
-            "solidity": 0.1,
-            "fgcolor": "rgba(200,55,45,0.45)",
-            "bgcolor": RED_WASH,
+    def __init__(self, fit: Fitted, unique: float | None, answers: Sequence[Recommendation]) -> None:
+        self._fit, self._unique, self._unit = fit, unique, answers[0].unit
+        self._metric = escaped(fit.scale.name)
+        self._scale = ComputeScale.of(fit.evidence.points, fit.settings)
+        runs, picks = _last_results(fit.evidence), Points.join(*(best.point for best in answers))
+        here = self._on_this_data(runs.points)
+        length = np.where(here, runs.points.seen / (unique or 1), runs.points.epochs)
+        near = here if here.sum() > 2 or not unique else np.ones_like(here)
+        params, picked = np.append(runs.points.params[near], picks.params), picks.seen / (unique or 1)
+        lengths = np.append(length[near].clip(picked.min() / FURTHEST, picked.max() * FURTHEST), picked)
+        self._params = np.geomspace(params.min() / MARGIN, params.max() * MARGIN, SIZES)
+        self._lengths = np.geomspace(lengths.min() / 1.5, lengths.max() * MARGIN, LENGTHS)
+
+        seen = self._lengths * (unique or 1)
+        grid = Points.of(self._params[:, None], unique or seen, seen)
+        log_loss = fit.surface.log_loss(grid).reshape(SIZES, LENGTHS)
+        turn = turning_epochs(self._lengths, log_loss, fit.settings.effective_tolerance)
+        self._hurts = bool(unique and (turn < self._lengths[-1]).any())
+        lines, labels = self._equal_compute()
+        self._ground = [
+            self._contours(log_loss, turn, fit.surface.log_loss(picks)),
+            *(self._hatching(turn) if self._hurts else []),
+            *lines,
+        ]
+        faint = {"symbol": "circle-open", "size": 5}
+        solid = {"size": 7, "line": {"color": PAPER, "width": 1}}
+        self._dots = [
+            *(self._runs(runs, length, ~here, "runs on other data", FAINT, faint) if unique else []),
+            *self._runs(runs, length, here, "runs on this data" if unique else "runs", INK, solid),
+        ]
+        self._layout = figure(
+            [],
+            log_axis(
+                "epochs" if unique else f"{self._unit} seen", self._lengths, pad=0, ticks=8, showgrid=False
+            ),
+            log_axis("parameters", self._params, pad=0, ticks=8, showgrid=False),
+            annotations=labels,
+        )["layout"]
+
+    def section(self, best: Recommendation, cap: float | None) -> Section:
+        """`cap` is the limit on params x seen under which `best` was chosen."""
+        length = best.seen / (self._unique or 1)
+        hover = (
+            f"<b>recommended</b><br>{format_quantity(best.params)} parameters, {self._length_text(length)}"
+            f"<br>{self._metric} {loss_text(best.forecast)}"
+        )
+        limit = self._limit(cap) if cap else []
+        traces = [*self._ground, *limit, *self._dots, star(length, best.params, "recommended", [hover])]
+        data = data_text(self._unique, self._unit)
+        text = (
+            f"Each point is a separate run on {data}, planned for that length and trained to its end. "
+            f"The stronger the green, the better its forecast {self._fit.scale.name}. "
+            "Runs on one slanted line cost the same."
+        )
+        if limit:
+            text += " The faded part is over the limit on compute."
+        if self._hurts:
+            text += (
+                " In the hatched region, a run planned for fewer epochs ends better. That is no reason to "
+                "stop a run whose learning rate has yet to decay: go by its own verdict."
+            )
+        if self._unique and not repeats_data(self._fit.evidence.points).any():
+            text += " No run has repeated its data, so nothing past one epoch has been tested."
+        text += " Far from the runs, the map is a guess."
+        chart = Chart(
+            "map", f"Forecast {self._fit.scale.name} on {data}", {"data": traces, "layout": self._layout}
+        )
+        title = "Size against epochs" if self._unique else "Size against data"
+        return Section("map", "Map", title, text, (chart,), "wide")
+
+    def _on_this_data(self, runs: Points) -> Mask:
+        once = ~repeats_data(runs)
+        if not self._unique:
+            return once
+        # One pass over less data is the same as part of a pass over this data.
+        return (np.abs(np.log(runs.unique / self._unique)) < 0.1) | (once & (runs.seen <= self._unique))
+
+    def _length_text(self, length: float) -> str:
+        return epochs_text(length) if self._unique else f"{format_quantity(length)} {self._unit}"
+
+    def _contours(self, log_loss: Floats, turn: Floats, recommended: Floats) -> Spec:
+        steps = len(SHADES) - 1
+        if self._unique:
+            levels = recommended.min() + np.log1p(FIRST_LEVEL * 2.0 ** np.arange(-1, steps + 1))
+        else:
+            levels = np.quantile(log_loss, np.linspace(0, 1, steps + 2)) + 1e-9 * np.arange(steps + 2)
+        lengths = [self._length_text(length) for length in self._lengths.tolist()]
+        hover = []
+        shown, lowest = self._fit.scale.from_loss(np.exp(log_loss)).tolist(), log_loss.argmin(axis=1)
+        for params, row, best, turns in zip(self._params, shown, lowest, turn, strict=True):
+            size = format_quantity(params)
+            note = (
+                f"<br>this size is best at {lengths[best]}"
+                if self._unique and turns < self._lengths[-1]
+                else ""
+            )
+            pairs = zip(lengths, row, strict=True)
+            hover.append(
+                [f"{size} parameters, {x}<br>forecast {self._metric} {y:#.4g}{note}" for x, y in pairs]
+            )
+        return {
+            "type": "contour",
+            "x": numbers(self._lengths),
+            "y": numbers(self._params),
+            "z": np.interp(log_loss, levels, np.arange(-1, steps + 1)).round(3).tolist(),
+            "hovertext": hover,
+            "hoverinfo": "text",
+            "contours": {"start": 0, "end": steps - 1, "size": 1},
+            "colorscale": [[index / steps, colour] for index, colour in enumerate(SHADES)],
+            "line": {"color": VEIL, "width": 0.7},
+            "colorbar": {
+                "title": {"text": self._metric, "side": "right", "font": {"size": 11}},
+                "tickvals": list(range(steps)),
+                "ticktext": [
+                    metric_text(level) for level in self._fit.scale.from_loss(np.exp(levels[1:-1])).tolist()
+                ],
+                "tickfont": {"size": 10},
+                **{"thickness": 9, "outlinewidth": 0, "x": 1, "xpad": 6, "ypad": 0},
+            },
         }
-        traces.append(area(*outline, RED_WASH, "more epochs hurt") | {"fillpattern": hatching})
-        inside = np.convolve(turn < epochs[-1], [1, 1, 1], "same") > 0
-        traces.append(line(np.where(inside, turn, np.nan), params, RED, width=1.8))
-    lines, labels = _equal_compute(epochs, params, best.unique, settings)
-    same_cost = best.params * best.epochs / epochs
-    traces += [*lines, line(epochs, same_cost, INK, "the recommendation's compute", width=1)]
-    for rows, name, style in (
-        (~here, "runs on other data", {"colour": "rgba(28,36,48,0.35)", "symbol": "circle-open", "size": 5}),
-        (here, "runs on this data", {"colour": INK, "size": 7, "line": {"color": "white", "width": 1}}),
-    ):
-        if rows.any():
-            spots = np.unique(np.c_[runs.epochs[rows], runs.params[rows]], axis=0)
-            x, y = spots[evenly(len(spots), MOST_RUNS)].T
-            traces.append(dots(x, y, name=name, hover=_HOVER, **style))  # type: ignore[arg-type]
-    answer = f"{format_quantity(best.params)} for {epochs_text(best.epochs)}"
-    traces.append(star(best.epochs, best.params, "recommended", answer))
-    return figure(
-        traces,
-        log_axis("epochs", epochs, pad=0, ticks=8, showgrid=False),
-        log_axis("parameters", params, pad=0, ticks=8, showgrid=False),
-        annotations=labels,
-    )
+
+    def _hatching(self, turn: Floats) -> list[Spec]:
+        params, last = self._params, self._lengths[-1]
+        pattern = {"shape": "/", "size": 9, "solidity": 0.1, "fgcolor": RED_HATCH, "bgcolor": RED_WASH}
+        outline = np.r_[turn, last, last], np.r_[params, params[-1], params[0]]
+        inside = np.convolve(turn < last, [1, 1, 1], "same") > 0
+        return [
+            area(*outline, RED_WASH, "more epochs hurt") | {"fillpattern": pattern},
+            line(np.where(inside, turn, np.nan), params, RED, width=1.8),
+        ]
+
+    def _size_at(self, work: float, length: Floats | float) -> Floats:
+        return np.asarray(work / (self._unique or 1) / length)
+
+    def _limit(self, cap: float) -> list[Spec]:
+        ends = self._lengths[[0, -1]]
+        edge = self._size_at(cap, ends)
+        if edge[1] >= self._params[-1]:
+            return []
+        top = max(edge[0], self._params[-1])
+        return [
+            area([*ends, *ends[::-1]], [*edge, top, top], VEIL),
+            line(ends, edge, INK, "the limit on compute", width=1.4),
+        ]
+
+    def _equal_compute(self) -> tuple[list[Spec], list[Spec]]:
+        params, lengths, scale = self._params, self._lengths, self._scale
+        least, most = scale.per_work * (self._unique or 1) * params[[0, -1]] * lengths[[0, -1]]
+        lines, labels = [], []
+        for index, amount in enumerate(round_values(5 * least, most / 5, 6)):
+            work, name = amount / scale.per_work, "" if index else f"equal compute ({scale.unit})"
+            ends = lengths[[0, -1]]
+            lines.append(line(ends, self._size_at(work, ends), MUTED, name, width=1, dash="dot"))
+            # Labelled just inside the edge at which the line enters the map.
+            x = max(lengths[0], work / (self._unique or 1) / params[-1]) * (lengths[1] / lengths[0]) ** 3
+            spot = {"x": float(np.log10(x)), "y": float(np.log10(self._size_at(work, x)))}
+            look = {"showarrow": False, "font": {"size": 10}, "bgcolor": VEIL}
+            labels.append({"text": format_quantity(amount), **spot, **look})
+        return lines, labels
+
+    def _runs(
+        self, runs: Evidence, length: Floats, rows: Mask, name: str, colour: str, look: Spec
+    ) -> list[Spec]:
+        """Of the runs on one spot, the best is named."""
+        order = np.flatnonzero(rows)[np.argsort(runs.loss[rows])]
+        if not len(order):
+            return []
+        spots = np.log([length[order], runs.points.params[order]]).round(2).T
+        _, first, counts = np.unique(spots, axis=0, return_index=True, return_counts=True)
+        kept = evenly(len(first), MOST_RUNS)
+        shown, points, results = order[first[kept]], runs.points, self._fit.scale.from_loss(runs.loss)
+        hover = [
+            f"{hover_name(runs.names[runs.run[row]])}<br>{format_quantity(points.params[row])} parameters, "
+            f"{epochs_text(points.epochs[row])} on {format_quantity(points.unique[row])}"
+            f"<br>{self._metric} {metric_text(results[row])}"
+            + (f", the best of {count} here" if count > 1 else "")
+            for row, count in zip(shown.tolist(), counts[kept].tolist(), strict=True)
+        ]
+        return [dots(length[shown], points.params[shown], colour, name, hover, **look)]
+
+
+def data_text(unique: float | None, unit: str) -> str:
+    return f"{format_quantity(unique)} unique {unit}" if unique else "fresh data"
 
 
 def turning_epochs(epochs: Floats, log_loss: Floats, tolerance: float) -> Floats:
@@ -101,61 +246,7 @@ def turning_epochs(epochs: Floats, log_loss: Floats, tolerance: float) -> Floats
     return np.where(np.isclose(turns, np.log(epochs[-1])), epochs[-1], np.exp(turns))
 
 
-def _contours(epochs: Floats, params: Floats, log_loss: Floats, recommended: float) -> Spec:
-    excess = np.expm1(np.minimum(log_loss - np.log(recommended), 5))
-    shade = np.log2(np.maximum(excess / FIRST_LEVEL, 0.25))
-    levels = range(len(_SHADES) - 1)
-    return {
-        "type": "contour",
-        "x": numbers(epochs),
-        "y": numbers(params),
-        "z": shade.round(3).tolist(),
-        "text": [[f"{loss:.4g}" for loss in row] for row in np.exp(log_loss).tolist()],
-        "hovertemplate": f"{_HOVER}<br>loss %{{text}}<extra></extra>",
-        "contours": {"start": 0, "end": levels[-1], "size": 1},
-        "colorscale": [[index / (len(_SHADES) - 1), colour] for index, colour in enumerate(_SHADES)],
-        "line": {"color": "rgba(255,255,255,0.7)", "width": 0.7},
-        "colorbar": {
-            "title": {"text": "loss above the recommended", "side": "right", "font": {"size": 11}},
-            "tickvals": list(levels),
-            "ticktext": [f"{100 * FIRST_LEVEL * 2**level:g}%" for level in levels],
-            "tickfont": {"size": 10},
-            "thickness": 9,
-            "outlinewidth": 0,
-            "x": 1,
-            "xpad": 6,
-            "ypad": 0,
-        },
-    }
-
-
-def _equal_compute(
-    epochs: Floats, params: Floats, unique: float, settings: Settings
-) -> tuple[list[Spec], list[Spec]]:
-    per_epoch = (settings.known_flops_factor or 1.0) * unique
-    unit = "FLOPs" if settings.known_flops_factor else "params x seen"
-    least, most = per_epoch * params[[0, -1]] * epochs[[0, -1]]
-    lines, labels = [], []
-    for index, compute in enumerate(round_values(3 * least, most / 3, 7)):
-        ends = epochs[[0, -1]]
-        name = f"equal compute ({unit})" if index == 0 else ""
-        lines.append(line(ends, compute / per_epoch / ends, MUTED, name, width=1, dash="dot"))
-        # Labelled just inside the edge at which the line enters the map.
-        x = max(epochs[0], compute / per_epoch / params[-1]) * (epochs[1] / epochs[0]) ** 4
-        spot = {"x": float(np.log10(x)), "y": float(np.log10(compute / per_epoch / x))}
-        look = {"showarrow": False, "font": {"size": 10}, "bgcolor": "rgba(255,255,255,0.75)"}
-        labels.append({"text": format_quantity(compute), **spot, **look})
-    return lines, labels
-
-
-def map_section(surface: Surface, runs: Points, best: Recommendation, settings: Settings) -> Section:
-    data = f"{format_quantity(best.unique)} unique {best.unit}"
-    text = (
-        f"The forecast loss of every size and length on {data}. Darker is better. "
-        "Runs on one slanted line cost the same; in any hatched region, stopping earlier gives a lower loss. "
-        "Far from the runs, the map is a guess."
-    )
-    if not repeats_data(runs).any():
-        text += " No run has repeated its data, so nothing past one epoch has been tested."
-    chart = Chart("map", f"Forecast loss on {data}", map_figure(surface, runs, best, settings))
-    return Section("map", "Size against epochs", text, (chart,), "wide")
+def _last_results(evidence: Evidence) -> Evidence:
+    results = evidence[evidence.doubt == 0]
+    order = np.argsort(-results.points.seen)
+    return results[order[np.unique(results.run[order], return_index=True)[1]]]

@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
-from ...advice.allocation.recommendation import loss_text
+from ...advice.allocation.recommendation import Recommendation, loss_text
 from ...advice.planning.next_runs import Plan
-from ...data.quantities import format_quantity
+from ...data.quantities import epochs_text, format_quantity
 from ..content import Cell, Listing, Section, count_cell
 
+_TITLE = "Next runs"
 
-def plan_section(plan: Plan) -> Section:
-    rows: list[tuple[Cell, ...]] = [
-        (
-            Cell(f"{run.size} ({format_quantity(run.params)})", run.params)
-            if run.size
-            else count_cell(run.params),
-            *map(count_cell, (run.unique, run.epochs, run.cost)),
-            Cell(loss_text(run.forecast), run.forecast.loss) if run.forecast else Cell(""),
-            Cell(run.reason),
-        )
-        for run in plan
-    ]
-    text = f"{plan.message} `advisor plan` takes a budget and exports these for a launcher."
-    if not rows:
-        return Section("next", "Next runs", plan.message)
-    header: tuple[str, ...] = ("params", "unique", "epochs", plan[0].cost_unit, "forecast", "why")
-    if plan[0].forecast is None:
-        header, rows = (*header[:4], header[5]), [(*row[:4], row[5]) for row in rows]
-    return Section("next", "Next runs", text, listing=Listing(header, rows))
+
+def plan_section(plan: Plan, aim: Recommendation | None) -> Section:
+    """Lists every run that the plan's message counts. Without `aim` there is no fit, and so no forecast."""
+    runs = [*plan, *plan.later]
+    if not runs:
+        return Section("next", _TITLE, _TITLE, plan.message)
+    columns = {
+        "when": [Cell("now" if place < len(plan) else "later") for place in range(len(runs))],
+        "size": [Cell(run.size or "") for run in runs],
+        "params": [count_cell(run.params) for run in runs],
+        "unique": [count_cell(run.unique) for run in runs],
+        "epochs": [count_cell(run.epochs) for run in runs],
+        runs[0].cost_unit: [count_cell(run.cost) for run in runs],
+        "forecast": [
+            Cell(loss_text(run.forecast), run.forecast.loss) if aim and run.forecast else Cell("")
+            for run in runs
+        ],
+        "why": [Cell(run.reason) for run in runs],
+    }
+    columns = {name: cells for name, cells in columns.items() if any(cell.text for cell in cells)}
+    text = [plan.message]
+    if aim:
+        target = f"{aim.model} for {epochs_text(aim.epochs)} on {format_quantity(aim.unique)} {aim.unit}"
+        text.insert(0, f"The target is the run that this page opened with, {target}.")
+    if plan.later:
+        text.append(f"Launch the first {len(plan)} now; their results may change the rest.")
+    text.append("`advisor plan` takes a budget, and exports the runs for a launcher.")
+    listing = Listing(tuple(columns), list(zip(*columns.values(), strict=True)))
+    return Section("next", _TITLE, _TITLE, " ".join(text), listing=listing)

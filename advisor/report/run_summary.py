@@ -1,0 +1,130 @@
+"""How each run stands: its state in a word, and a sentence about it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+
+import numpy as np
+
+from ..advice.stopping.verdict import Advice
+from ..data.arrays import Floats
+from ..data.curves import Curve
+from ..data.metrics import Mode
+from ..data.quantities import format_quantity
+from .content import metric_text
+
+# An ended run overfitted if it finished this far from its best; less may be noise.
+OVERFIT_SHARE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """A run's loss or its score, at the validations that logged it."""
+
+    name: str
+    mode: Mode
+    epochs: Floats
+    values: Floats
+
+    @cached_property
+    def _costs(self) -> Floats:
+        return np.where(np.isfinite(self.values), self.values * (1 if self.mode == "min" else -1), np.inf)
+
+    @cached_property
+    def best_row(self) -> int:
+        return int(self._costs.argmin())
+
+    @property
+    def best(self) -> float:
+        return float(self.values[self.best_row])
+
+    @property
+    def best_epoch(self) -> float:
+        return float(self.epochs[self.best_row])
+
+    @property
+    def rank(self) -> float:
+        """Lower for a better run."""
+        return float(self._costs[self.best_row])
+
+    @property
+    def last(self) -> float:
+        return float(self.values[-1])
+
+    @cached_property
+    def given_back(self) -> float:
+        """The share of its best that it lost by the end. In a long run, one bad validation is not enough."""
+        costs = self._costs[-3:].tolist()
+        end = min(costs[-1], median(costs)) if len(self.values) > 5 else costs[-1]
+        return (end - self.rank) / abs(self.rank) if math.isfinite(end) and self.rank else 0.0
+
+    @property
+    def ending(self) -> str:
+        last, end = metric_text(self.last), format_quantity(self.epochs[-1])
+        if self.best_row == len(self.values) - 1 or not math.isfinite(self.best):
+            return f"The last {self.name} was {last}, after epoch {end}."
+        best = f"{metric_text(self.best)} at epoch {format_quantity(self.best_epoch)}"
+        return f"The best {self.name} was {best}; the last was {last}, after epoch {end}."
+
+
+def series_of(curve: Curve) -> tuple[Series | None, Series | None]:
+    """Its loss and its score, where it has them."""
+    epochs, loss, score = curve.seen / curve.unique, None, None
+    if curve.has_loss:
+        loss = Series(curve.loss_name or "loss", "min", epochs, curve.loss)
+    if curve.score is not None and (logged := ~np.isnan(curve.score)).any():
+        score = Series(curve.score_name or "score", curve.mode or "max", epochs[logged], curve.score[logged])
+    return loss, score
+
+
+def under_way(curve: Curve) -> bool:
+    return curve.status in (None, "running") and not curve.finished
+
+
+@dataclass(frozen=True, eq=False)
+class RunSummary:
+    curve: Curve
+    loss: Series | None
+    score: Series | None
+    advice: Advice | None
+    under_way: bool
+    diverged: bool
+
+    @classmethod
+    def of(cls, curve: Curve, advice: Advice | None, ceiling: float | None) -> RunSummary:
+        return cls(curve, *series_of(curve), advice, under_way(curve), curve.diverged(ceiling))
+
+    @property
+    def judged(self) -> Series:
+        """As in a verdict, the score comes before the loss."""
+        series = self.score or self.loss
+        assert series is not None
+        return series
+
+    @property
+    def overfitted(self) -> bool:
+        return not (self.under_way or self.diverged) and self.judged.given_back > OVERFIT_SHARE
+
+    @property
+    def needs_action(self) -> bool:
+        return bool(self.under_way and self.advice and (self.advice.warns or self.advice.early_word))
+
+    @property
+    def state(self) -> str:
+        if self.diverged:
+            return "diverged"
+        if self.under_way:
+            return str(self.advice.verdict) if self.advice and self.advice.verdict != "unknown" else "running"
+        if self.curve.status in (None, "finished", "running"):
+            return "overfitted" if self.overfitted else "finished"
+        return str(self.curve.status)
+
+    @property
+    def sentence(self) -> str:
+        if self.advice and self.under_way:
+            return self.advice.message
+        endings = [series.ending for series in (self.score, self.loss) if series]
+        return " ".join(["It diverged."] * self.diverged + endings)
