@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from .api.fit import published as published
     from .api.plan import plan as plan
     from .api.replay import replay as replay
+    from .api.report import figures as figures
+    from .api.report import write_report as write_report
     from .api.score_laws import score_laws as score_laws
     from .api.score_laws import slopes as slopes
     from .api.study import Study as Study
@@ -64,6 +66,7 @@ _HOMES = {
     "Verdict": ".advice.stopping.verdict",
     "advise": ".api.advise",
     "compare": ".api.compare",
+    "figures": ".api.report",
     "fit": ".api.fit",
     "plan": ".api.plan",
     "published": ".api.fit",
@@ -74,6 +77,7 @@ _HOMES = {
     "to_hydra": ".advice.launching",
     "to_jsonl": ".advice.launching",
     "to_wandb": ".advice.launching",
+    "write_report": ".api.report",
 }
 __all__ = list(_HOMES)
 

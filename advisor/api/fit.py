@@ -14,11 +14,12 @@ from ..advice.allocation.costs import Budget
 from ..advice.allocation.data_worth import DataWorth, data_needed, data_worth
 from ..advice.allocation.frontier import Frontier, OutOfReach, cheapest, frontier, ratio_exponent
 from ..advice.allocation.optimiser import Optimiser
-from ..advice.allocation.recommendation import Recommendation, Uncertain
+from ..advice.allocation.recommendation import Recommendation, Span, Uncertain
 from ..advice.findings import Finding, FindingCode, examine_fit, examine_points
 from ..data import serialization
 from ..data.arrays import Floats, Points
 from ..data.curves import Curves
+from ..data.display import Displayed, Summary
 from ..data.quantities import Quantity, counted, parse_quantity
 from ..data.scales import MetricScale
 from ..data.settings import Settings
@@ -53,7 +54,7 @@ _ABOUT_EPOCHS = (FindingCode.NO_OVERFITTING_SEEN, FindingCode.LAW_CANNOT_TURN)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Displayed):
     law: str
     surface: Surface
     evidence: Evidence
@@ -66,6 +67,17 @@ class Fit:
 
     def __repr__(self) -> str:
         return f"Fit({self.law}, {len(self.evidence)} results from {len(self.evidence.names)} runs)"
+
+    def _summary(self) -> Summary:
+        runs = self.evidence.points
+        spans = {
+            x: Span(getattr(runs, x).min(), getattr(runs, x).max())
+            for x in ("params", "unique", "epochs")
+            if runs
+        }
+        count = counted(len(self.evidence.names), "run")
+        sentence = f"The law {self.law}, fitted to the {self.scale.name} of {count}."
+        return Summary(sentence, [spans | self.constants], self.findings)
 
     @property
     def constants(self) -> dict[str, float]:

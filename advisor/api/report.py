@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +17,7 @@ from tqdm import tqdm
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.planning.next_runs import Plan
 from ..data.quantities import Quantity, counted
+from ..data.recipes import family
 from ..data.scales import MetricScale
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
@@ -137,8 +137,8 @@ def build_report(
     if unique is not None or compute is not None:
         data, limit = optional(unique, "unique"), optional(compute, "compute")
         study = replace(study, settings=replace(study.settings, target_unique=data, target_compute=limit))
-    if recipe is None and len(study.recipes) > 1:
-        recipe = Counter(filter(None, study.curves.recipe.tolist())).most_common(1)[0][0]
+    if recipe is None and len(study.families) > 1:
+        recipe = max(study.families, key=lambda name: len(study.of_recipe(name).curves))
 
     runs, fitted, answer = study.of_recipe(recipe), None, NO_RUNS
     if study.curves:
@@ -152,7 +152,7 @@ def build_report(
         except NotEnoughData as lack:
             answer = Answer("No size or length can be recommended yet", (sentence_of(lack),))
     scale, unit = runs.scale or MetricScale(), study.settings.unit or "tokens"
-    summaries = _summaries(study, runs.recipe, fitted if law == "auto" and not metric else None)
+    summaries = _summaries(study, family(runs.recipe), fitted if law == "auto" and not metric else None)
     details = tuple(run_detail(run, unit) for run in summaries)
     sections = [curves_section(summaries, [run.charts for run in details])]
 
@@ -188,7 +188,7 @@ def _summaries(study: Runs, main: str | None, fitted: Fit | None) -> list[RunSum
 
     live = [curve for curve in study.curves if under_way(curve)]
     advice = {
-        curve: advise(curve, fit_of(curve.recipe or main), tolerance=study.settings.tolerance)
+        curve: advise(curve, fit_of(family(curve.recipe) or main), tolerance=study.settings.tolerance)
         for curve in tqdm(live, "Judging runs under way", unit="run", delay=1, leave=False, disable=None)
     }
     ceiling = study.settings.uninformed_loss
@@ -223,6 +223,6 @@ def _scope(study: Runs, summaries: list[RunSummary], recipe: str | None) -> str:
     parts = [counted(len(summaries), "run"), counted(len(study.curves.seen), "evaluation")]
     if live := sum(run.under_way for run in summaries):
         parts.append(f"{live:,} under way")
-    if len(study.recipes) > 1:
-        parts.append(f"advice for the recipe {recipe}, one of {len(study.recipes)} (--recipe picks another)")
+    if len(study.families) > 1:
+        parts.append(f"advice for the recipe {recipe}, one of {len(study.families)} (--recipe picks another)")
     return " \N{MIDDLE DOT} ".join(parts)

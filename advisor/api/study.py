@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..data.quantities import Quantity
+from ..data.display import Displayed, Summary
+from ..data.quantities import Quantity, counted
 from ..data.settings import Settings
 from ..errors import AdvisorError
 from ..store import Location, StoreUnavailable, list_studies, open_store
@@ -19,6 +21,7 @@ from ..store.study_settings import configure
 
 if TYPE_CHECKING:
     import pandas as pd
+    from plotly.graph_objects import Figure
 
     from ..advice.allocation.recommendation import Recommendation
     from ..advice.planning.next_runs import Plan
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
     from .fit import Fit
 
 
-class Study:
+class Study(Displayed):
     """Runs whose losses are comparable. Every call sees the store as it is now, and reads only what is new.
 
     `store` is a folder or a SQL URL; None is the default store. `name` may be left out where the store
@@ -117,11 +120,52 @@ class Study:
 
         return ask(self, budget, **options)
 
-    def report(self, path: str | os.PathLike[str] | None = None) -> Path:
-        """Write the HTML report, and return its path."""
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        unique: Quantity | None = None,
+        compute: Quantity | None = None,
+        recipe: str | None = None,
+        metric: str | None = None,
+    ) -> Path:
+        """`advisor.write_report` on the study's table and settings."""
         from .report import write_report
 
-        return write_report(self.table(), path, settings=self.settings, name=self.name)
+        return write_report(
+            self.table(),
+            path,
+            unique=unique,
+            compute=compute,
+            recipe=recipe,
+            metric=metric,
+            settings=self.settings,
+            name=self.name,
+        )
+
+    def figures(
+        self,
+        *,
+        unique: Quantity | None = None,
+        compute: Quantity | None = None,
+        recipe: str | None = None,
+        metric: str | None = None,
+    ) -> Mapping[str, Figure]:
+        """`advisor.figures` on the study's table and settings."""
+        from .report import figures
+
+        return figures(
+            self.table(), unique=unique, compute=compute, recipe=recipe, metric=metric, settings=self.settings
+        )
+
+    def _summary(self) -> Summary:
+        try:
+            runs = self.runs()
+        except StoreUnavailable as error:
+            return Summary(f"The study {self.name} cannot be read now: {error}")
+        shown = runs.filter(["run", "status", "params", "unique", "epochs", "best_loss", "score", "recipe"])
+        sentence = f"The study {self.name} in {self.store.location} has {counted(len(runs), 'run')}."
+        return Summary(sentence, shown.sort_values("best_loss").to_dict("records"))  # type: ignore[arg-type]
 
     def _current(self) -> History:
         self.refresh()

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ...data.arrays import Floats, Mask, Points
+from ...data.display import Displayed, Summary, attributes
 from ...data.quantities import counted, format_quantity
 from ...errors import AdvisorError
 from ...forecast.distances import Reach
@@ -38,8 +39,8 @@ class NothingAffordable(AdvisorError):
     """Every candidate costs more than the budget."""
 
 
-@dataclass(frozen=True)
-class PlannedRun:
+@dataclass(frozen=True, repr=False)
+class PlannedRun(Displayed):
     """`forecast` is None until some run has finished."""
 
     params: float
@@ -55,8 +56,12 @@ class PlannedRun:
     size: str | None = None
     config: dict[str, Any] = field(default_factory=dict)
 
+    def _summary(self) -> Summary:
+        shown = ("size", "params", "unique", "epochs", "config", "cost", "forecast")
+        return Summary(self.reason, [attributes(self, *shown)])
 
-class Plan(list[PlannedRun]):
+
+class Plan(Displayed, list[PlannedRun]):
     """The runs to launch now, best value first. The rest of the budget is kept for those in `later`."""
 
     def __init__(
@@ -69,6 +74,12 @@ class Plan(list[PlannedRun]):
     ) -> None:
         super().__init__(runs)
         self.later, self.settled, self.message = list(later), settled, message
+
+    def _summary(self) -> Summary:
+        later = f" Launch these {len(self)} now; the rest are in `later`." if self.later else ""
+        return Summary(
+            self.message + later, [{**run._summary().rows[0], "reason": run.reason} for run in self]
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from ...data.arrays import Floats
+from ...data.display import Displayed, Summary, attributes
 from ...forecast.surface.base import Forecast
 
 # Two points cannot show a bend.
@@ -60,8 +61,8 @@ class ShorterPlan:
     epochs: float | None = None
 
 
-@dataclass(frozen=True)
-class Advice:
+@dataclass(frozen=True, repr=False)
+class Advice(Displayed):
     """A field is None while the evidence cannot give it."""
 
     verdict: Verdict
@@ -90,3 +91,7 @@ class Advice:
     @property
     def should_stop(self) -> bool:
         return self.verdict.should_stop
+
+    def _summary(self) -> Summary:
+        shown = ("score.final", "score.best", "final", "best", "best_checkpoint_epoch", "epochs_to_plan")
+        return Summary(self.message, [attributes(self, "verdict", *shown, "max_steps")])
