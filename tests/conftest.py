@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1")
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true")
 os.environ.pop("ADVISOR_STORE", None)
 _spool = tempfile.TemporaryDirectory()
 os.environ["ADVISOR_SPOOL"] = _spool.name

@@ -48,14 +48,14 @@ def read_candidates(table: Table, settings: Settings) -> Candidates:
 
 
 def _frame(table: Table, name: str) -> pd.DataFrame:
+    if isinstance(table, str | PathLike):
+        from ..importers.tables import read_planned_runs
+
+        table = read_planned_runs(Path(table))
     try:
-        frame = (
-            pd.read_csv(Path(table)).convert_dtypes()
-            if isinstance(table, str | PathLike)
-            else pd.DataFrame(table)
-        )
+        frame = pd.DataFrame(table)
     except ValueError as error:
-        raise AdvisorError(f"{name} must be a table or a CSV file: {str(error).strip()}") from None
+        raise AdvisorError(f"{name} must be a table or a file: {str(error).strip()}") from None
     if not len(frame):
         raise AdvisorError(f"there are no {name}; give at least one row of params, unique and seen")
     return frame

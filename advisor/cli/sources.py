@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..data.quantities import parse_quantity
-from ..data.settings import Settings
+from ..data.settings import Settings, parse_setting
 from ..errors import AdvisorError
-from ..importers.locations import is_importable
+from ..importers.locations import NO_LOGS, is_importable, is_other_folder
 from ..importers.options import ReadOptions
 from .output import note
 
@@ -48,9 +47,12 @@ class Source:
         """None for a file, a folder of logs or a W&B project."""
         if self.location is not None and is_importable(self.location):
             return None
-        if replace(self.options, unit=None) != ReadOptions():
-            raise AdvisorError("the options for reading files do not apply to a store; leave them out")
-        return find_study(self.location, self.study_name)
+        if self.location is not None and is_other_folder(self.location):
+            raise AdvisorError(f"the folder {self.location} {NO_LOGS}")
+        study = find_study(self.location, self.study_name)
+        if replace(self.options, unit=None, growing=False) != ReadOptions():
+            raise AdvisorError("the options marked Files in --help do not apply to a store; leave them out")
+        return study
 
     @cached_property
     def imported(self) -> Imported:
@@ -93,10 +95,14 @@ def find_study(location: str | None, name: str | None) -> Study:
 
     if location is not None and "://" not in location and not Path(location).expanduser().exists():
         raise AdvisorError(f"there is no file or store at {hide_password(location)}; check the path")
+    if location is not None and is_other_folder(location):
+        raise AdvisorError(
+            f"the folder {location} is not a store; name a store, or start one with advisor import"
+        )
     store = open_store(location)
     names = list_studies(store)
     if not names:
-        raise AdvisorError("the store holds no study yet; name a file, or add runs with advisor import")
+        raise AdvisorError(f"the store {store.location} holds no study yet; add runs with advisor import")
     if name is None and len(names) == 1:
         name = names[0]
     if name is None or name not in names:
@@ -106,12 +112,9 @@ def find_study(location: str | None, name: str | None) -> Study:
 
 
 def _stated_by(table: pd.DataFrame) -> Settings:
-    def only(column: str) -> Any:
-        values = table[column].dropna().unique() if column in table else []
-        return values[0] if len(values) == 1 else None
-
-    classes = only("classes")
-    return Settings(unit=only("unit"), classes=None if classes is None else int(classes))
+    """Runs that disagree can still be listed; a fit or an import refuses them."""
+    stated = {name: table[name].dropna().unique() for name in ("unit", "classes") if name in table}
+    return Settings(**{name: values[0] for name, values in stated.items() if len(values) == 1})
 
 
 def split_pairs(option: str, given: list[str] | None) -> dict[str, str]:
@@ -135,7 +138,7 @@ def _source(
     ceiling: Annotated[
         float | None, typer.Option(help="The loss of a model that has learned nothing.")
     ] = None,
-    flops_factor: Annotated[float | None, typer.Option(help="FLOPs per parameter and unit seen.")] = None,
+    flops_factor: Annotated[str | None, typer.Option(help="FLOPs per parameter and unit seen.")] = None,
     column: Annotated[
         list[str] | None, typer.Option(metavar="FIELD=NAME", help="Files: the column that holds a field.")
     ] = None,
@@ -155,6 +158,7 @@ def _source(
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Files: list and leave out rows that cannot be read.")
     ] = False,
+    experiment: Annotated[str | None, typer.Option(help="Files: the experiment of an MLflow store.")] = None,
 ) -> Source:
     options = ReadOptions(
         columns=split_pairs("--column", column),
@@ -166,13 +170,11 @@ def _source(
         decimal=decimal,
         sheet=sheet,
         skip_bad_rows=skip_bad_rows,
+        experiment=experiment,
     )
-    given = {
-        "classes": None if classes is None else int(parse_quantity(classes, "--classes")),
-        "ceiling": ceiling,
-        "flops_factor": flops_factor,
-    }
-    return Source(location, study, options, {key: value for key, value in given.items() if value is not None})
+    given = {"classes": classes, "ceiling": ceiling, "flops_factor": flops_factor}
+    overrides = {name: parse_setting(name, value) for name, value in given.items() if value is not None}
+    return Source(location, study, options, overrides)
 
 
 def reads_runs(command: Callable[..., None]) -> Callable[..., None]:

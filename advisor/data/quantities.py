@@ -2,27 +2,62 @@
 
 import math
 import re
+from typing import NamedTuple
 
 from ..errors import AdvisorError
 
 Quantity = float | str
 
-_SCALES = {"": 1.0, "K": 1e3, "M": 1e6, "B": 1e9, "G": 1e9, "T": 1e12}
+SCALES = {"": 1.0, "k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9, "t": 1e12}
+SCALES |= {"thousand": 1e3, "million": 1e6, "billion": 1e9, "bn": 1e9, "trillion": 1e12}
+
 _TYPED = re.compile(
-    r"(?P<number>[+-]?(?:[1-9]\d{0,2}(?:[,_ ]\d{3})+|\d+|(?=\.\d))(?:\.\d*)?(?:E[+-]?\d+)?)"
-    r"\s*(?P<scale>[KMBGT]?)"
+    rf"'?(?P<digits>.*?)\s*(?P<scale>{'|'.join(SCALES)})"
+    r"\s*(?:tokens|examples|samples|images|params|parameters|epochs|steps)?"
 )
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s_'\u2019](?=\d{3})")
+_POWER_OF_TEN = re.compile(r"\s*[x*\xd7]\s*10\^")
+# G stands for the thousands mark, in groups of three or as written in India, and D for the decimal mark.
+_NUMBER = (
+    r"[+-]?((([1-9]\d{0,2}(G\d{3})+|[1-9]\d?(G\d\d)+G\d{3}|\d+)(D\d*)?|D\d+)(e[+-]?\d+)?|nan|inf(inity)?)"
+)
+_WITH_DOT = re.compile(_NUMBER.replace("G", ",").replace("D", r"\."))
+_WITH_COMMA = re.compile(_NUMBER.replace("G", r"\.").replace("D", ","))
+# Longer text is no number, and the patterns would be slow on it.
+_LONGEST = 100
+
+
+class Number(NamedTuple):
+    """What some text means under each decimal mark, before its scale; None where it is no number."""
+
+    by_dot: float | None
+    by_comma: float | None
+    scale: float
+
+
+def read_number(text: str) -> Number:
+    """The one grammar of numbers: 124M, 4 million tokens, 1.5 x 10^9, 1,000,000, 2 000, 2,95."""
+    text = text.strip().lower().replace("\u2212", "-")
+    typed = _TYPED.fullmatch(text) if len(text) <= _LONGEST else None
+    if typed is None:
+        return Number(None, None, 1.0)
+    digits = _POWER_OF_TEN.sub("e", _SPACED_THOUSANDS.sub("", typed["digits"]))
+    return Number(
+        float(digits.replace(",", "")) if _WITH_DOT.fullmatch(digits) else None,
+        float(digits.replace(".", "").replace(",", ".")) if _WITH_COMMA.fullmatch(digits) else None,
+        SCALES[typed["scale"]],
+    )
 
 
 def parse_quantity(value: Quantity, name: str = "the value") -> float:
     """Read a positive, finite count."""
     if isinstance(value, str):
-        typed = _TYPED.fullmatch(value.strip().upper())
-        if typed is None:
+        typed = read_number(value)
+        if typed.by_dot is None:
             raise AdvisorError(
                 f"{name} is {value!r}, which is not a number; write it like 124M, 2.5B or 1e21"
             )
-        number = float(re.sub("[,_ ]", "", typed["number"])) * _SCALES[typed["scale"]]
+        number = typed.by_dot * typed.scale
     else:
         number = float(value)
     if not 0 < number < math.inf:
@@ -35,8 +70,8 @@ def format_quantity(value: float) -> str:
     rounded = float(f"{value:.3g}")
     if not abs(rounded) < 1e15:
         return f"{rounded:.3g}".replace("e+", "e")
-    scale = next((scale for scale in "TBMK" if abs(rounded) >= _SCALES[scale]), "")
-    return f"{rounded / _SCALES[scale]:.3g}{scale}"
+    scale = next((scale for scale in "TBMK" if abs(rounded) >= SCALES[scale.lower()]), "")
+    return f"{rounded / SCALES[scale.lower()]:.3g}{scale}"
 
 
 def counted(count: float, noun: str) -> str:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
+from ..data.curves import CONFIG, METRIC
+from ..data.metrics import is_perplexity, is_score, mode_of
 from ..errors import AdvisorError
 from .sheet import listed
 
-CONFIG = "config."
+UNITS = {"tokens": "tokens?", "examples": "(example|sample|image)s?"}
 _COUNT = "(n|num|numberof)"
 _PARAMS = "param(s|eters)"
 _DATA = "(tokens|examples|samples|images)"
@@ -31,7 +34,8 @@ ALIASES: dict[str, tuple[str, ...]] = {
     ),
     "seen": (
         "seen",
-        f"({_COUNT}|total)?(input|train)?{_DATA}(seen|processed|trained)|(seen|processed|consumed)(train)?{_DATA}",
+        f"(train)?({_COUNT}|total)?(input|train)?{_DATA}(seen|processed|trained)"
+        f"|(seen|processed|consumed)(train)?{_DATA}",
         "t",
     ),
     "tokens": (f"({_COUNT}|total|train|training)?{_DATA}", "d"),  # unique or seen: sizes.py decides
@@ -48,15 +52,21 @@ ALIASES: dict[str, tuple[str, ...]] = {
         "(final)?(testloss|losstest)(epoch)?",
         "(final)?loss|l",
     ),
+    "loss_name": ("lossname",),
+    "score": ("score",),
+    "score_name": ("scorename", "metricforbestmodel|monitor"),
+    "mode": ("(score|monitor)?mode", "greaterisbetter"),
     "train_loss": ("train(ing)?lossepoch", "train(ing)?loss|losstrain", "trainlossstep|epochloss|loss"),
     "lr": ("lr", f"(train|epoch){_RATE}|lr(adamw?|sgd|rmsprop)(pg1)?", "learningrate"),
     "schedule": ("schedule", "(lr)?schedule(r|rtype)?"),
     "status": ("status", "state"),
-    "seconds": ("seconds", "runtime|walltime|elapsed(seconds)?"),
+    "seconds": ("seconds", "(train)?runtime|walltime|elapsed(seconds)?"),
     "devices": ("devices", f"{_COUNT}?gpus|worldsize"),
     "recipe": ("recipe",),
     "classes": ("classes", f"{_COUNT}classes|vocab(ulary)?size"),
     "unit": ("unit",),
+    "trunk": ("trunk",),
+    "branched_at": ("branchedat",),
     "config.lr": (f"(peak|max|base)?{_RATE}",),
     "config.batch_size": ("(global|total)batch(size)?", "batchsize"),
     "config.weight_decay": ("weightdecay|wd",),
@@ -75,6 +85,7 @@ PROGRESS = (
     "step_index",
     "step",
     "loss",
+    "score",
     "train_loss",
     "lr",
     "seconds",
@@ -84,9 +95,15 @@ _PATTERNS = {name: [re.compile(pattern) for pattern in tiers] for name, tiers in
 _SCALE = re.compile(
     r"(?:\s*[(\[](?:in )?|[\s_](?:in[\s_])?)([kmbg]|(?:thousand|million|billion|trillion))s?[)\]]?$", re.I
 )
+_HELD_OUT = re.compile(rf"(?i:(?<![a-z])({_VALID}|test))(?![a-z])|^metrics/")
+# A bare `precision` is as often that of the arithmetic.
+_NOT_VALIDATION = re.compile("train|loss|^precision$", re.IGNORECASE)
+# Single batches, timings, and what our own callback logs.
+_NO_METRIC = re.compile(r"_step$|runtime|per_second|_time$|num_tokens|^advisor/")
 _REMARK = re.compile(r"\s*[(\[](n|d|nats|s|sec|seconds|count|tokens|examples)[)\]]$", re.I)
 
 
+@lru_cache(maxsize=4096)
 def squash(name: str) -> str:
     """A column's name without case, punctuation, or a closing remark such as (M)."""
     return re.sub(r"[\W_]", "", _SCALE.sub("", _REMARK.sub("", name)).replace("#", "n").casefold())
@@ -103,14 +120,51 @@ def is_known(name: str) -> bool:
     return any(pattern.fullmatch(key) for tiers in _PATTERNS.values() for pattern in tiers)
 
 
-def is_perplexity(name: str) -> bool:
-    return bool(re.search("ppl|perplexity", name.casefold().replace("appl", "")))
+def unit_of(name: str) -> str | None:
+    """The unit that a name such as `tokens_seen` gives away."""
+    return next((unit for unit, pattern in UNITS.items() if re.search(pattern, name.lower())), None)
+
+
+def is_held_out(name: str) -> bool:
+    return bool(_HELD_OUT.search(name))
+
+
+def is_training(name: str) -> bool:
+    return "train" in name.casefold()
+
+
+def validation_perplexities(names: Iterable[str]) -> list[str]:
+    return [n for n in names if is_perplexity(n) and not is_training(n) and not n.startswith(CONFIG)]
+
+
+def metric_name(column: str) -> str:
+    """The name that the script logged, without what a logger adds to it."""
+    return column.removeprefix(METRIC).removeprefix("epoch/").removesuffix("_epoch")
+
+
+def match_metrics(names: Sequence[str], is_log: bool) -> dict[str, str]:
+    """The columns that hold validation metrics, as `metric.NAME` fields.
+
+    A table also holds settings such as `val_size`, so there a name must be a well-known metric's.
+    """
+    kept = [
+        name
+        for name in names
+        if not name.startswith(CONFIG) and not _NO_METRIC.search(name) and f"{name}_epoch" not in names
+    ]
+    held_out = [name for name in kept if is_held_out(name) and (is_log or mode_of(name))]
+    if not is_log and not any(map(is_score, held_out)):
+        held_out += [name for name in kept if mode_of(name) and not _NOT_VALIDATION.search(name)]
+    stated = [name for name in names if name.startswith(METRIC)]
+    return {METRIC + metric_name(name): name for name in names if name in held_out or name in stated}
 
 
 def check_field(field: str, option: str) -> None:
-    if field not in ALIASES and not field.startswith(CONFIG):
+    if field not in ALIASES and not field.startswith((CONFIG, METRIC)):
         known = ", ".join(name for name in ALIASES if not name.startswith(CONFIG) and name != "tokens")
-        raise AdvisorError(f"{option} names {field!r}, which is no field; use {known} or config.NAME")
+        raise AdvisorError(
+            f"{option} names {field!r}, which is no field; use {known}, config.NAME or metric.NAME"
+        )
 
 
 def find_column(wanted: str, names: Sequence[str]) -> str:
@@ -129,14 +183,13 @@ def match_columns(
         check_field(field, "--column")
     found = {field: find_column(name, names) for field, name in chosen.items() if name}
     if perplexity and "loss" not in chosen:
-        found |= _pick(
-            "loss", [name for name in names if is_perplexity(name) and "train" not in name.lower()]
-        )
+        found |= _pick("loss", validation_perplexities(names))
+    free = [name for name in names if not name.startswith(METRIC)]
     for field in ALIASES:
         if field not in chosen and field not in found:
-            found |= _pick(field, _candidates(field, [n for n in names if n not in found.values()]))
+            found |= _pick(field, _candidates(field, [n for n in free if n not in found.values()]))
     if "loss" not in found and "loss" not in chosen:
-        found |= _pick("loss", _other_losses(name for name in names if name not in found.values()))
+        found |= _pick("loss", _other_losses(name for name in free if name not in found.values()))
     if "step_index" in found and "step" not in chosen:
         found.pop("step", None)  # W&B's own counter, which ticks at every log call
     if "step_index" in found and "epochs" not in chosen and squash(found.get("epochs", "")) == "epoch":
@@ -147,7 +200,7 @@ def match_columns(
 
 
 def _candidates(field: str, names: list[str]) -> list[str]:
-    if field in (*PROGRESS, "tokens"):  # as a hyperparameter, `n_tokens` is often the vocabulary
+    if field in (*PROGRESS, "tokens", "trunk"):  # as a hyperparameter, `n_tokens` is often the vocabulary
         keys = [{name: squash(name) for name in names if not name.startswith(CONFIG)}]
     else:
         # `config.model.n_params` is known by its last part, though never by a lone letter: d is a width.

@@ -1,46 +1,141 @@
-"""Telling a source to import from a store, without loading any table library."""
+"""Telling a source to import from a store, and finding the logs in a folder, with no table library loaded."""
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from enum import StrEnum
 from pathlib import Path
 
 WANDB_SCHEME = "wandb://"
+SQLITE_SCHEME = "sqlite:///"
 LIGHTNING_LOG = "metrics.csv"
 TRAINER_STATE = "trainer_state.json"
+ULTRALYTICS_LOG = "results.csv"
 # Deep enough for outputs/DATE/TIME/lightning_logs/version_0/, and no walk through a data set.
 SEARCH_DEPTH = 6
 
+NO_LOGS = (
+    "has no log that can be read: no metrics.csv, trainer_state.json or results.csv, no Keras history, "
+    "and no TensorBoard or MLflow files; to read a table, name its file"
+)
 
-def find_logs(folder: Path) -> list[Path]:
-    """The Lightning and Hugging Face logs under a folder."""
-    logs = []
-    for parent, folders, files in os.walk(folder):
-        deeper = len(Path(parent).parts) - len(folder.parts) < SEARCH_DEPTH
-        folders[:] = [name for name in folders if deeper and not name.startswith(".")]
-        logs += [Path(parent, name) for name in (LIGHTNING_LOG, TRAINER_STATE) if name in files]
-    return sorted(logs)
+_HEADER_BYTES = 4096
+# Folders that a tool names for itself, so that only the one above tells runs apart.
+_CHECKPOINT = re.compile(r"checkpoint-.*|last-checkpoint")
+_VERSION = re.compile(r"version_.*")
+
+
+class Logger(StrEnum):
+    """What wrote a log. Where two logged one run, the earlier here is read."""
+
+    LIGHTNING = "Lightning"
+    HUGGING_FACE = "Hugging Face"
+    ULTRALYTICS = "Ultralytics"
+    KERAS = "Keras"
+    TENSORBOARD = "TensorBoard"
+    MLFLOW = "MLflow"
 
 
 def is_importable(location: str) -> bool:
+    if location.startswith(WANDB_SCHEME):
+        return True
+    path = local_path(location)
     if "://" in location:
-        return location.startswith(WANDB_SCHEME)
-    path = Path(location).expanduser()
+        return location.startswith(SQLITE_SCHEME) and is_mlflow_database(path)
     if path.is_dir():
-        return not (path / "store.json").exists() and bool(find_logs(path))
+        return is_other_folder(location) and any(find_logs(path))
     return path.exists()
 
 
+def is_other_folder(location: str) -> bool:
+    """A folder that holds something, and is not a store."""
+    path = local_path(location)
+    if "://" in location or not path.is_dir() or (path / "store.json").exists():
+        return False
+    return any(not entry.name.startswith(".") for entry in path.iterdir())
+
+
+def local_path(location: str | Path) -> Path:
+    return Path(str(location).removeprefix(SQLITE_SCHEME)).expanduser()
+
+
+def find_logs(folder: Path) -> Iterator[tuple[Logger, Path]]:
+    """The logs under a folder. An MLflow run in a file store is a folder; every other log is a file."""
+    for parent, folders, files in os.walk(folder):
+        home = Path(parent)
+        if "meta.yaml" in files and "metrics" in folders:
+            folders.clear()  # its artifacts may hold copies of other logs
+            yield Logger.MLFLOW, home
+            continue
+        deeper = len(home.parts) - len(folder.parts) < SEARCH_DEPTH
+        folders[:] = sorted(name for name in folders if deeper and not name.startswith("."))
+        for name in sorted(files):
+            if logger := _logger_of(home, name):
+                yield logger, home / name
+
+
+def _logger_of(folder: Path, name: str) -> Logger | None:
+    if name == LIGHTNING_LOG:
+        return Logger.LIGHTNING
+    if name == TRAINER_STATE:
+        return Logger.HUGGING_FACE
+    if is_event_file(name):
+        return Logger.TENSORBOARD
+    if name.endswith((".db", ".sqlite")):
+        return Logger.MLFLOW if is_mlflow_database(folder / name) else None
+    if name.endswith((".csv", ".log")):
+        header = set(re.split(rb'[\s,;"]+', _start(folder / name).partition(b"\n")[0]))
+        if name == ULTRALYTICS_LOG and any(cell.startswith(b"metrics/") for cell in header):
+            return Logger.ULTRALYTICS
+        if {b"loss", b"val_loss"} <= header:
+            return Logger.KERAS
+    return Logger.KERAS if name.endswith("history.json") and b'"loss"' in _start(folder / name) else None
+
+
+def _start(file: Path) -> bytes:
+    if not file.is_file() or not os.access(file, os.R_OK):  # a pipe would be drained
+        return b""
+    with file.open("rb") as stream:
+        return stream.read(_HEADER_BYTES)
+
+
+def is_event_file(name: str) -> bool:
+    return ".tfevents." in name
+
+
+def is_sqlite(file: Path) -> bool:
+    return _start(file).startswith(b"SQLite format 3")
+
+
+def is_mlflow_database(file: Path) -> bool:
+    import sqlite3
+
+    if not is_sqlite(file):
+        return False
+    try:
+        with closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as database:
+            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+    except sqlite3.Error:
+        return False
+    return {"experiments", "runs", "metrics", "params"} <= tables
+
+
 def run_folder(log: Path) -> Path:
-    """The folder of the run that wrote a log; every checkpoint-N holds a copy of the Trainer's."""
+    """The folder of the run that wrote a log; each checkpoint holds a copy of the Trainer's."""
     folder = log.resolve().parent
-    return folder.parent if folder.name.startswith("checkpoint-") else folder
+    return folder.parent if _CHECKPOINT.fullmatch(folder.name) else folder
 
 
 def run_name(log: Path) -> str:
     """The same whether the log is imported alone or with its folder, so that it is stored once."""
-    if log.name not in (LIGHTNING_LOG, TRAINER_STATE):
+    if log.name not in (LIGHTNING_LOG, TRAINER_STATE, ULTRALYTICS_LOG):
         return log.stem
-    folder = run_folder(log)
-    if not folder.name.startswith("version_"):
+    return folder_name(run_folder(log))
+
+
+def folder_name(folder: Path) -> str:
+    if not _VERSION.fullmatch(folder.name):
         return folder.name
     experiment = folder.parent.parent if folder.parent.name == "lightning_logs" else folder.parent
     return f"{experiment.name}/{folder.name}"

@@ -12,11 +12,12 @@ from ..errors import AdvisorError
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field is one option of the command line.
+    """Each field but `growing` is one option of the command line.
 
     columns: `--column loss=val/ce`, the source's name for one of our fields.
     values: `--set params=124M`, a value for every run that lacks one.
     runs_file: `--runs-file sizes.csv`, a table with a row of such values for each run.
+    growing: the file is still being written, so a last line with no line end is not yet a row.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -28,6 +29,8 @@ class ReadOptions:
     decimal: str | None = None
     sheet: str | None = None
     skip_bad_rows: bool = False
+    experiment: str | None = None
+    growing: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -1,18 +1,28 @@
-"""Cells as a source holds them, before they are given any meaning."""
+"""What every format's reader gives: cells as the source holds them, before they have any meaning."""
 
 from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 import pandas as pd
 
+from ..data.curves import CONFIG
+from ..errors import AdvisorError
+
 # Enough names to recognise the source by, in a message that stays one line.
 NAMES_SHOWN = 12
+# The column that names a row's log, in a run that was resumed in another. No header starts with a space.
+ORIGIN = " origin"
+
+
+class NothingToImport(AdvisorError):
+    """A source that holds no evaluations, which is no error if other logs beside it do."""
 
 
 @dataclass(frozen=True)
@@ -26,27 +36,68 @@ class Sheet:
     facts: pd.DataFrame = field(default_factory=pd.DataFrame)
     columns: Mapping[str, str] = field(default_factory=dict)  # fields whose column the format settles
     notes: tuple[str, ...] = ()
+    bad_rows: Mapping[str, str] = field(default_factory=dict)  # rows that are not in `cells`, and why
     row_word: str = "row"
     is_log: bool = False
+    steps_may_be_epochs: bool = False  # the logger lets a script choose its own step
     semicolons: bool = False
 
     @property
+    def logged(self) -> list[str]:
+        """The names of the columns that are not hyperparameters."""
+        return [name for name in self.cells.columns if name != ORIGIN]
+
+    @property
     def names(self) -> list[str]:
-        return [*self.cells.columns, *self.facts.columns]
+        return [*self.logged, *self.facts.columns]
 
     def column(self, name: str) -> pd.Series[Any]:
         return self.cells[name] if name in self.cells else self.cells["run"].map(self.facts[name])
 
     def place(self, position: int) -> str:
         row = f"{self.row_word} {self.cells.index[position]}"
-        return f"{row} of {self.cells['run'].iloc[position]}" if self.is_log else row
+        if not self.is_log:
+            return row
+        origin = self.cells[ORIGIN].iloc[position] if ORIGIN in self.cells else None
+        return f"{row} of {origin if isinstance(origin, str) else self.cells['run'].iloc[position]}"
+
+
+def as_log(sheet: Sheet, run: str, config: Mapping[str, Any], columns: Mapping[str, str]) -> Sheet:
+    """The sheet as one run's log."""
+    facts = from_records([config], [run]).add_prefix(CONFIG)
+    return replace(sheet, cells=sheet.cells.assign(run=run), facts=facts, columns=columns, is_log=True)
+
+
+def renamed(log: Sheet, run: str) -> Sheet:
+    return replace(log, cells=log.cells.assign(run=run), facts=log.facts.set_axis([run]))
+
+
+def join_logs(logs: Sequence[Sheet]) -> Sheet:
+    """Logs of one format as one sheet. Of several with one run's name, the last gives its hyperparameters."""
+    facts = pd.concat([log.facts for log in logs])
+    return replace(
+        logs[0],
+        cells=pd.concat([log.cells for log in logs]),
+        facts=facts[~facts.index.duplicated(keep="last")].dropna(axis=1, how="all"),
+        columns={field: name for log in logs for field, name in log.columns.items()},
+        notes=tuple(dict.fromkeys(note for log in logs for note in log.notes)),
+        bad_rows={place: fault for log in logs for place, fault in log.bad_rows.items()},
+    )
+
+
+def distinct_names(runs: Iterable[tuple[str | None, str]]) -> list[str]:
+    """For names and ids, oldest first. The oldest keeps a name, so a namesake changes nothing imported."""
+    names: dict[str, None] = {}
+    for name, key in runs:
+        names[f"{name} / {key}" if name in names else name or key] = None
+    return list(names)
 
 
 def flatten(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested keys joined by dots. A number that is not finite becomes text, to stay apart from a blank."""
     flat: dict[str, Any] = {}
     for key, value in record.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, dict):
             flat |= flatten(value, f"{prefix}{key}.")
         elif isinstance(value, list) or (isinstance(value, float) and not math.isfinite(value)):
             flat[f"{prefix}{key}"] = json.dumps(value, default=str)
@@ -63,3 +114,12 @@ def listed(items: Any, word: Callable[[Any], str] = str, limit: int = NAMES_SHOW
     """The first few of any sized collection."""
     rest = len(items) - limit
     return ", ".join(map(word, islice(items, limit))) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+@contextmanager
+def blaming(source: object) -> Iterator[None]:
+    """Start any error's message with the source that it is about."""
+    try:
+        yield
+    except AdvisorError as error:
+        raise type(error)(f"{source}: {error}") from None

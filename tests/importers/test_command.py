@@ -59,3 +59,25 @@ def test_bad_requests(cli, file, arguments, message):
     outcome = cli(*arguments)
     assert outcome.status == 2
     assert message in outcome.err.splitlines()[-1]
+
+
+def test_a_study_takes_sizes_as_other_commands_do(cli, file):
+    cli("study", "store", "--study", "lm", "--size", "s=124M:width=768:model=small")
+    (size,) = Study("store", "lm").settings.sizes
+    assert (size.name, size.params, size.config) == ("s", 124e6, {"width": 768, "model": "small"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "params,unique,epochs,depth,lr,bias\n10M,100M,2.5,6,0.003,False\n",
+        "\ufeffMy ideas\r\n\r\nParams (M);Unique tokens;Epochs;depth;lr;bias\r\n"
+        "10;100.000.000;2,5;6;0,003;FALSE\r\n;;;;;\r\n",
+    ],
+)
+def test_candidates_are_read_as_any_table_is(cli, file, text):
+    file.write_text(text)
+    options = ["--unique", "1B", "--compute", "1e20", "--export", "jsonl"]
+    outcome = cli("plan", "--new", "--candidates", file, *options)
+    sizes = '"params": 10000000, "unique": 100000000, "seen": 250000000, "epochs": 2.5'
+    assert outcome.out == f'{{{sizes}, "depth": 6, "lr": 0.003, "bias": false}}\n'

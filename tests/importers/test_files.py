@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 import math
@@ -69,6 +70,8 @@ ROWS = [
 ]
 FORMATS = {
     "runs.xlsx": workbook(Notes=[["See the next sheet"]], Runs=ROWS),
+    "runs.csv.gz": gzip.compress(CLEAN.encode()),
+    "columns.json": TABLE.to_json(),
     "runs.parquet": TABLE.to_parquet(),
     "runs.jsonl": TABLE.to_json(orient="records", lines=True),
     "mixed.jsonl": TABLE.to_json(orient="records", lines=True).replace("124000000.0", '"124M"') + "\n\n",
@@ -80,6 +83,18 @@ FORMATS = {
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_gives_the_clean_table(read, name):
     pd.testing.assert_frame_equal(read(FORMATS[name], name).table, TABLE, check_exact=True)
+
+
+@pytest.mark.parametrize("stray", ["XFD1048576", "XFD1", "A1048576", "ZZ900000"])
+def test_a_stray_cell_far_from_the_table_changes_nothing(read, stray):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(Notes=[["See the next sheet"]], Runs=ROWS)))
+    book["Notes"]["XFD1048576"] = book["Runs"][stray] = "x"
+    book.save(buffer := io.BytesIO())
+    pd.testing.assert_frame_equal(read(buffer.getvalue(), "runs.xlsx").table, TABLE, check_exact=True)
+    book["Runs"]["E6"] = "#DIV/0!"
+    book.save(buffer := io.BytesIO())
+    with pytest.raises(AdvisorError, match="row 6, column loss: '#DIV/0!' is not a number"):
+        read(buffer.getvalue(), "runs.xlsx")
 
 
 def test_one_of_several_sheets_must_be_chosen(read):

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from ...data.quantities import counted
 from ...data.safe_text import printable
 from ...errors import AdvisorError
-from ...importers.locations import is_importable
+from ...importers.locations import NO_LOGS, is_importable, is_other_folder
 from ..output import Json, print_json, say
 from ..sources import UNIT_ASSUMED, Source, reads_runs
 
@@ -27,20 +28,21 @@ def import_runs(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Add runs from a table, training logs or W&B to a study.
+    """Add runs from a table, training logs, TensorBoard, MLflow or W&B to a study.
 
     The study takes the source's name unless --study gives one. Importing twice adds nothing.
     """
     from ...api.study import Study
     from ...store import hide_password
 
-    if source.location is None or not is_importable(source.location):
-        found = (
-            ""
-            if source.location is None
-            else f"there is no file or log at {hide_password(source.location)}; "
-        )
-        raise AdvisorError(f"{found}name a table, a folder of logs or wandb://ENTITY/PROJECT to import")
+    wanted = "name a table, a folder of logs or wandb://ENTITY/PROJECT to import"
+    if source.location is None:
+        raise AdvisorError(wanted)
+    if not is_importable(source.location):
+        shown = hide_password(source.location)
+        if is_other_folder(source.location):
+            raise AdvisorError(f"the folder {shown} {NO_LOGS}")
+        raise AdvisorError(f"there is no file or log at {shown}; {wanted}, or copy a store with advisor copy")
     settings, table = source.settings, source.table
     runs = len(table.drop_duplicates(["run", "params", "unique"]))
     read: dict[str, object] = {
@@ -49,7 +51,7 @@ def import_runs(
         "unit": settings.unit,
         "notes": source.imported.notes,
     }
-    lines = [f"Read {len(table):,} evaluations of {runs:,} runs."]
+    lines = [f"Read {counted(len(table), 'evaluation')} of {counted(runs, 'run')}."]
     if dry_run:
         read["table"] = table
         lines += table.to_string(max_rows=20, index=False, formatters={"run": printable}).splitlines()
@@ -60,7 +62,7 @@ def import_runs(
             study.configure(**source.overrides)
         read |= {"store": study.store.location, "study": study.name, "added": added}
         lines.append(
-            f"Added {added.observations:,} new evaluations and {added.runs:,} new runs "
+            f"Added {counted(added.observations, 'new evaluation')} and {counted(added.runs, 'new run')} "
             f"to the study {study.name} in {study.store.location}."
         )
         if study.settings.unit is None:

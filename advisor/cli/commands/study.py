@@ -9,6 +9,7 @@ import typer
 from ...data.quantities import format_quantity
 from ...data.settings import Settings
 from ...errors import AdvisorError
+from ..options import SizeList, read_size_options
 from ..output import Json, print_json, print_table
 from ..sources import find_study
 
@@ -31,9 +32,7 @@ def study(
     target_unique: Annotated[str | None, _setting("The big run's unique data.")] = None,
     target_compute: Annotated[str | None, _setting("The big run's FLOPs.")] = None,
     params_convention: Annotated[str | None, _setting("total, trainable or non_embedding.")] = None,
-    size: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=PARAMS", help="A size you can build; give them all.")
-    ] = None,
+    size: SizeList = None,
     clear: Annotated[list[str] | None, typer.Option(metavar="SETTING", help="Forget a setting.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -49,7 +48,7 @@ def study(
         "target_unique": target_unique,
         "target_compute": target_compute,
         "params_convention": params_convention,
-        "sizes": dict(pair.partition("=")[::2] for pair in size) if size else None,
+        "sizes": read_size_options(size),
     }
     changes = _read_yaml(file) if file else {}
     changes |= {setting: value for setting, value in options.items() if value is not None}

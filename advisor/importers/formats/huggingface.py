@@ -1,0 +1,150 @@
+"""Hugging Face's trainer_state.json, with the training_args.bin beside it."""
+
+from __future__ import annotations
+
+import pickle
+import re
+import sys
+import zipfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ...data.metrics import is_score
+from ...data.numbers import read_numbers
+from ...errors import AdvisorError
+from ..locations import run_folder, run_name
+from ..sheet import Sheet, as_log, from_records
+
+# Of some 120 training arguments, those that shape the loss or say how it is judged.
+ARGUMENTS = (
+    *("learning_rate", "weight_decay", "lr_scheduler_type", "optim", "seed", "warmup_steps", "warmup_ratio"),
+    *("per_device_train_batch_size", "gradient_accumulation_steps"),
+    *("metric_for_best_model", "greater_is_better"),
+)
+LIMITS = ("num_train_epochs", "max_steps")
+_SAVED_COPY = re.compile("best|final|last", re.IGNORECASE)
+
+
+def is_trainer_state(document: Any) -> bool:
+    return isinstance(document, dict) and "log_history" in document
+
+
+def checked_state(state: Any) -> dict[str, Any]:
+    history = state.get("log_history") if isinstance(state, dict) else None
+    if not isinstance(history, list) or not all(
+        isinstance(entry, dict) and isinstance(entry.get("step"), int | float) for entry in history
+    ):
+        raise AdvisorError(
+            "its log_history is not a list of entries with a step; give the Trainer's own file"
+        )
+    return dict(state)
+
+
+def read_trainer_state(state: dict[str, Any], path: Path) -> Sheet:
+    kept = _curve_entries(checked_state(state))
+    cells = from_records(kept.values(), list(kept))
+    cells = cells.rename(columns={"loss": "train_loss", "learning_rate": "lr"})
+    cells = cells.drop(columns="epoch", errors="ignore")  # rounded to two decimals
+    totals = ("epoch", "global_step", "max_steps", "num_train_epochs")
+    epoch, steps, max_steps, epoch_limit = read_numbers(
+        pd.Series([state.get(k) for k in totals], dtype=object)
+    ).values
+    plan = {"planned_steps": max_steps}
+    # For a stream, the Trainer sets no limit on epochs and calls the whole run one epoch.
+    if len(cells) and epoch > 0 and steps > 0 and epoch_limit != float(sys.maxsize):
+        cells["epochs"] = read_numbers(cells["step"]).values * epoch / steps
+        plan = {"planned_epochs": max_steps * epoch / steps}
+    arguments = _best_metric(state, cells) | _saved_arguments(path.with_name("training_args.bin"))
+    log = as_log(Sheet(cells, row_word="entry"), run_name(path), arguments, {})
+    return replace(log, facts=log.facts.assign(**plan))
+
+
+def without_copies(states: Mapping[Path, Any]) -> list[Path]:
+    """Every checkpoint holds its run's history so far. Keep the longest history of each run."""
+    histories = {
+        path: [(entry["step"], str(entry.get("eval_loss", entry.get("loss")))) for entry in entries.values()]
+        for path, state in states.items()
+        for entries in [_curve_entries(state)]
+    }
+    kept: dict[Path, list[Path]] = {}
+    for path in sorted(histories, key=lambda path: (-len(histories[path]), len(path.parts), path)):
+        history, folder = histories[path], run_folder(path)
+        home = folder.parent if _SAVED_COPY.search(folder.name) else folder
+        related = (other for place in (folder, home, folder.parent) for other in kept.get(place, ()))
+        if not any(histories[other][: len(history)] == history for other in related):
+            for place in {folder, home}:
+                kept.setdefault(place, []).append(path)
+    return sorted({path for paths in kept.values() for path in paths})
+
+
+def one_limit(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A logged config in which, as in the Trainer, `max_steps` overrules `num_train_epochs`."""
+    overruled = str(config.get("max_steps")).isdigit() and int(config["max_steps"]) > 0
+    return {name: value for name, value in config.items() if name != "num_train_epochs" or not overruled}
+
+
+def _curve_entries(state: dict[str, Any]) -> dict[int, dict[str, Any]]:
+    """Entries by number, without the closing summary and without a second evaluation of one step.
+
+    The summary's train_loss averages the whole run, and an evaluation after it may score the best checkpoint.
+    """
+    kept = {}
+    evaluated: set[tuple[float, str]] = set()
+    for number, entry in enumerate(state["log_history"], 1):
+        metrics = {(entry["step"], key) for key in entry if key.startswith("eval_")}
+        # When tokens are counted, every training entry has a train_runtime too.
+        is_summary = "train_runtime" in entry and "loss" not in entry and not metrics
+        if not is_summary and not metrics & evaluated:
+            kept[number] = entry
+            evaluated |= metrics
+    return kept
+
+
+def _best_metric(state: dict[str, Any], cells: pd.DataFrame) -> dict[str, Any]:
+    """The state keeps the best value of `metric_for_best_model`, which gives away its name and direction."""
+    best = state.get("best_metric")
+    for name in sorted((name for name in cells.columns if name.startswith("eval_")), key=is_score)[::-1]:
+        values = pd.Series(read_numbers(cells[name]).values)
+        if isinstance(best, int | float) and (values == best).any():
+            is_top, is_bottom = bool(best == values.max()), bool(best == values.min())
+            return {"metric_for_best_model": name} | (
+                {"greater_is_better": is_top} if is_top != is_bottom else {}
+            )
+    return {}
+
+
+class _Inert:
+    """Stands in for every class and function that a pickle names."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _InertUnpickler(pickle.Unpickler):
+    """Imports nothing and runs none of the file's code, which `torch.load` would."""
+
+    def find_class(self, module: str, name: str) -> type:
+        return _Inert
+
+
+def _saved_arguments(path: Path) -> dict[str, Any]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            name = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
+            saved = dict(_InertUnpickler(archive.open(name)).load().state)
+        # An enum is rebuilt from its value or its name.
+        values = {
+            k: str(v.arguments[-1]).lower() if isinstance(v, _Inert) else v
+            for k in ARGUMENTS
+            for v in [saved.get(k)]
+        }
+    except Exception:  # absent, a Git LFS pointer, or a pickle that needs its classes: the log is enough
+        return {}
+    return {name: value for name, value in values.items() if isinstance(value, str | int | float)}

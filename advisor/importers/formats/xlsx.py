@@ -1,0 +1,116 @@
+"""Excel workbooks."""
+
+from __future__ import annotations
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
+
+import pandas as pd
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum
+
+from ...errors import AdvisorError
+from ..limits import check_bytes
+from ..sheet import Sheet, listed
+from .header import ROWS_SEARCHED, find_header, header_score, name_columns
+
+# Calamine holds every cell between a sheet's corners in memory, blank or not. This many are always fine.
+CELLS_ALLOWED = 1_000_000
+_ADDRESS = re.compile(rb"""(<(?:\w+:)?(?:c|row)\s(?:[^>]*?\s)?r=["'])([A-Z]*)(\d+)""")
+_ROW = re.compile(rb"""row\s(?:[^>]*?\s)?r=["'](\d+)""")
+_FAR_COLUMN = re.compile(rb"""r=["']([A-Z]{2,})\d""")
+
+
+def read_workbook(path: Path, wanted: str | None) -> Sheet:
+    try:
+        content, row_numbers = _without_empty_areas(path)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        titles = [page.name for page in book.sheets_metadata if page.typ == SheetTypeEnum.WorkSheet]
+        if wanted is not None and wanted not in titles:
+            raise AdvisorError(f"it has no sheet {wanted!r}; choose with --sheet from {listed(titles)}")
+        pages = {
+            title: book.get_sheet_by_name(title, load_merged_cells=False)
+            for title in ([wanted] if wanted else titles)
+        }
+    except (zipfile.BadZipFile, zlib.error, CalamineError) as error:
+        raise AdvisorError(f"it is not an xlsx workbook ({error}); save it again as xlsx or CSV") from None
+    title = _choose(pages)
+    rows = _rows(pages[title])
+    top = find_header(rows)
+    numbers = (row_numbers or range(1, len(rows) + 1))[top + 1 : len(rows)]
+    body = pd.DataFrame(rows[top + 1 :], index=numbers)
+    for position in body.columns[body.dtypes == "object"]:
+        cells = [cell.value if isinstance(cell, CellError) else cell for cell in body[position]]
+        body[position] = pd.Series(cells, body.index, dtype=object)
+    sheet = Sheet(name_columns(body, rows[top]))
+    return replace(sheet, notes=(f"Read the sheet {title}.",)) if len(pages) > 1 else sheet
+
+
+def _rows(page: CalamineSheet, count: int | None = None) -> Sequence[Sequence[Any]]:
+    return page.to_python(skip_empty_area=False, nrows=count, preserve_errors=True, empty_as_none=True)
+
+
+def _choose(pages: dict[str, CalamineSheet]) -> str:
+    heads = {title: _rows(page, ROWS_SEARCHED) for title, page in pages.items()}
+    scores = {title: max(map(header_score, rows), default=(0, 0)) for title, rows in heads.items()}
+    tables = [title for title, (known, _) in scores.items() if known]
+    tables = tables or [title for title, (_, words) in scores.items() if words] or list(scores)[:1]
+    if len(tables) != 1:
+        raise AdvisorError(f"several sheets hold tables; choose with --sheet from {listed(tables)}")
+    return tables[0]
+
+
+def _without_empty_areas(path: Path) -> tuple[bytes, list[int]]:
+    """The workbook, closed up if a stray cell makes a sheet vast; and then its rows' true numbers."""
+    content = path.read_bytes()
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        check_bytes(sum(member.file_size for member in archive.infolist()))
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    sheets = [name for name, xml in parts.items() if b"sheetData" in xml]
+    if not any(_is_vast(parts[name]) for name in sheets):
+        return content, []
+    # One numbering of rows for all sheets, so that it holds for whichever is read.
+    rows = sorted({int(row) for name in sheets for *_, row in _ADDRESS.findall(parts[name])})
+    for name in sheets:
+        parts[name] = _closed_up(parts[name], rows)
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, part in parts.items():
+            archive.writestr(name, part)
+    return buffer.getvalue(), rows
+
+
+def _is_vast(xml: bytes) -> bool:
+    height = max(map(int, _ROW.findall(xml)), default=0)
+    width = max(map(_column_number, set(_FAR_COLUMN.findall(xml))), default=len(ascii_uppercase))
+    return height * width > _room(xml)
+
+
+def _room(xml: bytes) -> int:
+    return max(CELLS_ALLOWED, len(xml) // 2)
+
+
+def _closed_up(xml: bytes, rows: list[int]) -> bytes:
+    columns = sorted({column for _, column, _ in _ADDRESS.findall(xml) if column}, key=_column_number)
+    new_row = {row: b"%d" % number for number, row in enumerate(rows, 1)}
+    new_column = {b"": b""} | {column: _column_name(number) for number, column in enumerate(columns, 1)}
+    if len(rows) * len(columns) > 10 * _room(xml):
+        raise AdvisorError(
+            f"its cells are scattered over {len(rows):,} rows and {len(columns):,} columns; "
+            "copy the table to a new workbook, or save it as CSV"
+        )
+    return _ADDRESS.sub(lambda found: found[1] + new_column[found[2]] + new_row[int(found[3])], xml)
+
+
+def _column_number(name: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(name)))
+
+
+def _column_name(number: int) -> bytes:
+    rest, last = divmod(number - 1, 26)
+    return (_column_name(rest) if rest else b"") + ascii_uppercase[last].encode()

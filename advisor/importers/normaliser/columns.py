@@ -1,0 +1,124 @@
+"""Which of a sheet's columns holds each field."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ...data.curves import CONFIG, METRIC
+from ...data.metrics import is_loss, is_perplexity, is_score
+from ...data.numbers import ROWS_SAMPLED, read_numbers
+from ...errors import AdvisorError
+from ..fields import (
+    find_column,
+    match_columns,
+    match_metrics,
+    scale_word,
+    squash,
+    unit_of,
+    validation_perplexities,
+)
+from ..options import ReadOptions
+from ..sheet import NothingToImport, Sheet, listed
+
+
+@dataclass(frozen=True)
+class Columns:
+    names: Mapping[str, str]  # by field
+    stated: frozenset[str]  # the fields that the user or the format named, which are not second-guessed
+    name_parts: tuple[str, ...]  # `--column run=Model+Data` names a run by several columns
+
+    def spelling(self, field: str) -> str:
+        return squash(self.names.get(field, ""))
+
+    @property
+    def metrics(self) -> list[str]:
+        return [field for field in self.names if field.startswith(METRIC)]
+
+    @property
+    def scores(self) -> list[str]:
+        """The fields that could be a run's score."""
+        return ["score"] if "score" in self.names else [field for field in self.metrics if is_score(field)]
+
+
+def choose_columns(sheet: Sheet, options: ReadOptions) -> Columns:
+    if sheet.cells.empty:
+        raise NothingToImport("it has no rows; it needs a header and a row for each evaluation")
+    chosen, wanted = dict(options.columns), options.columns.get("run", "")
+    parts = [wanted] if wanted in sheet.names else wanted.split("+")
+    name_parts = tuple(find_column(part, sheet.names) for part in parts) if wanted else ()
+    if name_parts:
+        chosen["run"] = name_parts[0]
+    settled = {field: name for field, name in sheet.columns.items() if name not in chosen.values()}
+    if "loss" not in chosen and "loss" not in settled:
+        settled |= _monitored_loss(sheet)
+    names = sheet.names
+    while True:
+        known = {field: name for field, name in settled.items() if name in names}
+        found = match_columns(names, known | chosen, options.perplexity)
+        misnamed = [
+            name
+            for field, name in found.items()
+            if field not in chosen and _is_misnamed(field, found, sheet, options)
+        ]
+        if not misnamed:
+            break
+        names = [name for name in names if name not in misnamed]
+    # In a log, a bare `loss` is nearly always the training loss, which cannot show overfitting.
+    if sheet.is_log and squash(found.get("loss", "")) == "loss" and "loss" not in chosen:
+        found.setdefault("train_loss", found.pop("loss"))
+    others = [name for name in sheet.logged if name not in found.values() and name not in name_parts]
+    metrics = {
+        field: name for field, name in match_metrics(others, sheet.is_log).items() if field not in chosen
+    }
+    return Columns(found | metrics, frozenset({*known, *chosen}), name_parts)
+
+
+def require_metric(sheet: Sheet, columns: Columns, options: ReadOptions) -> None:
+    """A source needs a validation loss, or else a score."""
+    if "loss" in columns.names:
+        if is_perplexity(columns.names["loss"]) and not options.perplexity:
+            raise AdvisorError(
+                f"column {columns.names['loss']} holds perplexities; convert them with --perplexity"
+            )
+        return
+    perplexities = validation_perplexities(sheet.logged)
+    if perplexities and "loss" not in options.columns:
+        choice = f" --column loss={shlex.quote(perplexities[0])}" if len(perplexities) > 1 else ""
+        raise AdvisorError(
+            f"it has perplexities ({listed(perplexities)}) but no loss; convert with --perplexity{choice}"
+        )
+    if not columns.scores and "score_name" not in options.values:
+        names = [name for name in sheet.logged if name != "run"]
+        likely_first = sorted(names, key=lambda name: not is_loss(name))
+        raise NothingToImport(
+            f"it has no validation loss; name one with --column loss=NAME, from {listed(likely_first)}"
+        )
+
+
+def _monitored_loss(sheet: Sheet) -> dict[str, str]:
+    """Of several validation sets' losses, the one by which a Trainer picks its best model."""
+    name = f"{CONFIG}metric_for_best_model"
+    monitored = sheet.facts[name].dropna().unique() if name in sheet.facts else []
+    spellings = [f"{prefix}{squash(str(each))}" for each in monitored for prefix in ("", "eval")]
+    losses = [n for n in sheet.logged if squash(n) in spellings and is_loss(n) and n.startswith("eval")]
+    has_plain = any(squash(n) == "evalloss" for n in sheet.logged)
+    return {"loss": losses[0]} if len(losses) == 1 and not has_plain else {}
+
+
+def _is_misnamed(field: str, found: Mapping[str, str], sheet: Sheet, options: ReadOptions) -> bool:
+    """A usual name is not enough: `model_size` may say "small", `train_size` 0.8 and `mode` "train"."""
+    name = found[field]
+    if field in ("seen", "tokens"):  # a log may count tokens besides epochs, for a study of examples
+        counts_epochs = sheet.is_log and bool(found.keys() & {"epochs", "epoch_index"})
+        return counts_epochs and options.unit is not None and unit_of(name) not in (None, options.unit)
+    if field == "mode":
+        words = sheet.column(name).dropna().head(ROWS_SAMPLED).astype(str).str.lower()
+        return not words.str.match("m(in|ax)|true|false").any()
+    if field not in ("params", "unique", "score"):
+        return False
+    numbers = read_numbers(sheet.column(name).dropna().head(ROWS_SAMPLED), whole=True, scale=scale_word(name))
+    return (
+        bool(numbers.bad.all()) if field == "score" else not (numbers.doubtful | (numbers.values >= 1)).any()
+    )

@@ -1,0 +1,114 @@
+"""Which rows make one run, what it is called, and which of its rows stands for each point."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...data.arrays import Mask
+from ...data.quantities import format_quantity
+from ...errors import AdvisorError
+from ..fields import squash
+from ..sheet import Sheet
+from .cells import JOINER, left_out, read_config
+from .columns import Columns
+from .labels import read_labels
+
+# Rows of one name that differ in one of these are different runs.
+QUALIFIERS = ("seed", "randomseed", "data", "dataset", "recipe")
+_PLANS = ("planned", "planned_epochs", "planned_steps")
+_POINT = ["run", "params", "unique", "seen"]
+
+
+def group_runs(
+    frame: pd.DataFrame, rows: Mask, sheet: Sheet, columns: Columns, mark: str | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """`frame` with a `group` column that numbers its runs, and `named` where a row's name is its run's."""
+    names = frame["run"] if "run" in frame else pd.Series(pd.NA, frame.index, dtype="string[pyarrow]")
+    named, notes = _names_runs(columns) & names.notna(), []
+    qualifiers = {
+        name: read_labels(sheet.cells[name]).str.lower()
+        for name in sheet.logged
+        if squash(name) in QUALIFIERS
+    }
+    for name, labels in qualifiers.items():
+        varies = named & (labels.groupby(names).transform("nunique") > 1)
+        if varies.any():
+            names = names.mask(varies, names + f"{JOINER}{name.lower()} " + labels.fillna(""))
+            notes.append(f"Runs that share a name are told apart by {name}.")
+    keys = [names]
+    if not named.all():
+        others = [frame.index.to_series()]
+        if is_curves := _is_curves(columns):
+            fixed = [frame[field] for field in ("params", "unique", *_PLANS) if field in frame]
+            config = map(pd.Series, read_config(sheet, columns.names, frame.index, mark).values())
+            others = [*fixed, *config, *qualifiers.values()]
+        keys += [key.mask(named) for key in others]
+        if not named[rows].all():
+            each = "rows with equal sizes and settings form one run" if is_curves else "each is a run"
+            notes.append(f"Where rows have no run name, {each}; --column run=NAME says otherwise.")
+    return frame.assign(
+        run=names, named=named, group=frame.groupby(keys, sort=False, dropna=False).ngroup()
+    ), notes
+
+
+def name_runs(frame: pd.DataFrame) -> pd.Series[Any]:
+    """A run without a name gets one from its own figures, so that importing it again finds it."""
+    if frame["named"].all():
+        return frame["run"]
+    first = frame[~frame["named"]].sort_values("seen", kind="stable").drop_duplicates("group")
+    digests = pd.util.hash_pandas_object(first[["params", "unique", "seen", "loss"]], index=False).tolist()
+    labels = first["run"].fillna(_quantities(first["params"]) + " on " + _quantities(first["unique"]))
+    names = labels + np.array([f" #{digest >> 32:08x}" for digest in digests])
+    return frame["run"].where(frame["named"], frame["group"].map(names.set_axis(first["group"])))
+
+
+def _quantities(values: pd.Series[float]) -> pd.Series[Any]:
+    return values.map({value: format_quantity(value) for value in values.unique()})
+
+
+def one_row_a_point(frame: pd.DataFrame, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
+    """A later row replaces an earlier one; but after its last step, a log may score an earlier checkpoint."""
+    point = ["group", "params", "unique", "seen"] if frame["named"].all() else _POINT
+    again = frame.duplicated(point, keep="last")
+    if not again.any():
+        return frame, []
+    if sheet.is_log:
+        is_end = frame["seen"] == frame.groupby("group")["seen"].transform("max")
+        again = again.mask(is_end, frame.duplicated(point))
+    else:
+        clashes = frame.drop_duplicates([*_POINT, "loss"])
+        clashes = clashes[clashes.duplicated(_POINT, keep=False)].sort_values(_POINT, kind="stable")
+        if len(clashes):
+            first, second = map(sheet.place, clashes.index[:2])
+            raise AdvisorError(
+                f"{first} and {second} give run {clashes['run'].iloc[0]} two losses at one point; "
+                "tell the runs apart with --column run=NAME+OTHER, or remove one"
+            )
+    repeated = again.reindex(range(len(sheet.cells)), fill_value=False).to_numpy()
+    return frame[~again], left_out(sheet, repeated, "that repeat a point of their run")
+
+
+def find_branch_points(frame: pd.DataFrame) -> pd.DataFrame:
+    """A branch left its trunk at the last evaluation that they share."""
+    if "trunk" not in frame or "branched_at" in frame:
+        return frame
+    trunks = frame[["run", "seen", "loss"]].rename(columns={"run": "trunk"})
+    shared = frame[["run", "trunk", "seen", "loss"]].dropna(subset="trunk").merge(trunks)
+    return frame.assign(branched_at=frame["run"].map(shared.groupby("run")["seen"].max()).astype(float))
+
+
+def _names_runs(columns: Columns) -> bool:
+    """A `model` column may instead name a size that many separate runs share."""
+    if "run" in columns.stated or not columns.spelling("run").startswith("model"):
+        return True
+    return _is_curves(columns) or columns.spelling("seen") not in ("", "seen", "t")
+
+
+def _is_curves(columns: Columns) -> bool:
+    """`epoch` and `step` count along a run; `epochs` and `steps` give a finished run's length."""
+    singular = any(re.search("(epoch|step|iter|iteration)$", columns.spelling(f)) for f in ("epochs", "step"))
+    return singular or any(field in columns.names for field in ("epoch_index", "step_index", "planned"))

@@ -1,0 +1,113 @@
+"""Values that a source lacks and the user supplies, with --runs-file and --set."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...data.curves import CONFIG, METRIC
+from ...data.quantities import parse_quantity
+from ...errors import AdvisorError
+from ..fields import PROGRESS, check_field
+from ..options import ReadOptions
+from ..sheet import Sheet, listed
+from .cells import SIZES, parse_cells, read_config, sound_rows, unreadable_rows
+from .columns import choose_columns
+from .labels import LABELS, TERMS, in_our_terms
+
+_COUNTERS = {"epochs", "epoch_index", "step", "step_index"}
+
+
+@dataclass(frozen=True)
+class RunsFile:
+    name: str
+    rows: pd.DataFrame  # indexed by run
+    size_columns: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def parse_runs_file(sheet: Sheet, name: str, options: ReadOptions) -> RunsFile:
+    own = ReadOptions(decimal=options.decimal)
+    notes = unreadable_rows(sheet, options.skip_bad_rows)
+    columns = choose_columns(sheet, own)
+    parsed = parse_cells(sheet, columns, own)
+    if "run" not in parsed.frame:
+        raise AdvisorError("it is matched by run name, so it needs a run column")
+    named = parsed.frame["run"].notna().to_numpy()
+    sound, skipped = sound_rows(named, parsed.flaws, sheet, options.skip_bad_rows)
+    rows = parsed.frame[sound]
+    rows = rows.assign(**read_config(sheet, columns.names, rows.index, parsed.mark)).set_index("run")
+    if rows.index.has_duplicates:
+        raise AdvisorError(f"it has several rows for {listed(rows.index[rows.index.duplicated()])}; keep one")
+    fixed = [f for f in rows.columns if f == "epochs" or not (f in PROGRESS or f.startswith(METRIC))]
+    sizes = tuple(columns.names[field] for field in SIZES if field in columns.names)
+    return RunsFile(name, rows[fixed], sizes, (*parsed.notes, *notes, *skipped))
+
+
+def supply(
+    frame: pd.DataFrame, runs_file: RunsFile | None, values: Mapping[str, str | float]
+) -> tuple[pd.DataFrame, list[str]]:
+    """A run's own row in the runs file outranks the source, and the source outranks --set."""
+    frame = frame.copy(deep=False)
+    notes: list[str] = []
+    if runs_file is not None:
+        by_row, notes = _rows_by_run(runs_file, frame)
+        for name, given in by_row.items():
+            field = _target(str(name), frame)
+            frame[field] = given.fillna(frame[field]) if field in frame else given
+    for name, typed in values.items():
+        check_field(name, "--set")
+        if (name in PROGRESS and name not in ("run", "epochs")) or name.startswith(METRIC):
+            raise AdvisorError(
+                f"{name} changes along a run, so --set cannot give it; use --column {name}=NAME"
+            )
+        field, value = _target(name, frame), _read_value(name, typed)
+        if field in ("run", "score_name", "mode") or field not in frame:
+            frame[field] = value
+        elif frame[field].isna().any():
+            frame[field] = frame[field].fillna(value)
+        else:
+            notes.append(f"--set {name} was not needed; to overrule the source, add --column {field}=")
+    return frame, notes
+
+
+def _target(field: str, frame: pd.DataFrame) -> str:
+    """One number of epochs for a whole run is its plan, if the source counts progress itself."""
+    return "planned_epochs" if field == "epochs" and _COUNTERS & set(frame) else field
+
+
+def _read_value(field: str, typed: str | float) -> Any:
+    if field.startswith(CONFIG):
+        try:
+            return float(typed)
+        except ValueError:
+            return typed
+    if field not in LABELS:
+        return parse_quantity(typed, f"--set {field}")
+    label = in_our_terms(field, pd.Series([str(typed)])).iloc[0]
+    if pd.isna(label) or not label:
+        choices = f"one of {', '.join(TERMS[field])}" if field in TERMS else "a name"
+        raise AdvisorError(f"--set {field} takes {choices}, not {typed!r}")
+    return label
+
+
+def _rows_by_run(given: RunsFile, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The file's values, with a row for each of the source's."""
+    if "run" not in frame:
+        raise AdvisorError(
+            f"{given.name} is matched by run name; name the source's runs with --column run=NAME"
+        )
+    rows, notes = given.rows, list(given.notes)
+    codes, names = frame["run"].factorize()
+    # `version_0` will do for `experiment/version_0`.
+    keys = pd.Index([name if name in rows.index else name.rsplit("/", 1)[-1] for name in names])
+    if not keys.isin(rows.index).any():
+        raise AdvisorError(f"{given.name} names none of the source's runs, which are {listed(names)}")
+    if len(strangers := rows.index.difference(keys)):
+        notes.append(f"{given.name} names runs that the source lacks: {listed(strangers)}.")
+    positions = np.r_[rows.index.get_indexer(keys), -1][codes]
+    return rows.reset_index(drop=True).reindex(positions).reset_index(drop=True), notes

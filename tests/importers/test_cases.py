@@ -1,0 +1,231 @@
+"""Logs in the shapes that people have them. The files in cases/ copy public ones, with invented values."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from advisor import AdvisorError, Study
+from advisor.importers.options import ReadOptions
+from advisor.importers.tables import read_source, read_table
+
+CASES = Path(__file__).with_name("cases")
+SIZES = {"params": "1M", "unique": "1000"}
+OPTIONS = ["--set", "params=1M", "--set", "unique=1000", "--unit", "examples"]
+
+
+def curves(table):
+    return {
+        name: list(zip(rows["seen"] / 1000, rows["loss"], strict=True)) for name, rows in table.groupby("run")
+    }
+
+
+def numbered(*losses):
+    return list(enumerate(losses, 1))
+
+
+def versions(folder, *logs, header="epoch,step,val_loss"):
+    for number, log in enumerate(logs):
+        (home := folder / "x" / f"version_{number}").mkdir(parents=True)
+        (home / "metrics.csv").write_text("\n".join([header, *log.split()]) + "\n")
+    return folder / "x"
+
+
+@pytest.mark.parametrize(
+    ("name", "losses"),
+    [
+        ("keras_history.csv", [1.7, 1.3, 1.1, 1.0, 1.05]),
+        ("step_is_epoch", [1.2, 0.9, 0.8, 0.85]),
+        ("hub_repo", [0.9, 0.7, 0.75]),
+        ("resumed", [1.2, 0.9, 0.8, 0.85, 0.95, 1.1]),
+        ("validate_first", [1.2, 0.9, 0.8, 0.85]),
+    ],
+)
+def test_each_is_one_run_with_no_further_option(name, losses):
+    assert list(curves(read_table(CASES / name, values=SIZES)).values()) == [numbered(*losses)]
+
+
+@pytest.mark.parametrize("command", ["import", "runs"])
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("test_only", [], "nothing was trained"),
+        ("ragged.csv", [], "row 5 has 3 cells but the header has 2"),
+        ("train_ppl/metrics.csv", ["--perplexity"], "it has no validation loss"),
+        ("train_ppl/metrics.csv", [], "it has no validation loss"),
+        ("text_logs", [], "has no log that can be read"),
+    ],
+)
+def test_each_refusal_names_its_cause(cli, command, name, options, message):
+    outcome = cli(command, CASES / name, *OPTIONS, *options)
+    assert outcome.status == 2
+    assert message in outcome.err
+    assert "--perplexity" not in outcome.err
+
+
+def test_rows_that_cannot_be_split_are_skipped_on_request(read):
+    table = read_table(CASES / "ragged.csv", values=SIZES, skip_bad_rows=True)
+    assert list(curves(table).values()) == [numbered(1.2, 0.9, 0.8)]
+    torn = '{"epoch": 1, "val_loss": 2}\n[1]\n{"epoch": 2, "val_loss": 1}\n{"epoch": 3, "val'
+    imported = read(torn, "log.jsonl", values=SIZES, skip_bad_rows=True)
+    assert list(curves(imported.table).values()) == [numbered(2, 1)]
+    assert "Left out 2 of the rows" in " ".join(imported.notes)
+
+
+def test_a_half_written_last_line_is_no_row_while_a_file_grows(read):
+    text = "run,params,unique,seen,loss\na,1M,1M,1M,3\na,1M,1M,2M,0."
+    assert read(text, growing=True).table["loss"].tolist() == [3]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "training.log",
+            "epoch,accuracy,loss,val_accuracy,val_loss\n0,.1,9,.5,3\n1,.2,8,.6,2\n2,.3,7,.7,1\n",
+        ),
+        (
+            "history.csv",
+            "loss,accuracy,val_loss,val_accuracy,lr\n9,.1,3,.5,.1\n8,.2,2,.6,.1\n7,.3,1,.7,.01\n",
+        ),
+        ("history.csv", "epoch;loss;val_loss;val_accuracy\n1;9;3;0,5\n2;8;2;0,6\n3;7;1;0,7\n"),
+        (
+            "history.json",
+            json.dumps({"loss": [9, 8, 7], "val_loss": [3, 2, 1], "val_accuracy": [0.5, 0.6, 0.7]}),
+        ),
+    ],
+)
+def test_a_keras_history_in_each_form_alone_or_in_a_folder(read, tmp_path, name, text):
+    for table in (read(text, name, values=SIZES).table, read_table(tmp_path, values=SIZES)):
+        assert list(curves(table).values()) == [numbered(3, 2, 1)]
+        assert table["train_loss"].tolist() == [9, 8, 7]
+        assert table["score"].tolist() == [0.5, 0.6, 0.7]
+
+
+@pytest.mark.parametrize("text", ["lr,loss,val_loss\n.1,2,3\n.2,1,2", "width,loss,val_loss\n8,2,3\n16,1,2"])
+def test_a_table_of_finished_runs_is_no_history(read, text):
+    assert read(text, values=SIZES | {"epochs": 5}).table["seen"].tolist() == [5000, 5000]
+
+
+def test_a_counter_that_goes_back_is_a_resume_or_a_new_run(read):
+    rows = [(0, 5), (1, 4), (2, 9), (3, 9), (2, 3), (0, 7), (1, 6)]
+    text = "epoch,loss,val_loss\n" + "".join(f"{epoch},1,{loss}\n" for epoch, loss in rows)
+    table = read(text, "log.csv", values=SIZES).table
+    assert curves(table) == {"log": numbered(5, 4, 3), "log / 2": numbered(7, 6)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "epoch, step, train_loss, val_loss\n0, 49, 5, \n0, 99, , 3\n1, 149, 4, \n1, 199, , 2\n2, 299, , 1\n",
+        "step,val_loss\n0,3\n1,2\n2,1\n",
+        "step,val_loss\n1,3\n2,2\n3,1\n",
+        "epoch,step,train_loss,val_loss\n0,49,5,\n,1,,3\n1,99,4,\n,2,,2\n2,149,4,\n,3,,1\n",
+        "epoch,step,val_loss\n0,0,9\n0,99,3\n1,199,2\n2,200,9\n2,299,1\n3,300,9\n",
+        "epoch,step,val_loss\n0,99,3\n1,199,2\n2,299,1\n3,300,9\n",
+        "epoch,step,train_loss,val_loss\n0,99,,3\n1,199,,2\n2,299,,1\n3,349,1,\n4,370,,9\n",
+        "epoch,step,val_loss\n0,0,3\n1,1,2\n2,2,1\n",
+    ],
+    ids=["spaces", "from 0", "from 1", "own step", "validate", "after", "after max_steps", "full batch"],
+)
+def test_lightning_logs_of_three_epochs(read, text):
+    assert list(curves(read(text, "metrics.csv", values=SIZES).table).values()) == [numbered(3, 2, 1)]
+
+
+def test_a_padded_lightning_log_is_known_under_another_name(read):
+    text = "epoch, step, train_loss, val_loss\n0, 49, 5, \n0, 99, , 3\n1, 149, 4, \n1, 199, , 2\n"
+    assert curves(read(text, "mine.csv", values=SIZES).table) == {"mine": numbered(3, 2)}
+
+
+def test_a_run_that_was_only_tested_at_its_end_keeps_that_point(read):
+    text = "epoch,step,train_loss,test_loss\n0,49,5,\n1,149,4,\n2,249,3,\n3,270,,1\n"
+    assert list(curves(read(text, "metrics.csv", values=SIZES).table).values()) == [[(3, 1)]]
+
+
+def test_a_version_that_trained_nothing_is_left_out_beside_others(tmp_path):
+    folder = versions(tmp_path, "0,99,3 1,199,2", "0,0,2")
+    assert curves(read_table(folder, values=SIZES)) == {"x/version_0": numbered(3, 2)}
+
+
+@pytest.mark.parametrize(
+    ("logs", "runs"),
+    [
+        (["0,99,5 1,199,4", "2,299,3", "0,0,3 3,399,2 4,499,1"], [[5, 4, 3, 2, 1]]),
+        (["0,99,5 1,199,4 2,299,9", "2,299,3 3,399,2"], [[5, 4, 3, 2]]),
+        (["0,99,5 1,199,4", "0,99,7 1,199,6 2,299,5", "2,299,3 3,399,2"], [[5, 4, 3, 2], [7, 6, 5]]),
+        (["0,99,5 1,199,4", "0,99,5 1,199,4"], [[5, 4], [5, 4]]),
+        (["0,99,5 1,199,4", "2,299,3 5,599,2"], [[5, 4], [3, 2]]),
+        (["0,99,5 1,199,4", "0,99,7 1,199,6", "2,299,3 3,399,2"], [[5, 4], [7, 6], [3, 2]]),
+    ],
+    ids=["twice", "overlap", "nearest", "fresh", "validates rarely", "either"],
+)
+def test_which_versions_are_one_run(tmp_path, logs, runs):
+    table = read_table(versions(tmp_path, *logs), values=SIZES)
+    assert [[loss for _, loss in curve] for curve in curves(table).values()] == runs
+
+
+def test_other_hyperparameters_make_another_run_but_a_longer_plan_does_not(tmp_path):
+    folder = versions(tmp_path, "0,99,5 1,199,4", "0,99,7 1,199,6", "2,299,3 3,399,2")
+    for number, text in enumerate(["lr: 1\nmax_epochs: 2", "lr: 2\nmax_epochs: 2", "lr: 1\nmax_epochs: 4"]):
+        (folder / f"version_{number}" / "hparams.yaml").write_text(text)
+    table = read_table(folder, values=SIZES)
+    assert curves(table) == {"x/version_0": numbered(5, 4, 3, 2), "x/version_1": numbered(7, 6)}
+    assert table["planned"].tolist() == [4000] * 4 + [2000] * 2
+
+
+def test_a_branch_shares_its_trunks_first_rows_and_replaces_none(tmp_path):
+    folder = versions(tmp_path, "0,99,5 1,199,4 2,299,3 3,399,3 4,499,3", "2,299,2 3,399,1")
+    table = read_table(folder, values=SIZES)
+    assert curves(table) == {"x/version_0": numbered(5, 4, 3, 3, 3), "x/version_1": numbered(5, 4, 2, 1)}
+    assert table.iloc[-1][["trunk", "branched_at"]].tolist() == ["x/version_0", 2000]
+
+
+def test_a_run_that_is_resumed_after_an_import_grows(tmp_path):
+    study = Study(tmp_path / "store", "s")
+    for place in ("resumed/version_0", "resumed"):
+        study.add(read_source(CASES / place, ReadOptions(values=SIZES)).table)
+    assert list(curves(study.table()).values()) == [numbered(1.2, 0.9, 0.8, 0.85, 0.95, 1.1)]
+
+
+def test_a_bad_cell_of_a_resumed_run_is_placed_in_its_own_log(tmp_path):
+    with pytest.raises(AdvisorError, match="row 3 of x/version_1, column val_loss"):
+        read_table(versions(tmp_path, "0,99,5 1,199,4", "2,299,3 3,399,x"), values=SIZES)
+
+
+YOLO_8 = """epoch,time,train/box_loss,train/cls_loss,metrics/precision(B),metrics/mAP50(B),\
+metrics/mAP50-95(B),val/box_loss,val/cls_loss,lr/pg0,lr/pg1
+1,10,2,3,0.9,0.3,0.1,1.1,2.2,0.07,0.003
+2,20,1,2,0.9,0.4,0.2,1,1,0.04,0.006
+3,30,1,1,0.9,0.5,0.3,nan,1,0.01,0.009
+"""
+YOLO_5 = """  epoch, train/box_loss, metrics/mAP_0.5, metrics/mAP_0.5:0.95, val/box_loss, val/obj_loss, x/lr0
+       0,   0.5,   0.3,   0.1,   1.1,   2.2,   0.07
+       1,   0.4,   0.4,   0.2,   1,     1,     0.04
+"""
+CLASSIFY = """epoch,train/loss,metrics/accuracy_top1,metrics/accuracy_top5,val/loss,lr/pg0
+1,2,0.1,0.8,3.3,0.1
+2,1,0.2,0.9,2,0.1
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "score"),
+    [(YOLO_8, "mAP50-95(B)"), (YOLO_5, "mAP_0.5:0.95"), (CLASSIFY, "accuracy_top1")],
+    ids=["detect", "YOLOv5", "classify"],
+)
+def test_ultralytics_needs_no_column_options(read, text, score):
+    table = read(text, "train2/results.csv", values=SIZES).table.head(2)
+    assert curves(table) == {"train2": numbered(3.3, 2)}
+    assert table["score"].tolist() == [0.1, 0.2]
+    assert table.iloc[0][["score_name", "mode"]].tolist() == [f"metrics/{score}", "max"]
+
+
+def test_an_ultralytics_folder_gives_its_plan_and_settings(read, tmp_path):
+    read(YOLO_8, "runs/detect/train/results.csv", values=SIZES)
+    arguments = "epochs: 50\ntime: null\nbatch: 16\nlr0: 0.01\noptimizer: SGD\ncos_lr: false\nmode: train\n"
+    (tmp_path / "runs/detect/train/args.yaml").write_text(arguments)
+    table = read_table(tmp_path, values=SIZES)
+    fields = ["planned", "schedule", "config.batch_size", "config.lr", "lr", "train_loss", "seconds"]
+    assert table.iloc[0][fields].tolist() == [50_000, "linear", 16, 0.01, 0.003, 5, 10]
+    assert table["loss"].isna().tolist() == [False, False, True]
+    assert table["metric.val/box_loss"].tolist()[:2] == [1.1, 1]
