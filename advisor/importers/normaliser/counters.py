@@ -97,7 +97,7 @@ def outside_training(frame: pd.DataFrame, rows: Mask, columns: Columns) -> tuple
     alone = closing & ~(~after & rows & ~before).groupby(run).transform("any")
     counters = frame[["epoch_index", "step"]]
     counters = counters.mask(after | before).mask(alone, counters - 1)
-    return frame.assign(**counters), before, (rows & after & ~alone).to_numpy()
+    return frame.assign(**counters), before, rows & (after & ~alone).to_numpy()
 
 
 def split_restarts(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.DataFrame, Mask, list[str]]:
