@@ -34,6 +34,7 @@ nav:
       - Plan a sweep: planning.md
       - Import your runs: importing.md
       - Read the report: report.md
+      - Work in a notebook: notebooks.md
       - Share a study: stores.md
       - Train on a cluster: clusters.md
       - FAQ: faq.md

@@ -11,7 +11,6 @@ import numpy as np
 from ..advice.allocation.recommendation import Recommendation
 from ..data.quantities import format_quantity, parse_quantity
 from ..errors import AdvisorError
-from ..fitting.holdout import repeats_data
 from .compute import ComputeScale
 from .content import Answer, Controls
 from .fitted import Fitted
@@ -24,6 +23,8 @@ from .sections.loss_map import LossMap, data_text
 MOST_BUDGETS = 5
 # Options closer than this ratio would give much the same answer.
 _DISTINCT = 1.6
+# Fewer epochs than this say little about repeating that data.
+_REPEATED = 1.5
 
 Amount = float | None
 """Unique data, or a cap on params x seen. None is fresh data, or no cap."""
@@ -35,7 +36,7 @@ def default_question(fit: Fitted) -> tuple[Amount, Amount]:
     factor = settings.known_flops_factor
     if settings.target_unique or settings.target_compute:
         return settings.target_unique, settings.target_compute and settings.target_compute / (factor or 1)
-    repeated, work = runs.unique[repeats_data(runs)], float(runs.work.max())
+    repeated, work = runs.unique[runs.epochs >= _REPEATED], float(runs.work.max())
     unique = float(repeated.max()) if len(repeated) else None
     return unique, float(f"{factor * work:.3g}") / factor if factor else work
 

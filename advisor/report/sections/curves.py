@@ -40,12 +40,10 @@ def curves_section(runs: Sequence[RunSummary], charts: Sequence[tuple[Chart, ...
     text = ["A run under way shows the forecast of the rest, with its 90% band."] if live else []
     text += _hindsight(runs)
     if len(chosen) < len(drawable):
-        which = ["those under way"] * bool(live) + ["the best"] * bool(room)
+        which = ["runs under way"] * bool(live) + ["the best"] * bool(room)
         which += ["the most overfitted"] * bool(worst and room > 1)
-        text.append(
-            f"These are {len(chosen)} of {len(drawable):,} curves: {' and '.join(which)}. "
-            "The table of runs opens any other."
-        )
+        kinds = " and ".join(filter(None, (", ".join(which[:-1]), which[-1])))
+        text.append(f"Of {len(drawable):,} curves, these are {kinds}. The table of runs opens any other.")
     return Section("curves", "Curves", "Training curves", " ".join(text), tuple(shown))
 
 

@@ -84,12 +84,19 @@ def epochs_figure(
         return f"{format_quantity(length)} {unit}" if unit else epochs_text(length)
 
     traces = []
-    for group, params in zip(present[chosen].tolist(), sizes[chosen].tolist(), strict=True):
+    # A size keeps its colour across panels, unless there are so many that neighbours would look alike.
+    rank, last = (
+        (present[chosen], size.max())
+        if size.max() < MOST_SIZES
+        else (np.arange(len(chosen)), len(chosen) - 1)
+    )
+    shares = rank / last if last else [1.0]
+    for group, params, share in zip(present[chosen].tolist(), sizes[chosen].tolist(), shares, strict=True):
         own = np.flatnonzero(rows & (size == group))
         own = own[np.argsort(along[own])][evenly(len(own), MOST_DOTS)]
         name, colour, estimated = (
             format_quantity(params),
-            ramp(group / max(size.max(), 1)),
+            ramp(share),
             evidence.doubt[own] > 0,
         )
         if surface is not None:

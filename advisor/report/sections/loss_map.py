@@ -39,7 +39,7 @@ from ..plotting import (
 )
 
 SIZES, LENGTHS = 32, 48
-# With repeated data, the colour changes at this share above the best loss, and each time that doubles.
+# The colour changes at this share above the recommended loss, and each time that doubles.
 FIRST_LEVEL = 0.005
 # The map reaches this far past the runs and the recommendations.
 MARGIN = 2.5
@@ -62,16 +62,19 @@ class LossMap:
         params, picked = np.append(runs.points.params[near], picks.params), picks.seen / (unique or 1)
         lengths = np.append(length[near].clip(picked.min() / FURTHEST, picked.max() * FURTHEST), picked)
         self._params = np.geomspace(params.min() / MARGIN, params.max() * MARGIN, SIZES)
-        self._lengths = np.geomspace(lengths.min() / 1.5, lengths.max() * MARGIN, LENGTHS)
+        self._lengths = np.geomspace(
+            min(lengths.min(), 1.2 if unique else np.inf) / 1.5, lengths.max() * MARGIN, LENGTHS
+        )
 
         seen = self._lengths * (unique or 1)
         grid = Points.of(self._params[:, None], unique or seen, seen)
-        log_loss = fit.surface.log_loss(grid).reshape(SIZES, LENGTHS)
-        turn = turning_epochs(self._lengths, log_loss, fit.settings.effective_tolerance)
+        self._grid = {"x": numbers(self._lengths), "y": numbers(self._params)}
+        self._log_loss = fit.surface.log_loss(grid).reshape(SIZES, LENGTHS)
+        turn = turning_epochs(self._lengths, self._log_loss, fit.settings.effective_tolerance)
         self._hurts = bool(unique and (turn < self._lengths[-1]).any())
         lines, labels = self._equal_compute()
         self._ground = [
-            self._contours(log_loss, turn, fit.surface.log_loss(picks)),
+            self._hover(turn),
             *(self._hatching(turn) if self._hurts else []),
             *lines,
         ]
@@ -98,7 +101,13 @@ class LossMap:
             f"<br>{self._metric} {loss_text(best.forecast)}"
         )
         limit = self._limit(cap) if cap else []
-        traces = [*self._ground, *limit, *self._dots, star(length, best.params, "recommended", [hover])]
+        traces = [
+            self._contours(best),
+            *self._ground,
+            *limit,
+            *self._dots,
+            star(length, best.params, "recommended", [hover]),
+        ]
         data = data_text(self._unique, self._unit)
         text = (
             f"Each point is a separate run on {data}, planned for that length and trained to its end. "
@@ -131,16 +140,35 @@ class LossMap:
     def _length_text(self, length: float) -> str:
         return epochs_text(length) if self._unique else f"{format_quantity(length)} {self._unit}"
 
-    def _contours(self, log_loss: Floats, turn: Floats, recommended: Floats) -> Spec:
-        steps = len(SHADES) - 1
-        if self._unique:
-            levels = recommended.min() + np.log1p(FIRST_LEVEL * 2.0 ** np.arange(-1, steps + 1))
-        else:
-            levels = np.quantile(log_loss, np.linspace(0, 1, steps + 2)) + 1e-9 * np.arange(steps + 2)
+    def _contours(self, best: Recommendation) -> Spec:
+        """Shaded by the distance from this answer's loss, so that the colours tell most around it."""
+        steps, scale = len(SHADES) - 1, self._fit.scale
+        own = np.log(scale.to_loss(best.forecast.loss))
+        levels = own + np.log1p(FIRST_LEVEL * 2.0 ** np.arange(-1, steps + 1))
+        return {
+            "type": "contour",
+            **self._grid,
+            "z": np.interp(self._log_loss, levels, np.arange(-1, steps + 1)).round(2).tolist(),
+            "hoverinfo": "skip",
+            "contours": {"start": 0, "end": steps - 1, "size": 1},
+            "colorscale": [[index / steps, colour] for index, colour in enumerate(SHADES)],
+            "line": {"color": VEIL, "width": 0.7},
+            "colorbar": {
+                "title": {"text": self._metric, "side": "right", "font": {"size": 11}},
+                "tickvals": list(range(steps)),
+                "ticktext": [metric_text(level) for level in scale.from_loss(np.exp(levels[1:-1])).tolist()],
+                "tickfont": {"size": 10},
+                **{"thickness": 9, "outlinewidth": 0, "x": 1, "xpad": 6, "ypad": 0},
+            },
+        }
+
+    def _hover(self, turn: Floats) -> Spec:
+        """An unseen layer, which every answer's map shares."""
         lengths = [self._length_text(length) for length in self._lengths.tolist()]
-        hover = []
-        shown, lowest = self._fit.scale.from_loss(np.exp(log_loss)).tolist(), log_loss.argmin(axis=1)
-        for params, row, best, turns in zip(self._params, shown, lowest, turn, strict=True):
+        shown, texts = self._fit.scale.from_loss(np.exp(self._log_loss)).tolist(), []
+        for params, row, best, turns in zip(
+            self._params, shown, self._log_loss.argmin(axis=1), turn, strict=True
+        ):
             size = format_quantity(params)
             note = (
                 f"<br>this size is best at {lengths[best]}"
@@ -148,29 +176,11 @@ class LossMap:
                 else ""
             )
             pairs = zip(lengths, row, strict=True)
-            hover.append(
+            texts.append(
                 [f"{size} parameters, {x}<br>forecast {self._metric} {y:#.4g}{note}" for x, y in pairs]
             )
-        return {
-            "type": "contour",
-            "x": numbers(self._lengths),
-            "y": numbers(self._params),
-            "z": np.interp(log_loss, levels, np.arange(-1, steps + 1)).round(3).tolist(),
-            "hovertext": hover,
-            "hoverinfo": "text",
-            "contours": {"start": 0, "end": steps - 1, "size": 1},
-            "colorscale": [[index / steps, colour] for index, colour in enumerate(SHADES)],
-            "line": {"color": VEIL, "width": 0.7},
-            "colorbar": {
-                "title": {"text": self._metric, "side": "right", "font": {"size": 11}},
-                "tickvals": list(range(steps)),
-                "ticktext": [
-                    metric_text(level) for level in self._fit.scale.from_loss(np.exp(levels[1:-1])).tolist()
-                ],
-                "tickfont": {"size": 10},
-                **{"thickness": 9, "outlinewidth": 0, "x": 1, "xpad": 6, "ypad": 0},
-            },
-        }
+        unseen = {"z": [[0] * LENGTHS] * SIZES, "opacity": 0, "showscale": False}
+        return {"type": "heatmap", **self._grid, **unseen, "hovertext": texts, "hoverinfo": "text"}
 
     def _hatching(self, turn: Floats) -> list[Spec]:
         params, last = self._params, self._lengths[-1]

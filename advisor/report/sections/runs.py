@@ -74,7 +74,9 @@ def run_detail(run: RunSummary, unit: str) -> RunDetail:
         and f"{curve.trunk}, after {epochs_text((curve.branched_at or 0) / curve.unique)}",
     }
     stated = {name: text for name, text in facts.items() if text}
-    stated |= {f"config.{k}" if k in stated else k: _setting_cell(v).text for k, v in curve.config.items()}
+    for name, value in curve.config.items():
+        text = _setting_cell(value).text
+        stated[name if stated.get(name, text) == text else f"config.{name}"] = text
     if len(curve.seen) < 2:
         return RunDetail(curve.run, run.state, f"{run.sentence} One evaluation makes no curve.", stated, ())
     return RunDetail(curve.run, run.state, run.sentence, stated, curve_charts(curve, run.advice, run.state))
