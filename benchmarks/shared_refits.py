@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from advisor.data.records import Observation, Run
-from advisor.live.sharing import Sharing
+from advisor.live.shared_fit import Refitter
 from advisor.store import Store, open_store
 
 from .live_study import EPOCHS, curve, random_size
@@ -45,7 +45,7 @@ class LiveRun:
         params, unique = random_size(self.noise)
         sizes = {"params": params, "unique": unique, "planned": EPOCHS * unique, "unit": "tokens"}
         self.run = Run(name=f"run{number}", recipe=RECIPE, schedule="constant", status="running", **sizes)
-        self.sharing = Sharing(store, STUDY, RECIPE, self.run.attempt)
+        self.refitter = Refitter(store, STUDY, RECIPE, self.run.attempt)
         store.append(STUDY, [self.run])
 
     def validate(self) -> None:
@@ -69,21 +69,21 @@ def simulate(address: str, count: int, interval: float) -> dict[str, float]:
             run.validate()
             heapq.heappush(events, (now + interval, kind, number))
             continue
-        refits = run.sharing.refits
-        work["fits delivered"] += bool(run.sharing.look(now) and run.sharing.fit)
+        refits = run.refitter.refits
+        work["fits delivered"] += bool(run.refitter.look(now) and run.refitter.shared.fit)
         spent = time.process_time() - began
-        work["refitting" if run.sharing.refits > refits else "following"] += spent
-        heapq.heappush(events, (now + spent + run.sharing.pause(now, spent), kind, number))
+        work["refitting" if run.refitter.refits > refits else "following"] += spent
+        heapq.heappush(events, (now + spent + run.refitter.pause(now, spent), kind, number))
 
-    refits, points = sum(run.sharing.refits for run in runs), sum(run.epoch for run in runs)
-    fit, last = runs[-1].sharing.fit, runs[-1].run
+    refits, points = sum(run.refitter.refits for run in runs), sum(run.epoch for run in runs)
+    fit, last = runs[-1].refitter.shared.fit, runs[-1].run
     began = time.process_time()
     fit.recommend(last.unique, work=last.params * last.planned)
     recommending = (time.process_time() - began) * work["fits delivered"]
     return {
         "simulated seconds": duration,
         "observations": points,
-        "runs that refitted": sum(bool(run.sharing.refits) for run in runs),
+        "runs that refitted": sum(bool(run.refitter.refits) for run in runs),
         "refits": refits,
         "observations per refit": points / refits,
         "CPU seconds refitting, all runs": work["refitting"],

@@ -4,7 +4,7 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 
-from advisor.live.announcer import News
+from advisor.live.alerts import Alert
 from advisor.live.recorder import Recorder
 
 from .trainers.lightning import WANDB_LOGGERS
@@ -59,7 +59,7 @@ class Publisher:
         if row:
             run.log(dict(row), commit=False)  # it joins the user's next row, so their steps are unchanged
 
-    def _summarise(self, run: Any, news: list[News]) -> None:
+    def _summarise(self, run: Any, news: list[Alert]) -> None:
         run.summary.update(self._recorder.summary)
         for item in news:
             level = "WARN" if item.is_warning else "INFO"

@@ -71,7 +71,8 @@ class Recording:
             state=state,
             details=details,
             seen_per_step=self._length.per_step,
-            **options.settings | {"unit": measure.unit},
+            unit=measure.unit,
+            **{name: value for name, value in options.settings.items() if name != "unit"},
         )
         self._publisher = Publisher(trainer, self.recorder)
         with notices.surviving("publish the early word"):

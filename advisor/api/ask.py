@@ -3,56 +3,51 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..advice.allocation.costs import Budget
-from ..advice.planning.candidates import matches
+from ..advice.planning.candidates import SAME_RUN, matches
 from ..advice.planning.next_runs import HORIZON, NothingAffordable, PlannedRun
 from ..data.arrays import Points
+from ..data.curves import Curves
 from ..data.quantities import Quantity, parse_quantity
+from ..data.recipes import family
+from ..store import Lease
+from ..store.history import History, StoredRun
 from .arguments import one_budget
-from .claims import Claim, Hold
+from .claims import Claim, ClaimLease
 from .logged import measure_throughput
 from .plan import plan
-from .tables import select_runs
+from .tables import Runs, select_runs
 
-if TYPE_CHECKING:
-    from .study import Study
-
-# A claim outlasts a weekend in a cluster's queue.
-QUEUE_SECONDS = 72 * 3600.0
-# A worker that holds its claim in a `with` block counts as dead after this long without renewing it.
-HEARTBEAT_SECONDS = 120.0
 # A run that crashed this often, say out of memory, is not handed out again.
 MOST_FAILURES = 2
+# A run that names no claim, but began after one, is taken for it if it is the nearest within this factor.
+NEAR_CLAIM = 1.5
 
 
 def ask(
-    study: Study,
-    budget: Quantity | None = None,
+    history: History,
+    budget: Quantity | None,
     *,
-    gpu_hours: Quantity | None = None,
-    max_runs: int | None = None,
-    recipe: str | None = None,
-    wait: float = QUEUE_SECONDS,
-    heartbeat: float = HEARTBEAT_SECONDS,
+    gpu_hours: Quantity | None,
+    max_runs: int | None,
+    recipe: str | None,
+    wait: float,
+    heartbeat: float,
     **options: Any,
 ) -> Claim | None:
-    """Claim the next run, or return None when the sweep is complete. `options` are those of `plan`.
-
-    `budget`, `gpu_hours` and `max_runs` cap the whole sweep, runs so far included, so every worker can pass
-    the same ones. With none of them, the sweep is complete once more runs would change nothing.
-    """
+    """See `Study.ask`. `options` are those of `plan`."""
     wait, heartbeat = parse_quantity(wait, "wait"), parse_quantity(heartbeat, "heartbeat")
     while True:
-        ledger = _Ledger.read(study, recipe)
-        table = study.table()
-        if recipe is not None and "recipe" in table:
-            table = table[table["recipe"] == recipe]
-        runs = select_runs(table, settings=study.settings)
+        ledger, settings = _Ledger.read(history, recipe), history.settings
+        fitted = (run for run in ledger.runs if recipe is None or family(run.recipe) == family(recipe))
+        curves = Curves.of([run.curve(settings.params_convention) for run in fitted])
+        runs = select_runs(Runs(curves, settings))
         cap = one_budget(runs.settings, measure_throughput(runs), flops=budget, gpu_hours=gpu_hours)
         left, room = ledger.left(cap, max_runs)
         if min(left, room) <= 0:
@@ -73,19 +68,19 @@ def ask(
         if not choices or (choices.settled and cap is None and max_runs is None):
             return None
         for choice in choices:
-            hold = Hold(study, ledger.key(choice), wait, heartbeat)
-            if not hold.take(wait):
+            lease = ClaimLease(history.store, history.study, ledger.key(choice), wait, heartbeat)
+            if not lease.take(wait):
                 continue
             # Others claim at the same moment, so what is left is known only once ours is visible to them.
-            if min(_Ledger.read(study, recipe).left(cap, max_runs)) < 0:
-                hold.release()
+            if min(_Ledger.read(history, recipe).left(cap, max_runs)) < 0:
+                lease.release()
                 break
-            return Claim(choice, hold)
+            return Claim(choice, lease)
 
 
-def pending_in(study: Study, recipe: str | None) -> Points:
+def pending_in(history: History, recipe: str | None) -> Points:
     """Runs that are claimed or have yet to validate, and so are missing from the study's table."""
-    return _Ledger.read(study, recipe).pending
+    return _Ledger.read(history, recipe).pending
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,38 +88,59 @@ class _Ledger:
     """What a sweep has bought, by its runs and its claims."""
 
     prefix: str
+    runs: list[StoredRun]
     bought: Points  # as far as each run got, or will get
     pending: Points  # not to be handed out, though the study's table does not say so
     failed: Points  # as planned
     count: int  # runs that did or will give a result
 
     @classmethod
-    def read(cls, study: Study, recipe: str | None) -> _Ledger:
+    def read(cls, history: History, recipe: str | None) -> _Ledger:
         # Claims first: one that ends between the two reads is then found as a run.
         prefix = f"claim/{recipe or ''}/"
-        keys = [lease.key.rpartition("/") for lease in study.store.leases(study.name)]
-        claims = np.reshape([key[2].split(",") for key in keys if key[0] + "/" == prefix], (-1, 4)).astype(
-            float
-        )
-        runs = study.runs()
-        runs = runs[~runs["excluded"].astype(bool) & (recipe is None or runs["recipe"] == recipe)]
-        params, unique, seen, planned = runs[["params", "unique", "seen", "planned"]].to_numpy(float).T
+        claims = [lease for lease in history.store.leases(history.study) if _claimed(lease.key, prefix)]
+        history.refresh()
+        convention = history.settings.params_convention
+        runs = [
+            run
+            for run in history.runs()
+            if not run.excluded
+            and (recipe is None or family(run.recipe) == family(recipe) or _claimed(run.record.claim, prefix))
+        ]
+        facts = [
+            (
+                x.record.count_params(convention),
+                x.record.unique,
+                x.rows["seen"].max(initial=0),
+                x.record.planned,
+            )
+            for x in runs
+        ]
+        params, unique, seen, planned = np.array(facts, float).reshape(-1, 4).T
         planned = np.maximum(np.where(np.isnan(planned), seen, planned), 1.0)
         running, failed, preempted = (
-            runs["status"].isin([x]).to_numpy() for x in ("running", "failed", "preempted")
+            np.array([run.status == status for run in runs], bool)
+            for status in ("running", "failed", "preempted")
         )
-        aims, counted = Points(params, unique, planned), ~failed & ~preempted
+        built = Points(params, unique, planned)
+        aims, counted = _aims(runs, built, claims, prefix), ~failed & ~preempted
 
-        claimed = Points.of(*claims[:, :3].T)
+        keys = np.reshape([_claimed(claim.key, prefix) for claim in claims], (-1, 4))
+        claimed = Points.of(*keys[:, :3].T)
         # A claim is over once its run has started, and void once that run has failed.
         waiting = claimed[
-            (matches(claimed, aims[counted]) == 0) & (matches(claimed, aims[failed]) <= claims[:, 3])
+            (matches(claimed, aims[counted]) == 0) & (matches(claimed, aims[failed]) <= keys[:, 3])
         ]
         hopeless = failed & (matches(aims, aims[failed]) >= MOST_FAILURES)
+        otherwise_built = counted & (matches(aims, built[counted]) == 0)
+        shared = np.array([run.branched_at or 0.0 for run in runs])
         return cls(
             prefix,
-            Points.join(Points(params, unique, np.where(running, planned, seen)), waiting),
-            Points.join(aims[(running & (seen == 0)) | hopeless], waiting),
+            runs,
+            Points.join(
+                Points(params, unique, np.maximum(np.where(running, planned, seen) - shared, 0)), waiting
+            ),
+            Points.join(aims[(running & (seen == 0)) | hopeless | otherwise_built], waiting),
             aims[failed],
             int(counted.sum()) + len(waiting),
         )
@@ -140,3 +156,33 @@ class _Ledger:
             cap.amount - float(cap.cost(self.bought).sum()) if cap else math.inf,
             math.inf if max_runs is None else max_runs - self.count,
         )
+
+
+def _claimed(key: str | None, prefix: str) -> list[float]:
+    """The params, unique, seen and earlier failures in the key of a claim of this sweep; else nothing."""
+    start, _, numbers = (key or "").rpartition("/")
+    with suppress(ValueError):
+        if start + "/" == prefix and numbers.count(",") == 3:
+            return [float(number) for number in numbers.split(",")]
+    return []
+
+
+def _aims(runs: list[StoredRun], built: Points, claims: list[Lease], prefix: str) -> Points:
+    """What each run was asked to be. A real model is rarely quite its nominal size."""
+    aims = np.array([built.params, built.unique, built.seen]).T
+    free = np.ones(len(runs), bool)
+    for index, run in enumerate(runs):
+        if claimed := _claimed(run.record.claim, prefix):
+            aims[index], free[index] = claimed[:3], False
+    named = {run.record.claim for run in runs}
+    claims = [claim for claim in claims if claim.key not in named]
+    asked = np.reshape([_claimed(claim.key, prefix)[:3] for claim in claims], (-1, 3))
+    distance = np.abs(np.log(asked[:, None] / aims)).max(axis=2)
+    since = np.array([float(claim.note or "inf") for claim in claims])[:, None]
+    later = np.array([run.record.started for run in runs]) >= since
+    distance[~(free & (distance <= np.where(later, np.log(NEAR_CLAIM), SAME_RUN)))] = np.inf
+    while np.isfinite(distance).any():
+        claim, nearest = np.unravel_index(distance.argmin(), distance.shape)
+        aims[nearest] = asked[claim]
+        distance[claim] = distance[:, nearest] = np.inf
+    return Points(*aims.T)

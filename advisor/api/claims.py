@@ -2,35 +2,43 @@
 
 from __future__ import annotations
 
-import logging
+import os
 import threading
+import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from contextvars import ContextVar
+from dataclasses import fields
+from typing import Self
 
 from ..advice.planning.next_runs import PlannedRun
 from ..data.records import new_id
-from ..store import StoreUnavailable
+from ..store import Store, StoreUnavailable
+from ..store.contract import logger
 
-if TYPE_CHECKING:
-    from .study import Study
+# A run that starts inside a claim's `with` block stores the claim's key. Workers may be threads, so each has
+# its own; the environment carries it to a training script that the worker launches.
+ENVIRONMENT = "ADVISOR_CLAIM"
+_current: ContextVar[str | None] = ContextVar("claim", default=None)
 
-logger = logging.getLogger("advisor")
+
+def current_claim() -> str | None:
+    return _current.get() or os.environ.get(ENVIRONMENT) or None
 
 
-class Hold:
-    """One lease, and the thread that keeps renewing it."""
+class ClaimLease:
+    """One lease, and the thread that keeps renewing it. Its note is the time of asking."""
 
-    def __init__(self, study: Study, key: str, wait: float, heartbeat: float) -> None:
-        self.study, self.key, self.wait, self.heartbeat = study, key, wait, heartbeat
-        self.holder, self.done = new_id(), threading.Event()
+    def __init__(self, store: Store, study: str, key: str, wait: float, heartbeat: float) -> None:
+        self.store, self.study, self.key, self.wait, self.heartbeat = store, study, key, wait, heartbeat
+        self.holder, self.asked, self.done = new_id(), time.time(), threading.Event()
         self.thread = threading.Thread(target=self._beat, name="advisor-claim", daemon=True)
 
     def take(self, seconds: float) -> bool:
-        return self.study.store.acquire(self.study.name, self.key, self.holder, seconds)
+        return self.store.acquire(self.study, self.key, self.holder, seconds, repr(self.asked))
 
     def release(self) -> None:
         self.stop()
-        self.study.store.release(self.study.name, self.key, self.holder)
+        self.store.release(self.study, self.key, self.holder)
 
     def stop(self) -> None:
         self.done.set()
@@ -50,25 +58,34 @@ class Hold:
 class Claim(PlannedRun):
     """A run that no other worker will be given. Train it inside `with`, so that dying soon frees it."""
 
-    _hold: Hold
+    def __init__(self, run: PlannedRun, lease: ClaimLease) -> None:
+        super().__init__(**{field.name: getattr(run, field.name) for field in fields(run)})
+        self._lease = lease
 
-    def __init__(self, run: PlannedRun, hold: Hold) -> None:
-        vars(self).update(vars(run), _hold=hold)
+    @property
+    def key(self) -> str:
+        """Give this to a queued job as `ADVISOR_CLAIM`, so that its run is known to be this one."""
+        return self._lease.key
 
     def release(self) -> None:
         """Give the run back untrained."""
-        self._hold.release()
+        self._lease.release()
 
     def __enter__(self) -> Self:
-        self._hold.renew(self._hold.heartbeat)
-        self._hold.thread.start()
+        self._lease.renew(self._lease.heartbeat)
+        self._lease.thread.start()
+        _current.set(self.key)
+        os.environ[ENVIRONMENT] = self.key
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        _current.set(None)
+        if os.environ.get(ENVIRONMENT) == self.key:
+            os.environ.pop(ENVIRONMENT, None)
         if error:
             with suppress(StoreUnavailable):
-                self._hold.release()
+                self._lease.release()
         else:
             # Its results may still be on their way to the store.
-            self._hold.stop()
-            self._hold.renew(self._hold.wait)
+            self._lease.stop()
+            self._lease.renew(self._lease.wait)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,6 @@ from ..errors import AdvisorError
 from ..store import Location, StoreUnavailable, list_studies, open_store
 from ..store.copying import Copied, copy_study
 from ..store.history import History
-from ..store.labels import label_runs
 from ..store.spool import deliver_spooled
 from ..store.study_settings import configure
 
@@ -24,10 +23,19 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
     from ..advice.allocation.recommendation import Recommendation
-    from ..advice.planning.next_runs import Plan
+    from ..advice.planning.next_runs import Design, Plan
+    from ..fitting.objectives import Protocol
+    from ..laws.law import Law
     from ..store.adding import Added
+    from .arguments import Sizes
     from .claims import Claim
     from .fit import Fit
+    from .tables import Table
+
+# A claim outlasts a weekend in a cluster's queue.
+QUEUE_SECONDS = 72 * 3600.0
+# A worker that holds its claim in a `with` block counts as dead after this long without renewing it.
+HEARTBEAT_SECONDS = 120.0
 
 
 class Study(Displayed):
@@ -79,46 +87,120 @@ class Study(Displayed):
 
     def exclude(self, *runs: str, reason: str | None = None) -> None:
         """Keep these runs, given by name or id, out of tables and fits."""
-        label_runs(self._current(), runs, excluded=True, reason=reason)
+        self._current().label(runs, excluded=True, reason=reason)
 
     def include(self, *runs: str) -> None:
-        label_runs(self._current(), runs, excluded=False)
+        self._current().label(runs, excluded=False)
 
     def relabel(self, *runs: str, recipe: str | None = None, name: str | None = None) -> None:
         """Move runs to another recipe, or rename one."""
         if not (recipe or name):
             raise AdvisorError("give the new recipe or name")
-        label_runs(self._current(), runs, recipe=recipe, name=name)
+        self._current().label(runs, recipe=recipe, name=name)
 
     def copy_to(self, store: Location, name: str | None = None) -> Copied:
         """Copy everything that the study holds into another store, or under another name."""
         return copy_study(self.store, open_store(store), self.name, name)
 
-    def fit(self, law: str = "auto", **options: Any) -> Fit:
+    def fit(
+        self,
+        law: str | Law = "auto",
+        *,
+        classes: int | None = None,
+        recipe: str | None = None,
+        draws: int = 200,
+        previous: Fit | None = None,
+        metric: str | None = None,
+        mode: str | None = None,
+        ceiling: float | None = None,
+        protocol: Protocol | None = None,
+    ) -> Fit:
         """`advisor.fit` on the study's table and settings."""
+        options = _arguments(locals())
         from .fit import fit
 
-        return fit(self.table(), law, settings=self.settings, **options)
+        return fit(self.table(), settings=self.history.settings, **options)
 
     def recommend(
-        self, *budget: Any, law: str = "auto", recipe: str | None = None, **options: Any
+        self,
+        unique: Quantity | None = None,
+        compute: Quantity | None = None,
+        *,
+        params: Quantity | None = None,
+        loss: float | None = None,
+        gpu_hours: Quantity | None = None,
+        work: float | None = None,
+        sizes: Sizes | None = None,
+        level: float = 0.9,
+        law: str | Law = "auto",
+        recipe: str | None = None,
+        metric: str | None = None,
+        mode: str | None = None,
     ) -> Recommendation:
         """`Fit.recommend` on a fresh fit; with no arguments, for the study's target."""
-        return self.fit(law, recipe=recipe).recommend(*budget, **options)
+        options = _arguments(locals())
+        fitted = self.fit(**{name: options.pop(name) for name in ("law", "recipe", "metric", "mode")})
+        return fitted.recommend(**options)
 
-    def plan(self, **options: Any) -> Plan:
+    def plan(
+        self,
+        *,
+        candidates: Table | None = None,
+        targets: Table | None = None,
+        budget: Quantity | None = None,
+        count: int = 4,
+        classes: int | None = None,
+        gpu_hours: Quantity | None = None,
+        unique: Quantity | None = None,
+        compute: Quantity | None = None,
+        sizes: Sizes | None = None,
+        subsets: Sequence[Quantity] | None = None,
+        epochs: Sequence[float] | None = None,
+        max_runs: int | None = None,
+        design: Design = "informative",
+        law: str | Law = "auto",
+        recipe: str | None = None,
+        ceiling: float | None = None,
+    ) -> Plan:
         """`advisor.plan` on the study's table and settings, with claimed runs counted as bought."""
+        options = _arguments(locals())
         from .ask import pending_in
         from .plan import plan
 
-        pending = pending_in(self, options.get("recipe"))
-        return plan(self.table(), settings=self.settings, pending=pending, **options)
+        pending = pending_in(self._current(), recipe)
+        return plan(self.table(), settings=self.history.settings, pending=pending, **options)
 
-    def ask(self, budget: Quantity | None = None, **options: Any) -> Claim | None:
-        """The next run to train, claimed so that parallel workers get distinct ones; None when done."""
+    def ask(
+        self,
+        budget: Quantity | None = None,
+        *,
+        gpu_hours: Quantity | None = None,
+        max_runs: int | None = None,
+        wait: float = QUEUE_SECONDS,
+        heartbeat: float = HEARTBEAT_SECONDS,
+        candidates: Table | None = None,
+        targets: Table | None = None,
+        classes: int | None = None,
+        unique: Quantity | None = None,
+        compute: Quantity | None = None,
+        sizes: Sizes | None = None,
+        subsets: Sequence[Quantity] | None = None,
+        epochs: Sequence[float] | None = None,
+        design: Design = "informative",
+        law: str | Law = "auto",
+        recipe: str | None = None,
+        ceiling: float | None = None,
+    ) -> Claim | None:
+        """The next run to train, claimed so that parallel workers get distinct ones; None when done.
+
+        `budget`, `gpu_hours` and `max_runs` cap the whole sweep, runs so far included, so every worker can
+        pass the same ones. With none of them, the sweep is complete once more runs would change nothing.
+        A claim lasts `wait` seconds before `with`, and `heartbeat` inside it. The rest are `plan`'s options.
+        """
+        options = _arguments(locals())
         from .ask import ask
 
-        return ask(self, budget, **options)
+        return ask(self._current(), **options)
 
     def report(
         self,
@@ -184,3 +266,8 @@ class Study(Displayed):
 
     def __reduce__(self) -> tuple[type[Study], tuple[Location, str]]:
         return Study, (self.store, self.name)
+
+
+def _arguments(given: dict[str, Any]) -> dict[str, Any]:
+    """A verb's `locals()` at its start, to be passed on."""
+    return {name: value for name, value in given.items() if name != "self"}

@@ -1,6 +1,7 @@
 """What a metric's name says about it, and when a loss has diverged."""
 
 import re
+from functools import cache
 from typing import Literal, cast
 
 import numpy as np
@@ -60,6 +61,13 @@ def mode_of(name: str) -> Mode | None:
     if any(pattern.search(words) for pattern in (_LOSS, _PERPLEXITY, _ERROR_RATE, _ERROR)):
         return "min"
     return "max" if _SCORE.search(words) else None
+
+
+@cache
+def metric_key(name: str) -> str:
+    """What `val_loss`, `eval/loss` and `val_loss_epoch` have in common, since they name one metric."""
+    words = re.findall(r"[^\W_]+", _spelled(name).replace("dataloader_idx_0", ""))
+    return " ".join(w for w in words if w not in ("val", "valid", "validation", "eval", "dev", "epoch"))
 
 
 def parse_mode(mode: object) -> Mode:

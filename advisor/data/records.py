@@ -1,4 +1,4 @@
-"""What a store holds, and its form on disk: one JSON object a line.
+"""What a store holds, and its form on disk: one JSON object a line, which ends in its checksum.
 
 Records are never changed or deleted, and the order in which they arrive carries no meaning. So any of
 them can be sent twice, late, or by way of another store.
@@ -7,24 +7,31 @@ them can be sent twice, late, or by way of another store.
 from __future__ import annotations
 
 import hashlib
+import re
 import time
 import uuid
+import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar, cast
 
 import msgspec
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from ..errors import AdvisorError
+from .secrets import Scalar, mask_credentials, names_a_credential, safe_config, safe_failure
 from .settings import ParamsConvention, Unit
 
 # Raise it with any new field or kind of record: an older release would drop those when it copies a study.
-FORMAT = 1
+# Format 1 had no checksums, and of a validation's metrics only the loss.
+FORMAT = 2
 
 Status = Literal["running", "finished", "stopped", "diverged", "failed", "preempted"]
 Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[float, Meta(ge=0)]
 Name = Annotated[str, Meta(min_length=1)]
+Format = Annotated[int, Meta(ge=1, le=FORMAT)]
 
 
 class NewerFormat(AdvisorError):
@@ -49,7 +56,7 @@ def digest(data: bytes) -> bytes:
 
 class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False, tag_field="kind"):
     # A factory, because a plain default would be left out of the line.
-    format: Annotated[int, Meta(ge=1, le=FORMAT)] = field(default_factory=lambda: FORMAT)
+    format: Format = field(default_factory=lambda: FORMAT)
 
 
 class Run(_Record, frozen=True, kw_only=True, tag="run"):
@@ -59,6 +66,9 @@ class Run(_Record, frozen=True, kw_only=True, tag="run"):
     attempt: Name = field(default_factory=new_id)
     parent: str | None = None  # the attempt that saved the checkpoint this one resumed from
     resumed_at: Count = 0.0  # `seen` in that checkpoint
+    trunk: str | None = None  # for an imported branch, the run whose rows it shares up to `resumed_at`
+    warm_start: bool = False  # it began from weights whose training its `seen` does not count
+    claim: str | None = None  # the key of the planned run that `Study.ask` handed out for it
     name: str | None = None
     params: Positive  # all of them
     trainable_params: Count | None = None
@@ -69,23 +79,25 @@ class Run(_Record, frozen=True, kw_only=True, tag="run"):
     planned: Positive | None = None
     schedule: str | None = None
     recipe: str | None = None
-    monitor: str | None = None
+    loss_name: str | None = field(default=None, name="monitor")
+    score_name: str | None = None
+    mode: Literal["min", "max"] | None = None  # of the score
     devices: Positive | None = None
     flops_factor: Positive | None = None  # as measured on this model
-    config: dict[str, bool | int | float | str | None] = {}
+    config: dict[str, Scalar] = {}
     status: Status | None = None
     reason: str | None = None  # why it ended
     started: float = field(default_factory=time.time)
     revision: int = 0
 
     def revised(self, **changes: Any) -> Run:
-        return msgspec.structs.replace(self, revision=self.revision + 1, **changes)
+        return replace(self, revision=self.revision + 1, **changes)
 
     def count_params(self, convention: ParamsConvention | None) -> float:
         """A run that was given one count only, as imported runs are, has it under every convention."""
-        if convention == "trainable" and self.trainable_params is not None:
+        if convention == "trainable" and self.trainable_params:
             return self.trainable_params
-        if convention == "non_embedding" and self.embedding_params is not None:
+        if convention == "non_embedding" and self.embedding_params and self.embedding_params < self.params:
             return self.params - self.embedding_params
         return self.params
 
@@ -96,6 +108,9 @@ class Observation(_Record, frozen=True, kw_only=True, tag="observation"):
     attempt: Name
     seen: Count
     loss: float | None
+    has_loss: bool = True  # False if none was logged, which is not a loss that diverged
+    score: float | None = None
+    metrics: dict[str, float | None] = {}  # the other scalars of this validation
     lr: float | None = None
     train_loss: float | None = None
     seconds: float | None = None
@@ -105,6 +120,8 @@ class Observation(_Record, frozen=True, kw_only=True, tag="observation"):
 class Event(_Record, frozen=True, kw_only=True):
     """A user's decision. Events apply in the order of (clock, id), which is the same for every reader."""
 
+    # Format 1 holds events whole, and a requeued job of the first release must be able to read its settings.
+    format: Format = field(default_factory=lambda: 1)
     clock: int = field(default_factory=time.time_ns)
     id: str = field(default_factory=new_id)
 
@@ -123,6 +140,7 @@ class Configure(Event, frozen=True, kw_only=True, tag="configure"):
     """New values for some of a study's settings."""
 
     changes: dict[str, Any]
+    by_run: bool = False  # given to a run, which may not overrule what the study's losses mean
 
 
 Record = Run | Observation | Label | Configure
@@ -138,47 +156,97 @@ def in_order(event: Event) -> tuple[int, str]:
     return event.clock, event.id
 
 
-class _Versioned(msgspec.Struct):
+class _Header(msgspec.Struct):
     format: int
+    kind: str = ""
 
 
 _ENCODER = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item(), order="deterministic")
 _DECODER = msgspec.json.Decoder(Record)
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+_KINDS = ("run", "observation", "label", "configure")
+# The last field of a JSON object. It covers every byte before it.
+_SEAL = b',"crc":"%08x"}'
+_SEAL_BYTES = len(_SEAL % 0)
+_AFTER_SEAL = re.compile(rb'(?<="crc":"[0-9a-f]{8}"\})')
+
+
+def sealed(content: bytes) -> bytes:
+    """A JSON object with its checksum."""
+    return content[:-1] + _SEAL % zlib.crc32(content[:-1])
+
+
+def has_seal(content: bytes) -> bool:
+    return content[-_SEAL_BYTES:].startswith(_SEAL[:8])
+
+
+def seal_holds(content: bytes) -> bool:
+    return content[-_SEAL_BYTES:] == _SEAL % zlib.crc32(content[:-_SEAL_BYTES])
 
 
 def checked(record: R) -> R:
-    """The record as a reader will get it. One that no reader would accept is refused."""
+    """The record as a reader will get it, without secrets. One that no reader would accept is refused."""
     try:
-        return cast(R, _DECODER.decode(_ENCODER.encode(record)))
+        return cast(R, _DECODER.decode(_ENCODER.encode(_without_secrets(record))))
     except (*_UNREADABLE, AttributeError, TypeError) as error:
         raise AdvisorError(f"this {type(record).__name__.lower()} cannot be stored: {error}") from None
 
 
 def to_line(record: Record) -> bytes:
-    """Equal records give equal lines."""
-    return _ENCODER.encode(checked(record)) + b"\n"
+    """Every record reaches a store or a spool this way. Equal records give equal lines."""
+    return sealed(_ENCODER.encode(checked(record))) + b"\n"
 
 
 def from_lines(lines: bytes, place: object) -> tuple[list[Record], int]:
-    """The records in these lines, and the number of lines that hold none."""
-    try:
-        return _DECODER.decode_lines(lines), 0
-    except _UNREADABLE:
-        records = [_from_line(line, place) for line in lines.splitlines() if line.strip()]
-        return [record for record in records if record is not None], records.count(None)
+    """The records in these lines, and the number of lines that are damaged."""
+    records, damaged = [], 0
+    for line in filter(bytes.strip, lines.splitlines()):
+        if (record := _from_line(line, place)) is not None:
+            records.append(record)
+            continue
+        damaged += 1
+        # A damaged line break joins two good lines.
+        first, *others = _AFTER_SEAL.split(line)
+        pieces = [first, *(other[1:] for other in others)]
+        records += filter(None, (_from_line(piece, place) for piece in pieces if seal_holds(piece)))
+    return records, damaged
 
 
 def _from_line(line: bytes, place: object) -> Record | None:
+    intact = seal_holds(line)
+    if not intact and has_seal(line):
+        return None
     try:
-        refuse_newer(line, place)
         record: Record = _DECODER.decode(line)
     except _UNREADABLE:
+        with suppress(*_UNREADABLE):
+            header = msgspec.json.decode(line, type=_Header)
+            # A familiar record with no checksum is one of format 1, whose number is damaged.
+            if header.format > FORMAT and (intact or header.kind not in _KINDS):
+                raise NewerFormat.at(place, header.format) from None
         return None
-    return record
+    return record if intact or record.format == 1 else None
 
 
-def refuse_newer(line: bytes, place: object) -> None:
-    found = msgspec.json.decode(line, type=_Versioned).format
-    if found > FORMAT:
-        raise NewerFormat.at(place, found)
+def _without_secrets(record: Record) -> Record:
+    if isinstance(record, Observation):
+        return record
+    if isinstance(record, Configure):
+        if not isinstance(sizes := record.changes.get("sizes"), list | tuple):
+            return record
+        sizes = [size | {"config": _masked(size.get("config", {}))} for size in sizes]
+        return replace(record, changes=record.changes | {"sizes": sizes})
+    texts = {name: _masked(getattr(record, name)) for name in ("name", "recipe", "reason")}
+    if isinstance(record, Run):
+        texts["config"] = safe_config(record.config)
+        if record.reason and record.status in ("failed", "preempted"):
+            texts["reason"] = safe_failure(record.reason)
+    return replace(record, **texts)
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _masked(each) for name, each in value.items() if not names_a_credential(str(name))}
+    if isinstance(value, list | tuple):
+        return [_masked(each) for each in value]
+    return mask_credentials(value) if isinstance(value, str) else value

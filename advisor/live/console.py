@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from tqdm import tqdm
 
 from ..data.safe_text import printable
-from ..store import hide_password
+from ..data.secrets import hide_password
 
 
 def say(message: str) -> None:

@@ -1,10 +1,10 @@
 """The advice for a run as a sentence, and as the numbers that loggers get."""
 
-from ..advice.allocation.recommendation import Recommendation
 from ..advice.stopping.verdict import Advice, Verdict
 from ..data.quantities import epochs_text, format_quantity
 from ..data.records import Run
 from ..forecast.surface.base import Forecast
+from .shared_fit import StudyAdvice
 
 # Findings that keep a recommendation out of a one-line warning, and those that mark it as tentative there.
 UNTESTED = {"far-outside-data", "edge-of-search"}
@@ -22,8 +22,8 @@ def opening_line(study: str, run: Run) -> str:
     )
 
 
-def sentence(advice: Advice, own: Recommendation | None) -> str:
-    word = advice.early_word
+def sentence(advice: Advice, study: StudyAdvice) -> str:
+    word, own = advice.early_word, study.recommendation
     if advice.verdict not in (Verdict.PLATEAUED, Verdict.COUNTERPRODUCTIVE):
         return f"{advice.reason} {word.message}" if word and not advice.should_stop else advice.reason
     doubts = {finding.code for finding in own.findings} if own else set()
@@ -36,18 +36,18 @@ def sentence(advice: Advice, own: Recommendation | None) -> str:
     return f"{advice.reason} With this data and compute, try {instead}."
 
 
-def summary(advice: Advice, own: Recommendation | None, target: Recommendation | None) -> dict[str, str]:
+def summary(advice: Advice, study: StudyAdvice) -> dict[str, str]:
     """The texts that go with `scalars`. The recommendations come with all their cautions."""
     texts = {
         "verdict": advice.verdict,
-        "advice": sentence(advice, own),
-        "recommendation": own,
-        "target_advice": target,
+        "advice": sentence(advice, study),
+        "recommendation": study.recommendation,
+        "target_advice": study.target,
     }
     return {name: str(text) for name, text in texts.items() if text}
 
 
-def scalars(advice: Advice, own: Recommendation | None, target: Recommendation | None) -> dict[str, float]:
+def scalars(advice: Advice, study: StudyAdvice) -> dict[str, float]:
     """Only what is known: a number that the evidence cannot give is left out."""
     values = {
         **_interval("final_loss", advice.final),
@@ -58,7 +58,10 @@ def scalars(advice: Advice, own: Recommendation | None, target: Recommendation |
         "max_steps": advice.max_steps,
         "should_stop": advice.should_stop,
     }
-    for name, run in (("recommended", own), ("target", target)):
+    if advice.score:
+        values |= _interval("final_score", advice.score.final) | _interval("best_score", advice.score.best)
+        values["expected_score_gain"] = advice.score.expected_gain
+    for name, run in (("recommended", study.recommendation), ("target", study.target)):
         if run:
             values |= {f"{name}_params": run.params, f"{name}_epochs": run.epochs}
             values |= _interval(f"{name}_loss", run.forecast)

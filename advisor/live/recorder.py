@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Mapping
@@ -12,36 +13,60 @@ from typing import Any, Self
 
 import msgspec
 
+from ..advice.stopping.policy import RunAdvisor
+from ..advice.stopping.study_forecast import PlannedRun
 from ..advice.stopping.verdict import Advice, Verdict
-from ..data.curves import Curve
+from ..api.claims import current_claim
+from ..data.curves import Curve, rows_of
+from ..data.metrics import is_loss, is_score, mode_of, parse_mode
 from ..data.quantities import Quantity, parse_quantity
-from ..data.records import Observation, Run, Status, checked, new_id
+from ..data.recipes import family
+from ..data.records import Observation, Run, Status, checked
 from ..data.settings import Unit
 from ..errors import AdvisorError
 from ..forecast.schedule import Schedule
 from ..store import Location, open_store
+from ..store.history import require_loss, same_loss
+from ..store.lineage import same_plan
 from ..store.outbox import CLOSING_SECONDS, Outbox
 from . import readout
-from .announcer import News, Said, announce, calls_for_a_stop
+from .alerts import Alert, Said, calls_for_a_stop, is_over, next_alert
 from .console import Notices, describe, say
-from .counsel import Knowledge, is_loss
-from .evaluations import Evaluations
-from .membership import Membership
-from .messages import Answer, Job, Question
-from .refits import Refits
+from .live_curve import LiveCurve
+from .messages import Job, Reply, Request
+from .refit_client import RefitClient
+from .shared_fit import SharedFit, StudyAdvice
+from .study_client import StudyClient
 
-# Runs that were imported have no fit yet. The first run to follow them waits this long at most for one.
-FIRST_REFIT_SECONDS = 5.0
-# A run that ends waits this long at most for its figures, or for a first recommendation.
-LAST_REFIT_SECONDS = 10.0
+DEFAULT_LOSS = "val_loss"
+# A run that sets its study's settings waits this long at most, so that one started just after finds them.
+SETTINGS_SECONDS = 0.1
+# A run that ends waits this long at most for its figures.
+FIGURES_SECONDS = 1.7
+# A long curve is judged again once it has grown by this share, which keeps the cost of `record` flat.
+REJUDGED_SHARE = 0.001
+# More points than a figure has pixels.
+MOST_DRAWN = 2000
 
 
 class Recorder:
     """Records one run of any training loop into a study, and advises it. Use it on one rank only.
 
-    `unique`, `planned` and `seen` are in `unit`, summed over all ranks. `state` is the `state_dict()` in the
-    checkpoint that the run resumes from. Other keywords are the study's settings, such as `classes`.
     Mistakes raise here; once the run is under way, nothing does.
+
+    Args:
+        params: The model's size.
+        unique: The distinct training data, in `unit`. Like `planned` and `seen`, it is summed over all ranks.
+        monitor: The name of the loss, by default `val_loss`; or of a score, if the run is judged by that.
+        score: The name of the score. With neither this nor `monitor`, a well-known one among `metrics`.
+        mode: Whether the score's "max" or "min" is best. It is inferred for well-known names.
+        state: The `state_dict()` in the checkpoint that the run resumes from.
+        name: The run's name. A resume under a new one is a branch.
+        default_name: The name if neither `name` nor `state` gives one.
+        details: Further fields of the run's record, such as `config` and `devices`.
+        length_option: The option that advice on the run's length names, of which one is `seen_per_length`.
+        prefix: That of the keys in `scalars` and `summary`.
+        **settings: What holds for the whole study, such as `classes`.
     """
 
     def __init__(
@@ -56,122 +81,172 @@ class Recorder:
         schedule: Schedule | str | None = None,
         recipe: str | None = None,
         name: str | None = None,
-        monitor: str = "val_loss",
+        default_name: str | None = None,
+        monitor: str | None = None,
+        score: str | None = None,
+        mode: str | None = None,
         state: Mapping[str, Any] | None = None,
         details: Mapping[str, Any] | None = None,
         seen_per_step: float | None = None,
+        length_option: str = "max_epochs",
+        seen_per_length: float | None = None,
+        prefix: str = "advisor/",
         **settings: Any,
     ) -> None:
-        """`details` are further fields of `records.Run`, such as `config` and `devices`."""
-        self.store, self.study, self.monitor = open_store(store), study, monitor
+        self.store, self.study, self.prefix = open_store(store), study, prefix
         self.schedule = None if schedule is None else Schedule.of(schedule)
-        self.seen_per_step = seen_per_step
+        self.seen_per_step, self.seen_per_length = seen_per_step, seen_per_length
+        self.length_option = length_option
         self.notices = Notices()
         #: Whether the refit process draws figures when the advice changes and at the end, into `drawing`.
         self.draws = False
         self.drawing: Any = None
         self.advice: Advice | None = None
-        self.news: list[News] = []
+        self.news: list[Alert] = []
 
-        state = state or {}
-        run = state.get("run") or new_id()
-        self.run = checked(
-            Run(
-                run=run,
-                parent=state.get("attempt"),
-                resumed_at=state.get("seen", 0.0),
-                name=name or state.get("name") or f"run-{run[-6:]}",
-                params=parse_quantity(params, "params"),
-                unique=parse_quantity(unique, "unique"),
-                unit=unit,
-                planned=None if planned is None else parse_quantity(planned, "planned"),
-                schedule=self.schedule.name if self.schedule else None,
-                recipe=recipe,
-                monitor=monitor,
-                status="running",
-                **(details or {}),
-            )
+        self._picks_score = monitor is None and score is None
+        run = Run(
+            params=parse_quantity(params, "params"),
+            unique=parse_quantity(unique, "unique"),
+            unit=unit,
+            planned=None if planned is None else parse_quantity(planned, "planned"),
+            schedule=self.schedule.name if self.schedule else None,
+            recipe=recipe,
+            claim=current_claim(),
+            status="running",
+            **_metric_fields(DEFAULT_LOSS if self._picks_score else monitor, score, mode),
+            **(details or {}),
         )
-        self._membership = Membership(self.store, study, self.run)
-        welcome = self._membership.join({**settings, "unit": unit})
-        self._said = welcome.said or msgspec.convert(state.get("said", {}), Said)
-        self._evaluations = Evaluations(state.get("trace"))
-        self._knowledge = Knowledge(welcome.settings)
+        run, state = self._resume(run, state or {})
+        name = name or state.get("name") or default_name or f"run-{run.run[-6:]}"
+        self.run = checked(msgspec.structs.replace(run, name=name))
+        self._client = StudyClient(self.store, study, self.run)
+        self._start = start = self._client.join({**settings, "unit": unit})
+        self._said = msgspec.convert(state.get("said", {}), Said)
+        if start.said and same_plan(start.said.planned, self.run.planned):
+            self._said = start.said
+        self._live = LiveCurve(state.get("trace", {}))
+        self._last_seen = max(state.get("trace", {}).get("seen", ()), default=None)
+        self._judged, self._looked = 0, False
         self._began = time.monotonic() - float(state.get("seconds", 0))
-        self._lock, self._joined_runs = threading.RLock(), welcome.has_runs
+        self._lock = threading.RLock()
 
         self._outbox = Outbox(self.store, study, say)
-        self._outbox.put(self.run, *filter(None, [welcome.unsent]))
+        self._outbox.put(self.run, *filter(None, [start.change]))
+        if start.change:
+            self._outbox.flush(SETTINGS_SECONDS)
         say(readout.opening_line(study, self.run))
-        if welcome.shared:
-            with suppress(ValueError):  # damaged, or another release's; the refit process will replace it
-                self._knowledge = self._knowledge.with_shared(welcome.shared, self.run)
-        self._refits: Refits | None = None
-        self._advise()
-        if is_loss(monitor, self.curve):
-            job = Job(self.store.address, study, recipe, self.run.attempt)
-            self._refits = Refits(job, Question(self.curve), self._take_answer, self.notices)
-            if self._refits and self._joined_runs and self._knowledge.fit is None:
-                self._refits.await_first(FIRST_REFIT_SECONDS)
+        self._study_advice = StudyAdvice(start.settings)
+        with self.notices.surviving("read the study's fit"):
+            if start.shared_fit and (shared := SharedFit.read(start.shared_fit)):
+                self._study_advice = replace(
+                    shared.advice_for(run.attempt, self.curve), settings=start.settings
+                )
+        with self._lock:
+            self._asked = self._subject()
+            self._refits = RefitClient.serving(self._request(), self._take_reply, self.notices)
+            self._advise()
         # Unlike atexit, this also runs in a rank that multiprocessing started, and never in a fork of ours.
         self._at_exit = Finalize(None, self.close, ("failed", "its process ended"), exitpriority=0)
 
     def record(
-        self, seen: float, loss: float, *, lr: float | None = None, train_loss: float | None = None
+        self,
+        seen: float,
+        loss: float | None = None,
+        *,
+        score: float | None = None,
+        metrics: Mapping[str, float] | None = None,
+        lr: float | None = None,
+        train_loss: float | None = None,
     ) -> Advice:
-        """Store a validation and judge the run with it. This waits for neither the store nor a refit."""
+        """Store a validation and judge the run with it. This waits for neither the store nor a refit.
+
+        `metrics` are the validation's scalars by name, which may include the loss and the score.
+        """
         with self._lock, self.notices.surviving("record a validation"):
             if self.run.status != "running":
                 raise AdvisorError("the recorder is closed")
-            last = self._evaluations.last("seen")
-            if last is not None and seen < last:
-                raise AdvisorError(f"seen went back from {last:g} to {seen:g}; give the total so far")
-            if seen != last:
-                values = {"seen": seen, "loss": loss, "lr": lr, "train_loss": train_loss}
+            if self._last_seen is not None and (seen := float(seen)) < self._last_seen:
+                raise AdvisorError(
+                    f"seen went back from {self._last_seen:g} to {seen:g}; give the total so far"
+                )
+            if seen != self._last_seen:
+                loss, score, others = self._sort_metrics(loss, score, metrics or {})
+                values = {"seen": seen, "loss": loss, "score": score, "lr": lr, "train_loss": train_loss}
                 numbers: dict[str, Any] = {k: None if v is None else float(v) for k, v in values.items()}
-                observation = Observation(attempt=self.run.attempt, seconds=self.seconds, **numbers)
+                observation = Observation(
+                    attempt=self.run.attempt,
+                    has_loss=loss is not None,
+                    metrics=others,
+                    seconds=self.seconds,
+                    **numbers,
+                )
                 self._outbox.put(observation)
-                self._evaluations.add(observation)
-                self._advise()
+                self._live.add(observation)
+                self._last_seen = observation.seen
+                grown = len(self._live) - self._judged
+                sudden = not math.isfinite(observation.loss or 0.0) or seen >= (self.run.planned or math.inf)
+                if grown > REJUDGED_SHARE * self._judged or (grown and sudden and not self.should_stop):
+                    self._advise()
         return self.advice or Advice(Verdict.UNKNOWN, "No advice could be worked out.")
 
     def revise(self, **changes: Any) -> None:
-        """Correct what was said of the run at its start, such as `planned`."""
+        """Correct what was said of the run at its start, such as `planned` or `monitor`."""
         with self._lock, self.notices.surviving("revise the run"):
+            if names := {key: changes.pop(key) for key in ("monitor", "score", "mode") if key in changes}:
+                was = {"monitor": self.run.loss_name, "score": self.run.score_name, "mode": None}
+                if names.keys().isdisjoint(("score", "mode")) and self.run.score_name:
+                    was["mode"] = self.run.mode
+                changes |= _metric_fields(**was | names)
+                self._picks_score = False
             self.run = checked(self.run.revised(**changes))
             self._outbox.put(self.run)
-            if self._refits and "planned" in changes:
-                self._refits.ask(Question(self.curve))
+            self._inform_refits()
+            try:
+                require_loss(self.study, self._start.loss_name, self.run.loss_name)
+            except AdvisorError as error:
+                self.notices.once("loss", f"{error}. This run is recorded, and kept out of the study's fits.")
 
     def close(self, status: Status | None = None, reason: str | None = None) -> None:
         """End the run. It counts as stopped if it fell short of `planned`, and else as finished."""
-        if self.run.status != "running":
-            return
-        self._at_exit.cancel()
-        orderly = status not in ("failed", "preempted")
-        if self.advice and self.advice.verdict == Verdict.DIVERGED and status != "preempted":
-            status, reason = "diverged", self.advice.reason
-        short = len(self._evaluations) and self.run.planned and not self.curve.finished
-        self.revise(status=status or ("stopped" if short else "finished"), reason=reason)
+        with self._lock:
+            if self.run.status != "running":
+                return
+            self._at_exit.cancel()
+            orderly = status not in ("failed", "preempted")
+            if orderly and len(self._live) > self._judged:
+                self._advise()
+            if self.advice and self.advice.verdict == Verdict.DIVERGED and status != "preempted":
+                status, reason = "diverged", self.advice.reason
+            short = len(self._live) and self.run.planned and not self.curve.finished
+            self.revise(status=status or ("stopped" if short else "finished"), reason=reason)
         with self.notices.surviving("close the run"):
             began = time.monotonic()
             self._outbox.close()
-            # A store that hangs holds up the refit too.
-            patient = orderly and time.monotonic() - began < CLOSING_SECONDS and self._needs_last_answer
-            if self._refits:
-                self._refits.close(self._question(), LAST_REFIT_SECONDS if patient else 0)
-            self._membership.leave()
+            healthy = orderly and time.monotonic() - began < CLOSING_SECONDS
+            # Runs that are shorter than a refit would otherwise never leave one for those that follow.
+            goes_on = healthy and (self.draws or (self._start.has_runs and not self._looked))
+            if goes_on:
+                self._refits.finish(replace(self._request(figures=True), last=True), FIGURES_SECONDS)
+            if ended := not goes_on or not self._start.has_runs:
+                self._refits.close()
+            self._client.leave(self.run.recipe, self._refits.holder if ended else None)
 
     def state_dict(self, seen: float | None = None) -> dict[str, Any]:
         """Built-in types only, so that a checkpoint still loads with `weights_only`. It takes no lock."""
+        run = self.run
         return {
-            "run": self.run.run,
-            "attempt": self.run.attempt,
-            "name": self.run.name,
-            "seen": float(seen or self._evaluations.last("seen") or self.run.resumed_at),
+            "run": run.run,
+            "attempt": run.attempt,
+            "name": run.name,
+            "study": self.study,
+            "identity": _identity(run),
+            "loss_name": run.loss_name,
+            "score_name": run.score_name,
+            "seen": float(seen or self._last_seen or run.resumed_at),
             "seconds": self.seconds,
             "said": msgspec.to_builtins(self._said),
-            "trace": self._evaluations.saved(),
+            "trace": self._live.saved(),
         }
 
     @property
@@ -185,65 +260,123 @@ class Recorder:
 
     @property
     def curve(self) -> Curve:
-        return self._knowledge.curve(self.run, self._evaluations)
+        return self._live.curve(self.run, self._study_advice.settings.params_convention)
 
     @property
     def sentence(self) -> str:
-        return readout.sentence(self.advice, self._knowledge.own) if self.advice else ""
+        return readout.sentence(self.advice, self._study_advice) if self.advice else ""
 
     @property
     def scalars(self) -> dict[str, float]:
-        """The advice as numbers for a logger, under `advisor/`."""
-        seen, known = self._evaluations.last("seen") or 0.0, self._knowledge
-        values = readout.scalars(self.advice, known.own, known.target) if self.advice else {}
+        """The advice as numbers for a logger, under `prefix`."""
+        seen = self._last_seen or 0.0
+        values = readout.scalars(self.advice, self._study_advice) if self.advice else {}
         values |= {"T": seen, "epochs": seen / self.run.unique}
-        return {f"advisor/{name}": value for name, value in values.items()}
+        return {self.prefix + name: value for name, value in values.items()}
 
     @property
     def summary(self) -> dict[str, Any]:
-        """The advice in words, and what the run is, under `advisor/`."""
-        run, known = self.run, self._knowledge
-        texts = readout.summary(self.advice, known.own, known.target) if self.advice else {}
+        """The advice in words, and what the run is, under `prefix`."""
+        run = self.run
+        texts = readout.summary(self.advice, self._study_advice) if self.advice else {}
         facts = {"study": self.study, "recipe": run.recipe, "params": run.params, "unique": run.unique}
-        return {f"advisor/{name}": value for name, value in (texts | facts).items()}
+        return {self.prefix + name: value for name, value in (texts | facts).items()}
 
-    @property
-    def _needs_last_answer(self) -> bool:
-        """Otherwise the next run's refit will take in this one's end. Short runs would never get theirs."""
-        return self.draws or (self._joined_runs and self._knowledge.own is None)
+    def _resume(self, run: Run, state: Mapping[str, Any]) -> tuple[Run, Mapping[str, Any]]:
+        """The run as a resume of `state`, and as much of the state as holds for it."""
+        if state.get("identity", _identity(run)) != _identity(run):
+            self.notices.once(
+                "state", "the checkpoint had other params or unique data, so this is a new run."
+            )
+            return msgspec.structs.replace(run, warm_start=True), {}
+        run = msgspec.structs.replace(run, resumed_at=state.get("seen", 0.0))
+        trace = dict(state.get("trace", {}))
+        # The first release named no metric in its state, and kept a monitored score as the loss.
+        loss_name = state.get("loss_name", run.loss_name or run.score_name)
+        if trace and "score" not in trace and loss_name is not None and loss_name == run.score_name:
+            rows, loss_name = len(trace["seen"]), None
+            trace |= {"score": trace["loss"], "loss": [math.nan] * rows, "has_loss": [0.0] * rows}
+        if state.get("study", self.study) != self.study or not same_loss(loss_name, run.loss_name):
+            return run, {}
+        if run.score_name not in (None, state.get("score_name", run.score_name)):
+            trace.pop("score", None)
+        run = msgspec.structs.replace(run, run=state.get("run", run.run), parent=state.get("attempt"))
+        return run, {**state, "trace": trace}
+
+    def _sort_metrics(
+        self, loss: float | None, score: float | None, metrics: Mapping[str, float]
+    ) -> tuple[float | None, float | None, dict[str, float | None]]:
+        """The loss, the score and the rest. A name that the run has not given yet is taken from `metrics`."""
+        others: dict[str, float | None] = {}
+        for key, value in metrics.items():
+            with suppress(TypeError, ValueError, RuntimeError):  # not a scalar
+                others[str(key)] = float(value)
+        run = self.run
+        candidates = [key for key in others if "train" not in key.lower()]
+        if run.score_name is None and score is not None:
+            raise AdvisorError("the score needs a name; give the Recorder score='val_acc', for example")
+        if self._picks_score and (found := next(filter(is_score, candidates), None)):
+            self.revise(score=found)
+        score = others.pop(self.run.score_name or "", score)
+        if run.loss_name is None:
+            if score is None:  # the value that comes second is the one that is monitored
+                return None, loss, others
+            losses = sorted(
+                filter(is_loss, candidates), key=lambda x: not same_loss(x, self._start.loss_name)
+            )
+            if found := DEFAULT_LOSS if loss is not None else next(iter(losses), None):
+                self.revise(monitor=found)
+        return others.pop(self.run.loss_name or "", loss), score, others
 
     def _advise(self) -> None:
         with self._lock, self.notices.surviving("work out advice"):
-            curve = self.curve
-            self.advice = self._knowledge.advise(curve, self.monitor, self.schedule, self.seen_per_step)
-            if not is_loss(self.monitor, curve):
-                self.notices.once("monitor", self.advice.reason)
-            self._said, news = announce(self._said, self.advice, curve, self.sentence)
-            if news:
-                self._tell(news)
+            curve, study = self.curve, self._study_advice
+            self._judged = len(curve.seen)
+            advisor = RunAdvisor(
+                schedule=self.schedule,
+                tolerance=study.settings.tolerance,
+                metric=curve.loss_name,
+                seen_per_step=self.seen_per_step,
+                length_option=self.length_option,
+                seen_per_length=self.seen_per_length,
+            )
+            comparable = same_loss(self._start.loss_name, curve.loss_name)
+            self.advice = advisor.advise(curve, study.forecast if comparable else None)
+            self._said, alert = next_alert(self._said, self.advice, curve, self.sentence)
+            if alert:
+                say(alert.message)
+                self.news.append(alert)
+                self._client.note(self._said)
+            self._inform_refits(figures=bool(alert and self.draws and not is_over(curve)))
 
-    def _tell(self, news: News) -> None:
-        say(news.message)
-        self.news.append(news)
-        self._membership.note(self._said)
-        if self.draws and self._refits:
-            self._refits.ask(self._question())
+    def _subject(self) -> tuple[object, ...]:
+        """What the refit process's replies depend on."""
+        return PlannedRun.of(self.curve), self.run.recipe, self.run.config, self.run.score_name, self.draws
 
-    def _question(self) -> Question:
-        return Question(self.curve, self.advice if self.draws and len(self._evaluations) else None)
+    def _inform_refits(self, *, figures: bool = False) -> None:
+        if self.run.status == "running" and (self._subject() != self._asked or figures):
+            self._asked = self._subject()
+            self._refits.ask(self._request(figures=figures))
 
-    def _take_answer(self, answer: Answer) -> None:
-        if answer.failure:
-            self.notices.failed(*answer.failure)
-        knowledge = replace(self._knowledge, own=answer.own, target=answer.target)
-        if answer.shared:
-            knowledge = knowledge.with_shared(answer.shared, self.run, answer.survey)
-        self._knowledge = knowledge
-        if answer.drawing is not None:
-            self.drawing = answer.drawing
-        # The first validation may be hours away, and the early word should not wait for it.
-        if answer.shared and not len(self._evaluations) and self.run.status == "running":
-            self._advise()
+    def _request(self, *, figures: bool = False) -> Request:
+        curve = self.curve
+        rows, advice = len(curve.seen), self.advice if figures and self.draws and len(curve.seen) else None
+        step = math.ceil(rows / MOST_DRAWN) if advice else max(rows, 1)
+        job = Job(self.store.address, self.study, family(self.run.recipe))
+        thinned = rows_of(curve, slice((rows - 1) % step, None, step))
+        return Request(job, self.run.attempt, thinned, self.draws, advice)
+
+    def _take_reply(self, reply: Reply) -> None:
+        if reply.failure and (reply.drawn or self.run.status == "running"):
+            self.notices.failed(*reply.failure)
+        if reply.drawing is not None:
+            self.drawing = reply.drawing
+        if reply.study:
+            with self._lock:
+                self._study_advice, self._looked = reply.study, True
+                # The first validation may be hours away, and advice on the plan should not wait for it.
+                if not len(self._live) and self.run.status == "running":
+                    self._advise()
 
     def __enter__(self) -> Self:
         return self
@@ -259,3 +392,17 @@ def ending_of(error: BaseException | None) -> tuple[Status | None, str | None]:
     if isinstance(error, SystemExit | KeyboardInterrupt):
         return "preempted", type(error).__name__
     return "failed", describe(error)
+
+
+def _identity(run: Run) -> list[Any]:
+    return [run.params, run.unique, run.unit]
+
+
+def _metric_fields(monitor: str | None, score: str | None, mode: str | None) -> dict[str, Any]:
+    """Those of the run's record. A monitor that is no loss is the score."""
+    mode = None if mode is None else parse_mode(mode)
+    if monitor and score in (None, monitor) and (score or is_score(monitor) or mode == "max"):
+        monitor, score = None, monitor
+    if score and not (mode := mode or mode_of(score)):
+        raise AdvisorError(f"is a higher or a lower {score} better? Give mode='max' or mode='min'")
+    return {"loss_name": monitor, "score_name": score, "mode": mode if score else None}

@@ -1,41 +1,148 @@
-"""The refit process. It reads a job and then questions from its input, and ends when that closes."""
+"""The refit process. It serves the requests on its input, and ends with the process that started it."""
 
 import os
 import sys
 import threading
 import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import replace
+from importlib import import_module
 from typing import IO
 
+from ..errors import AdvisorError
 from ..store import open_store
-from .answering import Answering
-from .messages import Job, Question, Questions, receive, send
-from .sharing import Sharing
+from ..store.outbox import within
+from .console import describe
+from .messages import Job, Reply, Request, receive, send
+from .shared_fit import Refitter
+
+# A killed run's pipe stays open in any process that it forked, so the run itself is watched too.
+WATCH_SECONDS = 0.5
+# After the run's process has ended: time for the last refit that it asked for, and to give up the lease.
+LAST_REFIT_SECONDS, LEAVING_SECONDS = 30.0, 2.0
 
 
-def main() -> None:
-    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not land among the answers
-    job = receive(sys.stdin.buffer, Job)
-    if job is None:
-        return
-    questions = Questions()
-    threading.Thread(target=_listen, args=(sys.stdin.buffer, questions), daemon=True).start()
-    sharing = Sharing(open_store(job.address), job.study, job.recipe, job.holder)
-    answering, born, pause = Answering(sharing), time.monotonic(), 0.0
-    while True:
-        question = questions.take(pause)
-        age, began = time.monotonic() - born, time.process_time()
-        send(answers, answering.answer(question, age))
-        pause = sharing.pause(age, time.process_time() - began)
+class Worker:
+    def __init__(self, replies: IO[bytes], holder: str) -> None:
+        self._replies, self._holder = replies, holder
+        self._changed = threading.Condition()
+        # Runs that end faster than they can be refitted lose their last refit, and not the newest its first.
+        self._requests: deque[Request] = deque(maxlen=4)
+        self._busy = self._ending = False
+        self._job: Job | None = None
+        self._refitter: Refitter | None = None
+
+    def listen(self, pipe: IO[bytes]) -> None:
+        try:
+            while request := receive(pipe, Request):
+                with self._changed:
+                    if self._requests and self._requests[-1].job == request.job:
+                        earlier = self._requests.pop()
+                        if earlier.attempt == request.attempt and not request.advice:
+                            request = replace(request, advice=earlier.advice)
+                    self._requests.append(request)
+                    self._ending = request.last
+                    self._changed.notify_all()
+        finally:
+            self.exit()
+
+    def watch(self, parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(WATCH_SECONDS)
+        time.sleep(WATCH_SECONDS)  # for its last request to be read
+        self.exit()
+
+    def exit(self) -> None:
+        """Even in the middle of a fit, or of a call to a store that hangs."""
+        try:
+            with self._changed:
+                if self._ending:
+                    self._changed.wait_for(lambda: not (self._busy or self._requests), LAST_REFIT_SECONDS)
+            if self._refitter and self._job:
+                within(LEAVING_SECONDS, open_store(self._job.address), self._refitter.leave)
+        finally:
+            os._exit(0)
+
+    def serve(self) -> None:
+        request, pause, born = None, None, 0.0
+        while True:
+            with self._changed:
+                self._busy = False
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._requests, pause)
+                self._busy, new = True, self._requests.popleft() if self._requests else None
+            if new and not (request and request.attempt == new.attempt):
+                born = time.monotonic()
+            request = new or request
+            assert request is not None
+            refitter, age, began = (
+                self._refitter_for(request.job),
+                time.monotonic() - born,
+                time.process_time(),
+            )
+            # A run that has ended is waiting for its figures, and the fit at hand will do.
+            if new and new.advice and (hurried := new.last and refitter.shared is not None):
+                self._draw(new, refitter)
+            self._look(request, refitter, age, changed=new is not None)
+            if new and new.advice and not hurried:
+                self._draw(new, refitter)
+            pause = None if request.last else refitter.pause(age, time.process_time() - began)
+            if request.last:
+                with suppress(AdvisorError):
+                    refitter.leave()
+                self._send(Reply(request.attempt, last=True))
+            elif request.draws:
+                with suppress(Exception):  # it is reported when the figures are asked for
+                    import_module("..report.page", __package__)  # loads plotly before a run waits for it
+
+    def _refitter_for(self, job: Job) -> Refitter:
+        if self._refitter is None or job != self._job:
+            if self._refitter is not None:
+                with suppress(AdvisorError):
+                    self._refitter.leave()
+            self._job, self._refitter = (
+                job,
+                Refitter(open_store(job.address), job.study, job.recipe, self._holder),
+            )
+        return self._refitter
+
+    def _look(self, request: Request, refitter: Refitter, age: float, *, changed: bool) -> None:
+        try:
+            changed = refitter.look(age) or changed
+            shared = refitter.shared if changed and not request.last else None
+            self._send(
+                Reply(request.attempt, shared.advice_for(request.attempt, request.curve) if shared else None)
+            )
+        except Exception as error:
+            self._send(Reply(request.attempt, failure=("refit the study", describe(error))))
+
+    def _draw(self, request: Request, refitter: Refitter) -> None:
+        assert request.advice is not None
+        try:
+            from ..report.wandb_panels import draw
+
+            shared = refitter.shared
+            best = shared.advice_for(request.attempt, request.curve).recommendation if shared else None
+            drawing = draw(request.curve, request.advice, shared.fit if shared else None, best)
+            self._send(Reply(request.attempt, drawing=drawing, drawn=True, last=request.last))
+        except Exception as error:
+            failure = "draw the figures", describe(error)
+            self._send(Reply(request.attempt, failure=failure, drawn=True, last=request.last))
+
+    def _send(self, reply: Reply) -> None:
+        with suppress(BrokenPipeError):
+            send(self._replies, reply)
 
 
-def _listen(pipe: IO[bytes], questions: Questions) -> None:
-    try:
-        while question := receive(pipe, Question):
-            questions.put(question)
-    finally:
-        os._exit(0)  # at once, even in the middle of a fit or of a call to a store that hangs
+def main(parent: str, holder: str) -> None:
+    worker = Worker(os.fdopen(os.dup(sys.stdout.fileno()), "wb"), holder)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not land among the replies
+    threading.Thread(target=worker.listen, args=(sys.stdin.buffer,), daemon=True).start()
+    if os.name == "posix":
+        threading.Thread(target=worker.watch, args=(int(parent),), daemon=True).start()
+    worker.serve()
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

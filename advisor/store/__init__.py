@@ -1,8 +1,8 @@
 """Where runs are kept: a folder of logs, or a SQL database."""
 
+from ..data.secrets import hide_password
 from .contract import Cursor, Lease, Published, Store, StoreUnavailable
 from .locations import Location, open_store
-from .passwords import hide_password
 from .spool import list_studies
 
 __all__ = [

@@ -8,20 +8,25 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from ..data.arrays import Floats
-from ..data.curves import Curve, split_curves
+from ..data.curves import SERIES, Curve, split_curves
 from ..data.quantities import format_quantity
 from ..data.records import Observation, Record, Run, Status, checked, digest
+from ..data.secrets import safe_config
 from ..data.settings import Settings
 from ..errors import AdvisorError
-from .history import History, RunState
-from .passwords import hide_password
+from .contract import logger
+from .history import History, StoredRun, require_loss, study_loss
+from .observations import FIELDS, Rows
 from .study_settings import require_unit, settings_change
-from .tables import CONFIG, run_table
+from .tables import run_table
 
 # Enough to tell two runs apart, and few enough to know a row again after a trip through a text file.
 _ROW = "{:.12g} {:.9g}".format
+# What a later table may add to a stored run.
+_COMPLETED = ("planned", "schedule", "recipe", "devices", "unit", "status", "loss_name", "score_name", "mode")
 
 
 @dataclass(frozen=True)
@@ -32,48 +37,72 @@ class Added:
     observations: int
 
 
+@dataclass(frozen=True, eq=False)
+class _Incoming:
+    record: Run
+    curve: Curve
+    named: bool
+
+
 def add_table(history: History, table: pd.DataFrame) -> Added:
     """A run that the study already has gains its new rows. One that only shares its name is kept apart."""
     if not isinstance(table, pd.DataFrame):
         raise AdvisorError(f"expected a DataFrame or the path of a table, not {type(table).__name__}")
-    settings = history.settings
+    settings, stored = history.settings, history.runs()
     stated = _stated_settings(history.study, table, settings)
     change = settings_change(history.study, history.changes, stated)
-    known: dict[tuple[str | None, float, float], list[RunState]] = {}
-    for state in history.runs():
-        for name in {state.name, state.latest.name}:
-            for params in {state.latest.params, state.latest.count_params(settings.params_convention)}:
-                known.setdefault((name, params, state.latest.unique), []).append(state)
+    incoming = _runs_of(table, stated.get("unit"))
+    loss_names = list(filter(None, [study_loss(stored), *{run.record.loss_name: 0 for run in incoming}]))
+    for name in loss_names:
+        require_loss(history.study, loss_names[0], name)
 
+    matches = _match(incoming, stored, settings)
+    ids = {run.name: run.id for run in stored}
+    ids |= {run.curve.run: same.id if same else run.record.run for run, same in matches.items()}
     records: list[Record] = [change] if change else []
     rows: list[tuple[str, Curve, list[int]]] = []
-    matched: set[str] = set()
-    for run, curve in _runs_of(table, stated.get("unit")):
-        incoming = _rows(curve.seen, curve.loss)
-        candidates = known.get((run.name, run.params, run.unique), [])
-        same = next((s for s in candidates if s.name not in matched and _is_same(s, run, curve)), None)
+    for run, same in matches.items():
+        record, curve = run.record, run.curve
+        new = _rows(curve.seen, _results(curve))
         if same is None:
-            records.append(run)
+            if curve.trunk in ids and curve.branched_at:
+                record = replace(record, trunk=ids[curve.trunk], resumed_at=curve.branched_at)
+            records.append(record)
         else:
-            matched.add(same.name)
-            records += _completed(same.latest, run, grew=_goes_further(curve, same))
-            stored = _rows(*same.values[:2])
-            incoming = {row: index for row, index in incoming.items() if row not in stored}
-        rows.append(((same.latest if same else run).attempt, curve, list(incoming.values())))
+            records += _completed(same.record, record, grew=_goes_further(curve, same))
+            if not _brings_metrics(curve, same.rows):
+                known = _stored_rows(same)
+                new = {row: index for row, index in new.items() if row not in known}
+        rows.append(((same.record if same else record).attempt, curve, list(new.values())))
 
     observations = chain.from_iterable(_observations(*new) for new in rows)
     history.store.append(history.study, chain(records, observations), atomic=True)
-    return Added(len(rows) - len(matched), sum(len(new) for _, _, new in rows))
+    _report_withheld([run for run, same in matches.items() if same is None])
+    return Added(list(matches.values()).count(None), sum(len(new) for _, _, new in rows))
 
 
 def preview_runs(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     """The table's runs, listed as a study would list them."""
-    runs = [
-        RunState(
-            run.name or "", run, run.recipe, run.status, None, None, 1, np.array([curve.seen, curve.loss])
+    runs = []
+    for run in _runs_of(table, settings.unit):
+        record, curve = run.record, run.curve
+        rows = Rows(np.full((len(FIELDS), len(curve.seen)), np.nan))
+        rows = rows.with_fields(
+            seen=curve.seen, loss=curve.loss, score=np.nan if curve.score is None else curve.score
         )
-        for run, curve in _runs_of(table, settings.unit)
-    ]
+        runs.append(
+            StoredRun(
+                record.run,
+                record.name or "",
+                record,
+                rows,
+                record.recipe,
+                record.status,
+                attempts=(record.attempt,),
+                trunk=curve.trunk,
+                branched_at=curve.branched_at,
+            )
+        )
     return run_table(runs, settings)
 
 
@@ -93,82 +122,114 @@ def _stated_settings(study: str, table: pd.DataFrame, settings: Settings) -> dic
     return stated
 
 
-def _runs_of(table: pd.DataFrame, unit: Any) -> Iterator[tuple[Run, Curve]]:
+def _runs_of(table: pd.DataFrame, unit: Any) -> list[_Incoming]:
     """As in a fit, a row with no name is a run of its own."""
-    named = table["run"].notna().to_numpy() if "run" in table else np.zeros(len(table), bool)
-    keys = [table[name] for name in ("run", "params", "unique", "recipe") if name in table]
-    alone = np.where(named, -1, np.arange(len(table)))
-    groups = table.groupby([alone, *keys], dropna=False, sort=False).ngroup().to_numpy()
-    curves = split_curves(table.assign(run=groups))
-    facts = [name for name in table if name in ("run", "recipe", "devices") or str(name).startswith(CONFIG)]
-    latest = table[facts].groupby(groups).last().to_dict("index")
-    now, yielded = time.time(), set()
-    for index, curve in enumerate(curves):
-        given = {
-            str(name): value for name, value in latest[int(curve.run)].items() if pd.isna(value) is not True
-        }
-        run = _run(curve, given, unit, started=now + index * 1e-6)  # keeps the table's order
-        if run.run not in yielded:
-            yielded.add(run.run)
-            yield run, curve
+    names = table["run"].astype(object).to_numpy(copy=True) if "run" in table else np.full(len(table), None)
+    blank = np.flatnonzero(pd.isna(names) | (names == ""))
+    names[blank] = [f"\0{row}" for row in blank]
+    warm = set(map(str, names[table["warm_start"].isin([True, "True"])])) if "warm_start" in table else set()
+    now = time.time()
+    runs: dict[str, _Incoming] = {}
+    for index, curve in enumerate(split_curves(table.assign(run=names))):
+        name = None if curve.run.startswith("\0") else curve.run
+        facts = {
+            "unit": unit,
+            "warm_start": curve.run in warm,
+            "started": now + index * 1e-6,
+        }  # keeps the order
+        record = _record(curve, name, facts)
+        runs.setdefault(record.run, _Incoming(record, curve, name is not None))
+    return list(runs.values())
 
 
-def _run(curve: Curve, given: dict[str, Any], unit: Any, started: float) -> Run:
+def _record(curve: Curve, name: str | None, facts: dict[str, Any]) -> Run:
     fields: dict[str, Any] = {
         "params": curve.params,
         "unique": curve.unique,
         "planned": curve.planned,
-        "recipe": str(given["recipe"]) if "recipe" in given else None,
-        "config": {
-            name.removeprefix(CONFIG): value if isinstance(value, int | float) else hide_password(str(value))
-            for name, value in sorted(given.items())
-            if name.startswith(CONFIG)
-        },
+        "recipe": None if curve.recipe is None else str(curve.recipe),
+        "config": safe_config(dict(sorted(curve.config.items()))),
     }
     # From the content, so that two imports at once, or into two stores, write the same run.
-    content = repr((given.get("run"), fields)).encode() + curve.seen.tobytes() + curve.loss.tobytes()
-    key = digest(content).hex()[:15]
-    size = f"{format_quantity(curve.params)} on {format_quantity(curve.unique)}"
-    name = str(given.get("run", "")) or f"{size} {key[:6]}"
+    key = digest(repr((name, fields)).encode() + curve.seen.tobytes() + _results(curve).tobytes()).hex()[:15]
+    name = name or f"{format_quantity(curve.params)} on {format_quantity(curve.unique)} {key[:6]}"
     if curve.status not in (None, *get_args(Status)):
         raise AdvisorError(f"run {name!r} has status {curve.status!r}; use {', '.join(get_args(Status))}")
-    fields |= {"schedule": curve.schedule, "status": curve.status, "devices": given.get("devices")}
-    return checked(Run(run=key, attempt=key, name=name, unit=unit, started=started, **fields))
+    fields |= {fact: getattr(curve, fact) for fact in ("schedule", "status", "devices", "loss_name")}
+    if curve.score is not None:
+        fields |= {"score_name": curve.score_name, "mode": curve.mode}
+    return checked(Run(run=key, attempt=key, name=name, **fields, **facts))
 
 
-def _rows(seen: Floats, loss: Floats) -> dict[str, int]:
+def _match(
+    incoming: list[_Incoming], stored: list[StoredRun], settings: Settings
+) -> dict[_Incoming, StoredRun | None]:
+    """Runs are known again by their name, and rows without one by their result."""
+    known: dict[tuple[str | None, float, float], list[StoredRun]] = {}
+    for run in stored:
+        for name in {run.name, run.record.name, *(_stored_rows(run) if len(run.rows) == 1 else ())}:
+            for params in {run.record.params, run.record.count_params(settings.params_convention)}:
+                known.setdefault((name, params, run.record.unique), []).append(run)
+    matches: dict[_Incoming, StoredRun | None] = {}
+    taken = set()
+    for new in incoming:
+        record, curve = new.record, new.curve
+        name = record.name if new.named else next(iter(_rows(curve.seen, _results(curve))))
+        candidates = (run for run in known.get((name, record.params, record.unique), []) if run not in taken)
+        matches[new] = next((run for run in candidates if _is_same(run, new)), None)
+        taken.add(matches[new])
+    return matches
+
+
+def _results(curve: Curve) -> Floats:
+    return curve.loss if curve.has_loss or curve.score is None else curve.score
+
+
+def _rows(seen: Floats, results: Floats) -> dict[str, int]:
     """Each distinct row as text, with its index."""
-    texts = map(_ROW, seen.tolist(), np.where(np.isfinite(loss), loss, np.nan).tolist())
+    texts = map(_ROW, seen.tolist(), np.where(np.isfinite(results), results, np.nan).tolist())
     return {text: index for index, text in enumerate(texts)}
 
 
-def _is_same(state: RunState, run: Run, curve: Curve) -> bool:
-    """No fact and no loss contradicts the stored run."""
-    latest = state.latest
-    if None not in (run.recipe, latest.recipe) and run.recipe not in (latest.recipe, state.recipe):
-        return False
-    stored = _rows(*state.values[:2])
-    points = {row.partition(" ")[0] for row in stored}
-    shared = [row for row in _rows(curve.seen, curve.loss) if row.partition(" ")[0] in points]
-    if shared:
-        return all(row in stored for row in shared)
-    if latest.status == "finished" and _goes_further(curve, state):
-        return False
-    same_config = all(latest.config.get(name, value) == value for name, value in run.config.items())
-    return same_config and (None in (run.planned, latest.planned) or run.planned == latest.planned)
+def _stored_rows(run: StoredRun) -> dict[str, int]:
+    rows = run.rows
+    return _rows(rows["seen"], np.where(np.isnan(rows["loss"]).all(), rows["score"], rows["loss"]))
 
 
-def _goes_further(curve: Curve, state: RunState) -> bool:
-    return bool(curve.seen[-1] > state.values[0].max(initial=0))
+def _is_same(stored: StoredRun, new: _Incoming) -> bool:
+    """No fact and no result contradicts the stored run."""
+    old, record, curve = stored.record, new.record, new.curve
+    if None not in (record.recipe, old.recipe) and record.recipe not in (old.recipe, stored.recipe):
+        return False
+    known = _stored_rows(stored)
+    points = {row.partition(" ")[0] for row in known}
+    shared = [row for row in _rows(curve.seen, _results(curve)) if row.partition(" ")[0] in points]
+    if shared and new.named:
+        return all(row in known for row in shared)
+    if stored.status == "finished" and _goes_further(curve, stored):
+        return False
+    same_config = all(old.config.get(name, value) == value for name, value in record.config.items())
+    return same_config and (None in (record.planned, old.planned) or record.planned == old.planned)
+
+
+def _goes_further(curve: Curve, stored: StoredRun) -> bool:
+    return bool(curve.seen[-1] > stored.rows["seen"].max(initial=0))
+
+
+def _brings_metrics(curve: Curve, rows: Rows) -> bool:
+    """Whether it has a metric that the stored rows lack, as those of an import by the first release do."""
+    new_score = curve.score is not None and np.isnan(rows["score"]).all()
+    new = (np.isfinite(values).any() for name, values in curve.metrics.items() if name not in rows.metrics)
+    return bool(new_score or any(new))
 
 
 def _completed(stored: Run, run: Run, *, grew: bool) -> list[Run]:
     """A revision with what the table adds. An old export must not undo what was learned since."""
     changes = {
         name: getattr(run, name)
-        for name in ("planned", "schedule", "recipe", "devices", "unit", "status")
+        for name in _COMPLETED
         if getattr(run, name) not in (None, getattr(stored, name))
-        and (getattr(stored, name) is None or (grew and name != "recipe"))
+        and (getattr(stored, name) is None or (grew and name in ("planned", "schedule", "devices", "status")))
     }
     if stored.status == "running" and run.status not in (None, "running"):
         changes["status"] = run.status
@@ -178,15 +239,24 @@ def _completed(stored: Run, run: Run, *, grew: bool) -> list[Run]:
 
 
 def _observations(attempt: str, curve: Curve, rows: list[int]) -> Iterator[Observation]:
-    columns = (curve.seen, curve.loss, curve.lr, curve.train_loss, curve.seconds)
-    values = ([None] * len(rows) if column is None else column[rows].tolist() for column in columns)
-    for seen, loss, lr, train_loss, seconds in zip(*values, strict=True):
+    columns = {name: getattr(curve, name) for name in ("seen", "loss", *SERIES)}
+    columns = {name: column[rows].tolist() for name, column in columns.items() if column is not None}
+    metrics = {name: column[rows].tolist() for name, column in curve.metrics.items()}
+    has_loss = curve.has_loss
+    for index, values in enumerate(zip(*columns.values(), strict=True)):
         yield Observation(
             attempt=attempt,
-            seen=seen,
-            loss=loss,
-            lr=lr,
-            train_loss=train_loss,
-            seconds=seconds,
+            has_loss=has_loss,
+            metrics={name: x[index] for name, x in metrics.items() if x[index] == x[index]},  # not NaN
             recorded=None,
+            **dict(zip(columns, values, strict=True)),
+        )
+
+
+def _report_withheld(runs: list[_Incoming]) -> None:
+    if names := sorted({name for run in runs for name in run.curve.config.keys() - run.record.config.keys()}):
+        logger.warning(
+            "advisor: left out the settings %s, which might be secret. Numbers are stored, and so is a short "
+            "word under a name such as optimizer or fusion_type.",
+            ascii(names),
         )

@@ -12,14 +12,15 @@ from __future__ import annotations
 
 import logging
 import time
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from ..data.records import Configure, Record, from_lines
+from ..data.records import Configure, Record, from_lines, new_id
+from ..data.secrets import hide_password
 from ..errors import AdvisorError
-from .passwords import hide_password
 
 # A reader's place. Start with {}; the store advances it.
 Cursor = dict[str, int]
@@ -36,8 +37,16 @@ class StoreUnavailable(AdvisorError):
 
 @dataclass(frozen=True)
 class Published:
-    version: str
+    version: str  # ends in the data's checksum, unless the first release wrote it
     data: bytes
+
+    @classmethod
+    def of(cls, data: bytes) -> Published:
+        return cls(f"{new_id()}-{zlib.crc32(data):08x}", data)
+
+    @property
+    def intact(self) -> bool:
+        return self.version.partition("-")[2] in ("", f"{zlib.crc32(self.data):08x}")
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,10 @@ class Store(ABC):
         self.location = hide_password(address)
 
     @abstractmethod
+    def check_writable(self) -> None:
+        """Raise `AdvisorError` if this place can never serve as a store."""
+
+    @abstractmethod
     def studies(self) -> list[str]:
         """The studies' names, sorted."""
 
@@ -77,7 +90,7 @@ class Store(ABC):
 
     @abstractmethod
     def fetch(self, study: str, name: str, *, unless: str | None = None) -> Published | None:
-        """The fit of this name; None if there is none, or its version is still `unless`."""
+        """The fit of this name; None if it is missing or damaged, or its version is still `unless`."""
 
     @abstractmethod
     def published(self, study: str) -> list[str]:
@@ -113,12 +126,6 @@ class Store(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.location!r})"
-
-    def __reduce__(self) -> tuple[Callable[[str], Store], tuple[str]]:
-        """A pickle may end up in a checkpoint, so it leaves the password behind."""
-        from .locations import open_store
-
-        return open_store, (self.location,)
 
 
 def log_of(record: Record) -> Log:

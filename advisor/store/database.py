@@ -10,9 +10,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from ..data.records import NewerFormat
+from ..data.secrets import HIDDEN, has_ambiguous_password, hide_password
 from ..errors import AdvisorError
 from .contract import StoreUnavailable
-from .passwords import HIDDEN, has_ambiguous_password, hide_password
 from .schema import REVISION, VERSION_TABLE
 
 # A URL can override these. Without them a host that has vanished is waited for, for a quarter of an hour.
@@ -62,7 +62,12 @@ class Database:
         defaults = SQLITE_OPTIONS if self._file else POSTGRES_OPTIONS
         # No pool: hundreds of runs would hold more idle connections than a server allows, and a fresh
         # connection is right after a fork or a restart.
-        self._engine = create_engine(url.set(query={**defaults, **url.query}), poolclass=NullPool)
+        self._engine = create_engine(
+            url.set(query={**defaults, **url.query}),
+            poolclass=NullPool,
+            # Behind PgBouncer a prepared statement outlives its client, and blocks the next one's.
+            connect_args={} if self._file else {"prepare_threshold": None},
+        )
 
     def insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
         """An insert that has the `on_conflict` methods."""
@@ -114,6 +119,8 @@ class Database:
         if not inspect(connection).has_table(VERSION_TABLE):
             return 0
         found = str(connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}")) or 0)
+        if len(found) == 1:  # later revisions have two digits, so any other character is damage
+            return int(found != "0")
         if not found.isdecimal() or int(found) > REVISION:
             raise NewerFormat.at(f"the store {self._location}", found, REVISION)
         return int(found)

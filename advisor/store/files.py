@@ -2,8 +2,9 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,17 +26,48 @@ def list_folder(folder: Path) -> list[str]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file that appears whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def replacing(path: Path, store: Path | None = None) -> Iterator[BinaryIO]:
+    """Write a file that appears whole or not at all. Inside a `store`, it takes that folder's permissions."""
+    make_folder(path.parent, store)
     draft = path.with_name(f".{new_id()}.draft")
     try:
-        with draft.open("xb") as file:
+        with create(draft, store) as file:
             yield file
             sync(file)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def create(path: Path, store: Path | None) -> BinaryIO:
+    """Open a file that must not exist yet."""
+    file = path.open("xb")
+    _share(path, store, 0o666)
+    return file
+
+
+def make_folder(path: Path, store: Path | None) -> None:
+    if store is None or path == store:
+        path.mkdir(parents=True, exist_ok=True)
+    elif not path.is_dir():
+        make_folder(path.parent, store)
+        with suppress(FileExistsError):
+            path.mkdir()
+            _share(path, store, 0o777 | stat.S_ISGID)
+
+
+def _share(path: Path, store: Path | None, bits: int) -> None:
+    """The store's group and mode apply, so that one member's umask cannot lock out the others."""
+    if store is not None and hasattr(os, "chown"):
+        with suppress(OSError):  # some mounts have no permissions to set
+            shared = store.stat()
+            try:
+                os.chown(path, -1, shared.st_gid)
+            except PermissionError:  # we are not in that group, and ours must not get its rights
+                shared_mode = shared.st_mode & ~0o070 | (shared.st_mode & 0o007) << 3
+            else:
+                shared_mode = shared.st_mode
+            path.chmod(shared_mode & bits)
 
 
 def sync(file: BinaryIO) -> None:

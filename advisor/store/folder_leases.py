@@ -5,12 +5,14 @@ any processes that saw the same file, one wins; deleting an expired lock file co
 """
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from ..data.records import has_seal, seal_holds, sealed
 from .contract import Lease
-from .files import list_folder
+from .files import create, list_folder, make_folder
 
 # How long a file that is still empty counts as held: its writer is either about to fill it or dead.
 WRITING_SECONDS = 10.0
@@ -22,25 +24,26 @@ def current_lease(folder: Path) -> tuple[int, Lease | None]:
     if not number:
         return 0, None
     path = folder / str(number)
-    try:
-        written, content = path.stat().st_mtime, path.read_bytes()
-    except FileNotFoundError:
-        written, content = time.time(), b""  # cleared away by someone who has just written a later one
-    try:
-        lease = msgspec.json.decode(content, type=Lease)
-    except (msgspec.DecodeError, UnicodeError):
-        lease = Lease("", "", written + WRITING_SECONDS)
+    written, content = time.time(), b""
+    # It may have been cleared away by someone who has just written a later one.
+    with suppress(FileNotFoundError, PermissionError):
+        written = path.stat().st_mtime
+        content = path.read_bytes()
+    lease = Lease("", "", written + WRITING_SECONDS)
+    if seal_holds(content) or not has_seal(content):
+        with suppress(msgspec.DecodeError, UnicodeError):
+            lease = msgspec.json.decode(content, type=Lease)
     return number, lease if lease.seconds_left > 0 else None
 
 
-def take_lease(folder: Path, lease: Lease) -> bool:
+def take_lease(folder: Path, lease: Lease, store: Path) -> bool:
     number, held = current_lease(folder)
     if held is not None and held.holder != lease.holder:
         return False
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder, store)
     try:
-        with (folder / str(number + 1)).open("xb") as file:
-            file.write(msgspec.json.encode(lease))
+        with create(folder / str(number + 1), store) as file:
+            file.write(sealed(msgspec.json.encode(lease)))
     except FileExistsError:
         return False
     numbers = _numbers(folder)

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
 from ..data.arrays import Floats
-from ..data.records import Configure, Label, Observation, Record, Run, Status, in_order
-from ..data.settings import Settings, Unit
+from ..data.curves import SERIES, Curve
+from ..data.metrics import is_score, metric_key, mode_of
+from ..data.records import Configure, Label, Observation, Record, Run, Status, in_order, next_clock
+from ..data.settings import ParamsConvention, Settings
+from ..errors import AdvisorError
 from .contract import LOGS, Cursor, Store, check_study_name
-from .lineage import follow_lineage
-from .observations import VALUES, Observations
+from .lineage import Attempt, Lineage, split_runs
+from .observations import Observations, Rows
 from .study_settings import fold_settings
 
 # A run that was killed cannot say so. It counts as failed after this many of its usual gaps in silence,
@@ -24,18 +30,57 @@ SHORTEST_SILENCE_SECONDS = 3600.0
 FIRST_SILENCE_SECONDS = 48 * 3600.0
 
 
-@dataclass(frozen=True, eq=False)
-class RunState:
-    """A run as it stands: its latest attempt, the user's labels, and the observations of its lineage."""
+@dataclass(frozen=True, eq=False, slots=True)
+class StoredRun:
+    """A run as it stands, with the user's labels."""
 
+    id: str
     name: str  # distinct within the study
-    latest: Run
+    record: Run  # of the attempt that describes it
+    rows: Rows
     recipe: str | None
     status: Status | None
-    reason: str | None
-    excluded: str | None  # why, if it is
-    attempts: int
-    values: Floats  # [len(VALUES), observations], sorted by `seen`
+    reason: str | None = None
+    excluded: str | None = None  # why, if it is
+    attempts: tuple[str, ...] = ()
+    trunk: str | None = None  # by name
+    branched_at: float | None = None
+    warm_start: bool = False
+
+    def curve(self, convention: ParamsConvention | None) -> Curve:
+        series = {name: self.rows[name] for name in SERIES if not np.isnan(self.rows[name]).all()}
+        return replace(
+            curve_of(self.record, convention, self.rows["seen"], self.rows["loss"], series),
+            run=self.name,
+            status=self.status,
+            recipe=self.recipe,
+            trunk=self.trunk,
+            branched_at=self.branched_at,
+            metrics=self.rows.by_metric,
+        )
+
+
+def curve_of(
+    run: Run, convention: ParamsConvention | None, seen: Floats, loss: Floats, series: dict[str, Any]
+) -> Curve:
+    """`series` holds those of SERIES that the run has."""
+    return Curve(
+        run.name or run.run,
+        run.count_params(convention),
+        run.unique,
+        seen,
+        loss,
+        run.planned,
+        run.schedule,
+        run.status,
+        score_name=run.score_name,
+        mode=run.mode,
+        loss_name=run.loss_name,
+        recipe=run.recipe,
+        devices=run.devices,
+        config=run.config,
+        **series,
+    )
 
 
 class History:
@@ -45,15 +90,17 @@ class History:
         self.changes: list[Configure] = []
         self._cursors: dict[str, Cursor] = {log: {} for log in LOGS}
         self._attempts: dict[str, dict[str, Run]] = {}  # by run, then attempt
+        self._first_planned: dict[str, float | None] = {}  # by attempt
         self._observations = Observations()
 
-    def refresh(self) -> int:
-        """Read what is new, and return the number of records."""
+    def refresh(self, enough: float = np.inf) -> int:
+        """Read what is new, or stop after `enough` records of runs, and return the number of records."""
         count = 0
         for log in LOGS:
             for batch in self.store.read(self.study, self._cursors[log], log):
                 self._take(batch)
-                count += len(batch)
+                if (count := count + len(batch)) >= enough and log == "runs":
+                    break
         return count
 
     @property
@@ -67,15 +114,53 @@ class History:
         factor = settings.flops_factor or (float(np.median(measured)) if measured else None)
         return replace(settings, unit=unit, flops_factor=factor)
 
-    def runs(self) -> list[RunState]:
+    def runs(self) -> list[StoredRun]:
         """Every run, in the order in which they began."""
+        lineages = [
+            (min(attempts[each].started for each in lineage.attempts), lineage.id, lineage)
+            for attempts in self._attempts.values()
+            for lineage in split_runs([self._attempt(record) for record in attempts.values()])
+        ]
         labels: dict[str, list[Label]] = {}
         for label in sorted(self.labels, key=in_order):
             labels.setdefault(label.run, []).append(label)
-        began = {run: min(a.started for a in attempts.values()) for run, attempts in self._attempts.items()}
-        unit = self.settings.unit
-        runs = sorted(began, key=lambda run: (began[run], run))
-        return _named_apart([self._state(run, labels.get(run, []), unit) for run in runs])
+        runs = [_labelled(run, labels.get(key, [])) for _, key, run in sorted(lineages, key=lambda x: x[:2])]
+
+        unit, loss_name = self.settings.unit, study_loss(runs)
+        included = {key for key, given in labels.items() if any(x.excluded is False for x in given)}
+        names = dict(zip((run.id for run in runs), _named_apart([run.name for run in runs]), strict=True))
+        for index, run in enumerate(runs):
+            own, excluded = run.record, run.excluded
+            if own.unit not in (None, unit):
+                excluded = f"counted in {own.unit}, but the study is in {unit}"
+            elif own.format == 1 and own.score_name and not (loss_name or run.rows["has_loss"].any()):
+                run = _with_score_as_loss(run)
+            elif not (excluded or run.id in included or same_loss(own.loss_name, loss_name)):
+                excluded = f"its loss is {own.loss_name}, but the study's is {loss_name}"
+            if run.trunk or (names[run.id], excluded) != (run.name, run.excluded):
+                run = replace(run, name=names[run.id], excluded=excluded, trunk=names.get(run.trunk or ""))
+            runs[index] = run
+        return runs
+
+    def label(self, runs: Sequence[str], **changes: Any) -> None:
+        """Apply the fields of a `Label` to runs given by name or id: to all of them, or to none."""
+        if not runs:
+            raise AdvisorError("name at least one run")
+        stored = self.runs()
+        ids = {run.id: run.id for run in stored} | {run.name: run.id for run in stored}
+        for run in runs:
+            if run not in ids:
+                close = get_close_matches(str(run), ids, n=1)
+                fix = f"did you mean {close[0]!r}?" if close else "`advisor runs` lists them"
+                raise AdvisorError(f"study {self.study!r} has no run {run!r}; {fix}")
+        chosen = {ids[run] for run in runs}
+        if (name := changes.get("name")) is not None:
+            if len(chosen) > 1:
+                raise AdvisorError("a name is for one run; rename them one at a time")
+            if name in ids and ids[name] not in chosen:
+                raise AdvisorError(f"another run is called {name!r}; choose another name")
+        clock = next_clock(self.labels)
+        self.store.append(self.study, [Label(run=run, clock=clock, **changes) for run in chosen], atomic=True)
 
     def _take(self, batch: list[Record]) -> None:
         observations = []
@@ -85,32 +170,84 @@ class History:
             elif isinstance(record, Run):
                 attempts = self._attempts.setdefault(record.run, {})
                 attempts[record.attempt] = max(attempts.get(record.attempt, record), record, key=_precedence)
+                if record.parent and not record.revision:
+                    self._first_planned[record.attempt] = record.planned
             elif isinstance(record, Label):
                 self.labels.append(record)
             else:
                 self.changes.append(record)
         self._observations.add(observations)
 
-    def _state(self, run: str, labels: list[Label], unit: Unit | None) -> RunState:
-        lineage = follow_lineage(self._attempts[run])
-        latest = lineage[0][0]
-        values = own = self._observations.of(latest.attempt)
-        for ancestor, limit in lineage[1:]:
-            earlier = self._observations.of(ancestor.attempt)
-            counts = (earlier[0] <= limit) & (earlier[0] < values[0].min(initial=np.inf))
-            values = np.hstack([earlier[:, counts], values])
+    def _attempt(self, record: Run) -> Attempt:
+        rows = self._observations.of(record.attempt)
+        if record.format == 1 and (name := record.loss_name) and is_score(name):
+            # Format 1 kept whatever was monitored as the loss.
+            record = record.revised(loss_name=None, score_name=name, mode=mode_of(name))
+            rows = rows.with_fields(score=rows["loss"], loss=np.nan, has_loss=0.0)
+        planned = self._first_planned.get(record.attempt, record.planned)
+        if record.status == "running" and _fell_silent(record, rows["recorded"]):
+            return Attempt(record, rows, "failed", "fell silent without ending", planned)
+        return Attempt(record, rows, record.status, record.reason, planned)
 
-        name, recipe, excluded = latest.name or run, latest.recipe, None
-        for label in labels:
-            name, recipe = label.name or name, label.recipe or recipe
-            if label.excluded is not None:
-                excluded = (label.reason or "excluded by hand") if label.excluded else None
-        if latest.unit not in (None, unit):
-            excluded = f"counted in {latest.unit}, but the study is in {unit}"
-        status, reason = latest.status, latest.reason
-        if status == "running" and _fell_silent(latest, own[VALUES.index("recorded")]):
-            status, reason = "failed", "fell silent without ending"
-        return RunState(name, latest, recipe, status, reason, excluded, len(self._attempts[run]), values)
+
+def study_loss(runs: list[StoredRun]) -> str | None:
+    """The name of the loss that most runs have recorded; in a tie, the earliest."""
+    names = [
+        run.record.loss_name for run in runs if run.record.loss_name and len(run.rows) and not run.excluded
+    ]
+    names = [name for name in names if not is_score(name)]
+    counts = Counter(map(metric_key, names))
+    return max(names, key=lambda name: counts[metric_key(name)], default=None)
+
+
+def same_loss(one: str | None, other: str | None) -> bool:
+    return one is None or other is None or metric_key(one) == metric_key(other)
+
+
+def require_loss(study: str, stored: str | None, given: str | None) -> None:
+    if not same_loss(stored, given):
+        raise AdvisorError(
+            f"the loss of study {study!r} is {stored}, which cannot be compared with {given}; "
+            f"record {stored}, or use another study"
+        )
+
+
+def _labelled(lineage: Lineage, labels: list[Label]) -> StoredRun:
+    head, rows = lineage.head, lineage.rows
+    record = head.record
+    name, recipe, excluded = record.name or record.run, record.recipe, None
+    for label in labels:
+        name, recipe = label.name or name, label.recipe or recipe
+        if label.excluded is not None:
+            excluded = (label.reason or "excluded by hand") if label.excluded else None
+    if not (has_loss := rows["has_loss"] > 0).all():
+        # A last loss of NaN means that the run diverged, so the curve ends at the last loss that was logged.
+        kept = ~np.isnan(rows["score"])
+        if has_loss.any():
+            kept = (kept | has_loss) & (rows["seen"] <= rows["seen"][has_loss][-1])
+        else:
+            record = record.revised(loss_name=None)
+        rows = rows.where(kept)
+    return StoredRun(
+        lineage.id,
+        name,
+        record,
+        rows,
+        recipe,
+        head.status,
+        head.reason,
+        excluded,
+        tuple(lineage.attempts),
+        lineage.trunk,
+        lineage.branched_at,
+        lineage.warm_start,
+    )
+
+
+def _with_score_as_loss(run: StoredRun) -> StoredRun:
+    """A study of format 1 that has no true loss keeps the table that it had."""
+    record = run.record.revised(loss_name=run.record.score_name)
+    return replace(run, record=record, rows=run.rows.with_fields(loss=run.rows["score"]))
 
 
 def _precedence(run: Run) -> tuple[int, float, str]:
@@ -126,16 +263,15 @@ def _fell_silent(attempt: Run, recorded: Floats) -> bool:
     return time.time() - last > patience
 
 
-def _named_apart(runs: list[RunState]) -> list[RunState]:
+def _named_apart(names: list[str]) -> list[str]:
     """Later runs of one name become "name (2)" and so on, since a table tells runs apart by name."""
-    taken = {run.name for run in runs}
+    taken = set(names)
     uses: Counter[str] = Counter()
-    named = []
-    for run in runs:
-        uses[run.name] += 1
-        if uses[run.name] > 1:
-            while (name := f"{run.name} ({uses[run.name]})") in taken:
-                uses[run.name] += 1
-            run = replace(run, name=name)
-        named.append(run)
-    return named
+    distinct = []
+    for given in names:
+        uses[given] += 1
+        name = given
+        while uses[given] > 1 and (name := f"{given} ({uses[given]})") in taken:
+            uses[given] += 1
+        distinct.append(name)
+    return distinct

@@ -1,23 +1,162 @@
-"""Which attempts of a run count, and up to where."""
+"""From the attempts that descend from one start to runs: which resumes go on with a run, and which branch.
+
+This is decided when reading, from what the attempts did, so it holds for stores of every format. A resume
+takes the place of stored rows only if it is a requeue: the same plan and settings, after an interruption.
+"""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
-from ..data.records import Run
+import numpy as np
+
+from ..data.records import Run, Status
+from .observations import NO_ROWS, Rows
+
+# Two estimates of one plan, from the batches seen so far, differ by less than this.
+SAME_PLAN = 0.02
+# A change in one of these makes another run even where no row would be lost.
+DEFINING = ("lr", "weight_decay", "dropout")
+_ENDED_BY_CHOICE = ("finished", "stopped", "diverged")
+_CRASHED = ("failed", "preempted", "diverged")
+_WITHOUT_AN_END = (None, "constant", "plateau")
 
 
-def follow_lineage(attempts: Mapping[str, Run]) -> list[tuple[Run, float]]:
-    """The latest attempt and then its ancestors, each with the `seen` past which it is superseded.
+@dataclass(frozen=True, eq=False, slots=True)
+class Attempt:
+    record: Run
+    rows: Rows  # its own
+    status: Status | None
+    reason: str | None
+    first_planned: float | None  # before any revision
 
-    An attempt that was resumed from is never the latest, whatever the clocks say and however long an old
-    copy of the job goes on writing.
-    """
-    resumed = {attempt.parent for attempt in attempts.values()}
-    link: Run | None = max(attempts.values(), key=lambda a: (a.attempt not in resumed, a.started, a.attempt))
-    lineage, limit, left = [], math.inf, dict(attempts)
-    while link is not None:
-        lineage.append((link, limit))
-        del left[link.attempt]
-        limit = min(limit, link.resumed_at)
-        link = left.get(link.parent) if link.parent else None
-    return lineage
+
+@dataclass(eq=False, slots=True)
+class Lineage:
+    """One run."""
+
+    id: str
+    head: Attempt  # the one that describes it
+    rows: Rows  # with those that it shares with its trunk
+    trunk: str | None = None  # the id of the run that it branched from
+    branched_at: float | None = None
+    warm_start: bool = False
+    attempts: list[str] = field(default_factory=list)
+
+
+def split_runs(attempts: list[Attempt]) -> list[Lineage]:
+    """The first run has the id that all the attempts share, and a branch that of its first attempt."""
+    family = _Family(attempts)
+    runs: list[Lineage] = []
+    run_of: dict[str | None, Lineage] = {}
+    for attempt in family.in_order():
+        record, rows, parent = attempt.record, family.rows(attempt), family.parent(attempt)
+        trunk = run_of[parent.record.attempt] if parent else None
+        # A branch that was interrupted may start again from its trunk.
+        near = [run for run in runs if trunk and (run is trunk or run.trunk == trunk.id)]
+        run = next((run for run in near if _take_in(run, attempt, rows, family)), None)
+        if run is None:
+            run = Lineage(record.attempt if runs else record.run, attempt, rows, warm_start=record.warm_start)
+            if trunk:
+                run.trunk, run.branched_at, run.warm_start = trunk.id, record.resumed_at, trunk.warm_start
+            elif record.trunk:
+                run.trunk, run.branched_at = record.trunk, record.resumed_at
+            elif record.parent in family.by_id:
+                run.warm_start = True
+            runs.append(run)
+        run.attempts.append(record.attempt)
+        run_of[record.attempt] = run
+    for run in runs:
+        if run.trunk and not run.head.record.trunk and not (run.rows["seen"] > (run.branched_at or 0)).any():
+            run.rows = NO_ROWS  # it has nothing of its own yet
+    return runs
+
+
+class _Family:
+    def __init__(self, attempts: list[Attempt]) -> None:
+        ordered = sorted(attempts, key=lambda each: (each.record.started, each.record.attempt))
+        self.by_id = {each.record.attempt: each for each in ordered}
+
+    def parent(self, attempt: Attempt) -> Attempt | None:
+        """None too if that was another model or other data, whose rows are no part of this curve."""
+        parent = self.by_id.get(attempt.record.parent or "")
+        return parent if parent and _agree(parent.record, attempt.record, _IDENTITY) else None
+
+    def ancestry(self, attempt: Attempt) -> Iterator[Attempt]:
+        link: Attempt | None = attempt
+        for _ in self.by_id:  # bounded, in case damage has made a circle
+            if link is not None:
+                yield link
+                link = self.parent(link)
+
+    def in_order(self) -> Iterable[Attempt]:
+        """By their start, but parents first whatever the clocks say."""
+        lines = (reversed(list(self.ancestry(each))) for each in self.by_id.values())
+        return dict.fromkeys(attempt for line in lines for attempt in line)
+
+    def rows(self, attempt: Attempt) -> Rows:
+        """Its own, after those of its ancestors up to each checkpoint."""
+        if attempt.record.parent is None:
+            return attempt.rows
+        parts, limit = [], math.inf
+        for link in self.ancestry(attempt):
+            parts.append(link.rows.where(link.rows["seen"] <= limit))
+            first = parts[-1]["seen"].min(initial=math.inf)
+            limit = min(limit, link.record.resumed_at, math.nextafter(first, -math.inf))
+        return Rows.join(parts[::-1])
+
+    def crashed(self, attempt: Attempt) -> bool:
+        """Whether it ended badly, and so did every resume of it."""
+        name = attempt.record.name
+        line = (x for x in self.by_id.values() if x.record.name == name and attempt in self.ancestry(x))
+        return attempt.status in _CRASHED and all(each.status in _CRASHED for each in line)
+
+
+_IDENTITY = ("params", "unique", "unit", "loss_name")
+
+
+def _take_in(run: Lineage, attempt: Attempt, rows: Rows, family: _Family) -> bool:
+    """Make the attempt, whose whole curve is `rows`, part of the run, unless it is a branch of it."""
+    head, old, new = run.head, run.head.record, attempt.record
+    if new.name != old.name:
+        return False
+    interrupted = head.status not in _ENDED_BY_CHOICE
+    alike = _agree(old, new, ("schedule", "recipe")) and _same_config(old, new, DEFINING)
+    one_plan = same_plan(old.planned, new.planned) or same_plan(old.planned, attempt.first_planned)
+    requeue = alike and one_plan and _same_config(old, new, old.config)
+    hides = not np.isin(run.rows.results, rows.results).all()
+    repeats = np.isin(rows.results, run.rows.results).all()
+    if (repeats and requeue) or (not len(attempt.rows) and (repeats or family.crashed(attempt))):
+        # It has nothing new to tell, so it cuts no row and cannot undo an orderly end.
+        if interrupted and (requeue or (alike and not hides)):
+            run.head = attempt
+        return True
+    if hides:
+        # A scheduler may leave the old copy of a requeued job running, even to its end.
+        overlapped = np.fmax.reduce(head.rows["recorded"], initial=0.0) > new.started
+        cut_short = (head.status == "stopped" or overlapped) and not family.crashed(attempt)
+        goes_on = requeue and (interrupted or cut_short)
+    elif head.status == "finished":
+        # The end of a decay is a result in its own right.
+        goes_on = alike and old.schedule in _WITHOUT_AN_END and not family.crashed(attempt)
+    else:
+        goes_on = alike
+    if goes_on:
+        run.head, run.rows = attempt, rows
+    return goes_on
+
+
+def _agree(one: Run, other: Run, fields: Iterable[str]) -> bool:
+    """What one of them does not know is no difference."""
+    pairs = ((getattr(one, name), getattr(other, name)) for name in fields)
+    return all(a is None or b is None or a == b for a, b in pairs)
+
+
+def _same_config(one: Run, other: Run, names: Iterable[str]) -> bool:
+    return all(one.config[name] == other.config[name] for name in {*names} & {*one.config} & {*other.config})
+
+
+def same_plan(one: float | None, other: float | None) -> bool:
+    return math.isclose(one or 0.0, other or 0.0, rel_tol=SAME_PLAN)

@@ -5,17 +5,15 @@ import re
 import sys
 from pathlib import Path
 
+from ..data.secrets import hide_password
 from ..errors import AdvisorError
 from .contract import Store
 from .folder import FolderStore
-from .passwords import hide_password
 
 Location = str | os.PathLike[str] | Store | None
 
 DEFAULT_FOLDER = "advisor_runs"
 _URL = re.compile(r"[a-z][\w+.-]+:/", re.IGNORECASE)
-# Addresses by location. A copied or pickled store has only its location, and finds the password here.
-_OPENED: dict[str, str] = {}
 
 
 def open_store(location: Location = None) -> Store:
@@ -25,15 +23,11 @@ def open_store(location: Location = None) -> Store:
     """
     if isinstance(location, Store):
         return location
-    default = os.environ.get("ADVISOR_STORE") or DEFAULT_FOLDER
-    address = os.fspath(location or default).strip()
-    address = {**_OPENED, hide_password(default): default}.get(address, address)
+    address = os.fspath(location or os.environ.get("ADVISOR_STORE") or DEFAULT_FOLDER).strip()
     if _URL.match(address):
         from .sql import SqlStore
 
-        store = SqlStore(address, launch_directory())
-        _OPENED[store.location] = store.address
-        return store
+        return SqlStore(address, launch_directory())
     if address != hide_password(address):
         raise AdvisorError("a store is a folder or a URL such as postgresql://user@host/database")
     return FolderStore((launch_directory() / Path(address).expanduser()).absolute())

@@ -12,6 +12,8 @@ from .contract import LOGS, Store, StoreUnavailable
 from .files import file_name
 from .folder import FolderStore
 
+DELIVERED_AT_ONCE = 20_000
+
 
 class Spool(FolderStore):
     """Its files are written whole and never change, so any process may deliver and delete them."""
@@ -23,10 +25,19 @@ class Spool(FolderStore):
         self.append(study, records, atomic=True)
 
     def deliver(self, store: Store, study: str) -> None:
-        for path in (path for log in LOGS for path in self.log_files(study, log, {})):
+        """Many files go in one write, since each write to a database costs a connection and a commit."""
+        waiting = [path for log in LOGS for path in self.log_files(study, log, {})]
+        paths: list[Path] = []
+        records: list[Record] = []
+        for path in waiting:
             with suppress(FileNotFoundError):
-                store.append(study, [record for batch in self.read_file(path, {}) for record in batch])
-                path.unlink()
+                records += [record for batch in self.read_file(path, {}) for record in batch]
+                paths.append(path)
+            if len(records) >= DELIVERED_AT_ONCE or path is waiting[-1]:
+                store.append(study, records)
+                for delivered in paths:
+                    delivered.unlink(missing_ok=True)
+                paths, records = [], []
 
     def usable(self) -> bool:
         """Whether it exists, and is not one that another user put in a folder that is open to all."""

@@ -1,5 +1,6 @@
 """A store in PostgreSQL or SQLite."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -7,22 +8,35 @@ from typing import Any
 
 from sqlalchemy import Connection, Executable, Table, delete, func, select, union
 
-from ..data.records import Record, digest, new_id, to_line
+from ..data.records import Record, digest, to_line
+from ..data.secrets import hide_password
 from .contract import LOGS, Cursor, Lease, Log, Published, Store, check_study_name, log_of
 from .database import Database, parse_url
 from .schema import fits, leases, logs
 from .schema import records as stored
 
 # Records a statement: bounds memory, and the pauses that the server would take for a frozen writer.
-BATCH_RECORDS = 10_000
+BATCH_RECORDS = 5_000
+# Addresses by location. A copied or pickled store has only its location, and finds the password here.
+_OPENED: dict[str, str] = {}
 
 
 class SqlStore(Store):
     def __init__(self, address: str, launched_in: Path) -> None:
+        default = os.environ.get("ADVISOR_STORE", "").strip()
+        address = {**_OPENED, hide_password(default): default}.get(address, address)
         url = parse_url(address, launched_in)
         # A relative path is pinned, so that the address means the same in every process.
         super().__init__(url.render_as_string() if url.drivername == "sqlite" else address)
         self._database = Database(url, self.location)
+        _OPENED[self.location] = self.address
+
+    def __reduce__(self) -> tuple[type["SqlStore"], tuple[str, Path]]:
+        """A pickle may end up in a checkpoint, so it leaves the password behind."""
+        return SqlStore, (self.location, Path())
+
+    def check_writable(self) -> None:
+        """A database that refuses a write today may take it tomorrow."""
 
     def studies(self) -> list[str]:
         names = union(*(select(table.c.study) for table in (logs, fits, leases)))
@@ -76,13 +90,14 @@ class SqlStore(Store):
                 cursor["position"] = end
 
     def publish(self, study: str, name: str, data: bytes) -> str:
-        version = new_id()
+        version = Published.of(data).version
         self._upsert(fits, study, name, {"name": name, "version": version, "data": data})
         return version
 
     def fetch(self, study: str, name: str, *, unless: str | None = None) -> Published | None:
         query = select(fits.c.version, fits.c.data).where(*_at(fits, study, name), fits.c.version != unless)
-        return next((Published(*row) for row in self._rows(query)), None)
+        found = (Published(*row) for row in self._rows(query))
+        return next((fit for fit in found if fit.intact), None)
 
     def published(self, study: str) -> list[str]:
         query = select(fits.c.name).where(fits.c.study == check_study_name(study))

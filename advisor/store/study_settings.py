@@ -2,26 +2,30 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
+from functools import cache
 from typing import Any
 
 import msgspec
 
 from ..data.records import Configure, checked, in_order, next_clock
+from ..data.secrets import HIDDEN
 from ..data.settings import Settings, parse_setting, parse_settings
 from ..errors import AdvisorError
-from .contract import Store
+from .contract import Store, logger
 
 NAMES = tuple(field.name for field in fields(Settings))
+# These say what the study's losses mean, so a run that gives others belongs in another study.
+FIXED_FOR_RUNS = ("classes", "ceiling")
 
 
 def read_settings(store: Store, study: str) -> Settings:
     """Cheap, however many runs the study has."""
-    return fold_settings(_read_events(store, study))
+    return fold_settings(read_events(store, study))
 
 
 def configure(store: Store, study: str, changes: Mapping[str, Any]) -> Settings:
     """Store those of `changes` that change something, and return the settings. None clears a setting."""
-    events = _read_events(store, study)
+    events = read_events(store, study)
     change = settings_change(study, events, changes)
     if change is not None:
         store.append(study, [change], atomic=True)
@@ -29,12 +33,21 @@ def configure(store: Store, study: str, changes: Mapping[str, Any]) -> Settings:
     return fold_settings(events)
 
 
-def settings_change(study: str, events: list[Configure], changes: Mapping[str, Any]) -> Configure | None:
+def settings_change(
+    study: str, events: list[Configure], changes: Mapping[str, Any], *, by_run: bool = False
+) -> Configure | None:
     """The checked record that makes `changes` after `events`; None if they change nothing."""
     unknown = [name for name in changes if name not in NAMES]
     if unknown:
         raise AdvisorError(f"{unknown[0]!r} is not a setting; a study has {', '.join(NAMES)}")
-    typed = checked(Configure(changes={name: parse_setting(name, value) for name, value in changes.items()}))
+    given = {name: parse_setting(name, value) for name, value in changes.items()}
+    typed = checked(Configure(changes=given))
+    for size, kept in zip(given.get("sizes") or (), typed.changes.get("sizes") or (), strict=True):
+        if len(kept["config"]) < len(size.get("config", {})) or HIDDEN in str(kept["config"]):
+            raise AdvisorError(
+                f"size {size['name']!r} seems to hold a password or a token, which all who use the store "
+                "could read; give it to the training script in an environment variable"
+            )
     for name, value in typed.changes.items():
         if value is None and changes[name] is not None:
             raise AdvisorError(f"{name} must be a finite number, not {changes[name]}")
@@ -44,15 +57,24 @@ def settings_change(study: str, events: list[Configure], changes: Mapping[str, A
     changed = {
         name: getattr(after, name) for name in changes if getattr(after, name) != getattr(before, name)
     }
-    return Configure(changes=msgspec.to_builtins(changed), clock=next_clock(events)) if changed else None
+    for name in FIXED_FOR_RUNS if by_run else ():
+        if name in changed and (stored := getattr(before, name)) is not None:
+            raise AdvisorError(
+                f"study {study!r} has {name}={stored:g}, not {changes[name]}; use another study, or correct "
+                f"this one with `advisor study --{name}`"
+            )
+    clock = next_clock(events)
+    return Configure(changes=msgspec.to_builtins(changed), by_run=by_run, clock=clock) if changed else None
 
 
 def fold_settings(events: Iterable[Configure]) -> Settings:
     values: dict[str, Any] = {}
     for event in sorted(events, key=in_order):
-        # A run that began while the store was out of reach could not be refused its unit. The first stands.
-        if values.get("unit") is None or event.changes.get("unit", values["unit"]) == values["unit"]:
-            values |= event.changes
+        changes = {name: value for name, value in event.changes.items() if _is_valid(name, value)}
+        # A run that began while the store was out of reach could not be refused. What came first stands.
+        fixed = [name for name in ("unit", *FIXED_FOR_RUNS * event.by_run) if values.get(name) is not None]
+        if all(changes.get(name, values[name]) == values[name] for name in fixed):
+            values |= changes
     return parse_settings(values)
 
 
@@ -63,6 +85,21 @@ def require_unit(study: str, stored: str | None, given: str | None) -> None:
         )
 
 
-def _read_events(store: Store, study: str) -> list[Configure]:
+def read_events(store: Store, study: str) -> list[Configure]:
     batches = store.read(study, {}, "settings")
     return [record for batch in batches for record in batch if isinstance(record, Configure)]
+
+
+def _is_valid(name: str, value: Any) -> bool:
+    """Format 1 had no checksums, so damage shows only here."""
+    try:
+        parse_settings({name: value})
+    except AdvisorError as error:
+        _report_damage(f"{name}: {error}")
+        return False
+    return True
+
+
+@cache  # settings are folded at every refresh
+def _report_damage(cause: str) -> None:
+    logger.warning("advisor: skipped a damaged setting (%s); set it again with `advisor study`", cause)

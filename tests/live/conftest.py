@@ -1,8 +1,9 @@
 import logging
+from unittest.mock import Mock
 
 import pytest
 
-from advisor.live import recorder, refits
+from advisor.live import recorder, refit_client
 from tests.store.fixtures import new_address, postgres  # noqa: F401
 
 
@@ -18,15 +19,17 @@ def isolated(tmp_path, monkeypatch, recwarn):
 def refit_process(request, monkeypatch):
     """A process costs a second, so only tests that ask for `refitting` get one."""
     if "refitting" not in request.fixturenames:
-        monkeypatch.setattr(recorder, "Refits", lambda *_: None)
+        monkeypatch.setattr(recorder, "RefitClient", Mock(**{"serving.return_value.holder": None}))
 
 
 @pytest.fixture
 def refitting(monkeypatch):
     """At the lowest priority, other tests would starve the process."""
-    monkeypatch.setattr(refits, "NICENESS", 0)
-    monkeypatch.setattr(recorder, "FIRST_REFIT_SECONDS", 120)
-    monkeypatch.setattr(recorder, "LAST_REFIT_SECONDS", 120)
+    monkeypatch.setattr(refit_client, "NICENESS", 0)
+    monkeypatch.setattr(recorder, "FIGURES_SECONDS", 120)
+    yield
+    for client in list(refit_client._finishing):
+        client.close()
 
 
 @pytest.fixture

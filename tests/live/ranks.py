@@ -6,6 +6,7 @@ Each rank writes what it was fed to CASE.RANK.json.
 import json
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import lightning.pytorch as pl
 import torch
@@ -77,7 +78,7 @@ def flat_sharded(use_orig_params):
 
 
 def main():
-    recorder.Refits = lambda *_: None
+    recorder.RefitClient = Mock(**{"serving.return_value.holder": None})
     fit("padded sampler", Synced())
     fit("accumulation", accumulate_grad_batches=2, val_check_interval=2)
     fit("replaced sampler", data=loader(20, sampler=RandomSampler(range(20), num_samples=6)))

@@ -2,6 +2,7 @@
 
 import json
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from lightning.fabric import Fabric
 import advisor
 from advisor import Advice, AdvisorError, Recorder, Study, Verdict
 from advisor.data.curves import Curve
-from advisor.live.announcer import Said, announce
+from advisor.live.alerts import Said, next_alert
 from advisor.live.readout import sentence
 from tests.live.models import OVERFITTING, loader
 from tests.synthetic import sweep
@@ -43,7 +44,7 @@ def test_a_fabric_loop_that_stops_when_advised(store):
 
 
 def test_a_resume_from_plain_state(store):
-    with recorder(store) as first:
+    with recorder(store, planned=60) as first:
         first.record(20, 3.0)
         state = json.loads(json.dumps(first.state_dict()))
         first.record(40, 9.0)
@@ -79,16 +80,22 @@ def test_names_stay_text_on_the_console(store, capsys):
 
 def test_a_warning_never_sends_the_user_far_outside_the_runs():
     fit, advice = advisor.fit(sweep()), Advice(Verdict.COUNTERPRODUCTIVE, "Stop.")
+
+    def study(recommendation):
+        return SimpleNamespace(recommendation=recommendation)
+
     near, far = fit.recommend(unique=2e9, compute=1e19), fit.recommend(unique=1e14, compute=1e26)
-    assert sentence(advice, near).startswith("Stop. With this data and compute, try ")
-    assert sentence(advice, far) == "Stop."
+    assert sentence(advice, study(near)).startswith("Stop. With this data and compute, try ")
+    assert sentence(advice, study(far)) == "Stop."
 
 
 def told(verdicts, said=None):
     said, titles = said or Said(), []
     for seen, verdict in enumerate(verdicts, start=1):
         curve = Curve("run", 1, 1, np.array([seen]), np.ones(1), planned=100)
-        said, news = announce(said, Advice(Verdict(verdict), ""), curve, "")
+        said, news = next_alert(
+            said, Advice(Verdict(verdict), "", warns=Verdict(verdict).should_stop), curve, ""
+        )
         titles += [news.title.split()[2]] if news else []
     return said, titles
 

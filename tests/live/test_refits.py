@@ -10,19 +10,18 @@ from pathlib import Path
 
 import pytest
 
-from advisor import Fit, Recorder, Study, advise
-from advisor.data import serialization
+from advisor import Recorder, Study, advise
 from advisor.forecast.surface.auto.posterior import AutoSurface
-from advisor.live import sharing
-from advisor.live.refits import NICENESS
-from advisor.live.sharing import SharedFit, Sharing, fit_name
+from advisor.live import shared_fit
+from advisor.live.refit_client import NICENESS
+from advisor.live.shared_fit import Refitter, SharedFit, fit_name
 from advisor.store import open_store
 from tests.live.models import OVERFITTING, AtEpoch, Model, earlier_runs, eventually, refit_processes, train
 
 
 def published(store, recipe="sgd-constant"):
     found = open_store(store).fetch("s", fit_name(recipe))
-    return found and serialization.decode(found.data, SharedFit).open()
+    return found and SharedFit.read(found.data).fit
 
 
 def test_a_run_planned_too_long_is_told_before_its_first_validation(store, refitting, said):
@@ -31,6 +30,7 @@ def test_a_run_planned_too_long_is_told_before_its_first_validation(store, refit
     class Listening(Model):
         def on_validation_start(self):
             if not self.current_epoch:
+                eventually(lambda: self.trainer.callbacks[0]._attempt._recording.recorder.news)
                 self.heard, self.early = said(), self.trainer.callbacks[0].advice
 
     done = train(store, Listening(OVERFITTING), max_epochs=16)
@@ -48,10 +48,11 @@ def test_the_refit_process_answers_for_the_surface(store, refitting, monkeypatch
     asked = []
     monkeypatch.setattr(AutoSurface, "covariance", lambda *points: asked.append(points))
     with Recorder(store, "s", params=4, unique=20, unit="examples", planned=320) as run:
+        eventually(lambda: run.news)
         advice = run.record(20, OVERFITTING[0])
     assert not asked
     monkeypatch.undo()
-    alone = advise(run.curve, Fit.from_bytes(run._knowledge.fit.to_bytes()))
+    alone = advise(run.curve, published(store, None))
     assert advice.epochs_to_plan == pytest.approx(alone.epochs_to_plan)
     assert advice.early_word.params == pytest.approx(alone.early_word.params)
     assert advice.final.loss == pytest.approx(alone.final.loss)
@@ -59,7 +60,11 @@ def test_the_refit_process_answers_for_the_surface(store, refitting, monkeypatch
 
 def test_runs_shorter_than_a_refit_still_leave_one_for_the_next(store, refitting):
     first, second = (add_run(store, params=params, schedule="constant", planned=320) for params in (5, 10))
+    eventually(lambda: not refit_processes())
     assert set(published(store, "mine").evidence.names) == {first.name, second.name}
+    assert not open_store(store).leases("s")
+    with Recorder(store, "s", params=7, unique=20, unit="examples", planned=320, recipe="mine") as third:
+        assert third.advice.final is not None
 
 
 def test_a_neighbours_points_reach_a_run_under_way(store, refitting):
@@ -146,7 +151,7 @@ def test_an_unguarded_script_that_is_killed_while_it_writes(tmp_path):
 @pytest.fixture
 def peers(store):
     Study(store, "s").add(earlier_runs())
-    return [Sharing(open_store(store), "s", "mine", f"holder{number}") for number in range(8)]
+    return [Refitter(open_store(store), "s", "mine", f"holder{number}") for number in range(8)]
 
 
 def add_run(store, losses=OVERFITTING, **options):
@@ -164,18 +169,18 @@ def test_live_runs_share_one_refit_and_none_is_made_without_news(store, peers):
     add_run(store, name="new")
     assert all(peer.look(1) for peer in peers)
     assert [peer.refits for peer in peers] == [2, 0, 0, 0, 0, 0, 0, 0]
-    assert all("new" in peer.fit.evidence.names for peer in peers)
+    assert all("new" in peer.shared.fit.evidence.names for peer in peers)
 
 
 def test_a_dead_holder_is_replaced_when_its_lease_ends(store, peers, monkeypatch):
-    monkeypatch.setattr(sharing, "LEASE_MARGIN_SECONDS", 0)
-    monkeypatch.setattr(sharing, "REST_PER_WORK", 0)
-    monkeypatch.setattr(sharing, "SHORTEST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(shared_fit, "LEASE_MARGIN_SECONDS", 0)
+    monkeypatch.setattr(shared_fit, "REST_PER_WORK", 0)
+    monkeypatch.setattr(shared_fit, "SHORTEST_PAUSE_SECONDS", 0.01)
     peers[0].look(0)
     add_run(store, name="new")
     time.sleep(0.05)
     peers[1].look(1)
-    assert "new" in peers[1].fit.evidence.names
+    assert "new" in peers[1].shared.fit.evidence.names
 
 
 def test_diverged_excluded_and_other_recipes_runs_stay_out_of_the_fit(store, peers):
@@ -186,8 +191,8 @@ def test_diverged_excluded_and_other_recipes_runs_stay_out_of_the_fit(store, pee
     add_run(store, name="twin")
     second = add_run(store, name="twin")
     peers[0].look(1)
-    assert set(peers[0].fit.evidence.names) - set(earlier_runs().run) == {"twin", "twin (2)"}
-    assert peers[0].shared.renamed == {second.run: "twin (2)"}
+    assert set(peers[0].shared.fit.evidence.names) - set(earlier_runs().run) == {"twin", "twin (2)"}
+    assert peers[0].shared.renamed == {second.attempt: "twin (2)"}
 
 
 def test_a_damaged_fit_is_replaced(store, peers):

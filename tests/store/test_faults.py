@@ -38,7 +38,7 @@ def stored(store):
     """What the store itself holds, without any spool."""
     history = History(store, "s")
     history.refresh()
-    return [seen for state in history.runs() for seen in state.values[0]]
+    return [seen for state in history.runs() for seen in state.rows["seen"]]
 
 
 @contextmanager
@@ -70,7 +70,7 @@ def test_32_writers_at_once_while_a_reader_follows(store):
             count += history.refresh()
     assert process.returncode == 0
     assert count + history.refresh() == WRITERS * (POINTS + 1)
-    assert [state.values[0].tolist() for state in history.runs()] == [list(range(POINTS))] * WRITERS
+    assert [state.rows["seen"].tolist() for state in history.runs()] == [list(range(POINTS))] * WRITERS
 
 
 def test_kill_9_during_writes(store):
@@ -99,7 +99,7 @@ def test_a_reader_waits_for_the_rest_of_a_line(study):
     with path.open("ab", buffering=0) as file:
         for byte in line:
             study.refresh()
-            assert not study.history.runs()[0].values.size
+            assert not len(study.history.runs()[0].rows)
             file.write(bytes([byte]))
     assert study.table().seen.tolist() == [1]
 

@@ -67,6 +67,7 @@ def test_a_store_of_the_first_release_opens_and_takes_new_records(store, kind):
         "unit": "tokens",
         "classes": 10,
         "devices": 2,
+        "loss_name": "val_loss",
         "config.lr": 0.001,
         "config.width": 8,
         "config.tied": True,

@@ -45,7 +45,8 @@ def test_resuming_from_older_checkpoints(study):
     assert resume("b", "a", 3, [3, 4], 2) == [[1, 1], [2, 1], [3, 2], [4, 2]]
     assert resume("c", "a", 1.5, [2], 3) == [[1, 1], [2, 3]]
     assert resume("d", "b", 4, [], 4) == [[1, 1], [2, 1], [3, 2], [4, 2]]
-    assert resume("e", "not in this store", 8, [9], 5) == [[9, 5]]
+    assert resume("e", "not in this store", 8, [9], 5) == [[1, 1], [2, 1], [3, 2], [4, 2], [9, 5]]
+    assert study.runs().points.tolist() == [4, 1]
 
 
 def sweep_records():

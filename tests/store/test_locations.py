@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from advisor import AdvisorError, Study
-from advisor.store import StoreUnavailable, hide_password, locations, open_store
+from advisor.store import StoreUnavailable, hide_password, open_store, sql
 from tests.store.examples import points, read, run
 from tests.store.postgres import PASSWORD, free_port
 
@@ -111,6 +111,6 @@ def test_a_copied_or_pickled_study_finds_its_password_again(new_address, monkeyp
     assert copy.deepcopy(study).settings.classes == 3
     for variable, value in [("ADVISOR_STORE", study.store.address), ("PGPASSWORD", PASSWORD)]:
         with monkeypatch.context() as another_process:
-            another_process.setattr(locations, "_OPENED", {})
+            another_process.setattr(sql, "_OPENED", {})
             another_process.setenv(variable, value)
             assert pickle.loads(pickle.dumps(study)).settings.classes == 3

@@ -77,7 +77,7 @@ def plan(
         law=law,
         recipe=recipe,
         settings=settings,
-        pending=pending_in(source.study, recipe) if not new and source.study else None,
+        pending=pending_in(source.study.history, recipe) if not new and source.study else None,
     )
     if settings.unit is None and not new:
         note(UNIT_ASSUMED)

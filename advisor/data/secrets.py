@@ -1,0 +1,147 @@
+"""What may be shown, and written to a store that others read.
+
+Text that a program hands over, such as hyperparameters and error messages, is kept only where it is known to
+be harmless: a list of dangerous names would always miss one.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+Scalar = bool | int | float | str | None
+
+HIDDEN = "***"
+LONGEST_TEXT = 80
+
+# Up to the last @, and after a single slash too, so that a mistyped URL gives nothing away either.
+_AFTER_USER = re.compile(r"(?P<before>\w\w:/+[^:/]*:)(?P<password>.*)(?=@)", re.DOTALL)
+_WITHOUT_SCHEME = re.compile(r"^(?P<before>[^\s:/]+:)[^\s/]+(?=@)")
+_AS_OPTION = re.compile(r"(?P<before>password\s*=\s*)(?P<password>[^&]*)", re.IGNORECASE)
+_IN_URL = re.compile(r"(?<=://)\S+(?=@)|(?<=\?)\S+=\S+")
+_AFTER_CUE = re.compile(r"(?i)(\bbearer\s+|(?:key|token|secret|password|passwd|pwd)\s*[=:]\s*)\S+")
+
+
+def _any_of(words: str) -> re.Pattern[str]:
+    return re.compile("|".join(words.split()))
+
+
+# A setting whose name ends in one of these describes a model or its training.
+_SETTING = _any_of(
+    """
+    act activation adapter algo algorithm arch architecture attention attn aug augment augmentation backbone
+    backend benchmark bias block class cls corpus criterion data dataset decay decoder device dtype embedding
+    encoder encoding experiment family fn format framework func function fusion group head impl implementation
+    init initializer interpolation interval kernel kind lang language layer layout loss method metric mixture
+    mlp mode model modules monitor name net network nonlinearity norm normalization objective opt optim
+    optimiser optimizer padding path peft policy pool pooling pos precision preset pretrained quantization
+    recipe reduction regularization regularizer sampler sampling scale scaling sched schedule scheduler scheme
+    shape size solver split stage strategy style subset tag target task tokenizer transform type unit variant
+    version warmup weights
+    """
+)
+# Text made of these words and numbers says nothing secret, whatever the setting is called.
+_TERM = _any_of(
+    """
+    adafactor adagrad adam adamw all auto avg base batch batchnorm bf cls concat constant cosine cpu cuda
+    cyclic default e early elu epoch exponential false first fp frozen full gaussian geglu gelu gru he huge
+    int kaiming l lamb large last late layer layernorm leaky learned linear lion lora lstm max mean medium
+    micro min mini mish mixed muon nano no none normal null off on onecycle plateau polynomial post pre
+    random relu rmsnorm rmsprop rope rotary selu sgd shampoo sigmoid silu sinusoidal small soap softmax sqrt
+    step sum swiglu swish tanh tiny true uniform wsd xavier xl yes zero [kmbgtsx]
+    """
+)
+# A second line of defence, for secrets that are numbers and names such as `secret_name`.
+_CREDENTIAL = re.compile(
+    r"(^| )(pass(word|wd|code|phrase)|pwd?|secrets?|credentials?|bearer|auth|apikey)( |$)"
+    r"|(^| )(pass|pin|otp|(access|api|hf|hub|private|session) (key|token))$|^(key|token)$"
+)
+_CAUSES = re.compile(
+    r"out of memory|no space left on device|disk quota exceeded|too many open files|permission denied"
+    r"|no such file or directory|timed out|device-side assert|illegal memory access|NCCL error|CUDA error"
+    r"|exited unexpectedly|size mismatch|its process ended",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+
+
+def hide_password(text: str) -> str:
+    """A store's address, or an error that quotes it, without the password."""
+    for pattern in (_AS_OPTION, _AFTER_USER, _WITHOUT_SCHEME):
+        text = pattern.sub(rf"\g<before>{HIDDEN}", text)
+    return text
+
+
+def has_ambiguous_password(url: str) -> bool:
+    """Whether an unescaped @ would make part of the password pass for the host, which errors quote."""
+    found = _AFTER_USER.search(_AS_OPTION.sub("", url))
+    return any("@" in match["password"] for match in (found, *_AS_OPTION.finditer(url)) if match)
+
+
+def safe_config(config: Mapping[str, Any]) -> dict[str, Scalar]:
+    """The hyperparameters that are numbers, flags, or text that is known to describe training."""
+    scalars = {
+        str(name): value.item() if getattr(value, "shape", None) == () else value
+        for name, value in config.items()
+    }
+    return {name: value for name, value in scalars.items() if _is_safe(name, value)}
+
+
+def safe_failure(message: str) -> str:
+    """Of an error's message, only the error's type and a well-known cause."""
+    kind = re.match(r"[A-Za-z_]*(Error|Exception|Exit|Interrupt)\b|[A-Z][A-Za-z]+(?=: |$)", message)
+    return ": ".join(found[0] for found in (kind, _CAUSES.search(message)) if found) or "an error"
+
+
+def mask_credentials(text: str) -> str:
+    """For text that somebody wrote for others to read, such as a run's name, and which must stay as it is."""
+    return _AFTER_CUE.sub(rf"\1{HIDDEN}", _IN_URL.sub(HIDDEN, text) if "://" in text else text)
+
+
+def names_a_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.search(" ".join(_words(name))))
+
+
+def _is_safe(name: str, value: Any) -> bool:
+    if isinstance(value, str):
+        return _is_safe_name(name) and _is_safe_text(name, value)
+    is_number = isinstance(value, int | float) and abs(value) < 2**63
+    return _is_safe_name(name) and (value is None or is_number)
+
+
+@lru_cache(maxsize=4096)
+def _is_safe_name(name: str) -> bool:
+    return "://" not in name and not names_a_credential(name)
+
+
+@lru_cache(maxsize=4096)
+def _is_safe_text(name: str, text: str) -> bool:
+    if len(text) > LONGEST_TEXT:
+        return False
+    words = _words(text)
+    if re.fullmatch(r"[\w .,+\-\[\]()]*", text, re.ASCII) and all(map(_is_term, words)):
+        return len(words) <= 12
+    subject = next((word for word in reversed(_words(name)) if not word.isdigit()), "")
+    return bool(_SETTING.fullmatch(subject) or _SETTING.fullmatch(subject[:-1])) and _reads_as_words(text)
+
+
+def _is_term(word: str) -> bool:
+    return len(word) <= 6 if word.isdigit() else bool(_TERM.fullmatch(word))
+
+
+def _reads_as_words(text: str) -> bool:
+    """True of `bert-base-uncased` and `CosineAnnealingLR`; not of URLs, sentences and random strings."""
+    if not re.fullmatch(r"[\w./+\-]+", text, re.ASCII) or re.match(
+        r"(sk|pk|hf|gh[a-z]|xox.|glpat)[-_]", text
+    ):
+        return False
+    pieces = [_WORD.findall(piece) for piece in re.split(r"[_./+\-]", text)]
+    words = [word for piece in pieces for word in piece]
+    too_long = any(len(word) > (8 if word.isupper() or word.isdigit() else 18) for word in words)
+    # Random characters change between digits, capitals and small letters far more often than names do.
+    fragments = sum(len(word) < 4 for piece in pieces if len(piece) > 4 for word in piece)
+    return not too_long and fragments <= 4 and max(map(len, pieces)) <= 6
+
+
+def _words(text: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(text)]

@@ -1,0 +1,80 @@
+"""When to speak: only if there is something to do, once, and again if that advice stops holding."""
+
+import math
+from dataclasses import dataclass, replace
+
+from ..advice.stopping.verdict import Advice, Verdict
+from ..data.curves import Curve
+
+# A shorter plan is withdrawn when the best length has grown by this factor, and is given at most so often.
+LONGER, MOST_SHORTER_PLANS = 1.25, 2
+
+
+@dataclass(frozen=True)
+class Said:
+    """What a run has been told. It outlives the attempt, so that a resume does not repeat it."""
+
+    verdict: Verdict = Verdict.UNKNOWN
+    at_seen: float = 0.0
+    # Whether advice to plan fewer epochs stands, how many it named, and how often it was given.
+    early_word: bool = False
+    epochs: float | None = None
+    shorter_plans: int = 0
+    planned: float | None = None
+
+
+@dataclass(frozen=True)
+class Alert:
+    title: str
+    message: str
+    is_warning: bool = True
+
+
+def calls_for_a_stop(advice: Advice, curve: Curve) -> bool:
+    """Every healthy run has nothing left to gain at its end."""
+    return advice.should_stop and not (advice.verdict == Verdict.PLATEAUED and is_over(curve))
+
+
+def next_alert(said: Said, advice: Advice, curve: Curve, sentence: str) -> tuple[Said, Alert | None]:
+    """What has now been said, and what to say. `sentence` is the advice in words."""
+    verdict, seen = advice.verdict, float(curve.seen[-1]) if len(curve.seen) else 0.0
+    # A run that resumed from an older checkpoint first goes over ground that it was told about.
+    if said.at_seen and seen <= said.at_seen:
+        return said, None
+    now = replace(said, at_seen=seen, planned=curve.planned)
+    if advice.warns:
+        milder = (said.verdict, verdict) == (Verdict.COUNTERPRODUCTIVE, Verdict.PLATEAUED)
+        if milder or verdict == said.verdict:
+            return said, None
+        return replace(now, verdict=verdict), Alert(f"Run is {verdict}", sentence)
+    if said.verdict.should_stop:
+        if verdict != Verdict.IMPROVING:
+            return said, None
+        now = replace(now, verdict=verdict, early_word=said.early_word and advice.early_word is not None)
+        return now, Alert("Run is improving again", f"The warning no longer holds. {sentence}", False)
+    if said.early_word:
+        if not _outgrown(said, advice, curve):
+            return said, None
+        message = f"The advice to plan fewer epochs no longer holds. {sentence}"
+        return replace(now, early_word=False), Alert("Run is not planned too long", message, False)
+    if advice.early_word and said.shorter_plans < MOST_SHORTER_PLANS and not is_over(curve):
+        now = replace(
+            now, early_word=True, epochs=advice.epochs_to_plan, shorter_plans=said.shorter_plans + 1
+        )
+        return now, Alert("Run is planned too long", advice.early_word.message)
+    return said, None
+
+
+def is_over(curve: Curve) -> bool:
+    return bool(len(curve.seen) and curve.planned and curve.finished)
+
+
+def _outgrown(said: Said, advice: Advice, curve: Curve) -> bool:
+    """Whether the run has shown that the length it was told is too short. Mere doubt is not worth a line."""
+    if advice.early_word or advice.verdict not in (Verdict.IMPROVING, Verdict.PLATEAUED):
+        return False
+    if advice.verdict == Verdict.IMPROVING:
+        best = advice.epochs_to_plan or math.inf
+    else:
+        best = (advice.best_checkpoint_epoch or 0.0) if is_over(curve) else 0.0
+    return best > LONGER * (said.epochs or 0.0)

@@ -1,0 +1,160 @@
+"""One refit for all the live runs of a recipe.
+
+The run that holds the lease reads the study, fits it and publishes the fit; the others only fetch that. The
+holder keeps the lease while it lives, so it alone pays for reading the study, and each of its refits starts
+from the last.
+"""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ..advice.allocation.recommendation import Recommendation
+from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, forecast_run
+from ..api.fit import Fit, fit
+from ..api.tables import Runs
+from ..data import serialization
+from ..data.curves import Curve, Curves
+from ..data.recipes import family
+from ..data.settings import Settings
+from ..errors import AdvisorError, NotEnoughData
+from ..store import Store
+from ..store.history import History, StoredRun
+
+# Time for a first reading of a large study. A holder that dies is replaced this long after it was due.
+LEASE_MARGIN_SECONDS = 20.0
+SHORTEST_PAUSE_SECONDS = 2.0
+# Looks at the store thin out as a run ages: pauses are this share of its age, up to so many seconds. Those
+# who only fetch are many, and each works out its recommendation anew, so they look less often.
+REFITTING_PACE = 0.25, 30.0
+FOLLOWING_PACE = 0.5, 120.0
+# Work is followed by this many times as much rest, which leaves the core to data loaders.
+REST_PER_WORK = 4.0
+
+
+@dataclass(frozen=True)
+class StudyAdvice:
+    """All that a live run needs of its study."""
+
+    settings: Settings
+    forecast: StudyForecast | None = None
+    target: Recommendation | None = None
+
+    @property
+    def recommendation(self) -> Recommendation | None:
+        """For the run's own data and compute."""
+        return self.forecast.recommendation if self.forecast else None
+
+
+@dataclass(frozen=True)
+class SharedFit:
+    """As it is published. `content` is None while the study has too few runs."""
+
+    content: bytes | None
+    settings: Settings
+    records: int  # how much of the study it rests on
+    renamed: dict[str, str]  # by attempt, the names in the fit that are not the runs' own
+
+    @classmethod
+    def read(cls, published: bytes) -> SharedFit | None:
+        """None for another release's, since it can be made again."""
+        with suppress(ValueError):
+            shared = serialization.decode(published, cls)
+            _ = shared.fit
+            return shared
+        return None
+
+    @cached_property
+    def fit(self) -> Fit | None:
+        return None if self.content is None else Fit.from_bytes(self.content)
+
+    @cached_property
+    def target(self) -> Recommendation | None:
+        with suppress(AdvisorError):  # the study has no target
+            return self.fit.recommend() if self.fit else None
+        return None
+
+    def advice_for(self, attempt: str, curve: Curve) -> StudyAdvice:
+        run = PlannedRun.of(replace(curve, run=self.renamed.get(attempt, curve.run)))
+        return StudyAdvice(self.settings, forecast_run(self.fit, run) if self.fit else None, self.target)
+
+
+def fit_name(recipe: str | None) -> str:
+    """The name of both the published fit and the lease on refitting it. The first release used another."""
+    return f"shared-fit/{family(recipe) or ''}"
+
+
+class Refitter:
+    """One process's part in keeping the shared fit fresh."""
+
+    def __init__(self, store: Store, study: str, recipe: str | None, holder: str) -> None:
+        self._store, self._study, self._recipe, self._holder = store, study, recipe, holder
+        self._name = fit_name(recipe)
+        self._version: str | None = None
+        self._history = History(store, study)
+        self._records = 0
+        self._holding, self._arriving = False, True
+        self.shared: SharedFit | None = None
+        self.refits = 0
+
+    def look(self, age: float) -> bool:
+        """Whether `shared` is new, after refitting if that falls to us. `age` is in seconds."""
+        fetched = not self._holding and self._fetch()
+        # A new fit shows that the holder is alive, but the one found on arrival may be from a run long gone.
+        if not fetched or self._arriving:
+            self._hold(_pause(age, 0, *REFITTING_PACE))
+        self._arriving = False
+        return (self._holding and self._refit(age)) or fetched
+
+    def pause(self, age: float, work: float) -> float:
+        """The seconds until the next look, after one that took `work`."""
+        following = self.shared and self.shared.content and not self._holding
+        return _pause(age, work, *(FOLLOWING_PACE if following else REFITTING_PACE))
+
+    def leave(self) -> None:
+        self._holding, self._arriving = False, True
+        self._store.release(self._study, self._name, self._holder)
+
+    def _hold(self, pause: float) -> None:
+        seconds = 2 * pause + LEASE_MARGIN_SECONDS
+        self._holding = self._store.acquire(self._study, self._name, self._holder, seconds)
+
+    def _fetch(self) -> bool:
+        published = self._store.fetch(self._study, self._name, unless=self._version)
+        if published is None:
+            return False
+        self._version, shared = published.version, SharedFit.read(published.data)
+        self.shared = shared or self.shared
+        return shared is not None
+
+    def _refit(self, age: float) -> bool:
+        began = time.process_time()
+        self._records += self._history.refresh()
+        if self.shared is not None and self.shared.records == self._records:
+            return False
+        runs, settings = self._history.runs(), self._history.settings
+        fitted = self._fit(runs, settings)
+        renamed = {each: run.name for run in runs if run.name != run.record.name for each in run.attempts}
+        self.shared = SharedFit(fitted.to_bytes() if fitted else None, settings, self._records, renamed)
+        self.refits += 1
+        self._hold(self.pause(age, time.process_time() - began))
+        if self._holding:  # if it lapsed, the new holder's fit is the fresher
+            self._version = self._store.publish(self._study, self._name, serialization.encode(self.shared))
+        return True
+
+    def _fit(self, stored: list[StoredRun], settings: Settings) -> Fit | None:
+        # Imported runs name no recipe, and inform every one.
+        wanted = family(self._recipe), None
+        chosen = (run for run in stored if family(run.recipe) in wanted and not run.excluded)
+        curves = Curves.of([run.curve(settings.params_convention) for run in chosen])
+        with suppress(NotEnoughData):
+            if len(curves) > 1:
+                return fit(Runs(curves, settings), previous=self.shared.fit if self.shared else None)
+        return None
+
+
+def _pause(age: float, work: float, share: float, longest: float) -> float:
+    return max(min(share * age, longest), SHORTEST_PAUSE_SECONDS, REST_PER_WORK * work)

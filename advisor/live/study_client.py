@@ -1,0 +1,98 @@
+"""A run's dealings with its study besides records. A store that is away delays them by seconds at most."""
+
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ..data import serialization
+from ..data.records import Configure, Run
+from ..data.settings import Settings
+from ..errors import AdvisorError
+from ..store import Store, StoreUnavailable
+from ..store.history import History, require_loss, same_loss, study_loss
+from ..store.outbox import within
+from ..store.study_settings import fold_settings, require_unit, settings_change
+from .alerts import Said
+from .shared_fit import fit_name
+
+# Long enough for a first connection to a distant database.
+JOINING_SECONDS = 5.0
+# Short, since the study can do without an early end to the lease.
+LEAVING_SECONDS = 0.5
+# A study's first records tell what its loss is, unless they contradict the run.
+FIRST_RECORDS = 200
+
+
+@dataclass(frozen=True)
+class StudyAtStart:
+    settings: Settings
+    change: Configure | None  # what the run adds to the settings, still to be stored
+    loss_name: str | None = None
+    has_runs: bool = False
+    shared_fit: bytes | None = None
+    said: Said | None = None
+
+
+class StudyClient:
+    def __init__(self, store: Store, study: str, run: Run) -> None:
+        self._store, self._study, self._run = store, study, run
+        self._said_name = f"said/{run.run}/{run.name}"
+        self._noting: threading.Thread | None = None
+
+    def join(self, settings: Mapping[str, Any]) -> StudyAtStart:
+        """Raises for a mistake of the user's, such as another unit than the study's."""
+        change = settings_change(self._study, [], settings, by_run=True)
+        try:
+            return within(JOINING_SECONDS, self._store, lambda: self._read_study(settings))
+        except StoreUnavailable:
+            return StudyAtStart(fold_settings([change] if change else []), change)
+
+    def note(self, said: Said) -> None:
+        """Keep what was said where a resume from an older checkpoint will find it."""
+
+        def publish(earlier: threading.Thread | None) -> None:
+            if earlier:
+                earlier.join()
+            with suppress(AdvisorError):
+                self._store.publish(self._study, self._said_name, serialization.encode(said))
+
+        self._noting = threading.Thread(target=publish, args=(self._noting,), daemon=True)
+        self._noting.start()
+
+    def leave(self, recipe: str | None, holder: str | None) -> None:
+        """`holder` is a refit process that was ended, and may have had the lease."""
+
+        def release() -> None:
+            if holder:
+                self._store.release(self._study, fit_name(recipe), holder)
+            if self._noting:
+                self._noting.join()
+            self._store.close()
+
+        with suppress(AdvisorError, RuntimeError):  # no thread can start while Python shuts down
+            within(LEAVING_SECONDS, self._store, release)
+
+    def _read_study(self, given: Mapping[str, Any]) -> StudyAtStart:
+        store, study, run = self._store, self._study, self._run
+        history = History(store, study)
+        history.refresh(FIRST_RECORDS)
+        runs = history.runs()
+        if not same_loss(study_loss(runs), run.loss_name):
+            history.refresh()
+            runs = history.runs()
+        require_unit(study, history.settings.unit, run.unit)
+        require_loss(study, study_loss(runs), run.loss_name)
+        change = settings_change(study, history.changes, given, by_run=True)
+        with suppress(StoreUnavailable):  # for now; records go to the spool
+            store.check_writable()
+        shared = store.fetch(study, fit_name(run.recipe)) if runs else None
+        said = None
+        if run.parent and (noted := store.fetch(study, self._said_name)):
+            with suppress(ValueError):  # another release's: at worst a warning is repeated
+                said = serialization.decode(noted.data, Said)
+        settings = fold_settings([*history.changes, *filter(None, [change])])
+        return StudyAtStart(
+            settings, change, study_loss(runs), bool(runs), shared.data if shared else None, said
+        )
