@@ -9,7 +9,7 @@ from advisor.callbacks import recording
 from lightning.pytorch.loggers import CSVLogger
 
 from advisor import AdvisorError, Study
-from advisor.live import counsel, membership, recorder
+from advisor.live import recorder, study_client
 from advisor.store import folder, outbox
 from tests.live.models import OVERFITTING, AtEpoch, Model, eventually, refit_processes, train
 from tests.store.postgres import PASSWORD
@@ -92,7 +92,7 @@ def test_a_store_that_hangs_from_the_start(store, monkeypatch):
         check(self)
 
     monkeypatch.setattr(folder.FolderStore, "_check_format", hang)
-    monkeypatch.setattr(membership, "JOINING_SECONDS", 0.1)
+    monkeypatch.setattr(study_client, "JOINING_SECONDS", 0.1)
     monkeypatch.setattr(outbox, "PATIENCE_SECONDS", 0.1)
     monkeypatch.setattr(outbox, "HUNG_SECONDS", 0.1)
     try:
@@ -123,7 +123,7 @@ def test_a_store_of_a_newer_format_is_refused_at_the_start(store):
 
 
 def test_a_bug_of_ours_ends_no_run_and_loses_no_point(store, monkeypatch, said):
-    monkeypatch.setattr(counsel, "advise", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(recorder.RunAdvisor, "advise", lambda *_, **__: 1 / 0)
     assert overfit(store, advisor={"stop": True}).table.seen.tolist() == EVERY_POINT
     assert ["ZeroDivisionError" in line for line in said()] == [False, True]
 

@@ -11,6 +11,8 @@ from advisor.callbacks import ScalingAdvisor
 from lightning.pytorch.loggers import WandbLogger
 
 from advisor import Study
+from advisor.live.shared_fit import Refitter
+from advisor.store import open_store
 from tests.live.models import OVERFITTING, QUIET, Behaviour, Model, earlier_runs, loader, train, validation
 
 
@@ -48,6 +50,8 @@ class Logged:
 def test_scalars_summary_alerts_and_figures(store, tmp_path, refitting, said):
     Study(store, "s").add(earlier_runs())
     target = {"target_unique": 80, "target_compute": 1e5, "flops_factor": 6}
+    Study(store, "s").configure(**target)
+    Refitter(open_store(store), "s", "sgd-constant", "an earlier run").look(0)
     done = train(
         store, Model(OVERFITTING), advisor=target, max_epochs=16, logger=WandbLogger("mine", tmp_path)
     )
