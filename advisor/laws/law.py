@@ -70,3 +70,36 @@ class Law:
     tested_up_to: Mapping[str, float] = field(default_factory=dict)
     # Exponents of "params" or "used" data that the formula's bend could feign from one value on that axis.
     exponents: Mapping[str, str] = field(default_factory=dict)
+    # What x is, in a law of one variable.
+    axis: str | None = None
+
+
+@dataclass(frozen=True)
+class OneAxisLaw:
+    """A law of one variable x, for runs that lie along a line in size, data and length."""
+
+    name: str
+    formula: Callable[[Symbols, Floats], Term]
+    constants: Mapping[str, Constant]
+    # The constants that change when x and the loss are multiplied by these factors.
+    rescale: Callable[[Symbols, float, float], dict[str, Term]]
+
+    def along(self, axis: str) -> Law:
+        """With x as one of "params", "unique", "seen" and "compute", which is params x seen."""
+        x = _AXES[axis]
+        return Law(
+            self.name,
+            lambda c, N, D, T: self.formula(c, x(N, D, T)),
+            self.constants,
+            lambda c, n, d, s: self.rescale(c, x(n, d, d), s),
+            huber_delta=1.0,  # both papers minimise squared errors of logs
+            axis=axis,
+        )
+
+
+_AXES: dict[str, Callable[[Term, Term, Term], Term]] = {
+    "params": lambda N, D, T: N,
+    "unique": lambda N, D, T: D,
+    "seen": lambda N, D, T: T,
+    "compute": lambda N, D, T: N * T,
+}
