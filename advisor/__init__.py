@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from callbacks import ScalingAdvisor as ScalingAdvisor
 
-    from .advice.allocation.frontier import OutOfReach as OutOfReach
     from .advice.allocation.recommendation import Recommendation as Recommendation
+    from .advice.allocation.targets import OutOfReach as OutOfReach
     from .advice.findings import Finding as Finding
     from .advice.findings import FindingCode as FindingCode
     from .advice.launching import to_hydra as to_hydra
@@ -52,7 +52,7 @@ _HOMES = {
     "Forecast": ".forecast.surface.base",
     "Law": ".laws.law",
     "NotEnoughData": ".errors",
-    "OutOfReach": ".advice.allocation.frontier",
+    "OutOfReach": ".advice.allocation.targets",
     "Plan": ".advice.planning.next_runs",
     "PlannedRun": ".advice.planning.next_runs",
     "Protocol": ".fitting.objectives",

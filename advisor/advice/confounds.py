@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..data.arrays import Floats, Ints, Points
-from .findings import Finding
+from .findings import Finding, FindingCode
 
 # Dozens of settings may be tested at once, so one must be this unlikely to be chance.
 SIGNIFICANCE = 1e-4
@@ -34,7 +34,7 @@ def find_confounds(
             worst, best = values[means.argmax()], values[means.argmin()]
             found.append(
                 Finding(
-                    "setting-explains-misses",
+                    FindingCode.SETTING_EXPLAINS_MISSES,
                     f"Runs with {name}={worst} end {np.expm1(np.ptp(means)):.1%} higher "
                     f"than those with {best}, and one law is fitted to both.",
                     f"Give each a recipe of its own, or repeat the former with {name}={best}.",

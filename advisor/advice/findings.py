@@ -8,7 +8,8 @@ from enum import StrEnum
 import numpy as np
 
 from ..data.arrays import Points
-from ..data.quantities import epochs_text, format_quantity
+from ..data.quantities import counted, epochs_text, format_quantity
+from ..data.settings import Unit
 from ..fitting.holdout import repeats_data
 from ..forecast.distances import AXES, Reach
 from ..forecast.surface.base import Surface
@@ -40,6 +41,8 @@ class FindingCode(StrEnum):
     FAR_OUTSIDE_DATA = "far-outside-data"
     OUTSIDE_PAPER_RANGE = "outside-paper-range"
     EDGE_OF_SEARCH = "edge-of-search"
+    SIZE_HELD = "size-held"
+    EPOCHS_HELD = "epochs-held"
     EPOCHS_HELD_BACK = "epochs-held-back"
     UNSETTLED = "unsettled"
     TUNING_AT_EDGE = "tuning-at-edge"
@@ -49,7 +52,7 @@ class FindingCode(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    code: str
+    code: FindingCode
     message: str
     remedy: str
 
@@ -57,16 +60,16 @@ class Finding:
         return f"{self.message} {self.remedy}"
 
 
-def examine_fit(evidence: Evidence, surface: Surface) -> tuple[Finding, ...]:
+def examine_fit(evidence: Evidence, surface: Surface, unit: Unit | None = None) -> tuple[Finding, ...]:
     if not len(evidence):
         return ()
-    found = [*_narrow(evidence.points), *_overfitting(evidence, surface), *_left_out(evidence)]
+    found = [*_narrow(evidence.points, unit), *_overfitting(evidence, surface, unit), *_left_out(evidence)]
     if isinstance(surface, NamedSurface):
         found += [
             Finding(
                 FindingCode.CONSTANT_AT_BOUND,
-                f"{name} is at its bound, so these runs do not determine it.",
-                f"A run beyond the present ones would help, such as {_beyond(evidence.points, name)}.",
+                f"{name} is at the limit of its range, so these runs do not determine it.",
+                f"It would help to add a run of {_beyond(evidence.points, name, unit)}.",
             )
             for name in surface.estimate.at_bound
         ]
@@ -75,23 +78,25 @@ def examine_fit(evidence: Evidence, surface: Surface) -> tuple[Finding, ...]:
                 f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} not identified: "
                 "quite different values fit these runs equally well."
             )
-            remedy = f"Add a run such as {_beyond(evidence.points, names[-1])}, or hold a constant fixed."
+            remedy = f"Add a run of {_beyond(evidence.points, names[-1], unit)}, or hold a constant fixed."
             found.append(Finding(FindingCode.CONSTANT_NOT_IDENTIFIED, message, remedy))
     return tuple(found)
 
 
-def examine_points(evidence: Evidence, surface: Surface, asked: Points) -> tuple[Finding, ...]:
+def examine_points(
+    evidence: Evidence, surface: Surface, asked: Points, unit: Unit | None = None
+) -> tuple[Finding, ...]:
     found = []
     if len(evidence) and len(asked):
         excess = Reach.of(evidence.points).beyond(asked)
         alarm = np.abs(excess) / np.log([FAR[axis] for axis in AXES])[:, None]
         axis, row = np.unravel_index(alarm.argmax(), alarm.shape)
         if alarm[axis, row] > 1:
-            side = "above" if excess[axis, row] > 0 else "below"
-            ratio = format_quantity(np.exp(abs(excess[axis, row])))
-            message = f"This lies {ratio}x {side} every run in {AXES[axis]}."
+            message = f"This has {outside_text(AXES[axis], float(np.exp(excess[axis, row])))}."
             found.append(
-                Finding(FindingCode.FAR_OUTSIDE_DATA, message, _halfway(evidence.points, asked[[int(row)]]))
+                Finding(
+                    FindingCode.FAR_OUTSIDE_DATA, message, _halfway(evidence.points, asked[[int(row)]], unit)
+                )
             )
     if isinstance(surface, NamedSurface) and len(asked):
         asks = {"params": asked.params.max(), "epochs": asked.epochs.max()}
@@ -126,29 +131,42 @@ def shows_overfitting(evidence: Evidence, surface: Surface) -> bool:
     )
 
 
-def _describe(params: float, unique: float, epochs: float) -> str:
-    return (
-        f"{format_quantity(params)} parameters on {format_quantity(unique)} unique for {epochs_text(epochs)}"
-    )
+def run_text(params: float, unique: float, epochs: float, unit: Unit | None) -> str:
+    """A run to launch, so with whole epochs."""
+    data = f"{format_quantity(unique)} unique {unit or 'tokens'}"
+    return f"{format_quantity(params)} parameters on {data} for {epochs_text(max(1, round(epochs)))}"
 
 
-def _beyond(points: Points, constant: str) -> str:
+def times_text(ratio: float) -> str:
+    rounded = float(f"{ratio:.2g}")
+    return f"{rounded:,.10g} times" if rounded < 1e6 else "over a million times"
+
+
+def outside_text(axis: str, factor: float) -> str:
+    """How a run compares with a study's on one of `AXES`, as in "5 times the epochs of any run so far"."""
+    noun = {"params": "parameters", "unique": "unique data", "seen": "training length"}.get(axis, axis)
+    if factor > 1:
+        return f"{times_text(factor)} the {noun} of any run so far"
+    return f"{times_text(1 / factor)} {'fewer' if noun.endswith('s') else 'less'} {noun} than any run so far"
+
+
+def _beyond(points: Points, constant: str, unit: Unit | None) -> str:
     params, unique = points.params.max(), points.used.max()
     if constant in ("A", "a", "alpha", "alpha_N", "N_c", "R_N_star"):
-        return _describe(4 * params, unique, 1)
+        return run_text(4 * params, unique, 1, unit)
     if constant in ("E", "B", "b", "beta", "alpha_D", "D_c", "k"):
-        return _describe(params, 4 * unique, 1)
-    return _describe(params, points.used.min(), 4 * max(points.epochs.max(), 4))
+        return run_text(params, 4 * unique, 1, unit)
+    return run_text(params, points.used.min(), 4 * max(points.epochs.max(), 4), unit)
 
 
-def _halfway(points: Points, asked: Points) -> str:
+def _halfway(points: Points, asked: Points, unit: Unit | None) -> str:
     have, want = (np.log([x.params, x.used, x.seen]) for x in (points, asked))
     nearest = have[:, np.abs(have - want).sum(axis=0).argmin()]
     params, unique, seen = np.exp((nearest + want[:, 0]) / 2)
-    return f"A run halfway there would help: {_describe(params, unique, seen / unique)}."
+    return f"A run halfway there would help: {run_text(params, unique, seen / unique, unit)}."
 
 
-def _narrow(points: Points) -> list[Finding]:
+def _narrow(points: Points, unit: Unit | None) -> list[Finding]:
     found = []
     params, unique, epochs = (
         float(np.median(x)) for x in (points.params, points.used, points.seen / points.used)
@@ -158,41 +176,41 @@ def _narrow(points: Points) -> list[Finding]:
             FindingCode.NARROW_SIZES,
             "model size",
             points.params,
-            _describe(4 * points.params.max(), unique, epochs),
+            run_text(4 * points.params.max(), unique, epochs, unit),
         ),
         (
             FindingCode.NARROW_DATA,
             "unique data",
             points.used,
-            _describe(params, points.used.min() / 4, epochs),
+            run_text(params, points.used.min() / 4, epochs, unit),
         ),
     ):
         distinct, span = len(np.unique(np.log(values).round(1))), values.max() / values.min()
         if distinct < 3 or span < NARROW_SPAN:
             spread = (
-                f"span only {span:.3g}x"
+                f"span only a factor of {span:.2g} in {noun}"
                 if distinct > 2
-                else f"have {('one value', 'two values')[distinct - 1]}"
+                else f"have only {counted(distinct, noun)}"
             )
-            message = f"The runs {spread} in {noun}, too little to fix its exponent."
-            found.append(Finding(code, message, f"Add {run}."))
+            message = f"The runs {spread}, which is too little to show how the loss depends on it."
+            found.append(Finding(code, message, f"Add a run of {run}."))
     if (
         not found
         and np.ptp(points.seen)
         and np.corrcoef(np.log([points.params, points.seen]))[0, 1] > LOCKSTEP
     ):
-        run = _describe(points.params.min(), points.used.max(), epochs)
-        message = "Size and length grow together in every run, so their exponents cannot be separated."
-        found.append(Finding(FindingCode.SIZE_AND_DATA_IN_LOCKSTEP, message, f"Add {run}."))
+        run = run_text(points.params.min(), points.used.max(), epochs, unit)
+        message = "Size and length grow together in every run, so their effects cannot be told apart."
+        found.append(Finding(FindingCode.SIZE_AND_DATA_IN_LOCKSTEP, message, f"Add a run of {run}."))
     return found
 
 
-def _overfitting(evidence: Evidence, surface: Surface) -> list[Finding]:
+def _overfitting(evidence: Evidence, surface: Surface, unit: Unit | None) -> list[Finding]:
     points = evidence.points
-    remedy = _describe(points.params.max(), points.used.min(), 4 * max(points.epochs.max(), 4))
+    remedy = run_text(points.params.max(), points.used.min(), 4 * max(points.epochs.max(), 4), unit)
     if not shows_overfitting(evidence, surface):
-        message = "No run has shown overfitting yet, so any best epoch count rests on the law's form alone."
-        return [Finding(FindingCode.NO_OVERFITTING_SEEN, message, f"Add {remedy}.")]
+        message = "No run has shown overfitting yet, so the best number of epochs is largely a guess."
+        return [Finding(FindingCode.NO_OVERFITTING_SEEN, message, f"Add a run of {remedy}.")]
     if isinstance(surface, NamedSurface) and not surface.law.turns_upward:
         message = "Some runs overfit, but this law can never say that another epoch hurts."
         return [Finding(FindingCode.LAW_CANNOT_TURN, message, "Use auto or a penalty law to choose epochs.")]
@@ -203,10 +221,11 @@ def _left_out(evidence: Evidence) -> list[Finding]:
     if not evidence.left_out:
         return []
     counts = ", ".join(f"{count} {reason}" for reason, count in evidence.left_out.items())
+    message = f"The fit leaves out {counted(sum(evidence.left_out.values()), 'run')}: {counts}."
     return [
         Finding(
             FindingCode.RUNS_LEFT_OUT,
-            f"Runs left out of the fit: {counts}.",
+            message,
             "Repeat any that should have counted.",
         )
     ]

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from ..advice.allocation.comparison import STEPS, Comparison, RecipeSummary, crossovers
-from ..advice.allocation.costs import Budget
+from ..advice.allocation.costs import Budget, cost_text
 from ..advice.allocation.frontier import default_works
-from ..advice.allocation.optimiser import forecasts
 from ..advice.allocation.recommendation import Uncertain
 from ..data.arrays import Points
-from ..data.quantities import Quantity, format_quantity
+from ..data.quantities import Quantity
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..laws.law import Law
 from .arguments import one_budget, optional
 from .fit import Fit, fit, judged, optimiser
-from .tables import Table, load_table
+from .tables import Runs, Table, load_runs, select_runs
 
 
 def compare(
@@ -30,6 +30,8 @@ def compare(
     law: str | Law = "auto",
     settings: Settings | None = None,
     level: float = 0.9,
+    metric: str | None = None,
+    mode: str | None = None,
 ) -> Comparison:
     """`recipes` is a table with a `recipe` column, or a table or a fit for each recipe's name.
 
@@ -37,18 +39,24 @@ def compare(
     `params` is the model whose loss at one epoch is shown; by default the largest that all were trained at.
     """
     fits, penalties, notes = {}, {}, []
-    for name, given in _by_recipe(recipes).items():
+    for name, given in _by_recipe(recipes, settings, metric, mode).items():
         try:
-            fits[name] = given if isinstance(given, Fit) else fit(given, law, settings=settings)
+            fits[name] = given if isinstance(given, Fit) else fit(given, law)
         except NotEnoughData as error:
             notes.append(f"{name} is left out: {error}.")
         else:
-            penalties[name] = _penalty(given, settings, level)
+            penalties[name] = _penalty(given, level)
     if len(fits) < 2:
-        raise NotEnoughData(" ".join([f"a comparison needs two recipes, and there is {len(fits)}.", *notes]))
+        usable = "only one" if fits else "none"
+        raise NotEnoughData(
+            " ".join([f"a comparison needs two recipes, and {usable} can be fitted.", *notes])
+        )
     first = next(iter(fits.values()))
     if len({(each.settings.unit or "tokens", each.settings.classes) for each in fits.values()}) > 1:
         raise AdvisorError("these recipes differ in unit or classes, so their losses are not comparable")
+
+    if len({each.scale.name for each in fits.values()}) > 1:
+        raise AdvisorError("these recipes were fitted to different metrics; name one with metric= (--metric)")
 
     if unique is None and compute is None:
         unique, compute = first.settings.target_unique, first.settings.target_compute
@@ -57,23 +65,26 @@ def compare(
     cap = one_budget(first.settings, None, flops=compute, gpu_hours=None)
     best = {name: judged(fits[name], asked.recommend(cap), level) for name, asked in optimisers.items()}
     size = optional(params, "params") or _shared(fits, "params", min(each.params for each in best.values()))
-    works = np.array([default_works(asked) for asked in optimisers.values()])
+    ample = {name: asked.optimum(None) if cap else best[name].point for name, asked in optimisers.items()}
+    works = np.array([default_works(asked, ample[name]) for name, asked in optimisers.items()])
     budgets = [Budget.compute(w, first.settings) for w in np.geomspace(works[:, 0].max(), works.max(), STEPS)]
     changes = crossovers(optimisers, budgets)
     largest = Budget.compute(_shared(fits, "work", np.inf), first.settings).amount
     notes += [
-        f"The crossover at {format_quantity(change.compute.value)} lies beyond the runs of some recipe."
+        f"The crossover at {cost_text(change.compute.value, budgets[0].unit)} lies beyond some recipe's runs."
         for change in changes
-        if change.compute.value > largest
+        if change.compute.value > largest and change.takes_lead
     ]
     once = Points.of(size, data, data)
+    ranked = sorted(best, key=lambda name: best[name].forecast.loss, reverse=first.scale.mode == "max")
     summaries = tuple(
         RecipeSummary(
             name,
             len(each.evidence.names),
             penalties[name],
-            forecasts(each.surface, once, level)[0],
+            optimisers[name].forecasts(once)[0],
             best[name],
+            ranked.index(name) + 1,
         )
         for name, each in fits.items()
     )
@@ -81,24 +92,35 @@ def compare(
     return Comparison(data, size, summaries, changes, scanned, budgets[0].unit, tuple(notes))
 
 
-def _by_recipe(recipes: Table | Mapping[str, Table | Fit]) -> Mapping[str, Table | Fit]:
+def _by_recipe(
+    recipes: Table | Mapping[str, Table | Fit],
+    settings: Settings | None,
+    metric: str | None,
+    mode: str | None,
+) -> dict[str, Runs | Fit]:
     if isinstance(recipes, Mapping):
         return {
-            name: given if isinstance(given, Fit) else load_table(given) for name, given in recipes.items()
+            name: given
+            if isinstance(given, Fit)
+            else select_runs(given, None, settings, metric=metric, mode=mode)
+            for name, given in recipes.items()
         }
-    table = load_table(recipes)
-    if "recipe" not in table:
+    runs = load_runs(recipes, settings).of_metric(metric, mode)
+    if not runs.recipes:
         raise AdvisorError("these runs name no recipe; add a recipe column, or give a table for each recipe")
-    return {str(name): rows for name, rows in table.groupby("recipe", sort=False, observed=True)}
+    return {
+        str(name): replace(runs, curves=runs.curves.select(runs.curves.recipe == name), recipe=name)
+        for name in runs.recipes
+    }
 
 
-def _penalty(given: Table | Fit, settings: Settings | None, level: float) -> Uncertain | None:
+def _penalty(given: Runs | Fit, level: float) -> Uncertain | None:
     if not isinstance(given, Fit):
         try:
-            given = fit(given, "penalty1", settings=settings)
+            given = fit(given, "penalty1")
         except NotEnoughData:
             return None
-    if given.law != "penalty1":
+    if given.law != "penalty1" or np.isnan(given.constants["P"]):
         return None
     value = given.constants["P"]
     return Uncertain(value, *given.constant_intervals(level).get("P", (value, value)))

@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.data_worth import DataWorth, data_needed, data_worth
-from ..advice.allocation.frontier import Frontier, OutOfReach, cheapest, frontier, ratio_exponent
+from ..advice.allocation.frontier import Frontier, frontier, ratio_exponent
 from ..advice.allocation.optimiser import Optimiser
 from ..advice.allocation.recommendation import Recommendation, Span, Uncertain
+from ..advice.allocation.targets import OutOfReach, least_compute, least_data
 from ..advice.findings import Finding, FindingCode, examine_fit, examine_points
 from ..data import serialization
 from ..data.arrays import Floats, Points
@@ -32,7 +33,7 @@ from ..forecast.surface.auto.posterior import AutoSurface
 from ..forecast.surface.base import Forecast, Surface, forecast
 from ..forecast.surface.evidence import Evidence, gather_evidence, same_point, well_tuned
 from ..forecast.surface.named import NamedSurface
-from ..laws.catalog import find_law
+from ..laws.catalog import find_law, law_for
 from ..laws.law import Law
 from .arguments import Sizes, checked_level, one_budget, optional, several, with_sizes
 from .logged import Logged
@@ -81,24 +82,26 @@ class Fit(Displayed):
 
     @property
     def constants(self) -> dict[str, float]:
-        """In the paper's symbols and raw units. Empty for `auto`, which constants alone do not describe."""
+        """In the paper's symbols and raw units, or NaN if not identified. Empty for `auto`."""
         return {name: float(values[0]) for name, values in self._draws.items()}
 
     def constant_intervals(self, level: float = 0.9) -> dict[str, tuple[float, float]]:
-        """From the bootstrap over runs; empty without draws."""
+        """From the bootstrap over runs; empty without draws, and unbounded for a constant not identified."""
         tails = [(1 - checked_level(level)) / 2, (1 + level) / 2]
         return {
-            name: tuple(np.quantile(x[1:], tails).tolist()) for name, x in self._draws.items() if len(x) > 1
+            name: (-np.inf, np.inf) if np.isnan(x[0]) else tuple(np.quantile(x[1:], tails).tolist())
+            for name, x in self._draws.items()
+            if len(x) > 1
         }
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """Reasons not to trust this fit."""
-        return examine_fit(self.evidence, self.surface) + self.logged.confounds
+        return examine_fit(self.evidence, self.surface, self.settings.unit) + self.logged.confounds
 
     def findings_at(self, points: Points) -> tuple[Finding, ...]:
         """Further reasons not to trust its answer for these runs."""
-        return examine_points(self.evidence, self.surface, points)
+        return examine_points(self.evidence, self.surface, points, self.settings.unit)
 
     def predict(
         self, params: ArrayLike, unique: ArrayLike, seen: ArrayLike, level: float = 0.9
@@ -111,7 +114,7 @@ class Fit(Displayed):
             raise AdvisorError(
                 f"params, unique and seen differ in shape: {[x.shape for x in counts]}"
             ) from None
-        flat = forecast(self.surface, Points.of(*counts), checked_level(level))
+        flat = forecast(self.surface, Points.of(*counts), checked_level(level), self.settings.uninformed_loss)
         values = self.scale.interval(flat.loss, flat.low, flat.high)
         return Forecast(*(x.reshape(shape) if shape else x.item() for x in values))
 
@@ -130,7 +133,8 @@ class Fit(Displayed):
         """The best size and epochs on `unique` data, or on fresh data without it; by default for the target.
 
         `compute` (FLOPs), `gpu_hours` or `work` (params x seen) caps the cost. `params` fixes the model.
-        With `loss`, the cheapest run that reaches it, or OutOfReach.
+        With `loss`, a value of the fitted metric, it is the cheapest run that reaches it on `unique` data, or
+        without `unique` the run that needs the least data. If there is none, it raises OutOfReach.
         """
         if all(given is None for given in (unique, compute, loss, gpu_hours, work)):
             unique, compute = stored_target(self)
@@ -139,7 +143,8 @@ class Fit(Displayed):
         if loss is None:
             return judged(self, asked.recommend(cap), level)
         try:
-            return judged(self, cheapest(asked, self.scale.target(loss), cap), level)
+            least = least_data if unique is None else least_compute
+            return judged(self, least(asked, self.scale.target(loss), cap), level)
         except OutOfReach as error:
             error.best = judged(self, error.best, level)
             raise
@@ -170,7 +175,8 @@ class Fit(Displayed):
         works = None
         if computes is not None:
             works = several(computes, "computes") * Budget.flops(1.0, self.settings).work_at(1.0)
-        found = frontier(optimiser(self, unique, None, sizes, level), works)
+        seen = all(finding.code != FindingCode.NO_OVERFITTING_SEEN for finding in self.findings)
+        found = frontier(optimiser(self, unique, None, sizes, level), works, seen)
         steps = tuple(judged(self, step, level) for step in found.steps)
         return replace(found, steps=steps, best=judged(self, found.best, level))
 
@@ -274,6 +280,8 @@ def published(law: str | Law, constants: Mapping[str, float], settings: Settings
     found = find_law(law)
     if constants.keys() != found.constants.keys():
         raise AdvisorError(f"{found.name} takes {', '.join(found.constants)}, not {', '.join(constants)}")
+    if unknown := [name for name, value in constants.items() if not np.isfinite(value)]:
+        raise AdvisorError(f"give a finite value for {', '.join(unknown)}")
     given = Estimate({name: np.array([float(constants[name])]) for name in found.constants}, ())
     return Fit(
         found.name,
@@ -314,7 +322,7 @@ def fit_surface(
         if previous is not None and isinstance(previous.surface, AutoSurface):
             return refit_auto(evidence, settings.uninformed_loss, previous.surface)
         return fit_auto(evidence, settings.uninformed_loss)
-    found, protocol = find_law(law), protocol or Protocol()
+    found, protocol = law_for(law, evidence.points), protocol or Protocol()
     if "L0" in found.constants and settings.uninformed_loss:
         protocol = replace(protocol, hold={"L0": settings.uninformed_loss} | protocol.hold)
     sample = resample(evidence.points, evidence.loss, evidence.run, draws)
@@ -327,7 +335,7 @@ def _require_runs(evidence: Evidence, law: str | Law) -> None:
         left_out = ", ".join(f"{count} {reason}" for reason, count in evidence.left_out.items())
         raise NotEnoughData(
             f"a fit needs {FEWEST_POINTS} results that differ in size, data or length, from 2 runs or more; "
-            f"there are {distinct}, from {counted(len(evidence.names), 'run')}"
+            f"there {'is' if distinct == 1 else 'are'} {distinct}, from {counted(len(evidence.names), 'run')}"
             + (f" (left out: {left_out})" if left_out else "")
         )
 
@@ -339,11 +347,18 @@ def optimiser(
     sizes: Sizes | None = None,
     level: float = 0.9,
 ) -> Optimiser:
-    """A named law is asked for its own optimum, however far away; `auto` needs a clear gain to go far."""
+    """A named law is asked for its own optimum, however far away; `auto` puts a price on doubt."""
     settings = with_sizes(fit.settings, sizes)
     given = optional(unique, "unique"), optional(params, "params")
     return Optimiser(
-        fit.surface, fit.evidence.points, settings, *given, checked_level(level), fit.law == "auto"
+        fit.surface,
+        fit.evidence.points,
+        settings,
+        *given,
+        checked_level(level),
+        fit.law == "auto",
+        fit.scale,
+        fit.evidence.checkpoints,
     )
 
 
@@ -383,8 +398,13 @@ def judged(fit: Fit, best: Recommendation, level: float = 0.9) -> Recommendation
     if not len(fit.evidence):
         findings.append(_CONSTANTS_ALONE)
     elif best.regret > 2 * fit.settings.effective_tolerance:
-        message = f"The runs do not settle this choice; it may give up about {best.regret:.1%} of loss."
-        findings.append(Finding(FindingCode.UNSETTLED, message, "advisor plan names the runs that would."))
+        lost = "loss" if fit.scale.is_run_loss else "error"
+        message = (
+            f"The runs do not settle this choice; another may end about {best.regret:.1%} lower in {lost}."
+        )
+        findings.append(
+            Finding(FindingCode.UNSETTLED, message, "`advisor plan` names the runs that would settle it.")
+        )
     findings += [
         Finding(
             FindingCode.TUNING_AT_EDGE,
@@ -397,6 +417,4 @@ def judged(fit: Fit, best: Recommendation, level: float = 0.9) -> Recommendation
     if len(fit.evidence) and fit.settings.unit is None:
         findings.append(_UNIT_ASSUMED)
     tuned = {trend.name: trend.at(best.params, best.seen, level) for trend in fit.logged.trends}
-    values = fit.scale.interval(best.forecast.loss, best.forecast.low, best.forecast.high)
-    forecast = Forecast(*map(float, values))
-    return replace(best, forecast=forecast, metric=fit.scale.name, findings=tuple(findings), tuned=tuned)
+    return replace(best, findings=tuple(findings), tuned=tuned)

@@ -16,7 +16,7 @@ from ..fitting.objectives import Protocol
 from ..forecast.curve.neighbours import Memory
 from ..forecast.surface.evidence import Evidence
 from ..forecast.surface.slopes import Slopes, model_free_slopes
-from ..laws.catalog import LAWS, find_law
+from ..laws.catalog import LAWS, ONE_AXIS_LAWS, find_law, only_axis
 from ..laws.law import Law
 from .fit import Fit, evidence_for, fit_surface
 from .logged import Logged
@@ -60,15 +60,16 @@ def score_laws(
     level: float = 0.9,
     settings: Settings | None = None,
     protocol: Protocol | None = None,
+    metric: str | None = None,
+    mode: str | None = None,
 ) -> list[LawScore]:
-    """Fit each law, by default all, and score it on held-out runs. `protocol` applies to named laws."""
-    runs = select_runs(table, recipe, settings, classes=classes)
-    chosen = [law if law == "auto" else find_law(law) for law in laws or ("auto", *LAWS)]
+    """Fit each law, by default all that apply, and score it on held-out runs."""
+    runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes)
     finished = evidence_for(runs, "chinchilla")
     scores = []
-    for law in chosen:
-        name, method = ("auto", None) if isinstance(law, str) else (law.name, protocol)
-        evidence = finished if isinstance(law, Law) and not law.early_stopped else evidence_for(runs, law)
+    for law in laws or _applicable(finished):
+        name, method = ("auto", None) if law == "auto" else (find_law(law).name, protocol)
+        evidence = evidence_for(runs, law) if law == "auto" or _early_stopped(law) else finished
         try:
             surface = fit_surface(evidence, law, runs.settings, draws=draws, protocol=method)
         except AdvisorError as error:
@@ -96,14 +97,30 @@ def score_laws(
 def compute_holdout(runs: Runs) -> dict[str, HeldOut]:
     """Every law's forecasts for the dearest tenth of the runs."""
     evidence = _sampled(evidence_for(runs, "chinchilla"))
-    laws: dict[str, str | Law] = {"auto": "auto", **LAWS}
-    found = {name: _Trial(evidence, law, runs.settings).holdouts(["compute"]) for name, law in laws.items()}
+    found = {law: _Trial(evidence, law, runs.settings).holdouts(["compute"]) for law in _applicable(evidence)}
     return {name: held["compute"] for name, held in found.items() if held}
 
 
-def slopes(table: Table, recipe: str | None = None, *, settings: Settings | None = None) -> list[Slopes]:
+def slopes(
+    table: Table,
+    recipe: str | None = None,
+    *,
+    settings: Settings | None = None,
+    metric: str | None = None,
+    mode: str | None = None,
+) -> list[Slopes]:
     """Slopes, mixed derivative and compute-optimal frontier, with no law assumed."""
-    return model_free_slopes(evidence_for(select_runs(table, recipe, settings), "skaling"))
+    return model_free_slopes(
+        evidence_for(select_runs(table, recipe, settings, metric=metric, mode=mode), "skaling")
+    )
+
+
+def _applicable(evidence: Evidence) -> list[str]:
+    return ["auto", *LAWS, *(ONE_AXIS_LAWS if only_axis(evidence.points) else ())]
+
+
+def _early_stopped(law: str | Law) -> bool:
+    return law != "auto" and find_law(law).early_stopped
 
 
 def _sampled(evidence: Evidence) -> Evidence:
@@ -145,7 +162,7 @@ def _rows_to_fit(evidence: Evidence, kept: Mask, law: str | Law) -> Evidence:
     """Whole runs are hidden, unless that hides most of the study, as when every run is equally long."""
     untouched = ~np.isin(evidence.run, evidence.run[~kept])
     rows = evidence[untouched if 2 * untouched.sum() >= kept.sum() else kept]
-    if isinstance(law, Law) and law.early_stopped:
+    if _early_stopped(law):
         order = np.argsort(rows.loss)
         return rows[order[np.unique(rows.run[order], return_index=True)[1]]]
     return rows

@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass, field
 
+from ..advice.allocation.costs import unit_text
 from ..advice.allocation.data_worth import DataWorth
 from ..advice.allocation.frontier import Frontier
 from ..advice.allocation.recommendation import Recommendation, Uncertain, loss_text
-from ..advice.findings import FindingCode
+from ..advice.findings import FindingCode, outside_text, times_text
 from ..data.quantities import format_quantity
 from .output import print_table, say
 
@@ -26,13 +27,16 @@ def print_recommendation(best: Recommendation, extras: Extras, level: float) -> 
     unreachable = extras.out_of_reach
     say(unreachable[0].upper() + unreachable[1:] if unreachable else best.message, "")
     print_table(
-        ("", "best", "near-equal", f"{level:.0%} interval of the best"),
+        ("", "recommended", "near-equal", f"where the best lies ({level:.0%})"),
         [
             (
                 axis,
                 format_quantity(getattr(best, axis)),
-                getattr(best.near_equal, axis),
-                getattr(best.interval, axis),
+                *(
+                    ("held", "not known")
+                    if axis in best.held
+                    else (getattr(best.near_equal, axis), getattr(best.interval, axis))
+                ),
             )
             for axis in ("params", "epochs", "unique")
             if axis != "unique" or best.near_equal.unique.low < best.near_equal.unique.high
@@ -44,27 +48,27 @@ def print_recommendation(best: Recommendation, extras: Extras, level: float) -> 
     if extras.more_data:
         say("")
         print_table(
-            ("data", "params", "epochs", "loss", "fall in loss", "worth this much compute"),
+            ("data", "params", "epochs", best.metric, "gain", "compute that would gain as much"),
             [
                 (
                     f"{worth.factor:g}x",
                     *_run(worth.best),
                     worth.gain.text(_short),
-                    worth.compute_multiple.text(_times),
+                    _multiple(worth.compute_multiple),
                 )
                 for worth in extras.more_data
             ],
         )
     if extras.data_needed and extras.overfit_share:
+        needed = extras.data_needed.amount_text(f"unique {best.unit}")
         say(
             "",
             f"To keep overfitting under {100 * extras.overfit_share:.3g}% of the loss, "
-            f"{format_quantity(best.params)} parameters need "
-            f"{extras.data_needed.text(_reachable)} unique {best.unit}.",
+            f"{format_quantity(best.params)} parameters need {needed}.",
         )
     if extras.exponents:
         say("")
-        rows = [(name, x.text(_short) if x else "no optimum") for name, x in extras.exponents.items()]
+        rows = [(name, x.text(_short) if x else "not identified") for name, x in extras.exponents.items()]
         print_table(("best value of", "exponent"), rows)
 
 
@@ -76,17 +80,29 @@ def _details(best: Recommendation) -> list[str]:
     )
     lines += [f"Best {name} at this size: {value.text(_short)}." for name, value in best.tuned.items()]
     outside = [
-        f"{format_quantity(max(factor, 1 / factor))}x {'above' if factor > 1 else 'below'} them in {axis}"
+        outside_text(axis, factor)
         for axis, factor in best.extrapolation.items()
-        if abs(math.log(factor)) > 0.05
+        if abs(math.log(factor)) > 0.1 and axis != "seen"
     ]
-    return [*lines, f"Against the runs: {', '.join(outside) or 'inside their range on every axis'}."]
+    if not best.extrapolation:
+        return lines
+    return [
+        *lines,
+        f"It has {'; '.join(outside)}." if outside else "It lies within the range of the runs so far.",
+    ]
 
 
 def _print_frontier(frontier: Frontier) -> None:
     say("")
     print_table(
-        (f"cap, {frontier.best.cost_unit}", "spent", "params", "epochs", "loss", "notes"),
+        (
+            f"budget, {unit_text(frontier.best.cost_unit)}",
+            "spent",
+            "params",
+            "epochs",
+            frontier.best.metric,
+            "notes",
+        ),
         [
             (
                 *map(format_quantity, (budget, step.cost)),
@@ -111,9 +127,13 @@ def _short(value: float) -> str:
     return f"{value:.3g}"
 
 
-def _times(value: float) -> str:
-    return f"{format_quantity(value)}x" if value < math.inf else "more than any"
-
-
-def _reachable(value: float) -> str:
-    return format_quantity(value) if value < math.inf else "out of reach"
+def _multiple(multiple: Uncertain) -> str:
+    """Of today's compute."""
+    if multiple.value == math.inf:
+        return "none would" if multiple.low == math.inf else "probably none would"
+    span = (
+        f"{times_text(multiple.low)} to {times_text(multiple.high)}"
+        if multiple.high < math.inf
+        else "or perhaps none"
+    )
+    return times_text(multiple.value) + ("" if multiple.low == multiple.high else f" ({span})")

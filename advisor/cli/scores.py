@@ -16,6 +16,8 @@ _BY_MESSAGE = (
     FindingCode.CONSTANT_AT_BOUND,
     FindingCode.SETTING_EXPLAINS_MISSES,
 )
+# A sign is stated once both smoothers find it at this share of the runs.
+_MOST_RUNS = 0.8
 
 
 def print_scores(scores: Sequence[LawScore], level: float) -> None:
@@ -48,8 +50,8 @@ def print_scores(scores: Sequence[LawScore], level: float) -> None:
 
 def _print_findings(scores: Sequence[LawScore]) -> None:
     """Each kind once, in the first law's words, with the laws that it concerns."""
-    first: dict[tuple[str, str], Finding] = {}
-    laws: dict[tuple[str, str], list[str]] = {}
+    first: dict[tuple[FindingCode, str], Finding] = {}
+    laws: dict[tuple[FindingCode, str], list[str]] = {}
     for score in scores:
         for finding in score.findings:
             kind = finding.code, finding.message if finding.code in _BY_MESSAGE else ""
@@ -86,7 +88,13 @@ def print_slopes(methods: Sequence[Slopes]) -> None:
         ],
         "Model-free slopes (medians over the single-epoch runs)",
     )
-    say("")
+    negative = [np.mean(x.mixed < 0) for x in methods]
+    if min(negative) >= _MOST_RUNS:
+        say("The mixed derivative is negative: a larger model gains more from more data.", "")
+    elif max(negative) <= 1 - _MOST_RUNS:
+        say("The mixed derivative is positive: a larger model gains less from more data.", "")
+    else:
+        say("The runs do not settle the sign of the mixed derivative.", "")
     print_table(
         ("method", "params", "seen", "seen per parameter"),
         [

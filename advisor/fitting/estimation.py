@@ -194,7 +194,7 @@ def _check(law: Law, points: Points, protocol: Protocol) -> None:
     if distinct <= needed:
         raise NotEnoughData(
             f"{law.name} has {needed} constants and needs {needed + 1} runs "
-            f"that differ in size, data or length; there are {distinct}"
+            f"that differ in size, data or length; there {'is' if distinct == 1 else 'are'} {distinct}"
         )
     if law.needs_repeats and not repeats_data(points).any():
         raise NotEnoughData(

@@ -42,7 +42,7 @@ def test_findings_about_a_question():
     assert not fit.findings_at(Points.of(5e8, 1e9, 4e9))
     far, untested = fit.findings_at(Points.of(1e11, 1e9, 4e9))
     assert (far.code, untested.code) == ("far-outside-data", "outside-paper-range")
-    assert "100x above every run in params" in far.message and "10B parameters" in far.remedy
+    assert "100 times the parameters of any run" in far.message and "10B parameters" in far.remedy
 
 
 @pytest.mark.parametrize("law", ["auto", "penalty2"])

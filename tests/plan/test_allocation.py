@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 import advisor
 from advisor import AdvisorError
 from advisor.advice.allocation.costs import Budget
-from advisor.advice.allocation.frontier import OutOfReach
 from advisor.advice.allocation.optimiser import Optimiser
 from advisor.advice.allocation.recommendation import Recommendation
+from advisor.advice.allocation.targets import OutOfReach
 from advisor.data import serialization
 from advisor.data.arrays import Points
 from advisor.data.settings import Settings
@@ -47,7 +47,7 @@ def test_no_run_within_the_budget_beats_the_recommendation(law, unique, compute)
 def test_auto_matches_brute_force_and_the_truth(fit, compute):
     best = fit.recommend("400M", compute)
     params, seen, loss = brute_force(fit, 4e8, compute, np.geomspace(1e6, 1e10, 60))
-    assert best.forecast.loss <= loss.min() * (1 + 1e-4)
+    assert best.forecast.loss <= loss.min() * 1.005  # what it may give up for a surer or cheaper run
     assert (
         true_loss("penalty2", best.params, 4e8, best.seen)
         < 1.01 * true_loss("penalty2", params, 4e8, seen).min()
@@ -202,12 +202,12 @@ def test_impossible_requests(arguments, message):
         known("chinchilla", **BASE).recommend(**arguments)
 
 
-@pytest.mark.parametrize(("slope", "epochs"), [(0.003, 6), (0.03, 100)])
-def test_going_past_the_epochs_tried_needs_a_clear_gain(slope, epochs):
+@pytest.mark.parametrize(("slope", "least", "most"), [(0.003, 5.9, 6.5), (0.03, 8, 12), (0.5, 12, 24)])
+def test_going_past_the_epochs_tried_needs_a_clear_gain(slope, least, most):
     falling = known("chinchilla", E=1e-9, A=1e-9, B=1.0, beta=slope).surface
     optimiser = Optimiser(falling, Points.of(1e6, 1e6, [1e6, 6e6]), Settings(), unique=1e6, params=1e6)
     best = optimiser.recommend(Budget.work(1e14))
-    assert best.epochs == pytest.approx(epochs, rel=1e-2)
+    assert least < best.epochs < most
     assert "epochs-held-back" in codes(best)
 
 

@@ -9,14 +9,16 @@ from itertools import combinations
 
 import numpy as np
 
-from ...data.arrays import Floats, Points
+from ...data.arrays import Floats
+from ...data.quantities import format_quantity
+from ...data.scales import MetricScale
 from ...forecast.surface.base import Forecast
-from .costs import Budget, CostUnit
+from .costs import Budget, CostUnit, cost_text
 from .optimiser import Optimiser
 from .recommendation import Recommendation, Uncertain
 
 # Budgets scanned for a change of lead; the gap between recipes is near linear from one to the next.
-STEPS = 48
+STEPS = 24
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class RecipeSummary:
     one_epoch: Forecast[float]
     """Of the comparison's model on its data."""
     best: Recommendation
+    rank: int = 1
+    """By the forecast of `best`, from 1."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,19 @@ class Crossover:
     after: str
     compute: Uncertain
     """Between its ends the fits cannot tell the two apart; 0 or infinity if that outlasts the scan."""
+    takes_lead: bool = True
+    """Whether `after` is then the best of all the recipes."""
+
+    def text(self, unit: CostUnit) -> str:
+        low, high = self.compute.low, self.compute.high
+        change = f"{self.after} overtakes {self.before} at {cost_text(self.compute.value, unit)}"
+        if low and high < math.inf:
+            return f"{change} ({format_quantity(low)} to {format_quantity(high)})."
+        if low:
+            return f"{change}, but the runs cannot tell them apart from {format_quantity(low)} on."
+        if high < math.inf:
+            return f"{change}, but the runs cannot tell them apart below {format_quantity(high)}."
+        return f"{change}, but the runs cannot tell them apart at any budget."
 
 
 @dataclass(frozen=True)
@@ -52,23 +69,28 @@ class Comparison:
 def crossovers(optimisers: Mapping[str, Optimiser], budgets: list[Budget]) -> tuple[Crossover, ...]:
     """Every change of lead between two recipes, each at its own best size and length for the budget."""
     log_amounts = np.log([budget.amount for budget in budgets])
-    traces = {name: _trace(optimiser, budgets) for name, optimiser in optimisers.items()}
+    first_metric = next(iter(optimisers.values())).metric
+    traces = {name: _trace(optimiser, budgets, first_metric) for name, optimiser in optimisers.items()}
+    leader = [list(traces)[at] for at in np.argmin([loss for loss, _ in traces.values()], axis=0)]
+    sure = Uncertain.normal(0, 1, next(iter(optimisers.values())).level).high
     found = []
     for first, second in combinations(traces, 2):
         gap = traces[first][0] - traces[second][0]
         doubt = np.sqrt(traces[first][1] + traces[second][1])
-        decided = np.abs(gap) > Uncertain.normal(0, 1, optimisers[first].level).high * doubt
+        decided = np.abs(gap) > sure * doubt
         for step in np.flatnonzero(gap[:-1] * gap[1:] < 0):
             share = gap[step] / (gap[step] - gap[step + 1])
             amount = math.exp(log_amounts[step] + share * (log_amounts[step + 1] - log_amounts[step]))
             low = max(np.exp(log_amounts[: step + 1][decided[: step + 1]]), default=0.0)
             high = min(np.exp(log_amounts[step + 1 :][decided[step + 1 :]]), default=math.inf)
             before, after = (first, second) if gap[step] < 0 else (second, first)
-            found.append(Crossover(before, after, Uncertain(amount, float(low), float(high))))
+            takes_lead = [before, after] == leader[step : step + 2]
+            found.append(Crossover(before, after, Uncertain(amount, float(low), float(high)), takes_lead))
     return tuple(found)
 
 
-def _trace(optimiser: Optimiser, budgets: list[Budget]) -> tuple[Floats, Floats]:
-    """The best log loss at each budget, and its variance."""
-    optima = Points.join(*map(optimiser.optimum, budgets))
-    return optimiser.surface.log_loss(optima), optimiser.surface.variance(optima)
+def _trace(optimiser: Optimiser, budgets: list[Budget], metric: MetricScale) -> tuple[Floats, Floats]:
+    """The best log loss at each budget, on the scale that all recipes share, and its variance."""
+    optima = optimiser.optima(budgets[0], np.array([budget.amount for budget in budgets]))
+    value = optimiser.metric.from_loss(np.exp(optimiser.surface.log_loss(optima)))
+    return np.log(metric.to_loss(value)), optimiser.surface.variance(optima)

@@ -76,4 +76,15 @@ class Budget:
         return float(self.amount * params / self.rate(np.array([params]))[0])
 
     def __str__(self) -> str:
-        return f"{format_quantity(self.amount)} {self.unit}"
+        return cost_text(self.amount, self.unit)
+
+
+def unit_text(unit: CostUnit) -> str:
+    """For a heading or an axis."""
+    return {"params x seen": "parameters times examples seen", "in money": "cost"}.get(unit, unit)
+
+
+def cost_text(amount: float, unit: CostUnit) -> str:
+    """For a sentence."""
+    named = {"params x seen": f" ({unit_text(unit)})", "in money": ""}.get(unit, f" {unit}")
+    return format_quantity(amount) + named

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.arrays import Points
-from ...forecast.surface.base import sample
+from ...forecast.surface.base import departures, sample
 from .costs import Budget
-from .frontier import least_budget
 from .optimiser import Optimiser
 from .recommendation import Recommendation, Uncertain
 from .search import REACH
+from .targets import crossings, least_budget
 
 # Times the largest run's data that stands in for unlimited: even an exponent of 0.1 leaves 1% of its term.
 _UNLIMITED = 1e20
@@ -25,7 +25,7 @@ class DataWorth:
     best: Recommendation
     """With `factor` times the data and the same budget."""
     gain: Uncertain
-    """The fall in loss."""
+    """The fall in loss, or the gain in the fitted metric."""
     compute_multiple: Uncertain
     """How many times the compute would buy as much with today's data; infinite if none would."""
 
@@ -37,7 +37,9 @@ def data_worth(optimiser: Optimiser, budget: Budget | None, factor: float) -> Da
     both = Points.join(now, richer.point)
     loss, then = np.exp(optimiser.surface.log_loss(both)).tolist()
     draws = sample(optimiser.surface, both)
-    gain = Uncertain.around(loss - then, -loss * np.expm1(draws[:, 1] - draws[:, 0]), optimiser.level)
+    fall = Uncertain.around(loss - then, -loss * np.expm1(draws[:, 1] - draws[:, 0]), optimiser.level)
+    falls, metric = np.array([0.0, fall.value, fall.low, fall.high]), optimiser.metric
+    values = metric.from_loss(loss - falls) * (1 if metric.mode == "max" else -1)
 
     meter = budget or Budget.work(1.0)
     spent = float(meter.cost(now)[0])
@@ -46,9 +48,10 @@ def data_worth(optimiser: Optimiser, budget: Budget | None, factor: float) -> Da
         if abs(fall) < 1e-5 * loss:
             return 1.0
         needed = least_budget(optimiser, math.log(loss - fall), None, meter)
-        return needed.amount / spent if needed else math.inf
+        return needed[0].amount / spent if needed else math.inf
 
-    return DataWorth(factor, richer, gain, Uncertain(*map(multiple, (gain.value, gain.low, gain.high))))
+    gain = Uncertain(*(values[1:] - values[0]).tolist())
+    return DataWorth(factor, richer, gain, Uncertain(*map(multiple, falls[1:].tolist())))
 
 
 def data_needed(optimiser: Optimiser, share: float) -> Uncertain:
@@ -67,8 +70,11 @@ def data_needed(optimiser: Optimiser, share: float) -> Uncertain:
         Points.of(optimiser.params, unique, unique * epochs[stopped]),
         Points.of(optimiser.params, unlimited, unlimited),
     )
-    log_loss = np.vstack([surface.log_loss(points), sample(surface, points)])
-    excess = np.minimum.accumulate(np.expm1(log_loss[:, :-1] - log_loss[:, -1:]), axis=1)
-    falls = -np.log(np.maximum(excess, share / 100))
-    needed = np.exp([np.interp(-math.log(share), row, np.log(unique), right=np.inf) for row in falls])
+    centre, errors = surface.log_loss(points), departures(surface, points)
+    # Once data hardly matters, the doubt about yet more of it is doubt about the floor, which cancels.
+    ample = int(np.append(centre[:-1] - centre[-1] < share / 4, True).argmax())
+    errors[:, ample:] = errors[:, [min(ample, len(unique) - 1)]]
+    log_loss = np.vstack([centre, centre + errors])
+    excess = np.expm1(log_loss[:, :-1] - log_loss[:, -1:])
+    needed = crossings(np.log(np.maximum(excess, share / 100)), unique, math.log(share))
     return Uncertain.around(float(needed[0]), needed[1:], optimiser.level)

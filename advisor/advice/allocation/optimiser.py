@@ -3,28 +3,39 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 
-from ...data.arrays import Floats, Points
-from ...data.quantities import epochs_text
+from ...data.arrays import Floats, Mask, Points
+from ...data.quantities import epochs_text, format_quantity
+from ...data.scales import MetricScale
 from ...data.settings import Settings
+from ...fitting.holdout import repeats_data
 from ...forecast.distances import AXES, Reach
-from ...forecast.surface.base import Forecast, Surface, forecast, sample
-from ..findings import Finding, FindingCode
+from ...forecast.surface.base import Forecast, Surface, departures, forecast
+from ...forecast.surface.evidence import Checkpoints
+from ..findings import Finding, FindingCode, run_text
 from .costs import Budget
-from .recommendation import Choice, Recommendation, Span, Spans, Uncertain
-from .search import Region, lowest, scatter, within
+from .expansion import Expansion
+from .recommendation import BestSoFar, Choice, Recommendation, Span, Spans, Uncertain
+from .risk import Objective
+from .search import EXACT, FINE, ROUGH, Effort, Region, around, lowest, scatter
 
 # Stands in for the sweep when a law comes as bare constants: the span of published language-model grids.
 NOMINAL_RUNS = Points.of([1e6, 1e10], [1e8, 1e12], [1e8, 1e14])
+# Runs whose sizes or epochs all lie within this ratio have not varied them.
+VARIED = 1.3
+# Runs on up to this many times the data count as runs on it: batches round the amount.
+SAME_DATA = 1.05
 # Less of a budget than this left over is the search's rounding, not advice.
 _LEFT_OVER = 0.01
 # A rival of the optimum is forecast within this log loss of it, and at most this many times as uncertain.
-_RIVAL_GAP, _RIVAL_SPREAD = 0.1, 2.5
-# Trusted even if no run repeats its data: Muennighoff et al. found four epochs nearly as good as fresh data.
-_SAFE_EPOCHS = 4.0
+_RIVALS, _RIVAL_GAP, _RIVAL_SPREAD = 160, 0.1, 2.5
+# No run of this many times the epochs tried is worth its risk.
+_PAST_TRIED = 5.0
 # A near-equal run is offered when it costs at most this share as much.
 _THRIFTY = 0.6
 
@@ -40,49 +51,94 @@ class Optimiser:
     params: float | None = None
     level: float = 0.9
     cautious: bool = True
-    """Whether to go past the runs' epochs only for a clear gain."""
+    """Whether to put a price on doubt, and to hold what the runs never varied."""
+    metric: MetricScale = field(default_factory=MetricScale)
+    checkpoints: Checkpoints | None = None
+    epochs: float | None = None
+    """Fixes the length, where there is `unique` data and the budget allows it."""
 
     @property
     def scale(self) -> Points:
         """The runs that the search is laid around."""
         return self.runs if len(self.runs) else NOMINAL_RUNS
 
-    def region(self, budget: Budget | None) -> Region:
-        sizes = np.array(
-            [self.params] if self.params else [size.params for size in self.settings.sizes], float
-        )
-        region = Region.around(self.scale, unique=self.unique, sizes=sizes, budget=budget)
-        trusted = max(_SAFE_EPOCHS, float(self.scale.epochs.max()))
-        return replace(region, trusted_epochs=trusted) if self.cautious else region
+    @cached_property
+    def objective(self) -> Objective:
+        if not self.cautious:
+            return Objective(self.surface)
+        return Objective.cautious(self.surface, self.scale, self.unique, self.settings.effective_tolerance)
 
-    def search(self, budget: Budget | None) -> tuple[Region, Floats]:
+    @property
+    def holds_size(self) -> bool:
+        return self.cautious and self.params is None and _never_varied(self.scale.params)
+
+    @property
+    def holds_epochs(self) -> bool:
+        runs = self.scale
+        return self.cautious and _never_varied(runs.epochs) and bool(repeats_data(runs).all())
+
+    @property
+    def cheapest(self) -> Points:
+        """The least run that any budget must buy."""
+        return self.region(None, hold_epochs=False).cheapest
+
+    def region(self, budget: Budget | None, hold_epochs: bool = True) -> Region:
+        sizes = np.array([self.params] if self.params else [x.params for x in self.settings.sizes], float)
+        if self.holds_size:
+            tried = np.median(self.scale.params, keepdims=True)
+            sizes = sizes[[np.abs(np.log(sizes / tried)).argmin()]] if len(sizes) else tried
+        epochs = self.epochs or (float(np.median(self.scale.epochs)) if self.holds_epochs else None)
+        seen = epochs * self.unique if epochs and self.unique and hold_epochs else None
+        least = sizes.min() if len(sizes) else self.scale.params.min()
+        if seen and budget and budget.cost(Points.of(least, seen, seen))[0] > budget.amount:
+            seen = None
+        region = Region.around(self.scale, unique=self.unique, sizes=sizes, budget=budget, seen=seen)
+        # More fresh data never hurts, however unsure its gain.
+        return replace(region, spends_all=self.cautious and self.unique is None and budget is not None)
+
+    def search(self, budget: Budget | None, effort: Effort | None = None) -> tuple[Region, Floats]:
         """The allowed runs, and the spot of the best."""
         region = self.region(budget)
-        return region, lowest(self.surface, region)
+        if not (self._expands and region.free[1]):
+            return region, lowest(self.objective, region, effort or self._effort)[0]
+        best = self._expansion.runs(
+            budget or Budget.work(1.0), np.array([budget.amount if budget else np.inf])
+        )
+        region = replace(region, params=np.array([region.params[0], max(region.params[1], best.params[0])]))
+        return region, region.locate(best)
 
-    def optimum(self, budget: Budget | None) -> Points:
+    def optimum(self, budget: Budget | None, effort: Effort | None = None) -> Points:
         """The best run alone, which is quicker than `recommend`."""
-        region, spot = self.search(budget)
+        region, spot = self.search(budget, effort)
         return region.place(spot)
 
-    def recommend(self, budget: Budget | None) -> Recommendation:
-        surface, settings = self.surface, self.settings
-        region, spot = self.search(budget)
-        best = region.place(spot)
-        near = region.place(within(surface, region, spot, math.log1p(settings.effective_tolerance)))
-        winners, regret = _winners(surface, region, spot)
+    def optima(self, meter: Budget, amounts: Floats, effort: Effort | None = None) -> Points:
+        """The best run under each of these ascending budgets, at about the cost of a few."""
+        if self.epochs or self.holds_epochs:  # whether the length can be held differs between them
+            return Points.join(*(self.optimum(replace(meter, amount=x), ROUGH) for x in amounts.tolist()))
+        if self._expands:
+            return self._expansion.runs(meter, amounts)
+        region = self.region(replace(meter, amount=float(amounts[-1])))
+        effort = effort or (ROUGH if self.cautious else EXACT)
+        return region.place(lowest(self.objective, region, effort, amounts), amounts)
 
-        meter = budget or Budget.compute(float(best.work[0]), settings)
+    def recommend(self, budget: Budget | None) -> Recommendation:
+        return self.describe(*self.search(budget))
+
+    def describe(self, region: Region, spot: Floats) -> Recommendation:
+        best, settings = region.place(spot), self.settings
+        near, winners, regret = self._rivals(region, spot)
+        meter = region.budget or Budget.compute(float(best.work[0]), settings)
         cost = float(meter.cost(best)[0])
         factor = settings.known_flops_factor
         size = next((size for size in settings.sizes if size.params == best.params[0]), None)
-        edges = region.edges(spot)
         lean = near[[int(meter.cost(near).argmin())]]
         cheaper = Choice(*(float(x[0]) for x in (lean.params, lean.epochs, lean.unique, meter.cost(lean))))
+        held = {"params": self.holds_size, "epochs": region.min_seen == region.max_seen}
         return Recommendation(
             params=float(best.params[0]),
             epochs=float(best.epochs[0]),
-            forecast=forecasts(surface, best, self.level)[0],
+            forecast=self.forecasts(best)[0],
             unique=float(best.unique[0]),
             seen=float(best.seen[0]),
             unit=settings.unit or "tokens",
@@ -95,11 +151,104 @@ class Optimiser:
             interval=_spans(winners, best, self.level),
             regret=regret,
             extrapolation=_extrapolation(best, self.runs),
-            edges=edges,
-            findings=(*_edge_findings(edges, region), *_held_back(best, region)),
+            edges=region.edges(spot),
+            findings=(*_edge_findings(region.edges(spot), region), *self._restraints(best, held)),
+            metric=self.metric.name,
             size=size.name if size and size.name else None,
             config=dict(size.config) if size else {},
+            held=tuple(axis for axis, is_held in held.items() if is_held),
+            best_so_far=self._best_so_far(best),
         )
+
+    def forecasts(self, points: Points) -> list[Forecast[float]]:
+        """In the fitted metric's own terms."""
+        said = forecast(self.surface, points, self.level, self.settings.uninformed_loss)
+        return [
+            Forecast(*row)
+            for row in np.transpose(self.metric.interval(said.loss, said.low, said.high)).tolist()
+        ]
+
+    @property
+    def _effort(self) -> Effort:
+        return FINE if self.cautious else EXACT
+
+    @property
+    def _expands(self) -> bool:
+        """Whether a fitted surface is asked for any size on given data."""
+        return (
+            self.cautious
+            and bool(self.unique)
+            and not (self.params or self.settings.sizes or self.holds_size)
+        )
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        region = self.region(None, hold_epochs=False)
+        return Expansion.of(self.objective, region, self.scale, _PAST_TRIED * self.objective.epochs_tried)
+
+    def _rivals(self, region: Region, spot: Floats) -> tuple[Points, Points, float]:
+        """The near-equal runs, the best under each draw of the surface, and the share that those save."""
+        spots = scatter(region, spot, _RIVALS)
+        rivals = region.place(spots)
+        _, distinct = np.unique(np.c_[rivals.params, rivals.seen, rivals.unique], axis=0, return_index=True)
+        spots, rivals = spots[np.sort(distinct)], rivals[np.sort(distinct)]
+        objective, margin = self.objective, math.log1p(self.settings.effective_tolerance)
+        expected, spread = objective.assess(rivals)
+        limits = expected[0] + margin, objective.score(rivals, expected, spread)[0] + margin
+
+        def near_equal(points: Points, expected: Floats, spread: Floats) -> Mask:
+            return np.asarray(
+                (expected <= limits[0]) & (objective.score(points, expected, spread) <= limits[1])
+            )
+
+        near = spots[near_equal(rivals, expected, spread)]
+        for _ in range(1 if self.cautious else 3):
+            more = around(region, near, self._effort)
+            placed = region.place(more)
+            near = np.vstack([near, more[near_equal(placed, *objective.assess(placed))]])
+
+        spread = spread if self.cautious else np.sqrt(self.surface.variance(rivals))
+        # Far-off runs are uncertain mostly in how bad they are, which symmetric draws would turn into wins.
+        close = (expected - expected[0] <= _RIVAL_GAP) & (spread <= _RIVAL_SPREAD * spread[0])
+        draws = expected[close] + departures(self.surface, rivals[close])
+        regret = -math.expm1(np.mean(draws.min(axis=1) - draws[:, 0]))
+        return region.place(near), rivals[close][draws.argmin(axis=1)], abs(regret)
+
+    def _best_so_far(self, best: Points) -> BestSoFar | None:
+        """Among the runs on no more data."""
+        found = self.checkpoints
+        if found is None or not len(rows := np.flatnonzero(found.points.used <= SAME_DATA * best.unique)):
+            return None
+        at, loss = found.points[rows[-1:]], found.loss[rows[-1]]
+        spread = math.sqrt((self.surface.variance(best) + self.surface.noise(best))[0])
+        chance = NormalDist(self.surface.log_loss(best)[0], spread + 1e-12).cdf(math.log(loss))
+        run = (float(x[0]) for x in (at.params, at.epochs, at.unique))
+        return BestSoFar(found.runs[rows[-1]], float(self.metric.from_loss(loss)), chance, *run)
+
+    def _restraints(self, best: Points, held: dict[str, bool]) -> list[Finding]:
+        params, epochs = float(np.median(self.scale.params)), float(best.epochs[0])
+        unique = min(float(self.scale.used.max()), float(best.unique[0]))
+        unit, found = self.settings.unit, []
+        if held["params"]:
+            message = f"The size is held, because every run has about {format_quantity(params)} parameters."
+            run = run_text(2 * params, unique, epochs, unit)
+            found.append(
+                Finding(FindingCode.SIZE_HELD, message, f"To get advice on size, add a run of {run}.")
+            )
+        if held["epochs"]:
+            message = f"The length is held, because every result is for {epochs_text(epochs)}."
+            run = run_text(params, unique, epochs / 3 if epochs > 3 else 3 * epochs, unit)
+            found.append(
+                Finding(FindingCode.EPOCHS_HELD, message, f"To get advice on epochs, add a run of {run}.")
+            )
+        elif epochs >= 0.98 * self.objective.epochs_tried:
+            message = (
+                f"The runs say little about more than {epochs_text(self.objective.epochs_tried)} on this "
+                "much data, so the answer stays near that, and more epochs may do better."
+            )
+            run = run_text(min(params, best.params[0]), unique, 2 * epochs, unit)
+            found.append(Finding(FindingCode.EPOCHS_HELD_BACK, message, f"To find out, add a run of {run}."))
+        return found
 
 
 def forecasts(surface: Surface, points: Points, level: float = 0.9) -> list[Forecast[float]]:
@@ -108,17 +257,8 @@ def forecasts(surface: Surface, points: Points, level: float = 0.9) -> list[Fore
     return [Forecast(*row) for row in np.c_[joint.loss, joint.low, joint.high].tolist()]
 
 
-def _winners(surface: Surface, region: Region, spot: Floats) -> tuple[Points, float]:
-    """The best rival under each draw of the surface, and what choosing this spot gives up on average."""
-    rivals = region.place(scatter(region, spot))
-    _, distinct = np.unique(np.c_[rivals.params, rivals.seen, rivals.unique], axis=0, return_index=True)
-    distinct = np.sort(distinct)
-    rivals = rivals[distinct]
-    centre, spread = surface.log_loss(rivals), np.sqrt(surface.variance(rivals))
-    # Far-off runs are uncertain mostly in how bad they are, which symmetric draws would turn into wins.
-    drawn = rivals[(centre - centre[0] <= _RIVAL_GAP) & (spread <= _RIVAL_SPREAD * spread[0])]
-    draws = sample(surface, drawn) + region.handicap(drawn)
-    return drawn[draws.argmin(axis=1)], float(np.expm1(np.mean(draws[:, 0] - draws.min(axis=1))))
+def _never_varied(values: Floats) -> bool:
+    return bool(values.max() < VARIED * values.min())
 
 
 def _spans(points: Points, best: Points, level: float) -> Spans:
@@ -141,20 +281,13 @@ def _edge_findings(edges: tuple[str, ...], region: Region) -> tuple[Finding, ...
     if not edges:
         return ()
     if region.snapped and all("model" in edge for edge in edges):
-        remedy = "A size beyond those you named may do better."
-    elif region.budget is None:
-        remedy = "The fit finds no best run within reach; give a compute budget, or add runs nearer to this."
+        message = f"This is the {edges[0]} among the sizes that you named."
+        remedy = f"A {'larger' if 'largest' in edges[0] else 'smaller'} one may do better."
     else:
-        remedy = "Runs nearer to it would show what lies beyond."
-    message = f"This is the edge of the search ({', '.join(edges)}), not a true optimum."
+        message = f"This is the {' and '.join(edges)} that was searched, so it is not a true optimum."
+        remedy = (
+            "Runs nearer to it would show what lies beyond."
+            if region.budget
+            else "Give a compute budget, or add runs nearer to it."
+        )
     return (Finding(FindingCode.EDGE_OF_SEARCH, message, remedy),)
-
-
-def _held_back(best: Points, region: Region) -> list[Finding]:
-    if best.epochs[0] < 0.98 * region.trusted_epochs:
-        return []
-    message = (
-        f"Past {epochs_text(region.trusted_epochs)}, beyond the runs, the fit is followed only where it "
-        "promises a clear gain, so more epochs may do slightly better."
-    )
-    return [Finding(FindingCode.EPOCHS_HELD_BACK, message, "A longer run would show whether they do.")]

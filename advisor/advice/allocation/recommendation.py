@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from ...data.arrays import Floats, Points
+from ...data.display import Displayed, Summary, attributes
 from ...data.quantities import epochs_text, format_quantity
 from ...forecast.surface.base import Forecast
-from ..findings import Finding
-from .costs import CostUnit
+from ..findings import Finding, FindingCode
+from .costs import CostUnit, cost_text
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,16 @@ class Uncertain:
 
     __str__ = text
 
+    def amount_text(self, noun: str) -> str:
+        """For an amount that may be beyond reach, which is infinite."""
+        value, low = format_quantity(self.value), format_quantity(self.low)
+        if self.value == math.inf:
+            return f"more {noun} than the runs can speak for"
+        if self.high == math.inf:
+            return f"about {value} {noun} (at least {low}, and perhaps far more)"
+        high = format_quantity(self.high)
+        return f"about {value} {noun}" + ("" if low == high else f" ({low} to {high})")
+
 
 @dataclass(frozen=True)
 class Spans:
@@ -68,7 +79,27 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Recommendation:
+class BestSoFar:
+    """The best validation of any run on no more data, and the chance that a recommended run ends better."""
+
+    run: str
+    value: float
+    chance: float
+    params: float
+    epochs: float
+    unique: float
+
+    def __str__(self) -> str:
+        chance = (
+            "over 95%" if self.chance > 0.95 else "under 5%" if self.chance < 0.05 else f"{self.chance:.0%}"
+        )
+        model = f"{format_quantity(self.params)} parameters after {epochs_text(self.epochs)}"
+        keep = ", so that checkpoint may be all you need" if self.chance < 1 / 3 else ""
+        return f"The best so far is {self.value:#.4g} ({model}); the chance of beating it is {chance}{keep}."
+
+
+@dataclass(frozen=True, repr=False)
+class Recommendation(Displayed):
     """`compute` is in FLOPs, or None where they are unknown; `cost` and `unspent` are in `cost_unit`."""
 
     params: float
@@ -102,6 +133,13 @@ class Recommendation:
     tuned: dict[str, Uncertain] = field(default_factory=dict)
     """The best `lr` and `batch_size` for this run, where the sweep tuned them."""
 
+    held: tuple[str, ...] = ()
+    """Of "params" and "epochs", those that stay as they were because the runs never varied them."""
+    best_so_far: BestSoFar | None = None
+    target: float | None = None
+    least_data: Uncertain | None = None
+    """The unique data that reaches `target`, where that was the question; `high` may be infinite."""
+
     @property
     def point(self) -> Points:
         return Points.of(self.params, self.unique, self.seen)
@@ -116,24 +154,37 @@ class Recommendation:
         """What need not be spent, in sentences."""
         sentences = []
         if self.unspent:
-            unspent = f"{format_quantity(self.unspent)} {self.cost_unit}"
-            sentences.append(f"Spending the other {unspent} is not expected to help.")
+            unspent = f"the other {min(self.unspent / (self.cost + self.unspent), 0.99):.0%} of the budget"
+            untested = self.held or any(x.code == FindingCode.EPOCHS_HELD_BACK for x in self.findings)
+            sentences.append(
+                f"The runs give no basis for spending {unspent}."
+                if untested
+                else f"Spending {unspent} is not expected to help."
+            )
         if self.cheaper:
             sentences.append(
                 f"{format_quantity(self.cheaper.params)} parameters for {epochs_text(self.cheaper.epochs)} "
-                f"is nearly as good, at {self.cheaper.cost / self.cost:.0%} of the cost."
+                f"is nearly as good, at {max(self.cheaper.cost / self.cost, 0.01):.0%} of the cost."
             )
         return sentences
 
     @property
     def message(self) -> str:
-        """The answer in a sentence or two, without its findings."""
-        answer = (
-            f"Train {self.model} for {epochs_text(self.epochs)} "
-            f"on {format_quantity(self.unique)} unique {self.unit}: "
-            f"{self.metric} {loss_text(self.forecast)}, for {format_quantity(self.cost)} {self.cost_unit}."
-        )
-        return " ".join([answer, *self.savings])
+        """The answer in a few sentences, without its findings."""
+        # Where FLOPs are unknown, the size and the length already say what the run costs.
+        cost = "" if self.cost_unit == "params x seen" else f", for {cost_text(self.cost, self.cost_unit)}"
+        sentences = [
+            f"Train {self.model} for {epochs_text(self.epochs)} on {format_quantity(self.unique)} unique "
+            f"{self.unit}: {self.metric} {loss_text(self.forecast)}{cost}."
+        ]
+        if self.least_data:
+            amount = self.least_data.amount_text(f"unique {self.unit}")
+            sentences.insert(0, f"Reaching {self.metric} {self.target:g} takes {amount}.")
+        return " ".join([*sentences, *([str(self.best_so_far)] if self.best_so_far else []), *self.savings])
+
+    def _summary(self) -> Summary:
+        shown = ("params", "interval.params", "epochs", "interval.epochs", "forecast", "config")
+        return Summary(self.message, [attributes(self, *shown)], self.findings)
 
     def __str__(self) -> str:
         return " ".join([self.message, *(finding.message for finding in self.findings)])

@@ -1,6 +1,5 @@
 """advisor compare: recipes side by side."""
 
-import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,12 +7,15 @@ import typer
 
 from ...data.quantities import format_quantity
 from ...errors import AdvisorError
-from ..options import Compute, LawName, Unique
+from ..options import Compute, LawName, Metric, Mode, Unique
 from ..output import Json, note, print_json, print_table, say
 from ..sources import UNIT_ASSUMED, Source, reads_runs
 
 if TYPE_CHECKING:
     from ...advice.allocation.comparison import Comparison
+
+# Up to this many recipes, every crossover and every finding is printed.
+_FEW = 3
 
 
 @reads_runs
@@ -26,6 +28,8 @@ def compare(
     compute: Compute = None,
     params: Annotated[str | None, typer.Option(help="The model whose loss at one epoch is shown.")] = None,
     law: LawName = "auto",
+    metric: Metric = None,
+    mode: Mode = None,
     as_json: Json = False,
 ) -> None:
     """Compare recipes: how each stands repeated data, and the compute at which one overtakes another."""
@@ -37,7 +41,9 @@ def compare(
     if len({(each.settings.unit or "tokens", each.settings.classes) for each in sources}) > 1:
         raise AdvisorError("these files differ in unit or classes, so their losses are not comparable")
     recipes = {each.name: each.table for each in sources} if others else source.table
-    found = comparing.compare(recipes, unique, compute, params=params, law=law, settings=source.settings)
+    found = comparing.compare(
+        recipes, unique, compute, params=params, law=law, settings=source.settings, metric=metric, mode=mode
+    )
     if source.unit_assumed:
         note(UNIT_ASSUMED)
     if as_json:
@@ -47,11 +53,21 @@ def compare(
 
 
 def _print(found: "Comparison") -> None:
+    from ...advice.allocation.costs import cost_text, unit_text
     from ...advice.allocation.recommendation import loss_text
 
     once = f"1 epoch of {format_quantity(found.params)}"
     print_table(
-        ("recipe", "runs", "overfitting P", once, "best params", "epochs", found.cost_unit, "loss"),
+        (
+            "recipe",
+            "runs",
+            "overfitting P",
+            once,
+            "best params",
+            "epochs",
+            unit_text(found.cost_unit),
+            found.recipes[0].best.metric,
+        ),
         [
             (
                 each.recipe,
@@ -65,22 +81,18 @@ def _print(found: "Comparison") -> None:
         ],
         f"On {format_quantity(found.unique)} unique {found.recipes[0].best.unit}",
     )
-    crossings = [
-        f"{change.after} overtakes {change.before} at {change.compute.text(_bound)} {found.cost_unit}."
-        for change in found.crossovers
-    ]
-    low, high = map(format_quantity, found.scanned)
-    say("", *(crossings or [f"No recipe overtakes another from {low} to {high} {found.cost_unit}."]))
+    # Among many recipes, only a change at the top bears on what to train.
+    changes = [x for x in found.crossovers if x.takes_lead or len(found.recipes) <= _FEW]
+    low, high = format_quantity(found.scanned[0]), cost_text(found.scanned[1], found.cost_unit)
+    steady = f"The best recipe stays the same from {low} to {high}."
+    say("", *([change.text(found.cost_unit) for change in changes] or [steady]))
     for text in found.notes:
         say(f"Note: {text}")
-    for each in found.recipes:
+    leaders = sorted(found.recipes, key=lambda each: each.rank)[:_FEW]
+    for each in leaders:
         for finding in each.best.findings:
             if finding.code != "unit-assumed":
                 say(f"Note on {each.recipe}: {finding}")
-
-
-def _bound(compute: float) -> str:
-    return format_quantity(compute) if compute < math.inf else "never"
 
 
 def register(app: typer.Typer) -> None:

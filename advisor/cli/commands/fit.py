@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ...errors import AdvisorError
-from ..options import Level, Recipe
+from ..options import Level, Metric, Mode, Recipe
 from ..output import Json, print_json
 from ..sources import Source, reads_runs, split_pairs
 
@@ -17,6 +17,8 @@ def fit(
         list[str] | None, typer.Option(help="A law's name, or module:attribute; may repeat. Default: all.")
     ] = None,
     recipe: Recipe = None,
+    metric: Metric = None,
+    mode: Mode = None,
     draws: Annotated[int, typer.Option(min=0, help="Bootstrap resamples for the constants.")] = 200,
     level: Level = 0.9,
     huber_delta: Annotated[float | None, typer.Option(help="Replace the paper's Huber delta.")] = None,
@@ -49,8 +51,14 @@ def fit(
         level=level,
         settings=source.settings,
         protocol=protocol,
+        metric=metric,
+        mode=mode,
     )
-    free = slopes(source.table, recipe, settings=source.settings) if with_slopes else []
+    free = (
+        slopes(source.table, recipe, settings=source.settings, metric=metric, mode=mode)
+        if with_slopes
+        else []
+    )
     if as_json:
         print_json({"laws": scores, "slopes": free})
     else:

@@ -28,7 +28,12 @@ def recommend(
     compute: Compute = None,
     gpu_hours: GpuHours = None,
     params: Annotated[str | None, typer.Option(help="Fix the model, and ask for its best epochs.")] = None,
-    loss: Annotated[float | None, typer.Option(help="Find the cheapest run that reaches this loss.")] = None,
+    loss: Annotated[
+        float | None,
+        typer.Option(
+            help="Find the least data that reaches this loss or metric; with --unique, the least compute."
+        ),
+    ] = None,
     size: SizeList = None,
     money: Annotated[str | None, typer.Option(help="Split this sum between data and compute.")] = None,
     data_price: Annotated[float | None, typer.Option(help="Price of one unique token or example.")] = None,
@@ -52,7 +57,7 @@ def recommend(
     as_json: Json = False,
 ) -> None:
     """Recommend a size and epochs for your data and compute; by default for the study's target."""
-    from ...advice.allocation.frontier import OutOfReach
+    from ...advice.allocation.targets import OutOfReach
     from ...api.fit import fit
     from .. import recommendations as show
 

@@ -21,6 +21,10 @@ class Forecast(Generic[Value]):
     high: Value
 
 
+# A model that has learned nothing may be this factor worse than guessing evenly.
+UNTRAINED = 1.05
+
+
 class Surface(Protocol):
     """Every answer is for a run that is planned for, and ends at, `seen`."""
 
@@ -40,18 +44,31 @@ class Surface(Protocol):
         """The belief had this run not been seen, so that a live run's points count once."""
 
 
-def forecast(surface: Surface, points: Points, level: float = 0.9) -> Forecast[Floats]:
-    """The loss of one new run at each point."""
+def forecast(
+    surface: Surface, points: Points, level: float = 0.9, ceiling: float | None = None
+) -> Forecast[Floats]:
+    """The loss of one new run at each point. Only one that overfits can end above `ceiling`."""
     from statistics import NormalDist
 
     centre = surface.log_loss(points)
     half = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(surface.variance(points) + surface.noise(points))
-    return Forecast(np.exp(centre), np.exp(centre - half), np.exp(centre + half))
+    loss, high = np.exp(centre), np.exp(centre + half)
+    if ceiling and len(rows := np.flatnonzero((high > ceiling) & (loss < ceiling))):
+        at = points[rows]
+        shorter = surface.log_loss(Points(at.params, at.unique, at.seen / 2))
+        rows = rows[(at.epochs <= 1) | (centre[rows] <= shorter)]
+        high[rows] = np.minimum(high[rows], np.maximum(ceiling, UNTRAINED * loss[rows]))
+    return Forecast(loss, np.exp(centre - half), high)
 
 
-def sample(surface: Surface, points: Points, count: int = 200) -> Floats:
-    """Seeded joint draws of noise-free log loss, (count, len(points)). Cubic in points: keep to hundreds."""
+def departures(surface: Surface, points: Points, count: int = 200) -> Floats:
+    """Seeded joint draws of the error in log loss, (count, len(points)). The cost is cubic in points."""
     covariance = surface.covariance(points, points)
     jitter = 1e-9 * np.trace(covariance) / len(points) + 1e-14
     root = np.linalg.cholesky(covariance + jitter * np.eye(len(points)))
-    return surface.log_loss(points) + np.random.default_rng(0).standard_normal((count, len(points))) @ root.T
+    return np.asarray(np.random.default_rng(0).standard_normal((count, len(points))) @ root.T)
+
+
+def sample(surface: Surface, points: Points, count: int = 200) -> Floats:
+    """Draws of noise-free log loss, as for `departures`."""
+    return surface.log_loss(points) + departures(surface, points, count)

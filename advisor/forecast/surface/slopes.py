@@ -53,7 +53,7 @@ def model_free_slopes(evidence: Evidence) -> list[Slopes]:
     if len(once) < FEWEST_RUNS or np.linalg.matrix_rank(_quadratic(where - where.mean(axis=0)), 1e-3) < 6:
         raise NotEnoughData(
             f"slopes need {FEWEST_RUNS} single-epoch runs over three or more sizes and lengths; "
-            f"there are {len(once)}"
+            f"this study has {len(once)}"
         )
     smoothers = {"moving least squares": _moving_least_squares, "Gaussian process": _gaussian_process}
     return [_read(method, make(where, log_loss), where) for method, make in smoothers.items()]

@@ -46,11 +46,20 @@ class AutoSurface:
         )
 
     def variance(self, points: Points) -> Floats:
-        def left(at: Features) -> Floats:
-            unexplained = np.maximum(self.process.variance(at) - (self._explained(at) ** 2).sum(axis=0), 0)
-            return np.asarray(unexplained + (self._drifts(at) ** 2).sum(axis=0))
+        return self.moments(points)[1]
 
-        return self._widened(points) * self._in_blocks(points, left)
+    def moments(self, points: Points) -> tuple[Floats, Floats]:
+        """`log_loss` and `variance`, for little more than the cost of one."""
+
+        def both(at: Features) -> Floats:
+            covariance = self.process.covariance(self.features, at)
+            explained = self._forget(self.whitener @ covariance)
+            left = np.maximum(self.process.variance(at) - np.einsum("ij,ij->j", explained, explained), 0)
+            left += (self._drifts(at) ** 2).sum(axis=0)
+            return np.column_stack([at.prior_mean + self.pull @ covariance, left])
+
+        centre, variance = self._in_blocks(points, both).T
+        return centre, self._widened(points) * variance
 
     def covariance(self, a: Points, b: Points) -> Floats:
         first = self.features_at(a)

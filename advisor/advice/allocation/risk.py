@@ -1,0 +1,69 @@
+"""What a run is worth choosing: its expected loss, with a price on doubt and on compute."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...data.arrays import Floats, Points
+from ...forecast.surface.auto.posterior import AutoSurface
+from ...forecast.surface.base import Surface
+
+# These were set on the tuning sweeps of benchmarks/sweeps and on the public grids.
+# Standard deviations of the forecast that are added to it. An optimiser seeks out the fit's errors, so the
+# lowest plain forecast is usually too low.
+RISK_PRICE = 1.0
+# A loss that still falls at the most epochs tried may turn at any point after. The share of the forecast
+# gain that is believed falls by e with each of this many e-folds of epochs.
+BELIEF_LENGTH = 1.0
+# What such a turn is expected to cost, in log loss, for the square of those e-folds.
+TURN_COST = 0.01
+# Runs on other amounts of data vouch for fewer epochs, by the ratio of the amounts to this power.
+OTHER_DATA = 2.0
+# Even if no run repeats its data: Muennighoff et al. found a few epochs nearly as good as fresh data.
+SAFE_EPOCHS = 2.0
+# An e-fold of compute must buy this share of the study's tolerance, and with a bare law next to nothing.
+THRIFT, LEAST_THRIFT = 0.5, 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """With the defaults, a law's own forecast, of which the cheapest of equally good runs wins."""
+
+    surface: Surface
+    risk_price: float = 0.0
+    thrift: float = LEAST_THRIFT
+    epochs_tried: float = np.inf
+
+    @classmethod
+    def cautious(cls, surface: Surface, runs: Points, unique: float | None, tolerance: float) -> Objective:
+        return cls(surface, RISK_PRICE, max(THRIFT * tolerance, LEAST_THRIFT), epochs_tried(runs, unique))
+
+    def __call__(self, points: Points) -> Floats:
+        return self.score(points, *self.assess(points))
+
+    def score(self, points: Points, expected: Floats, spread: Floats) -> Floats:
+        return np.asarray(expected + self.risk_price * spread + self.thrift * np.log(points.work))
+
+    def assess(self, points: Points) -> tuple[Floats, Floats]:
+        """The log loss to expect, and the standard deviation of its forecast where that has a price."""
+        if not self.risk_price:
+            return self.surface.log_loss(points), np.zeros(len(points))
+        past = points.epochs > self.epochs_tried
+        longer = points[past]
+        both = Points.join(points, Points(longer.params, longer.unique, longer.unique * self.epochs_tried))
+        if isinstance(self.surface, AutoSurface):
+            centre, variance = self.surface.moments(both)
+        else:
+            centre, variance = self.surface.log_loss(both), self.surface.variance(both)
+        expected, beyond = centre[: len(points)], np.log(longer.epochs / self.epochs_tried)
+        gain = np.maximum(centre[len(points) :] - expected[past], 0)
+        expected[past] += TURN_COST * beyond**2 - gain * np.expm1(-beyond / BELIEF_LENGTH)
+        return expected, np.sqrt(variance[: len(points)])
+
+
+def epochs_tried(runs: Points, unique: float | None) -> float:
+    """The most epochs that runs on about this much data have shown."""
+    apart = np.abs(np.log(runs.used / unique)) if unique else np.zeros(len(runs))
+    return max(SAFE_EPOCHS, float((runs.epochs * np.exp(OTHER_DATA * (apart.min() - apart))).max()))

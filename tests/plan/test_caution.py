@@ -1,0 +1,174 @@
+"""Recommendations stay near the evidence, and move smoothly."""
+
+import math
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import advisor
+from benchmarks.sweeps import tables
+from tests.synthetic import random_sweep, sweep, true_loss
+
+REAL = ("code_cosine", "mixture_onecycle", "friedman_linear", "teacher_constant")
+
+
+@cache
+def curves(name):
+    return pd.read_csv(tables.files_in(tables.TUNING)[name])
+
+
+@cache
+def study(source):
+    """A real sweep by name, or one drawn from a law by seed."""
+    table = (
+        tables.end_points(curves(source)) if source in REAL else random_sweep(np.random.default_rng(source))
+    )
+    return table, advisor.fit(table)
+
+
+def planned_for(name, epochs):
+    return curves(name)[tables.planned_epochs(curves(name)) == epochs]
+
+
+def codes(best):
+    return {finding.code for finding in best.findings}
+
+
+studies = st.sampled_from([*REAL, 0, 1, 2, 3]).map(study)
+
+
+@given(studies, st.floats(0, 1), st.floats(-7, 1.4))
+def test_doubling_the_budget_never_shrinks_the_model_or_triples_it(fitted, place, log_share):
+    table, fit = fitted
+    unique, work = table.unique.quantile(place), (table.params * table.seen).max() * math.exp(log_share)
+    less, more = (fit.recommend(unique, work=work * factor) for factor in (1, 2))
+    assert 0.999 <= more.params / less.params <= 3
+    assert less.params * less.seen <= work
+    assert more.forecast.loss <= 1.02 * less.forecast.loss
+
+
+@given(studies, st.floats(0, 1))
+def test_a_little_more_data_changes_the_answer_a_little(fitted, place):
+    table, fit = fitted
+    unique = table.unique.min() * (4 * table.unique.max() / table.unique.min()) ** place
+    less, more = fit.recommend(unique), fit.recommend(1.05 * unique)
+    assert abs(math.log(more.params / less.params)) < math.log(2)
+    assert abs(math.log(more.epochs / less.epochs)) < math.log(2)
+    assert more.forecast.loss == pytest.approx(less.forecast.loss, rel=0.03)
+
+
+@settings(max_examples=15)
+@given(studies, st.floats(0, 1))
+def test_with_no_budget_the_length_stays_near_those_tried(fitted, place):
+    table, fit = fitted
+    unique = table.unique.quantile(place, interpolation="nearest")
+    assert fit.recommend(unique).seen <= 4 * table.seen[table.unique == unique].max()
+
+
+def test_runs_that_are_all_past_their_best_give_a_shorter_one():
+    runs = planned_for("mixture_onecycle", 64).query("params > 1000 and unique < 3000")
+    best = advisor.fit(runs).recommend(640)
+    assert 3 < best.epochs < 16
+    assert (
+        best.forecast.low
+        < curves("mixture_onecycle").query("unique == 640 and seen == planned").loss.min() * 1.02
+    )
+
+
+def test_curves_of_an_unknown_schedule_inform_shorter_runs_too():
+    runs = planned_for("code_cosine", 64).drop(columns=["lr", "schedule"])
+    assert advisor.fit(runs).recommend(640).epochs < 24
+
+
+def test_a_size_that_never_varied_is_held():
+    fit = advisor.fit(sweep(params=[1.7e7]))
+    for best in (fit.recommend("1B"), fit.recommend("100B", 1e22), fit.recommend(compute=1e21)):
+        assert (best.params, best.held) == (1.7e7, ("params",))
+    assert "34M parameters" in next(x.remedy for x in best.findings if x.code == "size-held")
+    assert fit.recommend("1B", sizes=["20M", "1.75B"]).params == 2e7
+    assert fit.recommend("1B", params="100M").held == ()
+    assert fit.ratio_exponent() is None
+
+
+def test_a_length_that_never_varied_is_held_while_the_budget_allows():
+    fit = advisor.fit(sweep(epochs=[8]))
+    best = fit.recommend("1B", 1e19)
+    assert best.epochs == pytest.approx(8) and best.compute <= 1e19 and "epochs-held" in codes(best)
+    short = fit.recommend("1B", 1e17)
+    assert short.epochs < 8 and short.held == ()
+
+
+def test_fresh_data_spends_the_whole_budget_near_the_true_optimum():
+    best = advisor.fit(sweep("chinchilla", epochs=[1])).recommend(compute=1e23)
+    params = np.geomspace(1e8, 1e12, 400)
+    lowest = true_loss("chinchilla", params, 1e23 / 6 / params, 1e23 / 6 / params).min()
+    assert best.unspent == 0
+    assert true_loss("chinchilla", best.params, best.seen, best.seen) < 1.01 * lowest
+
+
+def test_the_answer_stands_beside_the_best_checkpoint_on_no_more_data():
+    runs = planned_for("code_cosine", 32)
+    fit = advisor.fit(runs)
+    best = fit.recommend(640)
+    row = runs.loc[runs.query("unique <= 640").loss.idxmin()]
+    assert (best.best_so_far.run, best.best_so_far.value) == (row.run, row.loss)
+    assert (best.best_so_far.chance > 0.5) == (best.forecast.loss < row.loss)
+    assert f"The best so far is {row.loss:#.4g}" in best.message
+    assert fit.recommend(10_000).best_so_far.chance > fit.recommend(10_000, work=1e6).best_so_far.chance
+    assert fit.recommend(100).best_so_far is None
+
+
+def test_bounds_pass_the_uninformed_loss_only_by_overfitting():
+    runs = planned_for("mixture_onecycle", 64)
+    fit = advisor.fit(runs)
+    assert fit.predict(1e3, 1e5, 1e3).high <= 1.051 * math.log(6)
+    assert fit.predict(runs.params.max(), 256, 256 * 64).low > math.log(6)
+
+
+def test_the_least_data_for_a_loss(fit):
+    best = fit.recommend(loss=2.9)
+    assert best.least_data.low < best.unique == best.least_data.value < best.least_data.high
+    assert best.forecast.loss <= 2.9 * 1.001 < fit.recommend(0.9 * best.unique).forecast.loss
+    assert true_loss("penalty2", best.params, best.unique, best.seen) == pytest.approx(2.9, rel=0.02)
+    assert best.epochs > 2 and best.message.startswith("Reaching loss 2.9 takes about")
+    with pytest.raises(advisor.OutOfReach, match="a loss of 1"):
+        fit.recommend(loss=1.0)
+
+
+def test_the_least_data_for_a_score_is_no_more_than_has_reached_it():
+    runs = planned_for("teacher_step", 32)
+    reached = runs.query("unique == 960").score.max()
+    best = advisor.fit(runs, metric="score").recommend(loss=reached)
+    assert 384 < best.least_data.value <= best.least_data.high <= 960 * (1 + 1e-9)
+    assert best.metric == "accuracy" and best.best_so_far.value <= reached + 1e-9
+
+
+def test_a_learning_curve_of_one_model_gives_the_labels_needed():
+    labels = 500 * 2.0 ** np.arange(6)
+    runs = pd.DataFrame({"params": 1e6, "unique": labels, "seen": labels, "loss": 0.2 + 8 * labels**-0.4})
+    best = advisor.fit(runs).recommend(loss=0.2 + 8 * 50_000**-0.4)
+    assert best.least_data.low < 50_000 < best.least_data.high
+    assert (best.params, best.epochs) == (1e6, pytest.approx(1))
+
+
+def test_a_single_epoch_grid_says_nothing_of_turning_back():
+    frontier = advisor.fit(sweep("chinchilla", epochs=[1])).frontier("1B")
+    assert frontier.threshold is None and frontier.largest_params is None
+    assert "fewer epochs" not in frontier.message and "larger" not in frontier.message
+
+
+@pytest.mark.parametrize("source", [*REAL[:2], 1])
+def test_the_frontiers_sentences_agree_with_its_runs(source):
+    table, fit = study(source)
+    frontier = fit.frontier(table.unique.min())
+    if frontier.largest_params:
+        assert (
+            max(step.params for step in frontier.steps) <= frontier.largest_params.value < table.params.max()
+        )
+    if frontier.threshold:
+        assert frontier.best.epochs < max(step.epochs for step in frontier.steps)
+    assert max(step.cost for step in frontier.steps) <= 1.001 * frontier.best.cost
