@@ -1,9 +1,12 @@
 """Small records, and ways to look at a store."""
 
 import time
+from pathlib import Path
 
 from advisor.data.records import Observation, Run, to_line
 from advisor.store.contract import LOGS
+
+FIRST_RELEASE = Path(__file__).parent / "first_release"
 
 
 def run(name="a", **fields):

@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from unittest.mock import Mock
 
 import pytest
 
@@ -48,3 +49,9 @@ def kind(request):
 @pytest.fixture
 def store(new_address, kind):
     return open_store(new_address(kind))
+
+
+@pytest.fixture
+def no_refits(monkeypatch):
+    """A refit process costs a second."""
+    monkeypatch.setattr("advisor.live.recorder.RefitClient", Mock(**{"serving.return_value.holder": None}))

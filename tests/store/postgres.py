@@ -7,9 +7,12 @@ import socket
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
+
+from tests.store.examples import eventually
 
 PASSWORD = "s3cr3t-Hunter2"
 
@@ -74,3 +77,32 @@ class Postgres:
         done = subprocess.run(command, cwd=self.folder, user=self.user, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"{program} failed: {done.stdout}{done.stderr}")
+
+
+@contextmanager
+def pgbouncer(program, server, url):
+    """The same database through a pool of one connection, which every client therefore shares."""
+    port = free_port()
+    (server.folder / "users").write_text(f'"advisor" "{PASSWORD}"')
+    (server.folder / "pgbouncer.ini").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        "auth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\ndefault_pool_size = 1\n"
+        + "max_prepared_statements = 0\n"
+        * (_version(program) >= (1, 21))
+    )
+
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([program, "--quiet", "pgbouncer.ini"], cwd=server.folder, user=server.user) as pool:
+        try:
+            eventually(listening)
+            yield url.replace(f":{server.port}/", f":{port}/")
+        finally:
+            pool.kill()
+
+
+def _version(program):
+    return tuple(map(int, subprocess.check_output([program, "--version"], text=True).split()[1].split(".")))

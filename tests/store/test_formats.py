@@ -1,12 +1,13 @@
 """Stores of the first release must always open, and those of later ones are refused by name.
 
-first_release/ holds one study, written by version 0.1.0 to each kind of store. Never regenerate it.
+first_release/ holds what version 0.1.0 wrote: one study in each kind of store, a store of resumed runs, and
+states from its checkpoints. format_2/ holds a study with every field of that format. Never regenerate them.
 """
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import psycopg
@@ -14,13 +15,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from advisor import Study
+from advisor import Recorder, Study
 from advisor.data.records import FORMAT, NewerFormat
 from advisor.data.settings import Settings, Size
 from advisor.store import open_store, schema
-from tests.store.examples import points, read, run
-
-FIRST_RELEASE = Path(__file__).parent / "first_release"
+from tests.store.examples import FIRST_RELEASE, points, read, run
 
 
 def execute(store, script):
@@ -79,6 +78,70 @@ def test_a_store_of_the_first_release_opens_and_takes_new_records(store, kind):
     assert not store.acquire("study", "claim", "another", 60)
     store.append("study", points("a2", [500]))
     assert len(study.table()) == 6
+
+
+@pytest.fixture
+def resumes(tmp_path, no_refits):
+    return shutil.copytree(FIRST_RELEASE / "resumes", tmp_path / "resumes")
+
+
+def resume(store, study, **options):
+    state = json.loads((FIRST_RELEASE / "states.json").read_text())[study]
+    return Recorder(
+        store, study, params=1000, unique=100, unit="examples", planned=400, state=state, **options
+    )
+
+
+def test_the_runs_that_the_first_release_hid_come_back(resumes):
+    runs = Study(resumes, "cooldowns").runs().set_index("run")
+    assert runs.points.to_dict() == {
+        "trunk": 10,
+        "cool2": 3,
+        "cool5": 6,
+        "cool8": 9,
+        "done": 4,
+        "done (2)": 1,
+    }
+    assert set(runs.status) == {"finished"}
+    assert runs.branched_at.dropna().tolist() == [200, 500, 800]
+    assert runs.params[["done", "done (2)"]].tolist() == [1000, 2000]
+
+
+def test_a_checkpoint_of_the_first_release_resumes_its_run(resumes):
+    with resume(resumes, "requeued") as run:
+        run.record(300, 2.0)
+    table = Study(resumes, "requeued").table()
+    assert table.loss.tolist() == run.curve.loss.tolist() == [2.8, 2.6, 2.0] and set(table.run) == {"job"}
+
+
+def test_a_score_that_the_first_release_kept_as_a_loss(resumes):
+    study = Study(resumes, "scored")
+    assert study.table()[["loss", "score", "mode"]].to_numpy().tolist() == [
+        [0.3, 0.3, "max"],
+        [0.6, 0.6, "max"],
+    ]
+    with resume(resumes, "scored", monitor="val_acc") as run:
+        run.record(300, metrics={"val_acc": 0.7, "val_loss": 1.0})
+    assert study.table().score.tolist() == run.curve.score.tolist() == [0.3, 0.6, 0.7]
+    np.testing.assert_array_equal(study.table().loss, [np.nan, np.nan, 1.0])
+
+
+def test_a_run_of_the_first_release_that_is_still_writing(resumes):
+    """It checks the store's version and reads the settings, so both must stay in its format."""
+    study = Study(resumes, "requeued")
+    (log,) = resumes.glob("requeued-*/runs/*")
+    lines = log.read_text().splitlines(keepends=True)
+    log.write_text("".join(lines[:2]))
+    Recorder(resumes, "requeued", params=5, unique=100, unit="examples", classes=10).close()
+    assert study.runs().points.tolist() == [1, 0]
+    log.write_text("".join(lines))
+    assert study.runs().points.tolist() == [3, 0]
+    settings = [
+        line for path in resumes.glob("requeued-*/settings/*") for line in path.read_text().splitlines()
+    ]
+    assert {
+        json.loads(line).get("format", 1) for line in [*settings, (resumes / "store.json").read_text()]
+    } == {1}
 
 
 def test_a_newer_store_is_refused_by_name(store, kind):

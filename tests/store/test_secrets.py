@@ -1,0 +1,116 @@
+"""No writer gets a secret into a store, and ordinary settings still get through."""
+
+import random
+import string
+from contextlib import suppress
+
+import pandas as pd
+import pytest
+
+from advisor import AdvisorError, Recorder, Study
+from advisor.data.secrets import safe_config
+
+pytestmark = pytest.mark.usefixtures("no_refits")
+
+SECRET = "hunter2"
+SECRETS = {
+    **dict.fromkeys(["api_key", "db_pwd", "hf", "mot_de_passe", "secret_name", "x"], SECRET),
+    "note": f"Bearer {SECRET}",
+    "optimizer": f"Bearer {SECRET}",
+    "dataset": f"https://host/data?sig={SECRET}",
+    "data": f"user:{SECRET}@host",
+    "model": f"sk-{SECRET}",
+    "db_password": 987654321,
+}
+HARMLESS = {
+    "lr": 0.001,
+    "max_tokens": 512,
+    "key_dim": 64,
+    "pin_memory": True,
+    "act": "gelu",
+    "anything": "cosine",
+    "betas": "(0.9, 0.95)",
+    "lrScheduler": "CosineAnnealingWarmRestarts",
+    "model_name_or_path": "meta-llama/Llama-3.2-1B-Instruct",
+    "model.arch": "tf_efficientnetv2_b0.in21k",
+    "precision": "bf16-mixed",
+    "fusion_type": "gated",
+}
+
+
+def everything_in(folder):
+    return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file()).decode("latin-1")
+
+
+def recorder(study, **options):
+    return Recorder(study.store, "s", params=1, unique=1, unit="tokens", **options)
+
+
+@pytest.mark.parametrize("writer", ["recorder", "revise", "add", "import"])
+def test_only_harmless_settings_are_stored(study, cli, tmp_path, writer, caplog):
+    config = SECRETS | HARMLESS
+    table = pd.DataFrame([{f"config.{name}": value for name, value in config.items()}])
+    table = table.assign(params=1, unique=1, seen=1, loss=1, unit="tokens")
+    if writer == "add":
+        study.add(table)
+        assert "db_pwd" in caplog.text and SECRET not in caplog.text
+    elif writer == "import":
+        table.to_csv(tmp_path / "runs.csv", index=False)
+        assert (
+            cli("import", tmp_path / "runs.csv", "--store", study.store.location, "--study", "s").status == 0
+        )
+    else:
+        with recorder(study, details={"config": config if writer == "recorder" else {}}) as run:
+            run.revise(config=config)
+    stored = study.runs().filter(like="config.").rename(columns=lambda name: name.removeprefix("config."))
+    assert stored.iloc[0].map(str).to_dict() == {name: str(value) for name, value in HARMLESS.items()}
+    assert SECRET not in everything_in(study.store.root) and "987654321" not in everything_in(
+        study.store.root
+    )
+
+
+@pytest.mark.parametrize(
+    "alphabet", [string.hexdigits[:16], string.ascii_letters + string.digits, string.ascii_uppercase]
+)
+def test_a_random_key_passes_under_no_name(alphabet):
+    chance = random.Random(0)
+    keys = ["".join(chance.choices(alphabet, k=length)) for length in (32, 40, 64) for _ in range(200)]
+    assert not [key for key in keys if safe_config({"model": key, "name": f"key_{key}"})]
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [
+        (OSError(f"403 for https://host/shard?X-Amz-Signature={SECRET}"), "OSError"),
+        (ValueError(f"{SECRET} was refused"), "ValueError"),
+        (RuntimeError(f"CUDA out of memory while reading {SECRET}"), "RuntimeError: out of memory"),
+    ],
+)
+def test_a_crash_leaves_its_type_and_a_well_known_cause(study, error, reason):
+    with suppress(type(error)), recorder(study):
+        raise error
+    assert study.runs().reason.tolist() == [reason]
+    assert SECRET not in everything_in(study.store.root)
+
+
+def test_text_for_others_to_read_keeps_all_but_credentials(study):
+    recorder(study, name=f"s3://bucket/run?sig={SECRET}").close()
+    study.exclude(study.runs().id[0], reason=f"<b>bad</b> node, token={SECRET}")
+    assert study.runs()[["run", "excluded"]].iloc[0].tolist() == [
+        "s3://bucket/run?***",
+        "<b>bad</b> node, token=***",
+    ]
+    for config in ({"hf_token": SECRET}, {"data": f"https://me:{SECRET}@host"}):
+        with pytest.raises(AdvisorError, match="size 's' seems to hold a password"):
+            study.configure(sizes={"s": {"params": 1, **config}})
+    assert study.configure(sizes={"s": {"params": 1, "mine": "s3://bucket/a b"}}).sizes[0].config
+    assert SECRET not in everything_in(study.store.root)
+
+
+def test_a_copy_spreads_no_secret_that_format_1_let_in(study, tmp_path):
+    recorder(study).close()
+    (log,) = study.store.root.glob("*/runs/*.jsonl")
+    line = f'{{"kind":"run","format":1,"params":1,"unique":1,"config":{{"db_pwd":"{SECRET}"}}}}\n'
+    log.with_name("old.jsonl").write_text(line)
+    study.copy_to(tmp_path / "copy")
+    assert len(Study(tmp_path / "copy").runs()) == 2 and SECRET not in everything_in(tmp_path / "copy")
