@@ -11,6 +11,8 @@ Quantity = float | str
 SCALES = {"": 1.0, "k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9, "t": 1e12}
 SCALES |= {"thousand": 1e3, "million": 1e6, "billion": 1e9, "bn": 1e9, "trillion": 1e12}
 
+# The true minus sign, and the full-width forms of East Asian keyboards.
+_TYPOGRAPHY = {0x2212: ord("-")} | {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
 _TYPED = re.compile(
     rf"'?(?P<digits>.*?)\s*(?P<scale>{'|'.join(SCALES)})"
     r"\s*(?:tokens|examples|samples|images|params|parameters|epochs|steps)?"
@@ -37,7 +39,7 @@ class Number(NamedTuple):
 
 def read_number(text: str) -> Number:
     """The one grammar of numbers: 124M, 4 million tokens, 1.5 x 10^9, 1,000,000, 2 000, 2,95."""
-    text = text.strip().lower().replace("\u2212", "-")
+    text = text.translate(_TYPOGRAPHY).strip().lower()
     typed = _TYPED.fullmatch(text) if len(text) <= _LONGEST else None
     if typed is None:
         return Number(None, None, 1.0)

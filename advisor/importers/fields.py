@@ -95,7 +95,7 @@ _PATTERNS = {name: [re.compile(pattern) for pattern in tiers] for name, tiers in
 _SCALE = re.compile(
     r"(?:\s*[(\[](?:in )?|[\s_](?:in[\s_])?)([kmbg]|(?:thousand|million|billion|trillion))s?[)\]]?$", re.I
 )
-_HELD_OUT = re.compile(rf"(?i:(?<![a-z])({_VALID}|test))(?![a-z])|^metrics/")
+_HELD_OUT = re.compile(rf"(?i:(?<![a-z])({_VALID}|test))(?![a-z])|^(?i:metrics)/")
 # A bare `precision` is as often that of the arithmetic.
 _NOT_VALIDATION = re.compile("train|loss|^precision$", re.IGNORECASE)
 # Single batches, timings, and what our own callback logs.

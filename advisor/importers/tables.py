@@ -4,26 +4,20 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ..data.curves import CONFIG
-from ..data.numbers import decimal_mark, read_numbers
 from ..data.safe_text import printable
 from ..data.settings import Unit
-from ..errors import AdvisorError
-from .fields import match_columns, scale_word
 from .formats.detect import read_file, read_sheets
-from .normaliser.cells import numbers_or_text, quote_cell
 from .normaliser.pipeline import normalise
+from .normaliser.planned import normalise_planned
 from .normaliser.supplied import parse_runs_file
 from .options import ReadOptions
 from .sheet import NothingToImport, blaming, listed
-
-_PLANNED = ("params", "unique", "seen", "epochs")
 
 
 @dataclass(frozen=True)
@@ -114,29 +108,4 @@ def _without_twins(tables: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[str]]
 def read_planned_runs(path: str | Path) -> pd.DataFrame:
     """A table of runs that are not trained yet: sizes under our names, and any other column as it is."""
     with blaming(path):
-        sheet = read_file(Path(path).expanduser(), ReadOptions())
-        if sheet.bad_rows:
-            raise AdvisorError(" ".join(next(iter(sheet.bad_rows.items()))))
-        cells = sheet.cells.dropna(how="all")
-        sheet = replace(sheet, cells=cells)
-        found = match_columns(
-            [name for name in sheet.names if not name.startswith(CONFIG)], {"run": "", "loss": ""}
-        )
-        fields = {found[field]: field for field in _PLANNED if field in found}
-        if "tokens" in found and len(lacking := {"unique", "seen"} - found.keys()) == 1:
-            fields[found["tokens"]] = lacking.pop()
-        mark = decimal_mark([cells[name] for name in sheet.names], sheet.semicolons)
-        table = {}
-        for name in sheet.names:
-            if name not in fields:
-                truths = cells[name].astype(str).str.lower().map({"true": True, "false": False})
-                is_truth = truths.count() == cells[name].count()
-                table[name] = truths.array if is_truth else numbers_or_text(cells[name], mark)
-                continue
-            numbers = read_numbers(cells[name], mark, whole=fields[name] != "epochs", scale=scale_word(name))
-            if len(unread := np.flatnonzero(numbers.bad | numbers.doubtful)):
-                raise AdvisorError(
-                    f"{quote_cell(sheet, name, unread[0])} is not a clear number; write it like 124M or 1.5e9"
-                )
-            table[fields[name]] = numbers.values
-    return pd.DataFrame(table).convert_dtypes()
+        return normalise_planned(read_file(Path(path).expanduser(), ReadOptions()))

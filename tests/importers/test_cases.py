@@ -107,6 +107,12 @@ def test_a_table_of_finished_runs_is_no_history(read, text):
     assert read(text, values=SIZES | {"epochs": 5}).table["seen"].tolist() == [5000, 5000]
 
 
+@pytest.mark.parametrize("text", [",loss,accuracy\n0,2,.5\n1,1,.6", "epoch,accuracy,loss\n0,.5,2\n1,.6,1"])
+def test_a_history_without_validation_says_so(read, text):
+    with pytest.raises(AdvisorError, match="no validation loss"):
+        read(text, values=SIZES)
+
+
 def test_a_counter_that_goes_back_is_a_resume_or_a_new_run(read):
     rows = [(0, 5), (1, 4), (2, 9), (3, 9), (2, 3), (0, 7), (1, 6)]
     text = "epoch,loss,val_loss\n" + "".join(f"{epoch},1,{loss}\n" for epoch, loss in rows)

@@ -39,6 +39,7 @@ SAME = {
     "repeated header": f"{HEADER}\n{FIRST}\n{HEADER}\n{SECOND}\n",
     "totals and footer": CLEAN + "Total,124350000,3000000,1504000000,6.075\nExported on Monday\n",
     "as typed": f'{HEADER}\na,124M,"1,000,000",1.5e9,2.95\n007,350k,2 000 000,4 million,3.125\n',
+    "full width": CLEAN.replace("2.95", "\uff12\uff0e\uff19\uff15"),
     "German": "run;params;unique;seen;loss\na;124M;1.000.000;1,5B;2,95\n007;350.000;2M;4,0E+06;3,125\n",
     "scaled header": "Name,Params (M),unique,seen_B,Val Loss\na,124,1e6,1.5,2.95\n007,0.35,2e6,0.004,3.125\n",
 }

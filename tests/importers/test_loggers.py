@@ -102,6 +102,19 @@ def test_a_loop_of_ones_own_with_hyperparameters_and_a_torn_end(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("first_epoch", "first_step"), [(0, 0), (0, 1), (1, 1)])
+def test_a_loop_of_ones_own_may_count_from_zero_or_one(tmp_path, first_epoch, first_step):
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(tmp_path) as writer:
+        for epoch in range(30):
+            step = 391 * (epoch + 1) - 1 + first_step
+            writer.add_scalar("train/loss", 9, step - 7)
+            writer.add_scalar("val/loss", 2, step)
+            writer.add_scalar("epoch", epoch + first_epoch, step)
+    assert read_table(tmp_path, values=SIZES)["seen"].tolist() == [40 * n for n in range(1, 31)]
+
+
 def test_a_folder_for_each_split_as_keras_lays_them_out(tmp_path):
     from torch.utils.tensorboard import SummaryWriter
 
@@ -127,6 +140,7 @@ def test_an_mlflow_store_is_read_and_left_as_it_was(tmp_path, monkeypatch, cli, 
         own = client.create_run(other := client.create_experiment("other"), run_name="elk").info.run_id
         for epoch in range(2):
             client.log_metric(own, "val_loss", 2 - epoch, step=epoch)
+        client.log_metric(client.create_run(other, run_name="scored once").info.run_id, "val_loss", 1)
         client.delete_run(client.create_run(other, run_name="gone").info.run_id)
     shutil.rmtree(tmp_path / "mlruns/.trash", ignore_errors=True)
     before = fingerprint(tmp_path)

@@ -94,7 +94,15 @@ def _recognise(sheet: Sheet, path: Path, options: ReadOptions) -> Sheet:
         return lightning.read_lightning_log(sheet, path)
     if ultralytics.is_ultralytics_log(sheet):
         return ultralytics.read_ultralytics_log(sheet, path)
-    describes_runs = options.columns.keys() & {"run", "params", "unique", "seen", "tokens"}
+    describes_runs = options.columns.keys() & {
+        "run",
+        "params",
+        "unique",
+        "seen",
+        "tokens",
+        "epochs",
+        "epoch_index",
+    }
     return keras.read_history(sheet, path) if not describes_runs and keras.is_history(sheet) else sheet
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -24,16 +25,15 @@ _ENVIRONMENT = {"MLFLOW_ALLOW_FILE_STORE": "true", "MLFLOW_DISABLE_TELEMETRY": "
 
 def read_mlflow(places: Sequence[Path], experiment: str | None) -> list[Sheet]:
     """A log for each run. `places` are SQLite files, or the folders of runs in a file store."""
-    stores: dict[Path, set[str]] = {}
+    stores: dict[Path, list[Path]] = {}
     for place in map(Path.resolve, places):
-        stores.setdefault(place if place.is_file() else place.parent.parent, set()).add(place.name)
+        stores.setdefault(place if place.is_file() else place.parent.parent, []).append(place)
     with ExitStack() as stack:
         found = [
             (client, group, run)
-            for store, wanted in stores.items()
+            for store in stores.values()
             for client in [stack.enter_context(_client(store))]
             for group, run in _runs(client)
-            if store.is_file() or run.info.run_id in wanted
         ]
         groups = sorted({group for _, group, _ in found})
         if experiment is not None and experiment not in groups:
@@ -55,8 +55,8 @@ def read_mlflow(places: Sequence[Path], experiment: str | None) -> list[Sheet]:
 
 
 @contextmanager
-def _client(store: Path) -> Iterator[Any]:
-    """A client on a stand-in for the store, since MLflow writes to what it opens and upgrades its tables."""
+def _client(places: Sequence[Path]) -> Iterator[Any]:
+    """A client on a copy of one store, since MLflow writes to what it opens and upgrades its tables."""
     with patch.dict(os.environ, _ENVIRONMENT), tempfile.TemporaryDirectory() as scratch:
         try:
             from mlflow import MlflowClient
@@ -69,17 +69,16 @@ def _client(store: Path) -> Iterator[Any]:
         level = logger.level
         logger.setLevel(logging.ERROR)  # or it tells of upgrading the copy
         try:
-            yield MlflowClient(
-                _copy(store, Path(scratch)) if store.is_file() else _links(store, Path(scratch))
-            )
+            first, home = places[0], Path(scratch)
+            yield MlflowClient(_copy_database(first, home) if first.is_file() else _copy_runs(places, home))
         except (MlflowException, sqlite3.Error) as error:
             cause = " ".join(str(error).split())
-            raise AdvisorError(f"MLflow cannot read it ({cause})") from None
+            raise AdvisorError(f"MLflow cannot read it ({cause}); check that `mlflow ui` opens it") from None
         finally:
             logger.setLevel(level)
 
 
-def _copy(database: Path, scratch: Path) -> str:
+def _copy_database(database: Path, scratch: Path) -> str:
     from mlflow.db import upgrade
 
     with (
@@ -98,9 +97,20 @@ def _copy(database: Path, scratch: Path) -> str:
     return uri
 
 
-def _links(root: Path, scratch: Path) -> str:
-    for meta in root.glob("*/meta.yaml"):
-        (scratch / meta.parent.name).symlink_to(meta.parent, target_is_directory=True)
+def _copy_runs(runs: Sequence[Path], scratch: Path) -> str:
+    """Without their artifacts. Git keeps no empty folder, and MLflow passes over a run that lacks one."""
+    for run in runs:
+        copy = scratch / run.parent.name / run.name
+        for part in ("metrics", "params", "tags", "artifacts"):
+            (copy / part).mkdir(parents=True)
+            if part != "artifacts" and (run / part).is_dir():
+                shutil.copytree(run / part, copy / part, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        shutil.copyfile(run / "meta.yaml", copy / "meta.yaml")
+        if not (run.parent / "meta.yaml").is_file():
+            raise AdvisorError(
+                f"the MLflow run {run.name} is apart from its experiment; give the mlruns folder"
+            )
+        shutil.copyfile(run.parent / "meta.yaml", copy.parent / "meta.yaml")
     return scratch.as_uri()
 
 

@@ -78,7 +78,8 @@ def read_events(folder: Path, files: Sequence[Path]) -> Sheet:
                     by_epoch |= name.startswith("epoch_")
                     name = _in_split(name, split[1].lower())
                 scalars.append(Scalar(event.wall_time, event.step, name, number))
-    log = scalar_log(scalars, folder_name(folder), config | read_yaml(folder / HPARAMS))
+    hparams = folder / HPARAMS
+    log = scalar_log(scalars, folder_name(folder), config | read_yaml(hparams), is_lightning=hparams.exists())
     return replace(log, columns={"epoch_index": STEP}) if by_epoch else log
 
 

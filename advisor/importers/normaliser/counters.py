@@ -100,6 +100,14 @@ def outside_training(frame: pd.DataFrame, rows: Mask, columns: Columns) -> tuple
     return frame.assign(**counters), before, rows & (after & ~alone).to_numpy()
 
 
+def at_start(frame: pd.DataFrame, sheet: Sheet) -> Mask:
+    """Rows at step 0 that show no other progress, such as a Hugging Face Trainer's `eval_on_start`."""
+    epochs, seen = _column(frame, "epochs"), _column(frame, "seen")
+    # W&B's own step 0 is merely its first row.
+    no_epoch = np.isnan(epochs) & np.isnan(_column(frame, "epoch_index")) & sheet.steps_may_be_epochs
+    return np.asarray((_column(frame, "step") == 0) & ((epochs == 0) | no_epoch) & ~(seen > 0))
+
+
 def split_restarts(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.DataFrame, Mask, list[str]]:
     """Where a log's counter goes back, the run was resumed from a checkpoint, or another run began."""
     counter = _column(frame, "step")

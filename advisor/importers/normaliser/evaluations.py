@@ -42,12 +42,12 @@ def evaluation_rows(
     repeated = np.zeros_like(rows)
     if "loss" in frame and (unread := rows & frame["loss"].isna().to_numpy()).any():
         repeated[unread] = [squash(str(cell)) == squash(name) for cell in sheet.column(name)[unread]]
-    summary = _is_summary(sheet.cells.iloc[:, 0], rows)
+    summary = is_summary(sheet.cells.iloc[:, 0], rows)
     notes += left_out(sheet, repeated, "that repeat the header")
     return rows & ~repeated & ~summary, notes + left_out(sheet, summary, "that sum up the others")
 
 
-def _is_summary(first_cells: pd.Series[Any], rows: Mask) -> Mask:
+def is_summary(first_cells: pd.Series[Any], rows: Mask) -> Mask:
     """A row of totals closes the table, under a label that no other row has."""
     summary = np.zeros_like(rows)
     for position in np.flatnonzero(rows)[::-1]:

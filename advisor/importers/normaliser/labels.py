@@ -42,7 +42,7 @@ def read_labels(cells: pd.Series[Any]) -> pd.Series[Any]:
     def clean(value: object) -> str | None:
         if isinstance(value, float) and value.is_integer():
             return str(int(value))
-        return unquote_formula(unicodedata.normalize("NFC", str(value)).strip()) or None
+        return unquote_formula(unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").strip()) or None
 
     return each_distinct(cells, clean)
 
@@ -51,6 +51,7 @@ def in_our_terms(field: str, labels: pd.Series[Any]) -> pd.Series[Any]:
     """Missing for a word that the field cannot take. A schedule may have a name of the user's own."""
 
     def term_for(word: str) -> str | None:
+        word = unicodedata.normalize("NFKC", word).rstrip(".")
         terms = (term for term, pattern in TERMS[field].items() if re.fullmatch(pattern, word, re.IGNORECASE))
         return next(terms, word.lower() if field == "schedule" and word.lower() not in BLANKS else None)
 

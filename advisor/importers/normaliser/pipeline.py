@@ -12,7 +12,7 @@ from ..options import ReadOptions
 from ..sheet import NothingToImport, Sheet, listed
 from .cells import SIZES, left_out, parse_cells, read_config, sound_rows, unreadable_rows
 from .columns import Columns, choose_columns, require_metric
-from .counters import count_epochs, count_steps, outside_training, split_restarts
+from .counters import at_start, count_epochs, count_steps, outside_training, split_restarts
 from .evaluations import complete_rows, evaluation_rows
 from .runs import QUALIFIERS, find_branch_points, group_runs, name_runs, one_row_a_point
 from .scores import name_metrics
@@ -67,8 +67,7 @@ def _place_in_training(
     if not sheet.is_log:
         return frame, rows, notes
     frame, before, after = outside_training(frame, rows, columns)
-    if "step" in frame and "epochs" in frame:  # a Hugging Face Trainer's eval_on_start
-        before = before | rows & ((frame["step"] == 0) & (frame["epochs"] == 0)).to_numpy()
+    before = before | rows & at_start(frame, sheet)
     rows = rows & ~before & ~after
     if not rows.any():
         raise NothingToImport("nothing was trained: its only evaluations come before the first step")

@@ -103,9 +103,10 @@ def _need(field: str, frame: pd.DataFrame) -> str:
         return f"the size of the training set (--set unique=COUNT{other_way})"
     if "step" in frame:
         return "the data in one step (--set per_step=COUNT, or --column seen=NAME if steps count data)"
-    if frame["group"].duplicated().any():
-        return "how far training had come on each row (--column epochs=NAME or --column seen=NAME)"
-    return "the length of training (--column seen=NAME, or --set epochs=COUNT if each row is a finished run)"
+    advice = "--column epochs=NAME or --column seen=NAME"
+    if not frame["group"].duplicated().any():
+        advice += ", or --set epochs=COUNT if each row is a finished run"
+    return f"how far training had come on each row ({advice})"
 
 
 def _tokens_are_seen(
