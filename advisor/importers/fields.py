@@ -92,6 +92,7 @@ PROGRESS = (
 )
 
 _PATTERNS = {name: [re.compile(pattern) for pattern in tiers] for name, tiers in ALIASES.items()}
+_ANY_ALIAS = re.compile("|".join(pattern for tiers in ALIASES.values() for pattern in tiers))
 _SCALE = re.compile(
     r"(?:\s*[(\[](?:in )?|[\s_](?:in[\s_])?)([kmbg]|(?:thousand|million|billion|trillion))s?[)\]]?$", re.I
 )
@@ -116,8 +117,7 @@ def scale_word(name: str) -> str:
 
 
 def is_known(name: str) -> bool:
-    key = squash(name)
-    return any(pattern.fullmatch(key) for tiers in _PATTERNS.values() for pattern in tiers)
+    return bool(_ANY_ALIAS.fullmatch(squash(name)))
 
 
 def unit_of(name: str) -> str | None:

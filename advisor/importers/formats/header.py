@@ -20,8 +20,9 @@ def header_score(row: Sequence[object]) -> tuple[int, int]:
     words = [cell.strip() for cell in row if isinstance(cell, str) and cell.strip()]
     if len(words) < 2:
         return 0, 0
-    known = sum(map(is_known, set(words)))
-    return known if known > 1 else 0, sum(not word.lstrip("+-.")[:1].isdigit() for word in words)
+    names = [word for word in words if not word.lstrip("+-.")[:1].isdigit()]
+    known = sum(map(is_known, set(names)))
+    return known if known > 1 else 0, len(names)
 
 
 def find_header(rows: Sequence[Sequence[object]]) -> int:

@@ -65,6 +65,8 @@ def read_trainer_state(state: dict[str, Any], path: Path) -> Sheet:
 
 def without_copies(states: Mapping[Path, Any]) -> list[Path]:
     """Every checkpoint holds its run's history so far. Keep the longest history of each run."""
+    if len(states) == 1:
+        return list(states)
     histories = {
         path: [(entry["step"], str(entry.get("eval_loss", entry.get("loss")))) for entry in entries.values()]
         for path, state in states.items()

@@ -22,7 +22,7 @@ _BESIDE_METRICS = ("epoch", "lr", "learningrate", "time", "seconds")
 
 
 def is_history(sheet: Sheet) -> bool:
-    """Keras logs each metric bare and with `val_`. A size, or a setting that varies, makes a table of runs."""
+    """Keras logs each metric bare and with `val_`. A size or a varied setting makes a table of runs."""
     keys = {squash(name): name for name in sheet.names if not _INDEX.fullmatch(name)}
     others = [
         name

@@ -31,7 +31,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         return {}
     try:
         # Lightning writes Python tags. The base loader ignores them and builds nothing but text.
-        document = yaml.load(read_text(path), yaml.BaseLoader)
+        document = yaml.load(read_text(path), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     except yaml.YAMLError as error:
         raise AdvisorError(
             f"{path} is not YAML ({' '.join(str(error).split())}); correct or remove it"
