@@ -140,7 +140,7 @@ def build_report(
     if recipe is None and len(study.families) > 1:
         recipe = max(study.families, key=lambda name: len(study.of_recipe(name).curves))
 
-    runs, fitted, answer = study.of_recipe(recipe), None, NO_RUNS
+    runs, fitted, answer = study.of_recipe(recipe) if study.curves else study, None, NO_RUNS
     if study.curves:
         try:
             runs = (
