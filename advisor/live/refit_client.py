@@ -33,7 +33,7 @@ class RefitClient:
         self._lock = threading.RLock()
         self._closed, self._sent, self._drawn = (threading.Event() for _ in range(3))
         self._unsent: SimpleQueue[Request | None] = SimpleQueue()
-        self._process: subprocess.Popen[bytes] | None = None
+        self.process: subprocess.Popen[bytes] | None = None
         self._start()
         threading.Thread(target=self._keep_alive, name="advisor-refits", daemon=True).start()
 
@@ -60,7 +60,7 @@ class RefitClient:
         """Leave the process to its last refit, after waiting at most that long for any figures."""
         self.ask(last)
         self._sent.wait(HANDOVER_SECONDS)
-        if last.advice and self._process is not None:
+        if last.advice and self.process is not None:
             self._drawn.wait(seconds)
         with self._lock:
             if not self._closed.is_set():
@@ -72,25 +72,25 @@ class RefitClient:
             self._drawn.set()
             with suppress(ValueError):
                 _finishing.remove(self)
-            if self._process is not None:
-                self._process.kill()
+            if self.process is not None:
+                self.process.kill()
                 with suppress(subprocess.TimeoutExpired):
-                    self._process.wait(HANDOVER_SECONDS)
+                    self.process.wait(HANDOVER_SECONDS)
 
     def _start(self) -> None:
         with self._lock, self._notices.surviving("start the refit process"):
-            self._process = None
+            self.process = None
             if not self._closed.is_set():
-                self._process = _launch(self.holder)
+                self.process = _launch(self.holder)
                 self._unsent = SimpleQueue()
                 self._unsent.put(self._latest)
-                threading.Thread(target=self._feed, args=(self._process, self._unsent), daemon=True).start()
+                threading.Thread(target=self._feed, args=(self.process, self._unsent), daemon=True).start()
 
     def _keep_alive(self) -> None:
         delay = FIRST_RESTART_SECONDS
         while True:
-            if self._process is not None:
-                self._listen(self._process)
+            if self.process is not None:
+                self._listen(self.process)
             with self._lock:
                 if self._latest.last:
                     self.close()

@@ -13,6 +13,8 @@ from lightning.fabric import Fabric
 
 import advisor
 from advisor import Advice, AdvisorError, Recorder, Study, Verdict
+from advisor.advice.stopping.policy import RunAdvisor
+from advisor.advice.stopping.verdict import ShorterPlan
 from advisor.data.curves import Curve
 from advisor.live.alerts import Said, next_alert
 from advisor.live.readout import sentence
@@ -114,6 +116,48 @@ def told(verdicts, said=None):
 )
 def test_a_warning_is_given_again_only_if_the_advice_changes(verdicts, expected):
     assert told(verdicts.split())[1] == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("advised", "expected"),
+    [
+        # The best length at each validation, and whether a shorter plan is advised.
+        ([(7, True), (7, True), (8, False), (7, True)], ["Run is planned too long"]),
+        ([(7, True), (30, False), (None, False)], ["Run is planned too long", "Run is not planned too long"]),
+        ([(7, True), (None, False)] * 4, ["Run is planned too long", "Run is not planned too long"] * 2),
+    ],
+)
+def test_a_shorter_plan_is_withdrawn_when_the_run_outgrows_it(advised, expected):
+    said, titles = Said(), []
+    for seen, (epochs, shorter) in enumerate(advised, start=1):
+        plan = ShorterPlan("Plan fewer.", 0.5) if shorter else None
+        advice = Advice(Verdict.IMPROVING, "", epochs_to_plan=epochs, early_word=plan)
+        said, alert = next_alert(
+            said, advice, Curve("run", 1, 1, np.array([seen]), np.ones(1), planned=40), ""
+        )
+        titles += [alert.title] if alert else []
+    assert titles == expected
+
+
+def test_a_healthy_run_hears_one_line(store, said):
+    with recorder(store, schedule="cosine") as run:
+        for epoch in range(1, 17):
+            run.record(20 * epoch, 2 + np.exp(-epoch / 3))
+    assert len(said()) == 1
+
+
+def test_a_long_run_is_judged_often_enough_and_at_its_end(store, monkeypatch):
+    lengths, advise = [], RunAdvisor.advise
+    monkeypatch.setattr(
+        RunAdvisor, "advise", lambda *given: lengths.append(len(given[1].seen)) or advise(*given)
+    )
+    seen = np.arange(1.0, 10_001)
+    with recorder(
+        store, planned=None, state={"trace": {"seen": list(seen), "loss": list(2 + 1 / seen)}}
+    ) as run:
+        for step in range(10_001, 10_026):
+            run.record(step, 2 + 1 / step)
+    assert lengths == [10_000, 10_011, 10_022, 10_025]
 
 
 @given(st.lists(st.sampled_from(Verdict), max_size=30))

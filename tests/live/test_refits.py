@@ -24,6 +24,11 @@ def published(store, recipe="sgd-constant"):
     return found and SharedFit.read(found.data).fit
 
 
+def has_ended(process):
+    state = subprocess.run(["ps", "-o", "stat=", str(process)], capture_output=True, text=True).stdout
+    return state[:1] in ("", "Z")
+
+
 def test_a_run_planned_too_long_is_told_before_its_first_validation(store, refitting, said):
     Study(store, "s").add(earlier_runs())
 
@@ -139,13 +144,48 @@ def test_an_unguarded_script_that_is_killed_while_it_writes(tmp_path):
             job.kill()
         acknowledged = int([52, *job.stdout.read().split()][-1])
 
-    def state():
-        return subprocess.run(["ps", "-o", "stat=", str(child)], capture_output=True, text=True).stdout
-
-    eventually(lambda: state()[:1] in ("", "Z"))
+    eventually(lambda: has_ended(child))
     seen = Study(tmp_path / "store").table().seen.tolist()
     assert len(seen) >= acknowledged
     assert seen == list(range(4, 4 * len(seen) + 1, 4))
+
+
+FORKING = """
+import multiprocessing, sys
+from advisor import Recorder
+from advisor.live import refit_client
+
+refit_client.NICENESS = 0
+run = Recorder("store", "s", params=5, unique=20, unit="examples", recipe="mine")
+if "forks" in sys.argv:
+    child = multiprocessing.get_context("fork").Process(target=multiprocessing.Event().wait)
+    child.start()
+    print(child.pid, flush=True)
+    sys.stdin.read()
+run.record(20, 3.0)
+run.close()
+"""
+
+
+def test_the_refit_process_ends_with_a_killed_run_whose_fork_lives_on(store):
+    command = [sys.executable, "-c", FORKING, "forks"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        fork = int(job.stdout.readline())
+        try:
+            eventually(lambda: open_store(store).published("s"))
+            (child,) = refit_processes(job.pid)
+            job.kill()
+            eventually(lambda: has_ended(child))
+        finally:
+            job.kill()
+            os.kill(fork, signal.SIGKILL)
+    assert not open_store(store).leases("s")
+
+
+def test_a_short_script_leaves_a_fit_for_the_next(store):
+    Study(store, "s").add(earlier_runs())
+    subprocess.run([sys.executable, "-c", FORKING], check=True)
+    eventually(lambda: published(store, "mine") and not open_store(store).leases("s"))
 
 
 @pytest.fixture

@@ -28,6 +28,18 @@ def test_runs_lists_a_store(cli, filled):
     assert lines[4].startswith("\\x1b[2Jx")
 
 
+def test_runs_shows_the_settings_that_differ(cli, study):
+    config = {"config.act": ["gelu", "relu"], "config.depth": 2, "config.lr": [0.1, 0.2]}
+    rows = pd.DataFrame({"run": ["a", "b"], "score": [0.5, 0.6], "score_name": "val_acc", **config})
+    study.add(rows.assign(params=1, unique=1, seen=1, loss=2))
+    _, header, first, _ = cli("runs", study.store.location).out.splitlines()
+    assert header.split()[-3:] == ["best_val_acc", "lr", "act"] and first.split()[-3:] == [
+        "0.5",
+        "0.1",
+        "gelu",
+    ]
+
+
 def test_runs_changes_labels(cli, filled):
     def listed(*options):
         first = json.loads(cli("runs", filled, *options, "--json").out)[0]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ...data.quantities import format_quantity
+from ...data.quantities import counted, format_quantity
 from ...data.safe_text import to_csv
 from ...errors import AdvisorError
 from ..output import Json, note, print_json, print_table
@@ -16,7 +16,9 @@ from ..sources import Source, reads_runs
 if TYPE_CHECKING:
     import pandas as pd
 
-SHOWN = ("run", "params", "unique", "epochs", "points", "loss", "best_loss", "status", "recipe", "excluded")
+SHOWN = ("run", "params", "unique", "epochs", "points", "loss", "best_loss", "best_score", "status", "recipe")
+# More settings than this would push each line past a wide terminal.
+MOST_SETTINGS = 8
 
 
 def _runs_option(purpose: str) -> Any:
@@ -71,11 +73,30 @@ def _export(table: pd.DataFrame, path: Path) -> None:
 
 
 def _show(listing: pd.DataFrame, source: Source) -> None:
-    shown = listing[[column for column in SHOWN if column in listing]].dropna(axis=1, how="all")
+    from ...data.curves import CONFIG
+
+    settings = _differing_settings(listing)
+    shown = listing.filter([*SHOWN, *settings[:MOST_SETTINGS], "trunk", "excluded"]).dropna(axis=1, how="all")
     shown = shown.assign(**{c: shown[c].map(format_quantity) for c in ("params", "unique") if c in shown})
+    header = [name if name[len(CONFIG) :] in shown else name.removeprefix(CONFIG) for name in shown.columns]
+    if "best_score" in header and listing["score_name"].nunique() == 1:
+        header[header.index("best_score")] = f"best_{listing['score_name'].dropna().iloc[0]}"
     unit = f", data in {source.settings.unit}" if source.settings.unit else ""
-    title = f"{source.name}: {len(listing):,} run{'' if len(listing) == 1 else 's'}{unit}"
-    print_table(list(shown.columns), shown.itertuples(index=False), title)
+    print_table(header, shown.itertuples(index=False), f"{source.name}: {counted(len(listing), 'run')}{unit}")
+    if others := [name.removeprefix(CONFIG) for name in settings[MOST_SETTINGS:]]:
+        note(f"The runs also differ in {', '.join(others)}; --json lists every setting.")
+
+
+def _differing_settings(listing: pd.DataFrame) -> list[str]:
+    """Those that a sweep usually varies come first, and last those that only some runs state."""
+    from ...data.curves import CONFIG
+    from ...store.lineage import DEFINING
+
+    settings = listing.loc[:, listing.columns.str.startswith(CONFIG)]
+    differing = [name for name in settings if settings[name].nunique(dropna=False) > 1]
+    return sorted(
+        map(str, differing), key=lambda x: (settings[x].nunique() < 2, x.removeprefix(CONFIG) not in DEFINING)
+    )
 
 
 def register(app: typer.Typer) -> None:
