@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ import numpy as np
 from ..advice.allocation.costs import Budget
 from ..advice.planning.candidates import SAME_RUN, matches
 from ..advice.planning.next_runs import HORIZON, NothingAffordable, PlannedRun
-from ..data.arrays import Points
-from ..data.curves import Curves
+from ..data.arrays import Floats, Points
+from ..data.curves import Curves, as_numbers
 from ..data.quantities import Quantity, parse_quantity
 from ..data.recipes import family
+from ..forecast.hyperparameters.space import NAMES, Trials
 from ..store import Lease
 from ..store.history import History, StoredRun
 from .arguments import one_budget
@@ -24,10 +26,14 @@ from .logged import measure_throughput
 from .plan import plan
 from .tables import Runs, select_runs
 
+logger = logging.getLogger("advisor")
+
 # A run that crashed this often, say out of memory, is not handed out again.
 MOST_FAILURES = 2
 # A run that names no claim, but began after one, is taken for it if it is the nearest within this factor.
 NEAR_CLAIM = 1.5
+# The numbers in a claim's key: params, unique, seen, earlier failures, then any hyperparameters.
+_KEY = 4 + len(NAMES)
 
 
 def ask(
@@ -47,7 +53,7 @@ def ask(
         ledger, settings = _Ledger.read(history, recipe), history.settings
         fitted = (run for run in ledger.runs if recipe is None or family(run.recipe) == family(recipe))
         curves = Curves.of([run.curve(settings.params_convention) for run in fitted])
-        runs = select_runs(Runs(curves, settings))
+        runs = select_runs(Runs(curves, settings), metric=options.get("metric"), mode=options.get("mode"))
         cap = one_budget(runs.settings, measure_throughput(runs), flops=budget, gpu_hours=gpu_hours)
         left, room = ledger.left(cap, max_runs)
         if min(left, room) <= 0:
@@ -66,6 +72,7 @@ def ask(
                 raise
             return None
         if not choices or (choices.settled and cap is None and max_runs is None):
+            logger.log(logging.INFO if choices else logging.WARNING, "advisor: %s", choices.message)
             return None
         for choice in choices:
             lease = ClaimLease(history.store, history.study, ledger.key(choice), wait, heartbeat)
@@ -78,7 +85,7 @@ def ask(
             return Claim(choice, lease)
 
 
-def pending_in(history: History, recipe: str | None) -> Points:
+def pending_in(history: History, recipe: str | None) -> Trials:
     """Runs that are claimed or have yet to validate, and so are missing from the study's table."""
     return _Ledger.read(history, recipe).pending
 
@@ -90,8 +97,8 @@ class _Ledger:
     prefix: str
     runs: list[StoredRun]
     bought: Points  # as far as each run got, or will get
-    pending: Points  # not to be handed out, though the study's table does not say so
-    failed: Points  # as planned
+    pending: Trials  # not to be handed out, though the study's table does not say so
+    failed: Trials  # as planned
     count: int  # runs that did or will give a result
 
     @classmethod
@@ -122,11 +129,12 @@ class _Ledger:
             np.array([run.status == status for run in runs], bool)
             for status in ("running", "failed", "preempted")
         )
-        built = Points(params, unique, planned)
+        config = {name: as_numbers([run.record.config.get(name) for run in runs]) for name in NAMES}
+        built = Trials(Points(params, unique, planned), config)
         aims, counted = _aims(runs, built, claims, prefix), ~failed & ~preempted
 
-        keys = np.reshape([_claimed(claim.key, prefix) for claim in claims], (-1, 4))
-        claimed = Points.of(*keys[:, :3].T)
+        keys = np.reshape([_claimed(claim.key, prefix) for claim in claims], (-1, _KEY))
+        claimed = _trials(keys)
         # A claim is over once its run has started, and void once that run has failed.
         waiting = claimed[
             (matches(claimed, aims[counted]) == 0) & (matches(claimed, aims[failed]) <= keys[:, 3])
@@ -138,17 +146,22 @@ class _Ledger:
             prefix,
             runs,
             Points.join(
-                Points(params, unique, np.maximum(np.where(running, planned, seen) - shared, 0)), waiting
+                Points(params, unique, np.maximum(np.where(running, planned, seen) - shared, 0)),
+                waiting.points,
             ),
-            Points.join(aims[(running & (seen == 0)) | hopeless | otherwise_built], waiting),
+            Trials.join(aims[(running & (seen == 0)) | hopeless | otherwise_built], waiting),
             aims[failed],
             int(counted.sum()) + len(waiting),
         )
 
     def key(self, run: PlannedRun) -> str:
         """Each failure changes the key, which frees the run at once from the dead worker's claim."""
-        failures = matches(Points.of(run.params, run.unique, run.seen), self.failed)[0]
-        return f"{self.prefix}{run.params!r},{run.unique!r},{run.seen!r},{failures}"
+        config = as_numbers([run.config.get(name) for name in NAMES]).tolist()
+        failures = matches(_trials(np.array([[run.params, run.unique, run.seen, 0, *config]])), self.failed)[
+            0
+        ]
+        tuned = "" if np.isnan(config).all() else "".join(f",{value!r}" for value in config)
+        return f"{self.prefix}{run.params!r},{run.unique!r},{run.seen!r},{failures}{tuned}"
 
     def left(self, cap: Budget | None, max_runs: int | None) -> tuple[float, float]:
         """Of the budget, and of the number of runs."""
@@ -159,25 +172,30 @@ class _Ledger:
 
 
 def _claimed(key: str | None, prefix: str) -> list[float]:
-    """The params, unique, seen and earlier failures in the key of a claim of this sweep; else nothing."""
+    """The numbers in the key of a claim of this sweep; else nothing."""
     start, _, numbers = (key or "").rpartition("/")
     with suppress(ValueError):
-        if start + "/" == prefix and numbers.count(",") == 3:
-            return [float(number) for number in numbers.split(",")]
+        if start + "/" == prefix and numbers.count(",") in (3, _KEY - 1):
+            return ([float(number) for number in numbers.split(",")] + [math.nan] * len(NAMES))[:_KEY]
     return []
 
 
-def _aims(runs: list[StoredRun], built: Points, claims: list[Lease], prefix: str) -> Points:
+def _trials(keys: Floats) -> Trials:
+    return Trials(Points(*keys[:, :3].T), dict(zip(NAMES, keys[:, 4:].T, strict=True)))
+
+
+def _aims(runs: list[StoredRun], built: Trials, claims: list[Lease], prefix: str) -> Trials:
     """What each run was asked to be. A real model is rarely quite its nominal size."""
-    aims = np.array([built.params, built.unique, built.seen]).T
+    aims = np.column_stack([*astuple(built.points), np.zeros(len(runs)), *built.config.values()])
     free = np.ones(len(runs), bool)
     for index, run in enumerate(runs):
         if claimed := _claimed(run.record.claim, prefix):
-            aims[index], free[index] = claimed[:3], False
+            aims[index], free[index] = claimed, False
     named = {run.record.claim for run in runs}
     claims = [claim for claim in claims if claim.key not in named]
-    asked = np.reshape([_claimed(claim.key, prefix)[:3] for claim in claims], (-1, 3))
-    distance = np.abs(np.log(asked[:, None] / aims)).max(axis=2)
+    asked = np.reshape([_claimed(claim.key, prefix) for claim in claims], (-1, _KEY))
+    distance = np.abs(np.log(asked[:, None, :3] / aims[:, :3])).max(axis=2)
+    distance[(np.abs(asked[:, None, 4:] - aims[:, 4:]) > SAME_RUN * aims[:, 4:]).any(axis=2)] = np.inf
     since = np.array([float(claim.note or "inf") for claim in claims])[:, None]
     later = np.array([run.record.started for run in runs]) >= since
     distance[~(free & (distance <= np.where(later, np.log(NEAR_CLAIM), SAME_RUN)))] = np.inf
@@ -185,4 +203,4 @@ def _aims(runs: list[StoredRun], built: Points, claims: list[Lease], prefix: str
         claim, nearest = np.unravel_index(distance.argmin(), distance.shape)
         aims[nearest] = asked[claim]
         distance[claim] = distance[:, nearest] = np.inf
-    return Points(*aims.T)
+    return _trials(aims)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from ..advice.allocation.optimiser import Optimiser
 from ..advice.allocation.recommendation import Recommendation, Span, Uncertain
 from ..advice.allocation.targets import OutOfReach, least_compute, least_data
 from ..advice.findings import Finding, FindingCode, examine_fit, examine_points
+from ..advice.hyperparameters import best_values, edge_findings
 from ..data import serialization
 from ..data.arrays import Floats, Points
 from ..data.curves import Curves
@@ -29,6 +30,9 @@ from ..fitting.estimation import Estimate, estimate, resample
 from ..fitting.holdout import repeats_data
 from ..fitting.objectives import Protocol
 from ..forecast.curve.neighbours import Memory, remember
+from ..forecast.hyperparameters.response import Response
+from ..forecast.hyperparameters.space import e_folds_outside
+from ..forecast.hyperparameters.tuned import ConfiguredSurface
 from ..forecast.surface.auto.posterior import AutoSurface
 from ..forecast.surface.base import Forecast, Surface, forecast
 from ..forecast.surface.evidence import Evidence, gather_evidence, same_point, well_tuned
@@ -36,6 +40,7 @@ from ..forecast.surface.named import NamedSurface
 from ..laws.catalog import find_law, law_for
 from ..laws.law import Law
 from .arguments import Sizes, checked_level, one_budget, optional, several, with_sizes
+from .hyperparameters import fit_hyperparameters, read_config
 from .logged import Logged
 from .tables import Runs, Table, select_runs
 
@@ -65,6 +70,8 @@ class Fit(Displayed):
     logged: Logged = field(default_factory=Logged)
     #: Between the fitted metric, in which answers are given, and the loss that `surface` describes.
     scale: MetricScale = field(default_factory=MetricScale)
+    #: How the loss depends on the hyperparameters that the runs vary, if they vary any.
+    response: Response | None = None
 
     def __repr__(self) -> str:
         return f"Fit({self.law}, {len(self.evidence)} results from {len(self.evidence.names)} runs)"
@@ -104,19 +111,54 @@ class Fit(Displayed):
         return examine_points(self.evidence, self.surface, points, self.settings.unit)
 
     def predict(
-        self, params: ArrayLike, unique: ArrayLike, seen: ArrayLike, level: float = 0.9
+        self,
+        params: ArrayLike,
+        unique: ArrayLike,
+        seen: ArrayLike,
+        level: float = 0.9,
+        *,
+        config: Mapping[str, ArrayLike] | None = None,
     ) -> Forecast[Any]:
-        """The fitted metric of a run that is planned for, and ends at, `seen`. Arrays broadcast."""
-        counts = [_counts(x, name) for x, name in ((params, "params"), (unique, "unique"), (seen, "seen"))]
+        """The fitted metric of a run that is planned for, and ends at, `seen`. Arrays broadcast.
+
+        `config` gives its `lr`, `weight_decay`, `batch_size` or `dropout`. Those left out are well tuned.
+        """
+        if config and self.law != "auto":
+            raise AdvisorError(f"{self.law} describes well-tuned runs only; fit auto to forecast a config")
+        given = {
+            name: _counts(x, name) for name, x in (("params", params), ("unique", unique), ("seen", seen))
+        }
+        given |= read_config({} if config is None else config, self.logged.ranges)
         try:
-            shape = np.broadcast_shapes(*(x.shape for x in counts))
+            shape = np.broadcast_shapes(*(x.shape for x in given.values()))
         except ValueError:
-            raise AdvisorError(
-                f"params, unique and seen differ in shape: {[x.shape for x in counts]}"
-            ) from None
-        flat = forecast(self.surface, Points.of(*counts), checked_level(level), self.settings.uninformed_loss)
+            shapes = [x.shape for x in given.values()]
+            raise AdvisorError(f"{', '.join(given)} differ in shape: {shapes}") from None
+        given = {name: np.broadcast_to(x, shape).ravel() for name, x in given.items()}
+        points = Points(*(given.pop(name) for name in ("params", "unique", "seen")))
+        ceiling = None if given else self.settings.uninformed_loss  # a badly tuned run can end anywhere
+        flat = forecast(self.surface_for(given), points, checked_level(level), ceiling)
         values = self.scale.interval(flat.loss, flat.low, flat.high)
         return Forecast(*(x.reshape(shape) if shape else x.item() for x in values))
+
+    def tuned(
+        self, params: Quantity, unique: Quantity, seen: Quantity, level: float = 0.9
+    ) -> dict[str, Uncertain]:
+        """The best value for this run of each hyperparameter that the study varies, and its range."""
+        run = Points.of(*map(parse_quantity, (params, unique, seen), ("params", "unique", "seen")))
+        if self.response:
+            return best_values(self.response, run, checked_level(level))
+        return {x.name: x.at(run.params[0], run.seen[0], checked_level(level)) for x in self.logged.trends}
+
+    def surface_for(self, config: Mapping[str, Floats]) -> Surface:
+        """Of runs with these hyperparameters, where `surface` is of well-tuned ones."""
+        axes = self.response.space.names if self.response else ()
+        varied = {name: values for name, values in config.items() if name in axes}
+        fixed = (config.keys() & self.logged.ranges.keys()) - varied.keys()
+        untried = np.sqrt(sum(e_folds_outside(x, config[x], *self.logged.ranges[x]) ** 2 for x in fixed))
+        if not (varied or untried.any()):
+            return self.surface
+        return ConfiguredSurface(self.surface, self.response if varied else None, varied, untried)
 
     def recommend(
         self,
@@ -209,16 +251,17 @@ class Fit(Displayed):
         """An `auto` fit as plain data, for sharing through a store."""
         if not isinstance(self.surface, AutoSurface):
             raise AdvisorError(f"only auto fits are shared; keep a {self.law} fit by its constants")
-        return serialization.encode(
-            (self.surface, self.evidence, self.settings, self.memory, self.recipe, self.logged, self.scale)
-        )
+        return serialization.encode([getattr(self, each.name) for each in fields(self)[1:]])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Fit:
         return cls(
             "auto",
             *serialization.decode(
-                data, tuple[AutoSurface, Evidence, Settings, Memory, str | None, Logged, MetricScale]
+                data,
+                tuple[
+                    AutoSurface, Evidence, Settings, Memory, str | None, Logged, MetricScale, Response | None
+                ],
             ),
         )
 
@@ -260,8 +303,10 @@ def fit(
     scale = runs.scale or MetricScale()
     if previous is not None and previous.scale != scale:
         previous = None
-    evidence = evidence_for(runs, law)
-    surface = fit_surface(evidence, law, runs.settings, draws=draws, previous=previous, protocol=protocol)
+    evidence, response = tuned_evidence(runs, law)
+    surface = fit_surface(
+        evidence, law, runs.settings, draws=draws, previous=previous, protocol=protocol, response=response
+    )
     name = law if isinstance(law, str) else law.name
     return Fit(
         name,
@@ -270,8 +315,9 @@ def fit(
         runs.settings,
         remember(runs.curves.with_history()),
         runs.recipe,
-        Logged.of(runs, evidence, surface),
+        Logged.of(runs, evidence, surface, response.space.names if response else ()),
         scale,
+        response,
     )
 
 
@@ -293,13 +339,18 @@ def published(law: str | Law, constants: Mapping[str, float], settings: Settings
 
 
 def evidence_for(runs: Runs, law: str | Law) -> Evidence:
+    return tuned_evidence(runs, law)[0]
+
+
+def tuned_evidence(runs: Runs, law: str | Law) -> tuple[Evidence, Response | None]:
+    """A named law gets the best run at each point. `auto` also corrects it by how hyperparameters act."""
     found = gather_evidence(
         runs.curves,
         ceiling=runs.settings.uninformed_loss,
         early_stopped=law != "auto" and find_law(law).early_stopped,
         estimates=law == "auto",
     )
-    return well_tuned(found, runs.tuning)
+    return (law == "auto" and fit_hyperparameters(runs, found)) or (well_tuned(found, runs.tuning), None)
 
 
 def fit_surface(
@@ -310,10 +361,12 @@ def fit_surface(
     draws: int = 0,
     previous: Fit | None = None,
     protocol: Protocol | None = None,
+    response: Response | None = None,
 ) -> Surface:
     if draws < 0:
         raise AdvisorError(f"draws must be 0 or more, not {draws}")
-    _require_runs(evidence, law)
+    if not (response and response.distinct >= FEWEST_POINTS and len(evidence)):
+        _require_runs(evidence, law)
     if law == "auto":
         from ..forecast.surface.auto.inference import fit_auto, refit_auto
 
@@ -412,9 +465,12 @@ def judged(fit: Fit, best: Recommendation, level: float = 0.9) -> Recommendation
             "Try values beyond it before trusting its trend.",
         )
         for trend in fit.logged.trends
-        if 2 * trend.bracketed < trend.cells
+        if 2 * trend.bracketed < trend.cells and not fit.response
     ]
     if len(fit.evidence) and fit.settings.unit is None:
         findings.append(_UNIT_ASSUMED)
-    tuned = {trend.name: trend.at(best.params, best.seen, level) for trend in fit.logged.trends}
+    tuned = fit.tuned(best.params, best.unique, best.seen, level)
+    if fit.response:
+        findings += edge_findings(fit.response, tuned)
+        best = replace(best, config=best.config | {name: x.value for name, x in tuned.items()})
     return replace(best, findings=tuple(findings), tuned=tuned)

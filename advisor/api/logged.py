@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -30,14 +30,19 @@ class Logged:
     throughput: Throughput | None = None
     trends: tuple[Trend, ...] = ()
     confounds: tuple[Finding, ...] = ()
+    # The lowest and highest value of each hyperparameter that the runs state.
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, runs: Runs, evidence: Evidence, surface: Surface) -> Logged:
+    def of(cls, runs: Runs, evidence: Evidence, surface: Surface, axes: tuple[str, ...] = ()) -> Logged:
+        """`axes` are the hyperparameters that the fit models."""
+        known = {name: x for name, values in runs.config.items() if len(x := values[np.isfinite(values)])}
         trends = [_trend(runs, name) for name in TUNED if name in runs.curves.config]
         return cls(
             measure_throughput(runs),
             tuple(trend for trend in trends if trend),
-            _confounds(runs, evidence, surface),
+            _confounds(runs, evidence, surface, axes),
+            {name: (float(x.min()), float(x.max())) for name, x in known.items()},
         )
 
 
@@ -72,8 +77,10 @@ def _trend(runs: Runs, name: str) -> Trend | None:
     return fit_trend(name, Points(params, unique, seen), ended.numeric_config(name), loss)
 
 
-def _confounds(runs: Runs, evidence: Evidence, surface: Surface) -> tuple[Finding, ...]:
-    if not runs.curves.config:
+def _confounds(
+    runs: Runs, evidence: Evidence, surface: Surface, axes: tuple[str, ...]
+) -> tuple[Finding, ...]:
+    if not runs.curves.config or evidence.doubt.all():
         return ()
     observed = evidence[evidence.doubt == 0]
     ends = observed[len(observed) - 1 - np.unique(observed.run[::-1], return_index=True)[1][-MOST_EXAMINED:]]
@@ -81,5 +88,7 @@ def _confounds(runs: Runs, evidence: Evidence, surface: Surface) -> tuple[Findin
     rows = [index[name] for name in ends.runs]
     # The residual process has partly absorbed each run, so auto is judged by its form.
     forecast = surface.form_alone if isinstance(surface, AutoSurface) else surface.log_loss
-    named = {name: list(map(str, values[rows])) for name, values in runs.curves.config.items()}
+    named = {
+        name: list(map(str, values[rows])) for name, values in runs.curves.config.items() if name not in axes
+    }
     return find_confounds(named, ends.points, np.log(ends.loss) - forecast(ends.points))

@@ -3,36 +3,45 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import get_args
 
 import numpy as np
-import pandas as pd
 
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.optimiser import Optimiser
 from ..advice.planning.candidates import EPOCHS, Candidates, halvings, rivals, unnamed_sizes
-from ..advice.planning.next_runs import HORIZON, Design, Plan, Sweep, next_runs
+from ..advice.planning.goals import ForecastGoal, TuningGoal
+from ..advice.planning.next_runs import HORIZON, Design, Plan, Sweep, affordable, next_runs
+from ..advice.planning.steps import ASSUMED_BATCH, Batches, long_enough
 from ..data.arrays import Points
-from ..data.curves import Curve
+from ..data.curves import Curves, among
 from ..data.quantities import Quantity
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
-from ..forecast.surface.auto.inference import belief
-from ..forecast.surface.base import Surface
+from ..forecast.hyperparameters.space import Trials
+from ..forecast.hyperparameters.tuned import planned_points
+from ..forecast.surface.base import Forecast, Surface
 from ..laws.law import Law
 from .arguments import Sizes, one_budget, optional, several, with_sizes
-from .fit import FEWEST_POINTS, evidence_for, fit_surface
+from .fit import Fit, evidence_for
+from .fit import fit as fit_runs
+from .hyperparameters import read_ranges
 from .logged import measure_throughput
-from .proposals import read_candidates, read_points
+from .proposals import read_candidates, read_points, vary_hyperparameters
 from .tables import Runs, Table, select_runs
 
 # With no budget given, a sweep may cost this share of the run that it prepares.
 DEFAULT_SHARE = 0.1
 # Before any run exists, the target is placed by Chinchilla's rule of thumb.
 SEEN_PER_PARAM = 20.0
+_TOO_SHORT = (
+    "No affordable run would help: at this batch size, each would end after too few optimizer steps to say "
+    "anything about the target. Raise the budget, or allow more data or epochs."
+)
 
 
 def plan(
@@ -49,43 +58,88 @@ def plan(
     sizes: Sizes | None = None,
     subsets: Sequence[Quantity] | None = None,
     epochs: Sequence[float] | None = None,
+    tune: Mapping[str, Sequence[float]] | None = None,
+    batch_size: Quantity | None = None,
     max_runs: int | None = None,
     design: Design = "informative",
     law: str | Law = "auto",
     recipe: str | None = None,
+    metric: str | None = None,
+    mode: str | None = None,
     ceiling: float | None = None,
     settings: Settings | None = None,
-    pending: Points | None = None,
+    pending: Trials | None = None,
+    fit: Fit | None = None,
 ) -> Plan:
     """The `count` runs to launch now, out of the best set of new runs that `budget` (FLOPs) can buy.
 
     The target is `targets`, or the best run for `unique` and `compute`, or the study's stored one.
     Without `candidates`, they are made from `sizes`, `subsets` of the data and `epochs`.
-    `max_runs` caps the whole set. `pending` are runs in progress that the table does not show yet.
+
+    The runs also vary the hyperparameters that the study or the candidates vary, and those in `tune`: for
+    each, its lowest and highest value, or three or more values to choose from. `batch_size`, in the study's
+    unit, keeps out runs of too few steps; by default it is that of the runs so far.
+
+    `max_runs` caps the whole set. `pending` are runs in progress that the table does not show yet. `fit`, of
+    the same runs, spares fitting them again.
     """
     if design not in get_args(Design):
         raise AdvisorError(f"there is no design {design!r}; use {' or '.join(get_args(Design))}")
     if count < 1 or (max_runs is not None and max_runs < 1):
         raise AdvisorError(f"the number of runs must be at least 1, not {min(count, max_runs or count, 0)}")
-    table = pd.DataFrame() if table is None else table
-    runs = select_runs(table, recipe, settings, classes=classes, ceiling=ceiling)
+    table = Runs(Curves.of([]), Settings()) if table is None else table
+    runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes, ceiling=ceiling)
     settings = with_sizes(runs.settings, sizes)
     if unique is not None or compute is not None:
         unique, compute = optional(unique, "unique"), optional(compute, "compute")
         settings = replace(settings, target_unique=unique, target_compute=compute)
     cap = one_budget(settings, measure_throughput(runs), flops=budget, gpu_hours=gpu_hours)
-
     offered = None if candidates is None else read_candidates(candidates, settings)
     aims = None if targets is None else read_points(targets, "targets")
-    guess = aims or _rough_target(settings)
-    sweep = _sweep(runs, law, Points.join(guess, offered.points) if offered else _below(guess), pending)
+    guess, wanted = aims or _rough_target(settings), read_ranges(tune or {})
+    if wanted and design != "informative":
+        raise AdvisorError(f"the {design} design varies only size and length; leave out tune (--tune)")
+
+    if fit is None:
+        with suppress(NotEnoughData):
+            fit = fit_runs(runs, law)
+    surface = (
+        fit.surface if fit else _prior(runs, Points.join(guess, offered.points) if offered else _below(guess))
+    )
+    ended = runs.curves.finished | among(
+        runs.curves.status, ("stopped", "diverged")
+    )  # a crash may be retried
+    tried = planned_points(runs.curves)[ended]
     if aims is None:
-        aims = _targets(sweep, settings, guess)
+        aims = _targets(
+            Optimiser(surface, tried or guess, settings, settings.target_unique), guess, bool(fit)
+        )
+    cap = cap or Budget.compute(DEFAULT_SHARE * float(aims.work.max()), settings)
+
+    choices = affordable(offered or _generate(settings, tried, aims, subsets, epochs), cap)
+    response = None
+    if design == "informative":
+        choices, response = vary_hyperparameters(
+            runs, fit.response if fit else None, choices, offered, wanted, aims
+        )
+    choices = _long_enough(runs, choices, aims, optional(batch_size, "batch_size"), assume=not offered)
+    if not len(choices.points):
+        return Plan([], message=_TOO_SHORT)
+
+    trials = Trials(planned_points(runs.curves), runs.config)
+    running = trials[~runs.curves.finished & among(runs.curves.status, (None, "running"))]
+    running, names = (
+        Trials.join(running, *([pending] if pending else [])),
+        response.space.names if response else (),
+    )
+    fitted = len(fit.evidence.names) if fit and not fit.response else int(ended.sum())
     return next_runs(
-        sweep,
-        offered or _generate(settings, sweep.ended, aims, subsets, epochs),
-        aims,
-        cap or Budget.compute(DEFAULT_SHARE * float(aims.work.max()), settings),
+        Sweep(
+            trials[ended].only(names), running.only(names), fitted, partial(_forecasts, fit) if fit else None
+        ),
+        choices,
+        TuningGoal.of(response, aims) if response else ForecastGoal.of(surface, aims),
+        cap,
         count=count,
         most=max_runs or max(count, HORIZON),
         design=design,
@@ -107,11 +161,11 @@ def _rough_target(settings: Settings) -> Points:
     return Points.of(max(sizes, default=seen / SEEN_PER_PARAM), unique, seen)
 
 
-def _targets(sweep: Sweep, settings: Settings, guess: Points) -> Points:
+def _targets(optimiser: Optimiser, guess: Points, fitted: bool) -> Points:
     """Around the recommendation, once there is one."""
-    optimiser = Optimiser(sweep.surface, sweep.ended or guess, settings, settings.target_unique)
+    settings = optimiser.settings
     cap = Budget.flops(settings.target_compute, settings) if settings.target_compute else None
-    if sweep.fitted >= FEWEST_POINTS:
+    if fitted:
         region, spot = optimiser.search(cap)
         if settings.sizes or not region.edges(spot):
             return rivals(region.place(spot), optimiser, cap)
@@ -123,23 +177,34 @@ def _below(target: Points) -> Points:
     return Points.join(target, Points(target.params / 30, target.unique / 30, target.seen / 30))
 
 
-def _sweep(runs: Runs, law: str | Law, around: Points, pending: Points | None) -> Sweep:
-    evidence = evidence_for(runs, law)
-    surface: Surface | None = None
-    if law != "auto":
-        with suppress(NotEnoughData):  # a named law has no priors to start a sweep from
-            surface = fit_surface(evidence, law, runs.settings, draws=200)
-    surface = surface or belief(evidence, around, runs.settings.uninformed_loss)
-    running = [curve for curve in runs.curves if not curve.finished and curve.status in (None, "running")]
-    # A run that crashed or was pre-empted may be tried again.
-    ended = [curve for curve in runs.curves if curve.finished or curve.status in ("stopped", "diverged")]
-    underway = Points.join(_as_planned(running), *([pending] if pending else []))
-    return Sweep(surface, _as_planned(ended), underway, len(evidence.names))
+def _prior(runs: Runs, around: Points) -> Surface:
+    """Only auto has priors to start a sweep from."""
+    from ..forecast.surface.auto.inference import belief
+
+    return belief(evidence_for(runs, "auto"), around, runs.settings.uninformed_loss)
 
 
-def _as_planned(curves: list[Curve]) -> Points:
-    rows = [(curve.params, curve.unique, curve.planned or max(curve.seen[-1], 1.0)) for curve in curves]
-    return Points.of(*np.reshape(rows, (-1, 3)).T)
+def _long_enough(
+    runs: Runs, choices: Candidates, aims: Points, batch_size: float | None, *, assume: bool
+) -> Candidates:
+    """`assume` a usual batch size where none is known, unless that leaves no run."""
+    batches = Batches.of(runs.curves.params, runs.seen_per_step, runs.config["batch_size"])
+    guessed = assume and batch_size is None and not len(batches.params)
+    if batch_size or guessed:
+        usual = batch_size or ASSUMED_BATCH[runs.settings.unit or "tokens"]
+        batches = replace(batches, params=np.ones(1), seen_per_step=np.array([usual]))
+    steps = batches.steps(choices.trials(["batch_size"]))
+    target = batches.steps(Trials(aims, {"batch_size": np.full(len(aims), np.nan)})).max()
+    kept = long_enough(steps, target)
+    return choices if guessed and not kept.any() else choices[np.flatnonzero(kept)]
+
+
+def _forecasts(fit: Fit, runs: Trials) -> list[Forecast[float]]:
+    points, stated = runs.points, {name: x for name, x in runs.config.items() if name in fit.logged.ranges}
+    joint = fit.predict(
+        points.params, points.unique, points.seen, config=stated if fit.law == "auto" else None
+    )
+    return [Forecast(*row) for row in np.c_[joint.loss, joint.low, joint.high].tolist()]
 
 
 def _generate(

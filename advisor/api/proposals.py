@@ -1,4 +1,4 @@
-"""Tables of runs that have not been trained: a plan's candidates and targets."""
+"""Runs that have not been trained: a plan's candidates and targets, and their hyperparameters."""
 
 from __future__ import annotations
 
@@ -8,18 +8,26 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..advice.hyperparameters import usable
 from ..advice.planning.candidates import Candidates
 from ..data.arrays import Floats, Points
 from ..data.quantities import parse_quantity
 from ..data.settings import Settings
 from ..errors import AdvisorError
-from .tables import Table
+from ..forecast.hyperparameters.response import Response
+from ..forecast.hyperparameters.space import NAMES, Space, filled, varied
+from ..forecast.hyperparameters.tuned import results
+from ..forecast.surface.evidence import gather_evidence
+from .hyperparameters import read_config, varied_config
+from .tables import Runs, Table
 
 # Columns that describe a run or its results. Any other is config for the launcher.
 _NOT_CONFIG = {
     *("run", "size", "params", "unique", "seen", "epochs", "planned", "compute", "cost"),
     *("loss", "train_loss", "seconds", "status", "classes", "unit"),
 }
+# A hyperparameter whose best value is the highest or lowest tried is also tried this many e-folds further.
+PAST_THE_EDGE = 1.1
 
 
 def read_points(table: Table, name: str) -> Points:
@@ -45,6 +53,54 @@ def read_candidates(table: Table, settings: Settings) -> Candidates:
         names.append(str(own.pop("size", size.name if size else "")) or None)
         configs.append((size.config if size else {}) | own)
     return Candidates(points, names, configs)
+
+
+def vary_hyperparameters(
+    runs: Runs,
+    fitted: Response | None,
+    choices: Candidates,
+    offered: Candidates | None,
+    wanted: dict[str, Floats],
+    targets: Points,
+) -> tuple[Candidates, Response | None]:
+    """The choices with values of every hyperparameter that is tuned, and the belief over all those values.
+
+    `wanted` comes first, then what the user `offered`, then the range that the runs so far explored.
+    """
+    listed = (offered or choices).trials()
+    stated = {name: x for name, values in listed.config.items() if len(x := values[np.isfinite(values)])}
+    own = varied_config(runs)
+    names = {*own, *(varied(listed.points, listed.config) if offered else ())}
+    names |= {name for name, values in wanted.items() if len(values) > 1}
+    read_config({name: stated[name] for name in names & stated.keys()})
+    explored = {name: np.array([np.nanmin(x), np.nanmax(x)]) for name, x in own.items()}
+    explored |= _around_best(fitted, targets) if fitted else {}
+    ranges = {name: x for name, x in explored.items() if not (offered and name in stated)} | wanted
+    if ranges:
+        choices = choices.tuned(ranges, len(runs.curves))
+    if not names:
+        return choices, None
+    if lacking := [name for name, values in choices.trials(names).config.items() if np.isnan(values).any()]:
+        raise AdvisorError(f"some candidates have no {lacking[0]}; give it for all of them, or for none")
+
+    from ..forecast.hyperparameters.inference import fit_response
+
+    config, ceiling = filled({x: runs.config[x] for x in NAMES if x in names}), runs.settings.uninformed_loss
+    values = {x: np.concatenate([config[x], ranges[x] if x in ranges else stated[x]]) for x in config}
+    evidence = gather_evidence(runs.curves, ceiling=ceiling, estimates=False)
+    around = Points.join(choices.points, targets)
+    trials, loss = results(evidence, runs.curves, config, ceiling)
+    return choices, fit_response(Space.of(values), trials, loss, ceiling, around=around)
+
+
+def _around_best(response: Response, targets: Points) -> dict[str, Floats]:
+    """The range tried of each hyperparameter, reaching further on a side where the best value lies."""
+    ranges = {}
+    for axis, best in zip(response.space.axes, response.search(targets[:1])[0], strict=True):
+        low, high = axis.ends
+        ends = low - PAST_THE_EDGE * (best < low + 0.15), high + PAST_THE_EDGE * (best > high - 0.15)
+        ranges[axis.name] = np.array([usable(axis, end) for end in ends], dtype=float)
+    return ranges
 
 
 def _frame(table: Table, name: str) -> pd.DataFrame:

@@ -156,10 +156,14 @@ class Study(Displayed):
         sizes: Sizes | None = None,
         subsets: Sequence[Quantity] | None = None,
         epochs: Sequence[float] | None = None,
+        tune: Mapping[str, Sequence[float]] | None = None,
+        batch_size: Quantity | None = None,
         max_runs: int | None = None,
         design: Design = "informative",
         law: str | Law = "auto",
         recipe: str | None = None,
+        metric: str | None = None,
+        mode: str | None = None,
         ceiling: float | None = None,
     ) -> Plan:
         """`advisor.plan` on the study's table and settings, with claimed runs counted as bought."""
@@ -186,9 +190,13 @@ class Study(Displayed):
         sizes: Sizes | None = None,
         subsets: Sequence[Quantity] | None = None,
         epochs: Sequence[float] | None = None,
+        tune: Mapping[str, Sequence[float]] | None = None,
+        batch_size: Quantity | None = None,
         design: Design = "informative",
         law: str | Law = "auto",
         recipe: str | None = None,
+        metric: str | None = None,
+        mode: str | None = None,
         ceiling: float | None = None,
     ) -> Claim | None:
         """The next run to train, claimed so that parallel workers get distinct ones; None when done.

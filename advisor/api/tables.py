@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -14,6 +15,7 @@ from ..data.recipes import ANY, family
 from ..data.scales import MetricScale, as_losses
 from ..data.settings import Settings
 from ..errors import AdvisorError
+from ..forecast.hyperparameters.space import logged
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,10 +40,15 @@ class Runs:
     def recipes(self) -> list[str]:
         return [name for name in dict.fromkeys(self.curves.recipe.tolist()) if name is not None]
 
+    @cached_property
+    def config(self) -> dict[str, Floats]:
+        """The hyperparameters that can be axes of a fit, for each run; NaN where unknown."""
+        return logged(self.curves)
+
     @property
     def tuning(self) -> dict[str, int]:
-        """A label that runs share when their rate and batch size are the same."""
-        columns = [self.curves.config[name] for name in ("lr", "batch_size") if name in self.curves.config]
+        """A label that runs share when their hyperparameters are the same."""
+        columns = [np.nan_to_num(x, nan=-1).tolist() for x in self.config.values() if np.isfinite(x).any()]
         labels: dict[tuple[Any, ...], int] = {}
         values = zip(self.curves.names, zip(*columns, strict=True), strict=False)
         return {run: labels.setdefault(value, len(labels)) for run, value in values}

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..data.quantities import read_number
 from ..errors import AdvisorError
 
 Unique = Annotated[str | None, typer.Option(help="The big run's unique tokens or examples, such as 1.5B.")]
@@ -44,3 +45,18 @@ def _size(text: str) -> dict[str, Any]:
         except ValueError:
             config[key] = value
     return {"name": name, "params": params, "config": config}
+
+
+def read_named_values(
+    texts: list[str] | None, option: str, most: int | None = None
+) -> dict[str, list[float]]:
+    """From options such as `lr=1e-4,1e-2`."""
+    found = {}
+    for text in texts or ():
+        name, _, values = text.partition("=")
+        numbers = [read_number(value) for value in values.split(",")]
+        if any(x.by_dot is None for x in numbers) or len(numbers) > (most or len(numbers)):
+            example = "lr=0.001" if most == 1 else "lr=1e-4,1e-2"
+            raise AdvisorError(f"{option} takes a name and its value, such as {example}, not {text!r}")
+        found[name.strip()] = [(x.by_dot or 0.0) * x.scale for x in numbers]
+    return found

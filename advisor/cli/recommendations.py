@@ -78,7 +78,6 @@ def _details(best: Recommendation) -> list[str]:
         if best.config
         else []
     )
-    lines += [f"Best {name} at this size: {value.text(_short)}." for name, value in best.tuned.items()]
     outside = [
         outside_text(axis, factor)
         for axis, factor in best.extrapolation.items()

@@ -208,8 +208,7 @@ class Curves(Sequence[Curve]):
 
     def numeric_config(self, name: str) -> Floats:
         """A hyperparameter of each run; NaN where it is missing or no number."""
-        values = self.config.get(name, np.full(len(self), None))
-        return np.array([_number(value) for value in values.tolist()], dtype=float)
+        return as_numbers(self.config[name].tolist()) if name in self.config else np.full(len(self), np.nan)
 
 
 def rows_of(curve: Curve, rows: slice | Mask | Ints) -> Curve:
@@ -235,6 +234,10 @@ def _finished(seen: ArrayLike, planned: Floats | float, ended_well: Mask | bool)
 
 def _logged(columns: dict[str, Floats], rows: slice) -> dict[str, Floats]:
     return {name: values[rows] for name, values in columns.items() if not np.isnan(values[rows]).all()}
+
+
+def as_numbers(values: Sequence[Any]) -> Floats:
+    return np.array([_number(value) for value in values], dtype=float)
 
 
 def _number(value: Any) -> float:

@@ -82,3 +82,8 @@ def counted(count: float, noun: str) -> str:
 
 def epochs_text(epochs: float) -> str:
     return counted(float(f"{epochs:.3g}"), "epoch")
+
+
+def value_text(value: float) -> str:
+    """A hyperparameter as one would type it."""
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"

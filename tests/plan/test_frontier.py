@@ -79,7 +79,8 @@ def test_the_recommended_size_comes_with_its_learning_rate():
     assert trend.exponents()["params"].value == pytest.approx(-0.3, abs=0.01)
     best = advisor.Fit.from_bytes(fit.to_bytes()).recommend(compute=1e21)
     assert best.tuned.keys() == {"lr"}
-    assert best.tuned["lr"].value == pytest.approx(0.003 * (best.params / 1e8) ** -0.3, rel=0.03)
+    rate, true_rate = best.tuned["lr"], 0.003 * (best.params / 1e8) ** -0.3
+    assert rate.value == pytest.approx(true_rate, rel=0.08) and rate.low < true_rate < rate.high
     assert "tuning-at-edge" not in {finding.code for finding in best.findings}
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Points
 from ...data.display import Displayed, Summary, attributes
-from ...data.quantities import epochs_text, format_quantity
+from ...data.quantities import epochs_text, format_quantity, value_text
 from ...forecast.surface.base import Forecast
 from ..findings import Finding, FindingCode
 from .costs import CostUnit, cost_text
@@ -131,7 +131,7 @@ class Recommendation(Displayed):
     size: str | None = None
     config: dict[str, Any] = field(default_factory=dict)
     tuned: dict[str, Uncertain] = field(default_factory=dict)
-    """The best `lr` and `batch_size` for this run, where the sweep tuned them."""
+    """The best value for this run of each hyperparameter that the sweep varied, and where it may lie."""
 
     held: tuple[str, ...] = ()
     """Of "params" and "epochs", those that stay as they were because the runs never varied them."""
@@ -177,6 +177,9 @@ class Recommendation(Displayed):
             f"Train {self.model} for {epochs_text(self.epochs)} on {format_quantity(self.unique)} unique "
             f"{self.unit}: {self.metric} {loss_text(self.forecast)}{cost}."
         ]
+        if self.tuned:
+            values = (f"{name}={value.text(value_text)}" for name, value in self.tuned.items())
+            sentences.append(f"Use {', '.join(values)}.")
         if self.least_data:
             amount = self.least_data.amount_text(f"unique {self.unit}")
             sentences.insert(0, f"Reaching {self.metric} {self.target:g} takes {amount}.")

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ...data.arrays import Floats, Ints, Points
+from ...data.curves import as_numbers
 from ...data.settings import Size
+from ...fitting.solver import spread_evenly
+from ...forecast.hyperparameters.space import NAMES, Axis, Trials
 from ..allocation.costs import Budget
 from ..allocation.optimiser import Optimiser
 
@@ -24,6 +27,8 @@ SAME_RUN = 0.03
 _RIVAL_FACTORS = np.geomspace(1 / 3, 3, 5)
 # A run forecast this much worse in log loss is no rival, and a plan should not pay to learn how bad it is.
 _OUTCLASSED = 0.05
+# Each size, data and length is offered with so many sets of hyperparameters, towards this many in all.
+_FEWEST_CONFIGS, _MOST_CONFIGS, _MOST_TUNED = 4, 64, 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,40 @@ class Candidates:
         chosen = [sizes[index] for index in size]
         points = Points.of(params, unique, np.ceil(unique * passes))
         return cls(points, [size.name or None for size in chosen], [size.config for size in chosen])
+
+    def __getitem__(self, rows: Ints) -> Candidates:
+        kept = rows.tolist()
+        return Candidates(self.points[rows], [self.names[i] for i in kept], [self.configs[i] for i in kept])
+
+    def trials(self, names: Iterable[str] = NAMES) -> Trials:
+        return Trials(self.points, {name: as_numbers([x.get(name) for x in self.configs]) for name in names})
+
+    def tuned(self, ranges: Mapping[str, Floats], skip: int) -> Candidates:
+        """Each several times over, with hyperparameters spread evenly over `ranges`.
+
+        A range is its two ends, or the values to choose from. Another `skip` gives other values.
+        """
+        each = int(np.clip(_MOST_TUNED // len(self.points), _FEWEST_CONFIGS, _MOST_CONFIGS))
+        rows = np.arange(len(self.points)).repeat(each)
+        shares = spread_evenly(skip + len(rows), len(ranges))[skip:]
+        drawn = [_spread(name, ranges[name], column) for name, column in zip(ranges, shares.T, strict=True)]
+        distinct = dict.fromkeys(zip(rows.tolist(), *drawn, strict=True))
+        chosen = self[np.array([row for row, *_ in distinct])]
+        values = (dict(zip(ranges, values, strict=True)) for _, *values in distinct)
+        return replace(chosen, configs=[x | y for x, y in zip(chosen.configs, values, strict=True)])
+
+
+def _spread(name: str, given: Floats, shares: Floats) -> list[float]:
+    if name == "batch_size" and len(given) == 2:
+        octaves = 2.0 ** np.arange(np.ceil(np.log2(given[0])), np.log2(given[1]))
+        given = np.union1d(given, octaves)
+    if len(given) != 2 or name == "batch_size":
+        values: list[float] = given[(shares * len(given)).astype(int)].tolist()
+        return list(map(round, values)) if name == "batch_size" else values
+    axis = Axis.of(name, given)
+    low, high = axis.ends
+    rounded = [float(f"{x:.2g}") for x in axis.value(low + (high - low) * (1.1 * shares - 0.05)).round(12)]
+    return np.clip(rounded, *given).tolist()  # type: ignore[no-any-return]
 
 
 def halvings(largest: float, tried: Floats) -> Floats:
@@ -69,15 +108,23 @@ def rivals(best: Points, optimiser: Optimiser, budget: Budget | None) -> Points:
         seen = np.minimum(seen, budget.amount / budget.rate(params))
     others = Points.of(params, optimiser.unique or seen, seen)
     close = optimiser.surface.log_loss(others) < optimiser.surface.log_loss(best) + _OUTCLASSED
-    return Points.join(best, others[close & (matches(others, best) == 0)])
+    return Points.join(best, others[close & (matches(Trials(others, {}), Trials(best, {})) == 0)])
 
 
-def matches(candidates: Points, runs: Points) -> Ints:
-    """How many of the runs each candidate is."""
-    from scipy.spatial import KDTree
-
-    asked, had = (np.log([x.params, x.used, x.seen]).T for x in (candidates, runs))
-    return np.asarray(KDTree(had).query_ball_point(asked, SAME_RUN, p=np.inf, return_length=True))
+def matches(candidates: Trials, runs: Trials) -> Ints:
+    """How many of the runs each candidate is. A hyperparameter that either lacks tells nothing apart."""
+    asked, had = (np.log([x.params, x.used, x.seen]) for x in (candidates.points, runs.points))
+    order = np.argsort(had.sum(axis=0))
+    start, stop = np.searchsorted(
+        had.sum(axis=0)[order], asked.sum(axis=0) + np.array([[-3], [3]]) * SAME_RUN
+    )
+    candidate = np.repeat(np.arange(len(candidates)), stop - start)
+    run = order[np.arange(len(candidate)) + np.repeat(stop - np.cumsum(stop - start), stop - start)]
+    same = (np.abs(asked[:, candidate] - had[:, run]) <= SAME_RUN).all(axis=0)
+    for name in candidates.config.keys() & runs.config.keys():
+        wanted, used = candidates.config[name][candidate], runs.config[name][run]
+        same &= ~(np.abs(wanted - used) > SAME_RUN * wanted)
+    return np.bincount(candidate[same], minlength=len(candidates))
 
 
 def l_shape(points: Points) -> Ints:

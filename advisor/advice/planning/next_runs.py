@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,23 +13,24 @@ from ...data.display import Displayed, Summary, attributes
 from ...data.quantities import counted, format_quantity
 from ...errors import AdvisorError
 from ...forecast.distances import Reach
-from ...forecast.surface.base import Forecast, Surface
+from ...forecast.hyperparameters.space import Trials
+from ...forecast.surface.base import Forecast
 from ..allocation.costs import Budget, CostUnit
-from ..allocation.optimiser import forecasts
 from ..allocation.recommendation import Uncertain
 from .candidates import Candidates, l_shape, matches
+from .goals import Goal
 from .selection import Limits, Uncertainty, best_basket, rank, shortlist
 
 Design = Literal["informative", "l-shape"]
 
 # Runs planned ahead when the user sets no cap; the plan is made again long before so many have finished.
 HORIZON = 32
-# Targets weighed; more are thinned evenly, since near neighbours ask for the same runs.
-_MOST_TARGETS = 64
 # Runs in progress that are weighed, dearest first; memory is quadratic in this.
 _MOST_RUNNING = 256
 # With fewer runs than this the belief is mostly its prior: a plan makes up the number, and settles nothing.
-_ENOUGH_RUNS = 6
+_ENOUGH_RUNS, _RUNS_PER_AXIS = 6, 2
+# A plan that narrows the interval by less than this share is of no help, and with plenty of runs, empty.
+_LEAST_NARROWING, _PLENTY_OF_RUNS = 0.02, 12
 # The chance that the planned runs change the choice, under which it is called settled.
 _SETTLED_CHANCE = 0.1
 
@@ -41,7 +41,7 @@ class NothingAffordable(AdvisorError):
 
 @dataclass(frozen=True, repr=False)
 class PlannedRun(Displayed):
-    """`forecast` is None until some run has finished."""
+    """`forecast` is None until enough runs have finished for a fit."""
 
     params: float
     unique: float
@@ -84,18 +84,28 @@ class Plan(Displayed, list[PlannedRun]):
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """Where a sweep stands: the belief, the runs that ended, and those in progress, as planned."""
+    """Where a sweep stands. Runs are as they were planned, with the hyperparameters that it tunes."""
 
-    surface: Surface
-    ended: Points
-    running: Points
+    ended: Trials
+    running: Trials
     fitted: int  # runs that the belief rests on
+    forecast: Callable[[Trials], list[Forecast[float]]] | None  # None while they are too few
+
+
+def affordable(candidates: Candidates, budget: Budget) -> Candidates:
+    costs = budget.cost(candidates.points)
+    if costs.min() > budget.amount:
+        raise NothingAffordable(
+            f"no candidate fits in {budget}; the cheapest costs {format_quantity(costs.min())}, "
+            "so raise the budget or add smaller ones"
+        )
+    return candidates[np.flatnonzero(costs <= budget.amount)]
 
 
 def next_runs(
     sweep: Sweep,
     candidates: Candidates,
-    targets: Points,
+    goal: Goal,
     budget: Budget,
     *,
     count: int,
@@ -103,62 +113,69 @@ def next_runs(
     design: Design,
     tolerance: float,
 ) -> Plan:
-    costs = budget.cost(candidates.points)
-    if costs.min() > budget.amount:
-        raise NothingAffordable(
-            f"no candidate fits in {budget}; the cheapest costs {format_quantity(costs.min())}, "
-            "so raise the budget or add smaller ones"
-        )
-    bought = Points.join(sweep.ended, sweep.running)
-    open_ = (costs <= budget.amount) & (matches(candidates.points, bought) == 0)
+    trials, costs = candidates.trials(sweep.ended.config), budget.cost(candidates.points)
+    bought = Trials.join(sweep.ended, sweep.running)
+    open_ = matches(trials, bought) == 0
     if not open_.any():
         return Plan([], message="Every candidate within the budget has been run or is running.")
-    targets = targets[:: math.ceil(len(targets) / _MOST_TARGETS)]
     if design == "l-shape":
         rows = np.array(_l_basket(candidates.points, costs, open_, budget.amount, most))
     else:
         rows = np.flatnonzero(open_)
-        rows = rows[shortlist(sweep.surface, candidates.points[rows], targets, costs[rows])]
-    running = sweep.running[np.argsort(-sweep.running.work)[:_MOST_RUNNING]]
-    known = Uncertainty.of(sweep.surface, Points.join(candidates.points[rows], running), targets)
-    known = known.after(*range(len(rows), len(rows) + len(running)))
+        rows = rows[shortlist(goal, trials[rows], costs[rows])]
+    running = sweep.running[sweep.running.known]
+    running = running[np.argsort(-running.points.work)[:_MOST_RUNNING]]
+    start = Uncertainty.of(goal, Trials.join(trials[rows], running))
+    start = start.after(*range(len(rows), len(rows) + len(running)))
     prices = np.r_[costs[rows], np.full(len(running), np.inf)]
     basket = list(range(len(rows)))
     if design == "informative":
-        limits = Limits(budget.amount, max(1, _ENOUGH_RUNS - sweep.fitted - len(running)), most)
-        basket = rank(known, best_basket(known, prices, limits), prices)
+        enough = _ENOUGH_RUNS + _RUNS_PER_AXIS * len(trials.config)
+        limits = Limits(budget.amount, max(1, enough - sweep.fitted - len(running)), most)
+        basket = rank(start, best_basket(start, prices, limits), prices)
 
-    runs, start = [], known
-    expected = forecasts(sweep.surface, candidates.points[rows[basket]])
-    for place, row, loss in zip(basket, rows[basket], expected, strict=True):
-        point, before, known = candidates.points[[row]], known, known.after(place)
+    runs, known = [], start
+    expected = sweep.forecast(trials[rows[basket]]) if sweep.forecast else [None] * len(basket)
+    for place, row, loss in zip(basket, rows[basket].tolist(), expected, strict=True):
+        run, before, known = trials[[row]], known, known.after(place)
+        gain = 1 - known.left / before.left if before.left else 0.0
+        narrowing = 1 - (1 - gain) ** 0.5
         runs.append(
             PlannedRun(
-                params=float(point.params[0]),
-                unique=float(point.unique[0]),
-                seen=float(point.seen[0]),
-                epochs=float(point.epochs[0]),
+                params=float(run.points.params[0]),
+                unique=float(run.points.unique[0]),
+                seen=float(run.points.seen[0]),
+                epochs=float(run.points.epochs[0]),
                 cost=float(costs[row]),
                 cost_unit=budget.unit,
-                forecast=loss if sweep.fitted else None,
-                gain=1 - known.left / before.left if before.left else 0.0,
-                reason=f"{_novelty(point, bought)}; narrows the target {_narrowing(before, known)}",
+                forecast=loss,
+                gain=gain,
+                reason=f"{_novelty(run, bought)}; narrows the target's interval by {_share(narrowing)}",
                 size=candidates.names[row],
                 config=dict(candidates.configs[row]),
             )
         )
-        bought = Points.join(bought, point)
+        bought = Trials.join(bought, run)
 
-    unchanged = _chance_of_change(sweep.surface, targets, known.shifts, tolerance) < _SETTLED_CHANCE
-    settled = unchanged and sweep.fitted >= _ENOUGH_RUNS
-    message = (
-        f"{counted(len(runs), 'run')} costing {format_quantity(costs[rows[basket]].sum())} "
-        f"of {budget} would narrow the forecast at the target {_narrowing(start, known)}."
+    spending = (
+        f"{counted(len(runs), 'run')}, for {_share(costs[rows[basket]].sum() / budget.amount)} of the budget"
     )
-    if not sweep.fitted:
-        message = f"No run has finished, so this starting design rests on priors alone. {message}"
-    if settled:
-        message += " More runs within this budget are unlikely to change the recommendation."
+    if not sweep.forecast:
+        basis = "priors alone" if not sweep.fitted else f"priors and {counted(sweep.fitted, 'finished run')}"
+        return Plan(runs[:count], runs[count:], message=f"A starting design, from {basis}: {spending}.")
+    shifts = np.random.default_rng(0).standard_normal((500, len(known.shifts))) @ known.shifts
+    settled = sweep.fitted >= _ENOUGH_RUNS and goal.chance_of_change(shifts, tolerance) < _SETTLED_CHANCE
+    wide, narrow = (Uncertain.normal(0, each.left, 0.9).high for each in (start, known))
+    if narrow <= (1 - _LEAST_NARROWING) * wide:
+        message = f"{spending}, would narrow {goal.subject} from ±{100 * wide:.3g}% to ±{100 * narrow:.3g}%."
+        message += " More runs within this budget are unlikely to change the recommendation." * settled
+    else:
+        message = (
+            f"No affordable run would help: {goal.subject} would stay near ±{100 * wide:.2g}%. "
+            "Only runs nearer to the target, and so a larger budget, would narrow it."
+        )
+        if design == "informative" and sweep.fitted >= _PLENTY_OF_RUNS:
+            runs = []
     return Plan(runs[:count], runs[count:], settled=settled, message=message)
 
 
@@ -172,27 +189,10 @@ def _l_basket(points: Points, costs: Floats, open_: Mask, budget: float, most: i
     return basket
 
 
-def _chance_of_change(surface: Surface, targets: Points, lessons: Floats, tolerance: float) -> float:
-    """That the coming results put another target clearly ahead of today's best on the same data.
-
-    Where no two targets share their data there is no choice, so: that a forecast moves by the tolerance.
-    """
-    now = surface.log_loss(targets)
-    shifts = np.random.default_rng(0).standard_normal((500, len(lessons))) @ lessons
-    all_fresh = (targets.unique == targets.seen).all()
-    data = np.zeros(len(targets)) if all_fresh else targets.unique
-    choices = [rows for value in np.unique(data) if len(rows := np.flatnonzero(data == value)) > 1]
-    if not choices:
-        return float(np.mean(np.abs(shifts).max(axis=1) > tolerance))
-    then = now + shifts
-    behind = [then[:, rows[now[rows].argmin()]] - then[:, rows].min(axis=1) for rows in choices]
-    return float(np.mean(np.max(behind, axis=0) > tolerance))
-
-
-def _novelty(point: Points, bought: Points) -> str:
+def _novelty(run: Trials, bought: Trials) -> str:
     if not len(bought):
         return "Anchors the level of the loss"
-    params, unique, seen, epochs, compute = Reach.of(bought).beyond(point)[:, 0]
+    params, unique, seen, epochs, compute = Reach.of(bought.points).beyond(run.points)[:, 0]
     firsts = {
         "Largest model so far": params,
         "Smallest model so far": -params,
@@ -202,11 +202,13 @@ def _novelty(point: Points, bought: Points) -> str:
         "Longest run so far": seen * 0.99,  # ties go to data or epochs, which say more
         "Most compute so far": compute / 2,
     }
+    for name, (value,) in run.config.items():
+        tried = bought.config[name]
+        firsts[f"Highest {name} so far"] = 0.1 * (value > np.nanmax(tried, initial=-np.inf) > -np.inf)
+        firsts[f"Lowest {name} so far"] = 0.1 * (value < np.nanmin(tried, initial=np.inf) < np.inf)
     first = max(firsts, key=firsts.__getitem__)
     return first if firsts[first] > 0.05 else "Fills a gap between runs"
 
 
-def _narrowing(before: Uncertainty, after: Uncertainty) -> str:
-    """Of half the 90% interval at the targets, as a share of the loss."""
-    wide, narrow = (100 * Uncertain.normal(0, known.left, 0.9).high for known in (before, after))
-    return f"from ±{wide:.3g}% to ±{narrow:.3g}%"
+def _share(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "under 1%"

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data.arrays import Floats, Ints, Points
-from ...forecast.surface.base import Surface
+from ...data.arrays import Floats, Ints
+from ...forecast.hyperparameters.space import Trials
+from .goals import Goal
 
 # A basket is filled by gain / cost**exponent: 0 ignores cost, 1 is the usual greedy rule.
 _COST_EXPONENTS = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -34,11 +35,9 @@ class Uncertainty:
     left: float  # the mean variance at the targets
 
     @classmethod
-    def of(cls, surface: Surface, candidates: Points, targets: Points) -> Uncertainty:
-        joint = surface.covariance(candidates, candidates) + np.diag(surface.noise(candidates) + 1e-12)
-        cross = surface.covariance(candidates, targets)
-        unknown = float(surface.variance(targets).mean())
-        return cls(joint, cross, joint.diagonal(), joint[:0], cross[:0], unknown)
+    def of(cls, goal: Goal, candidates: Trials) -> Uncertainty:
+        joint, cross = goal.joint(candidates), goal.cross(candidates)
+        return cls(joint, cross, joint.diagonal() + 1e-12, joint[:0], cross[:0], goal.variance)
 
     @property
     def gains(self) -> Floats:
@@ -69,12 +68,11 @@ class Limits:
     most: int
 
 
-def shortlist(surface: Surface, candidates: Points, targets: Points, costs: Floats) -> Ints:
+def shortlist(goal: Goal, candidates: Trials, costs: Floats) -> Ints:
     """The candidates that rank best alone under any attitude to cost."""
     if len(candidates) <= _SHORTLIST:
         return np.arange(len(candidates))
-    cross = surface.covariance(candidates, targets)
-    gains = (cross**2).sum(axis=1) / (surface.variance(candidates) + surface.noise(candidates) + 1e-12)
+    gains = (goal.cross(candidates) ** 2).sum(axis=1) / (goal.spread(candidates) + 1e-12)
     # The cheapest stay too: they are what the end of a budget can buy.
     ranks = [np.argsort(np.argsort(costs)) * 10] + [
         np.argsort(np.argsort(-gains / costs**exponent)) for exponent in _COST_EXPONENTS

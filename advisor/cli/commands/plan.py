@@ -6,9 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...data.quantities import format_quantity
+from ...data.quantities import format_quantity, value_text
 from ...errors import AdvisorError
-from ..options import Compute, GpuHours, LawName, Recipe, SizeList, Unique, read_size_options
+from ..options import (
+    Compute,
+    GpuHours,
+    LawName,
+    Metric,
+    Mode,
+    Recipe,
+    SizeList,
+    Unique,
+    read_named_values,
+    read_size_options,
+)
 from ..output import Json, note, print_json, print_table, say
 from ..sources import UNIT_ASSUMED, Source, reads_runs
 
@@ -38,6 +49,16 @@ def plan(
         list[str] | None, typer.Option(help="An amount of unique data you can train on.")
     ] = None,
     epochs: Annotated[list[float] | None, typer.Option(help="A number of epochs to consider.")] = None,
+    tune: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=LOW,HIGH",
+            help="Also vary lr, weight_decay, batch_size or dropout. Three or more values are the choices.",
+        ),
+    ] = None,
+    batch_size: Annotated[
+        str | None, typer.Option(help="Tokens or examples in one step, to keep out runs of too few steps.")
+    ] = None,
     candidates: Annotated[
         Path | None, typer.Option(help="A CSV of params, unique and seen to choose from.")
     ] = None,
@@ -48,6 +69,8 @@ def plan(
     program: Annotated[str, typer.Option(help="The script that a W&B sweep runs.")] = "train.py",
     law: LawName = "auto",
     recipe: Recipe = None,
+    metric: Metric = None,
+    mode: Mode = None,
     as_json: Json = False,
 ) -> None:
     """Rank the next runs by what they teach about the target, for what they cost."""
@@ -72,10 +95,14 @@ def plan(
         sizes=read_size_options(size),
         subsets=subset,
         epochs=epochs,
+        tune=read_named_values(tune, "--tune"),
+        batch_size=batch_size,
         max_runs=max_runs,
         design=design,  # type: ignore[arg-type]  # plan checks it
         law=law,
         recipe=recipe,
+        metric=metric,
+        mode=mode,
         settings=settings,
         pending=pending_in(source.study.history, recipe) if not new and source.study else None,
     )
@@ -101,15 +128,31 @@ def _exported(planned: "Plan", export: Export, program: str) -> str:
 
 
 def _print(planned: "Plan") -> None:
+    from ...advice.allocation.costs import unit_text
     from ...advice.allocation.recommendation import loss_text
+    from ...forecast.hyperparameters.space import NAMES
 
     if planned:
+        tuned = [
+            name for name in NAMES if all(isinstance(run.config.get(name), int | float) for run in planned)
+        ]
         print_table(
-            ("size", "params", "unique", "epochs", planned[0].cost_unit, "forecast", "why"),
+            (
+                "size",
+                "params",
+                "unique",
+                "epochs",
+                *tuned,
+                unit_text(planned[0].cost_unit),
+                "forecast",
+                "why",
+            ),
             [
                 (
                     run.size,
-                    *map(format_quantity, (run.params, run.unique, run.epochs, run.cost)),
+                    *map(format_quantity, (run.params, run.unique, run.epochs)),
+                    *(value_text(run.config[name]) for name in tuned),
+                    format_quantity(run.cost),
                     loss_text(run.forecast) if run.forecast else None,
                     run.reason,
                 )

@@ -6,7 +6,7 @@ import typer
 
 from ...data.quantities import epochs_text, format_quantity, parse_quantity
 from ...errors import AdvisorError
-from ..options import LawName, Level, Metric, Mode, Recipe
+from ..options import LawName, Level, Metric, Mode, Recipe, read_named_values
 from ..output import Json, print_json, say
 from ..sources import Source, reads_runs
 
@@ -18,6 +18,12 @@ def predict(
     unique: Annotated[str, typer.Option(help="Unique tokens or examples, like 1.5B.")],
     epochs: Annotated[float | None, typer.Option(help="The run's length in epochs.")] = None,
     seen: Annotated[str | None, typer.Option(help="Or its length in tokens or examples.")] = None,
+    config: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE", help="Its lr, weight_decay, batch_size or dropout. Default: well tuned."
+        ),
+    ] = None,
     law: LawName = "auto",
     recipe: Recipe = None,
     metric: Metric = None,
@@ -26,6 +32,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Forecast the final loss of a run planned for this size, data and length."""
+    from ...advice.hyperparameters import config_text
     from ...api.fit import fit
     from ...data.arrays import Points
 
@@ -36,8 +43,9 @@ def predict(
         length = data * parse_quantity(epochs, "--epochs")
     else:
         raise AdvisorError("give the run's length once, with --epochs or --seen")
+    given = {name: values[0] for name, values in read_named_values(config, "--config", most=1).items()}
     fitted = fit(source.table, law, recipe=recipe, metric=metric, mode=mode, settings=source.settings)
-    forecast = fitted.predict(size, data, length, level)
+    forecast = fitted.predict(size, data, length, level, config=given)
     findings = (*fitted.findings_at(Points.of(size, data, length)), *fitted.findings)
     if as_json:
         asked = {
@@ -46,13 +54,14 @@ def predict(
             "params": size,
             "unique": data,
             "seen": length,
+            "config": given,
             "level": level,
         }
         print_json(asked | vars(forecast) | {"findings": findings})
     else:
         say(
             f"{format_quantity(size)} parameters on {format_quantity(data)} unique "
-            f"for {epochs_text(length / data)}: "
+            f"for {epochs_text(length / data)}{f' with {config_text(given)}' if given else ''}: "
             f"{fitted.scale.name} {forecast.loss:.4g} "
             f"({level:.0%} interval {forecast.low:.4g} to {forecast.high:.4g}).",
             *(f"[{finding.code}] {finding}" for finding in findings),

@@ -1,0 +1,45 @@
+"""How many optimizer steps a run would take. One of a few steps says nothing about a real run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...data.arrays import Floats, Mask
+from ...forecast.hyperparameters.space import Trials
+
+# Runs shorter than this mostly measure their warm-up. A short target lowers it, but never below the second.
+ENOUGH_STEPS, FEWEST_STEPS = 64, 20
+# Until a run or the user says otherwise, in each unit.
+ASSUMED_BATCH = {"examples": 64.0, "tokens": 4096.0}
+
+
+@dataclass(frozen=True, eq=False)
+class Batches:
+    """What a study's runs saw in one step."""
+
+    params: Floats  # ascending
+    seen_per_step: Floats
+    seen_per_item: float  # of a batch: the sequence length, where the unit is tokens
+
+    @classmethod
+    def of(cls, params: Floats, seen_per_step: Floats, batch_size: Floats) -> Batches:
+        known = np.flatnonzero(np.isfinite(seen_per_step))
+        known = known[np.argsort(params[known], kind="stable")]
+        ratios = (seen_per_step / batch_size)[np.isfinite(seen_per_step / batch_size)]
+        return cls(params[known], seen_per_step[known], float(np.median(ratios)) if len(ratios) else 1.0)
+
+    def steps(self, runs: Trials) -> Floats:
+        """By each run's own batch size, else by that of the runs of its size; NaN if neither is known."""
+        usual = np.full(len(runs), np.nan)
+        if len(self.params):
+            usual = np.interp(np.log(runs.points.params), np.log(self.params), self.seen_per_step)
+        own = runs.config["batch_size"] * self.seen_per_item
+        return runs.points.seen / np.where(np.isnan(own), usual, own)
+
+
+def long_enough(steps: Floats, target_steps: float) -> Mask:
+    """Runs whose steps are unknown pass."""
+    least = min(np.clip(target_steps / 8, FEWEST_STEPS, ENOUGH_STEPS), target_steps)
+    return np.asarray(~(steps < np.nan_to_num(least, nan=ENOUGH_STEPS)))

@@ -1,0 +1,1 @@
+"""How the loss depends on learning rate, weight decay, batch size and dropout, at every scale."""

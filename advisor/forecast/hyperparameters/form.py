@@ -1,0 +1,158 @@
+"""The loss as a formula of size, data, length and hyperparameters.
+
+Hyperparameters act in three ways. A low rate, a large batch and dropout waste steps, so the run is in effect
+shorter. Each has a direct cost, away from a best value that moves with scale. And decay and dropout relieve
+the pressure to overfit, decay through rate x decay x steps, which is how much of its past AdamW forgets.
+
+Constants that must be positive are logs. A suffix names what a constant multiplies: the centred log of params
+(n), unique data (u), data seen (t), repeats (e), rate (r), batch size (b), decay (w) or dropout (p).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy import exp, log, log1p, logaddexp
+
+from ...data.arrays import Floats, Points
+from ...fitting.tracing import differentiate
+from ...laws.law import Symbols, Term
+from .space import Space
+
+Priors = Mapping[str, Mapping[str, tuple[float, float, float]]]
+
+# The repeats at which `exposure` is the constant of that name.
+TYPICAL_REPEATS = 16
+# Priors pass from those of small models to those of large ones around 3M parameters, in ln params.
+LARGE_MODEL, LARGE_MODEL_WIDTH = 15.0, 3.0
+CEILING_SPREAD = 0.05
+_TINY = 1e-9
+
+
+def _ramp(x: Term) -> Term:
+    """A smooth max(x, 0)."""
+    return logaddexp(0.0, 2 * x) / 2
+
+
+def formula(c: Symbols, x: Symbols) -> Term:
+    """The log loss. `x` holds n, u, t, repeats, and the coordinate of each hyperparameter that varies."""
+    n, u, t = x.n, x.u, x.t
+    r, b = getattr(x, "lr", 0.0), getattr(x, "batch_size", 0.0)
+    waste: Term = 1.0  # a run's length over its useful length
+    cost: Term = 0.0
+    relief: Term = 0.0  # of the pressure to overfit
+    data: Term = c.data
+    passes: Term = log(x.repeats / TYPICAL_REPEATS)
+    rate_shift: Term = 0.0
+    high_shift: Term = 0.0
+    if hasattr(x, "batch_size"):
+        over = b - (c.batch + c.batch_t * t + c.batch_n * n)
+        waste = waste + exp(c.critical + over)
+        cost = cost + exp(c.small) * _ramp(-over) ** 2 + exp(c.large) * _ramp(over) ** 2
+        rate_shift, high_shift = c.rate_b * b, c.high_b * over
+        relief = relief - c.pressure_b * b
+    if hasattr(x, "lr"):
+        over = r - (c.rate + c.rate_n * n + c.rate_t * t + rate_shift)
+        waste = waste + exp(c.slow + c.slow_n * n + c.slow_t * t - exp(c.slow_r) * over)
+        high = c.high + c.high_n * n + c.high_t * t + high_shift
+        low = c.low + c.low_n * n + c.low_t * t
+        cost = cost + exp(low) * _ramp(-over) ** 2 + exp(high + exp(c.steep) * log(_ramp(over) + _TINY))
+        relief = relief - c.pressure_r * over
+        passes = passes - c.exposure_slow * log(waste / 1.5)
+    if hasattr(x, "weight_decay"):
+        w, summed_rate = x.weight_decay, r + t - b
+        # Decay costs more as a run goes on, until the weights' norm has settled.
+        settled = -logaddexp(0.0, -(c.settle + summed_rate)) / 2
+        shrink = c.shrink + exp(c.shrink_w) * w + c.shrink_r * (r - b) + c.shrink_n * n + c.shrink_t * t
+        # With too little, the weights keep their start and their early noise.
+        cost = cost + exp(shrink + settled) + exp(c.stale) / (1 + exp(c.forget + w + summed_rate))
+        data = data + exp(c.loose) / (1 + exp(c.forget + w + r - b + c.forget_t * t))
+        guard = c.guard + w + c.guard_r * (r - b) + c.guard_t * t + c.guard_n * n
+        relief = relief + exp(c.guard_power) * logaddexp(0.0, guard)
+    useful = t - log(waste)
+    if hasattr(x, "dropout"):
+        p = x.dropout
+        cost = cost + exp(c.drop + exp(c.drop_p) * log(p + _TINY) + c.drop_n * n + c.drop_t * t)
+        useful = useful - exp(c.drop_slow) * p
+        relief = relief + exp(c.drop_guard) * p
+
+    reuse = exp(c.reuse)
+    fresh = u + log1p(x.repeats * reuse / (x.repeats + reuse))
+    unlearned = (
+        exp(c.size - exp(c.size_n) * n)
+        + exp(data - exp(c.data_u) * fresh)
+        + exp(c.steps - exp(c.steps_t) * useful + c.steps_n * n)
+        + cost
+    )
+    exposure = c.exposure + c.exposure_n * n + c.exposure_u * u + exp(c.exposure_e) * passes
+    pressure = -logaddexp(-exposure, -(c.capacity + exp(c.capacity_n) * (n - u))) - relief
+    height = exp(c.height + c.height_n * n + c.height_u * u - c.height_relief * relief)
+    learned = (exp(c.floor) + unlearned) / (1 + unlearned * exp(-c.ceiling))
+    return log(learned + height * logaddexp(0.0, pressure))
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """The formula placed on one study. Values are in prior standard deviations from the prior mean."""
+
+    space: Space
+    centre: Floats  # ln of params, unique and seen
+    level: float  # ln of a low loss
+    constants: tuple[str, ...]
+    mean: Floats
+    spread: Floats
+
+    @classmethod
+    def around(
+        cls, space: Space, points: Points, loss: Floats, ceiling: float | None, priors: Priors
+    ) -> Form:
+        # Questions are about large runs, so the priors are anchored among the larger ones.
+        weights = 1.0 + np.searchsorted(np.sort(points.work), points.work)
+        centre = log([points.params, points.used, points.seen]) @ weights / weights.sum()
+        level = float(np.quantile(log(loss), 0.15)) if len(loss) else 0.0
+        used = {name: prior for group in ("always", *space.names) for name, prior in priors[group].items()}
+        if ceiling and len(loss) and log(ceiling) > level:
+            used["ceiling"] = (log(ceiling) - level, 0.0, CEILING_SPREAD)
+        mean, trend, spread = np.array(list(used.values())).T
+        return cls(space, centre, level, tuple(used), mean + trend * largeness(centre[0]), spread)
+
+    def inputs(self, points: Points, coordinates: Floats) -> Floats:
+        """A row for each run: n, u, t, then its hyperparameters' coordinates."""
+        return np.column_stack([log([points.params, points.used, points.seen]).T - self.centre, coordinates])
+
+    def log_loss(self, values: Floats, inputs: Floats) -> Floats:
+        log_loss: Floats = self._formula(list(self.mean + self.spread * values), inputs) + self.level
+        return log_loss
+
+    def evaluate(self, values: Floats, inputs: Floats) -> tuple[Floats, Floats]:
+        """For a batch of values: the log loss, and its slope by each constant; (constants, batch, runs)."""
+        constants = list((self.mean + self.spread * values).T[:, :, None])
+        fitted, slopes = differentiate(lambda traced: self._formula(traced, inputs), constants)
+        return fitted + self.level, slopes
+
+    def rows(self, names: Sequence[str]) -> list[int]:
+        return [self.constants.index(name) for name in names if name in self.constants]
+
+    def drift(self, values: Floats, steps: Floats) -> Floats:
+        """How far these steps in n, u and t move the best rate and batch size; (runs, axes)."""
+        c = dict(zip(self.constants, self.mean + self.spread * values, strict=True))
+        n, _, t = steps.T
+        batch = c.get("batch_n", 0.0) * n + c.get("batch_t", 0.0) * t
+        rate = c.get("rate_n", 0.0) * n + c.get("rate_t", 0.0) * t + c.get("rate_b", 0.0) * batch
+        return np.transpose([{"lr": rate, "batch_size": batch}.get(name, 0 * n) for name in self.space.names])
+
+    def _formula(self, constants: Sequence[Term], inputs: Floats) -> Any:
+        n, u, t, *coordinates = np.ascontiguousarray(inputs.T)
+        repeats = np.expm1(np.maximum(t - u + self.centre[2] - self.centre[1], 0.0)) + _TINY
+        varied = dict(zip(self.space.names, coordinates, strict=True))
+        x = SimpleNamespace(n=n, u=u, t=t, repeats=repeats, **varied)
+        return formula(SimpleNamespace(**dict(zip(self.constants, constants, strict=True))), x)
+
+
+def largeness(log_params: float) -> float:
+    """From -1 for toy models to 1 for large ones."""
+    return float(np.tanh((log_params - LARGE_MODEL) / LARGE_MODEL_WIDTH))

@@ -1,0 +1,124 @@
+"""Fitting the response: set aside what blew up, fit the form robustly, then settle it with its residual."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ...data.arrays import Floats, Ints, Mask, Points
+from ...fitting.gaussian import inverse_root, outlier_variance, variance_step, with_priors
+from ...fitting.solver import solve, spread_evenly
+from ...threads import one_thread
+from .divergence import BLOWN_UP, Divergence
+from .form import Form, Priors
+from .priors import PRIORS
+from .residual import PARTS, Features, noises
+from .response import Response
+from .space import Space, Trials
+
+# The first fit: its starts, steps and rows, the log-loss error it expects, and how many independent rows
+# it takes the study to be worth, since the form's errors are correlated.
+STARTS, FIRST_STEPS, FIRST_ROWS, FIRST_ERROR, FIRST_WORTH = 6, 18, 250, 0.02, 40
+# Conditioning is cubic in the rows, and held-out choices hardly improve past this many.
+MOST_ROWS = 400
+ROUNDS, ROUND_STEPS = 6, 4
+# Studies differ from the residual's variances by a factor that all parts share, and one of each part's own.
+SHARED_SPREAD, OWN_SPREAD = 1.2, 1.2
+OUTLIER = 3.0
+
+
+@one_thread()
+def fit_response(
+    space: Space,
+    trials: Trials,
+    loss: Floats,
+    ceiling: float | None = None,
+    *,
+    around: Points | None = None,
+    priors: Priors = PRIORS,
+) -> Response:
+    """`loss` is infinite for a run that diverged. With no results, the priors alone, centred on `around`."""
+    sound = np.isfinite(loss)
+    anchor = trials.points[sound] if around is None or sound.any() else around
+    form = Form.around(space, anchor, loss[sound], ceiling, priors)
+    inputs, log_loss = form.inputs(trials.points, space.coordinates(trials.config)), np.log(loss)
+    values, blown = np.zeros(len(form.mean)), ~sound
+    if sound.any():
+        suspect = ~sound
+        suspect[sound] = _far_above_a_plane(inputs[sound], log_loss[sound])
+        values = _first_fit(form, inputs[~suspect], log_loss[~suspect])
+        blown = suspect & (log_loss - form.log_loss(values, inputs) > BLOWN_UP)
+    divergence = None
+    if blown.any():
+        rises = log_loss[blown] - form.log_loss(values, inputs[blown])
+        divergence = Divergence.fitted(inputs, space.names, blown, rises)
+    rows = np.flatnonzero(~blown)
+    rows = rows[_most_telling(form, values, inputs[rows], log_loss[rows])]
+    settled = _settle(form, values, inputs[rows], log_loss[rows])
+    return Response(form, *settled, divergence, trials[sound], loss[sound])
+
+
+def _settle(
+    form: Form, values: Floats, inputs: Floats, log_loss: Floats
+) -> tuple[Floats, Floats, Features, Floats, Floats]:
+    """Rounds that move the variances, the outliers and the constants in turn."""
+    log_factors = np.zeros(len(PARTS) + 2)
+    misses = log_loss - form.log_loss(values, inputs)
+    outliers = np.where(_far(misses, 0.1), misses**2, 0.0)
+    rounds = ROUNDS if len(inputs) else 0
+    for turn in range(rounds + 1):
+        at = Features.of(form, values, inputs)
+        parts = np.array([*(part.covariance(at, at) for part in PARTS), *map(np.diag, noises(at))])
+        parts *= np.exp(log_factors)[:, None, None]
+        whitener = inverse_root(parts.sum(axis=0) + at.slopes.T @ at.slopes, outliers)
+        precision = whitener.T @ whitener
+        pull = precision @ (log_loss - at.prior_mean)
+        if turn == rounds:
+            break
+        step = variance_step(parts, precision, pull, log_factors, SHARED_SPREAD, OWN_SPREAD)
+        log_factors += step
+        if turn:  # until the variances have moved once, every row of a noisy study looks like an outlier
+            outliers = outlier_variance(precision, pull, outliers, OUTLIER)
+        whiten = inverse_root(np.tensordot(np.exp(step), parts, 1), outliers).T.__rmatmul__
+        problem = with_priors(partial(form.evaluate, inputs=inputs), form.spread, log_loss, whiten)
+        values = solve(problem, values[None], steps=ROUND_STEPS, tolerance=1e-3, first_damping=0.1).values[0]
+    return values, np.exp(log_factors), at, whitener, pull
+
+
+def _far(misses: Floats, least: float, typical_misses: float = 8) -> Mask:
+    return misses > max(least, typical_misses * float(np.median(np.abs(misses))) if len(misses) else 0.0)
+
+
+def _far_above_a_plane(inputs: Floats, log_loss: Floats) -> Mask:
+    """The form could bend to follow a cliff, and so lose the optimum beside it. A plane cannot."""
+    design, weights = np.column_stack([np.ones(len(inputs)), inputs]), np.ones(len(inputs))
+    for _ in range(8):
+        misses = log_loss - design @ np.linalg.lstsq(design * weights[:, None], log_loss * weights)[0]
+        weights = np.sqrt(np.where(misses > 0, 0.25, 0.75) / (np.abs(misses) + 0.01))  # the lower quartile
+    return _far(misses, BLOWN_UP, 5)
+
+
+def _first_fit(form: Form, inputs: Floats, log_loss: Floats) -> Floats:
+    rows = np.random.default_rng(0).permutation(len(inputs))[:FIRST_ROWS]
+    inputs, log_loss, count = inputs[rows], log_loss[rows], len(form.mean)
+    weights = np.full(len(rows), 1 / (FIRST_ERROR * np.sqrt(max(len(rows) / FIRST_WORTH, 1))))
+    starts = 2 * spread_evenly(STARTS, count) - 1
+    for _ in range(2):
+        problem = with_priors(partial(form.evaluate, inputs=inputs), form.spread, log_loss, weights.__mul__)
+        problem = replace(problem, delta=np.r_[np.full(len(rows), 0.7), np.full(count, np.inf)])
+        starts = solve(problem, starts, steps=FIRST_STEPS, tolerance=1e-3).best(2)
+        weights = weights * ~_far(log_loss - form.log_loss(starts[0], inputs), 0.1)
+    return np.asarray(starts[0])
+
+
+def _most_telling(form: Form, values: Floats, inputs: Floats, log_loss: Floats) -> Ints:
+    """A sample of the rows that favours large runs and well-tuned ones."""
+    if len(inputs) <= MOST_ROWS:
+        return np.arange(len(inputs))
+    mistuned = Features.of(form, values, inputs).tuning_terms[:-1].sum(axis=0)
+    mistuned += np.maximum(log_loss - form.log_loss(values, inputs), 0)
+    rank = np.argsort(np.argsort(inputs[:, 0] + inputs[:, 2])) / len(inputs)
+    waits = np.random.default_rng(0).exponential(size=len(inputs)) * (0.01 + mistuned) / (0.3 + rank)
+    return np.sort(np.argsort(waits)[:MOST_ROWS])

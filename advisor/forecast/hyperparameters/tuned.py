@@ -1,0 +1,138 @@
+"""Between the response and a study's surface, which describes well-tuned runs.
+
+The loss of any run is the surface's, plus the excess of its hyperparameters over the best ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...data.arrays import Floats, Points
+from ...data.curves import Curves
+from ..surface.base import Surface
+from ..surface.evidence import Evidence, same_point
+from .divergence import BLOWN_UP
+from .response import Response
+from .space import Trials
+
+# The surface gets at most this many rows, since the best values are searched for at each.
+MOST_ROWS = 400
+# A correction this sure, in log loss, is within what the surface takes for noise.
+NEGLIGIBLE_DOUBT = 0.01
+# The spread of log loss for each e-fold of a hyperparameter that the study never varied.
+UNTRIED_SPREAD = 0.06
+
+
+def planned_points(curves: Curves) -> Points:
+    """Where each run was meant to end."""
+    return Points(
+        curves.params, curves.unique, np.fmax(np.fmax(curves.planned, curves.seen[curves.last]), 1.0)
+    )
+
+
+def results(
+    evidence: Evidence, curves: Curves, config: Mapping[str, Floats], ceiling: float | None
+) -> tuple[Trials, Floats]:
+    """The observed losses of runs whose hyperparameters are known, and infinity for those that diverged."""
+    trials = _trials(evidence, curves, config)[evidence.doubt == 0]
+    lost = Trials(planned_points(curves), dict(config))[curves.diverged(ceiling)]
+    trials = Trials.join(trials, lost)
+    loss = np.append(evidence.loss[evidence.doubt == 0], np.full(len(lost), np.inf))
+    return trials[trials.known], loss[trials.known]
+
+
+def as_if_tuned(
+    evidence: Evidence, curves: Curves, config: Mapping[str, Floats], response: Response
+) -> Evidence:
+    """The best-tuned run of each size, data and length, with its loss lowered by its excess.
+
+    A run whose hyperparameters are unknown is taken to be well tuned.
+    """
+    trials = _trials(evidence, curves, config)
+    rows = np.flatnonzero(trials.known)
+    points, coordinates = evidence.points[rows], response.space.coordinates(trials[rows].config)
+    expected = response.mean(response.at(points, coordinates))
+    # A run that blew up against the forecast says nothing of its well-tuned twin.
+    risk = response.divergence.risk(response.form.inputs(points, coordinates)) if response.divergence else 0.0
+    exact = evidence.doubt[rows] == 0
+    expected[(exact & (np.log(evidence.loss[rows]) - expected > BLOWN_UP)) | (risk > 0.5)] = np.inf
+    cell = same_point(points) * 2 + exact
+    lowest = np.full(cell.max() + 1, np.inf)
+    np.minimum.at(lowest, cell, expected)
+    kept = np.isfinite(expected) & (expected <= lowest[cell] + 1e-9)
+    # Mid-run estimates count only where the run's end does, or is still to come.
+    run = evidence.run[rows]
+    kept &= exact | np.isin(run, run[kept & exact]) | ~np.isin(run, run[exact])
+    chosen = np.flatnonzero(kept)
+    if len(chosen) > MOST_ROWS:
+        mistuned = response.at(points[chosen], coordinates[chosen]).tuning_terms[:-1].sum(axis=0)
+        rank = np.argsort(np.argsort(points.work[chosen])) / len(chosen)
+        waits = np.random.default_rng(0).exponential(size=len(chosen)) * (0.01 + mistuned) / (0.3 + rank)
+        chosen = np.sort(chosen[np.argsort(np.where(exact[chosen], waits, 10 * waits))[:MOST_ROWS]])
+
+    points, rows = points[chosen], rows[chosen]
+    at, best = response.at(points, coordinates[chosen]), response.at(points, response.search(points))
+    excess, variance = response.excess(at, best)
+    variance += np.maximum(response.noise(at) - response.noise(best), 0)
+    loss, doubt = evidence.loss.copy(), evidence.doubt.copy()
+    loss[rows] *= np.exp(-excess)
+    doubt[rows] = np.sqrt(doubt[rows] ** 2 + np.maximum(variance - NEGLIGIBLE_DOUBT**2, 0))
+    return replace(evidence, loss=loss, doubt=doubt)[np.union1d(rows, np.flatnonzero(~trials.known))]
+
+
+def _trials(evidence: Evidence, curves: Curves, config: Mapping[str, Floats]) -> Trials:
+    """Runs may share a name, if their size or data differ."""
+    keys = zip(curves.names, curves.params.tolist(), curves.unique.tolist(), strict=True)
+    index = {key: position for position, key in enumerate(keys)}
+    points = evidence.points
+    rows = [
+        index[key] for key in zip(evidence.runs, points.params.tolist(), points.unique.tolist(), strict=True)
+    ]
+    return Trials(points, {name: values[rows] for name, values in config.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class ConfiguredSurface:
+    """Of runs with these hyperparameters: one value of each, or one for each point asked about."""
+
+    tuned: Surface
+    response: Response | None
+    config: Mapping[str, Floats]
+    # The distance, in e-folds, from what the study holds fixed. No run shows what that costs or gains.
+    untried: Floats
+    # A forecast asks for the mean, the variance and the noise of the same points in turn.
+    _last: dict[Points, tuple[Floats, Floats, Floats]] = field(default_factory=dict, init=False)
+
+    def log_loss(self, points: Points) -> Floats:
+        return self.tuned.log_loss(points) + self._excess(points)[0]
+
+    def variance(self, points: Points) -> Floats:
+        return self.tuned.variance(points) + self._excess(points)[1]
+
+    def covariance(self, a: Points, b: Points) -> Floats:
+        """An error in the excess is taken to be shared by all lengths and sizes."""
+        return self.tuned.covariance(a, b) + np.sqrt(np.outer(self._excess(a)[1], self._excess(b)[1]))
+
+    def noise(self, points: Points) -> Floats:
+        return np.maximum(self.tuned.noise(points), self._excess(points)[2])
+
+    def without(self, run: str) -> ConfiguredSurface:
+        return replace(self, tuned=self.tuned.without(run))
+
+    def _excess(self, points: Points) -> tuple[Floats, Floats, Floats]:
+        if points not in self._last:
+            self._last.clear()
+            self._last[points] = self._find_excess(points)
+        return self._last[points]
+
+    def _find_excess(self, points: Points) -> tuple[Floats, Floats, Floats]:
+        response, unknown = self.response, np.broadcast_to((UNTRIED_SPREAD * self.untried) ** 2, len(points))
+        if response is None:
+            return np.zeros(len(points)), unknown, np.zeros(len(points))
+        config = {name: np.broadcast_to(values, len(points)) for name, values in self.config.items()}
+        at = response.at(points, response.complete(points, config))
+        excess, variance = response.excess(at, response.at(points, response.search(points)))
+        return excess, variance + unknown, response.noise(at)
