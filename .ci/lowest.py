@@ -6,7 +6,8 @@ import tomllib
 from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
-extras = [names for extra, names in project["optional-dependencies"].items() if extra != "dev"]
+optional = project["optional-dependencies"]
+extras = [names for extra, names in optional.items() if extra not in ("test", "dev")]
 for requirement in sum(extras, project["dependencies"]):
     if (bound := re.match(r"([\w.-]+).*?>=([\w.]+)", requirement)) and bound[1] not in sys.argv[1:]:
         print(f"{bound[1]}=={bound[2]}")

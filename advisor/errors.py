@@ -1,4 +1,7 @@
-"""Errors that users can act on. A message is one line that names the cause and the fix."""
+"""Errors that users can act on. A message is one line that names the cause and the fix.
+
+A message writes an argument as `recipe=`, in backticks. The command line shows that as its own --recipe.
+"""
 
 
 class AdvisorError(ValueError):

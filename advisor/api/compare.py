@@ -56,7 +56,7 @@ def compare(
         raise AdvisorError("these recipes differ in unit or classes, so their losses are not comparable")
 
     if len({each.scale.name for each in fits.values()}) > 1:
-        raise AdvisorError("these recipes were fitted to different metrics; name one with metric= (--metric)")
+        raise AdvisorError("these recipes were fitted to different metrics; name one with `metric=`")
 
     if unique is None and compute is None:
         unique, compute = first.settings.target_unique, first.settings.target_compute
@@ -132,5 +132,5 @@ def _shared(fits: Mapping[str, Fit], axis: str, otherwise: float | None = None) 
     if reached:
         return float(min(reached))
     if otherwise is None:
-        raise AdvisorError("give the unique data on which to compare these recipes")
+        raise AdvisorError("give the unique data on which to compare these recipes, with `unique=`")
     return otherwise

@@ -1,6 +1,8 @@
 """The entry point: gathers the commands and turns bad input into one line and exit status 2."""
 
+import re
 import sys
+from collections.abc import Collection
 from importlib import import_module
 
 import typer
@@ -39,10 +41,31 @@ def build_app() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    app = build_app()
     try:
-        sys.exit(build_app()(arguments or ["--help"], prog_name="advisor", standalone_mode=False))
+        sys.exit(app(arguments or ["--help"], prog_name="advisor", standalone_mode=False))
     except typer.TyperException as error:
         note(f"advisor: {error.format_message()} See --help.")
-    except (AdvisorError, OSError) as error:
-        note(f"advisor: {error}")
+    except AdvisorError as error:
+        note(f"advisor: {in_options(str(error), _options_of(app, arguments[0]))}")
+    except OSError as error:
+        note(f"advisor: {error.filename}: {error.strerror}" if error.filename else f"advisor: {error}")
     sys.exit(2)
+
+
+def in_options(message: str, options: Collection[str]) -> str:
+    """Arguments such as `gpu_hours=` as the command's own options, or as plain words where it has none."""
+
+    def spelled(found: re.Match[str]) -> str:
+        option = f"--{found[1].replace('_', '-')}"
+        singular = option.removesuffix("s")
+        return (
+            option if option in options else singular if singular in options else found[1].replace("_", " ")
+        )
+
+    return re.sub(r"`(\w+)=`", spelled, message)
+
+
+def _options_of(app: typer.Typer, name: str) -> set[str]:
+    command = typer.main.get_group(app).commands.get(name)
+    return {option for parameter in command.params for option in parameter.opts} if command else set()

@@ -94,7 +94,7 @@ def as_losses(
         curves = replace(curves, loss=values, status=status, series=series).with_rows(~np.isnan(values))
     chosen = parse_mode(mode) if mode else stated or mode_of(name)
     if chosen is None:
-        raise AdvisorError(f"is a higher or a lower {name} better? Give mode (--mode) as max or min")
+        raise AdvisorError(f"is a higher or a lower {name} better? Give `mode=` as max or min")
     scale = replace(_scale_for(name, chosen, curves), is_run_loss=is_run_loss)
     if is_run_loss and scale.is_identity:
         return curves, settings, replace(scale, name="loss")
@@ -124,7 +124,7 @@ def _recorded(curves: Curves, metric: str) -> tuple[str, Mode | None, Floats]:
 def _only_name(names: Labels, column: str) -> str | None:
     distinct = list(dict.fromkeys(filter(None, names.tolist())))
     if len(distinct) > 1 and column == "score":
-        raise AdvisorError(f"the runs' scores differ ({', '.join(distinct)}); name one as the metric")
+        raise AdvisorError(f"the runs' scores differ ({', '.join(distinct)}); name one with `metric=`")
     return distinct[0] if len(distinct) == 1 else None
 
 

@@ -1,14 +1,40 @@
-"""A progress bar on the terminal, for imports that take long enough to need one."""
+"""Progress on the terminal, for imports that take long enough to need it. It is silent anywhere else."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import track
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from ..data.safe_text import printable
 
 T = TypeVar("T")
+# A terminal has room for one live display, so inner steps join the outer one's.
+_SHOWN: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
 
-def tracked(items: Sequence[T], doing: str) -> Iterable[T]:
+@contextmanager
+def working(doing: str) -> Iterator[None]:
+    """Show a step whose length is unknown, and under it the loops that it has `tracked`."""
     console = Console(stderr=True)
-    return track(items, doing, console=console, transient=True, disable=not console.is_terminal)
+    text = TextColumn("{task.description}", markup=False)
+    columns = (text, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        progress.add_task(printable(doing), total=None)
+        token = _SHOWN.set(progress)
+        try:
+            yield
+        finally:
+            _SHOWN.reset(token)
+
+
+def tracked(items: Sequence[T], doing: str) -> Iterator[T]:
+    if progress := _SHOWN.get():
+        task = progress.add_task(doing, total=len(items))
+        for item in items:
+            yield item
+            progress.advance(task)
+    else:
+        yield from items

@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 
 from advisor import Study
+from advisor.cli.main import in_options
 
 TEXT = "N,unique_tokens,epochs,val_loss\n124M,1B,1,3.2\n124M,1B,4,2.9\n"
 
@@ -81,3 +83,25 @@ def test_candidates_are_read_as_any_table_is(cli, file, text):
     outcome = cli("plan", "--new", "--candidates", file, *options)
     sizes = '"params": 10000000, "unique": 100000000, "seen": 250000000, "epochs": 2.5'
     assert outcome.out == f'{{{sizes}, "depth": 6, "lr": 0.003, "bias": false}}\n'
+
+
+RECIPES = "recipe,N,D,T,loss,score\na,1M,1M,1M,3,1\nb,1M,1M,1M,2,2\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "command", "named"),
+    [
+        (RECIPES, ["fit"], ["--recipe"]),
+        (RECIPES, ["predict", "--params", "1M", "--unique", "1M", "--epochs", 1], ["--recipe"]),
+        (RECIPES, ["fit", "--recipe", "a", "--metric", "score"], ["--mode"]),
+    ],
+)
+def test_an_error_names_the_options_that_fix_it(cli, file, text, command, named):
+    file.write_text(text)
+    error = cli(command[0], file, *command[1:]).err.splitlines()[-1]
+    assert re.findall(r"--[\w-]+|`\w+=`", error) == named
+
+
+def test_an_error_names_no_option_that_the_command_lacks():
+    message = "give `gpu_hours=`, `sizes=` or `target_loss=`"
+    assert in_options(message, {"--gpu-hours", "--size"}) == "give --gpu-hours, --size or target loss"

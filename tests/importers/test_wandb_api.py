@@ -10,7 +10,7 @@ def lightning_run(name, epochs, sweep="s1", state="finished", step_size=1):
     for epoch in range(epochs):
         counters = [{"epoch": epoch, "trainer/global_step": 5 * epoch + step} for step in range(5)]
         rows += [{**counter, "train_loss": 3.0} for counter in counters]
-        rows.append({**counters[-1], "val_loss": 2 + 1 / (1 + epoch)})
+        rows.append({**counters[-1], "val_loss": 2 + 1 / (1 + epoch), "val_acc": epoch / 1000, "val_gain": 7})
     history = [{**row, "_step": step * step_size, "_runtime": step} for step, row in enumerate(rows)]
     config = {"data": {"unique_tokens": "2M"}, "max_epochs": epochs, "lr": 0.01}
     return {
@@ -62,4 +62,7 @@ def test_a_project_imports_in_full_and_resumes_after_a_failure(tmp_path):
     assert runs["fox"]["loss"].tolist() == [2 + 1 / epoch for epoch in range(1, 701)]
     fields = ["params", "planned", "train_loss", "seconds", "config.lr", "unit", "status"]
     assert runs["fox"].iloc[0][fields].tolist() == [1e6, 1.4e9, 3, 5, 0.01, "tokens", "finished"]
+    assert runs["fox"]["score"].tolist() == [epoch / 1000 for epoch in range(700)]
+    names = ["loss_name", "score_name", "mode", "metric.val_gain"]
+    assert runs["fox"].iloc[0][names].tolist() == ["val_loss", "val_acc", "max", 7]
     assert runs["elk"]["loss"].isna().tolist() == [False, True, False]

@@ -33,6 +33,7 @@ def import_runs(
     The study takes the source's name unless --study gives one. Importing twice adds nothing.
     """
     from ...api.study import Study
+    from ...importers.progress import working
     from ...store import hide_password
 
     wanted = "name a table, a folder of logs or wandb://ENTITY/PROJECT to import"
@@ -57,7 +58,8 @@ def import_runs(
         lines += table.to_string(max_rows=20, index=False, formatters={"run": printable}).splitlines()
     else:
         study = Study(store, source.name)
-        added = study.add(table.assign(classes=settings.classes) if settings.classes else table)
+        with working(f"Storing {counted(len(table), 'evaluation')}"):
+            added = study.add(table.assign(classes=settings.classes) if settings.classes else table)
         if source.overrides:
             study.configure(**source.overrides)
         read |= {"store": study.store.location, "study": study.name, "added": added}
