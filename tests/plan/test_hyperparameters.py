@@ -186,7 +186,7 @@ def test_no_planned_run_is_a_few_steps(options):
 
 def test_a_plan_says_when_no_affordable_run_would_help():
     short = advisor.plan(None, unique=1e9, compute=1e20, budget=1e14, batch_size="4M", sizes=[1e6, 1e9])
-    known = advisor.plan(grid((3e-3,), (0.1,)), unique=1e11, compute=1e22, budget=3e16, subsets=[5e7])
+    known = advisor.plan(grid((3e-3,), (0.1,)), unique=1e11, compute=1e22, budget=4e15, subsets=[5e7])
     assert short == known == [] and all("No affordable run would help" in x.message for x in (short, known))
 
 

@@ -69,7 +69,8 @@ class Response:
         return self._prior(a, b, level) - first.T @ (first if a is b else self._explained(b, level))
 
     def variance(self, at: Features) -> Floats:
-        return np.maximum(self._paired(at, at, True) - (self._explained(at, True) ** 2).sum(axis=0), 0.0)
+        left: Floats = self._paired(at, at, True) - (self._explained(at, True) ** 2).sum(axis=0)
+        return np.maximum(left, 0.0)
 
     def noise(self, at: Features) -> Floats:
         """The variance between seeds, the chance of blowing up included."""
