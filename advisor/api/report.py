@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from tqdm import tqdm
 
+from ..advice.allocation.costs import Budget
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.planning.next_runs import Plan
 from ..data.quantities import Quantity, counted
@@ -23,7 +24,7 @@ from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..laws.catalog import find_law
 from ..report.content import Answer, Report, Section
-from ..report.controls import build_controls, default_question, recommend
+from ..report.controls import Amount, Recommend, build_controls, default_question
 from ..report.headline import sentence_of
 from ..report.notebook import Figures
 from ..report.page import render_page
@@ -36,7 +37,7 @@ from ..report.sections.runs import in_table_order, run_detail, runs_section
 from ..store.files import replacing
 from .advise import advise
 from .arguments import optional
-from .fit import Fit, evidence_for, fit
+from .fit import Fit, evidence_for, fit, judged, optimiser
 from .plan import plan
 from .score_laws import compute_holdout
 from .tables import Runs, Table, load_runs, load_table, select_runs
@@ -163,8 +164,9 @@ def build_report(
         given = {"law": law if law != "auto" else None, "recipe": recipe, "metric": metric, "mode": mode}
         options = "".join(f" --{key} {shlex.quote(value)}" for key, value in given.items() if value)
         data, cap = default_question(fitted)
-        best = recommend(fitted, data, cap)
-        controls = build_controls(fitted, data, cap, best, options)
+        recommend = _recommender(fitted)
+        best = recommend(data, cap)
+        controls = build_controls(fitted, recommend, data, cap, options)
         answer = controls.answers[controls.chosen]
         sections += [
             epochs_section(fitted.evidence, fitted.surface, scale, unit, best.point),
@@ -175,6 +177,18 @@ def build_report(
     warnings = {row: run.sentence for row, run in enumerate(summaries) if run.needs_action}
     scope = _scope(study, summaries, recipe)
     return Report(name, scope, answer, controls, warnings, tuple(filter(None, sections)), details)
+
+
+def _recommender(fitted: Fit) -> Recommend:
+    """`Fit.recommend`, with the search on each amount of data shared between its budgets."""
+    optimiser_for = cache(lambda unique: optimiser(fitted, unique))
+
+    @cache
+    def recommend(unique: Amount, cap: Amount) -> Recommendation:
+        budget = Budget.compute(cap, fitted.settings) if cap else None
+        return judged(fitted, optimiser_for(unique).recommend(budget))
+
+    return recommend
 
 
 def _summaries(study: Runs, main: str | None, fitted: Fit | None) -> list[RunSummary]:

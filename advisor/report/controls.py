@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
 
+from ..advice.allocation.costs import Budget
 from ..advice.allocation.recommendation import Recommendation
 from ..data.quantities import format_quantity, parse_quantity
 from ..errors import AdvisorError
@@ -28,6 +29,7 @@ _REPEATED = 1.5
 
 Amount = float | None
 """Unique data, or a cap on params x seen. None is fresh data, or no cap."""
+Recommend = Callable[[Amount, Amount], Recommendation]
 
 
 def default_question(fit: Fitted) -> tuple[Amount, Amount]:
@@ -35,28 +37,18 @@ def default_question(fit: Fitted) -> tuple[Amount, Amount]:
     settings, runs = fit.settings, fit.evidence.points
     factor = settings.known_flops_factor
     if settings.target_unique or settings.target_compute:
-        return settings.target_unique, settings.target_compute and settings.target_compute / (factor or 1)
+        flops = settings.target_compute
+        return settings.target_unique, flops and Budget.flops(flops, settings).work_at(1.0)
     repeated, work = runs.unique[runs.epochs >= _REPEATED], float(runs.work.max())
     unique = float(repeated.max()) if len(repeated) else None
     return unique, float(f"{factor * work:.3g}") / factor if factor else work
 
 
-def recommend(fit: Fitted, unique: Amount, cap: Amount) -> Recommendation:
-    """With the very arguments of the command that the page shows beside it."""
-    factor, data = fit.settings.known_flops_factor, _typed(unique) if unique else None
-    if cap and not factor:
-        return fit.recommend(data, work=cap)
-    return fit.recommend(data, _typed(factor * cap) if cap and factor else None)
-
-
-def build_controls(fit: Fitted, unique: Amount, cap: Amount, best: Recommendation, options: str) -> Controls:
-    """`best` answers `unique` and `cap`. `options` are the command line's that the fit was made with."""
+def build_controls(fit: Fitted, recommend: Recommend, unique: Amount, cap: Amount, options: str) -> Controls:
+    """Around the question `unique` and `cap`. `options` are the command line's for this fit."""
     scale = ComputeScale.of(fit.evidence.points, fit.settings)
-    known = {(unique, cap): best}
-    if unique and cap:
-        known[unique, None] = recommend(fit, unique, None)
     amounts = _data_options(fit, unique)
-    caps = _compute_options(scale, cap, known.get((unique, None)))
+    caps = _compute_options(scale, cap, recommend(unique, None) if unique else None)
     answers: dict[tuple[int, int], Answer] = {}
     for row, amount in enumerate(amounts):
         steps, refusals = {}, {}
@@ -64,14 +56,14 @@ def build_controls(fit: Fitted, unique: Amount, cap: Amount, best: Recommendatio
             try:
                 if not (amount or limit):
                     raise AdvisorError("with no limit on either, a larger run is always better; choose one")
-                steps[limit] = known.get((amount, limit)) or recommend(fit, amount, limit)
+                steps[limit] = recommend(amount, limit)
             except AdvisorError as error:
                 refusals[limit] = Answer("There is no run to recommend here", (sentence_of(error),))
         found = refusals | _answers(fit, scale, amount, steps, options)
         answers |= {(row, column): found[limit] for column, limit in enumerate(caps)}
     largest = float(fit.evidence.points.unique.max())
     return Controls(
-        tuple(_data_label(amount, largest, best.unit) for amount in amounts),
+        tuple(_data_label(amount, largest, fit.settings.unit or "tokens") for amount in amounts),
         tuple(_compute_label(limit, scale) for limit in caps),
         answers,
         (amounts.index(unique), caps.index(cap)),
@@ -89,7 +81,7 @@ def _answers(
     answers = {}
     for cap, best in steps.items():
         question = (
-            f"This is the best run on {data} {f'within {scale.text(cap)}' if cap else 'at any compute'}."
+            f"This is the run to choose on {data} {f'within {scale.text(cap)}' if cap else 'at any compute'}."
         )
         answers[cap] = replace(
             recommended(best, question, scale),

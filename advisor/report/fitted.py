@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from ..advice.allocation.recommendation import Recommendation
-from ..data.quantities import Quantity
 from ..data.scales import MetricScale
 from ..data.settings import Settings
 from ..forecast.surface.base import Surface
@@ -21,7 +19,3 @@ class Fitted(Protocol):
     def settings(self) -> Settings: ...
     @property
     def scale(self) -> MetricScale: ...
-
-    def recommend(
-        self, unique: Quantity | None = None, compute: Quantity | None = None, *, work: float | None = None
-    ) -> Recommendation: ...

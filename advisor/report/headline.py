@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..advice.allocation.recommendation import Recommendation
-from ..advice.findings import FindingCode
+from ..advice.findings import FindingCode, times_text
 from ..data.quantities import epochs_text, format_quantity
 from ..errors import AdvisorError
 from .compute import ComputeScale
@@ -25,11 +25,14 @@ def recommended(best: Recommendation, question: str, scale: ComputeScale) -> Ans
         Tile(
             expected_label(best.metric),
             metric_text(forecast.loss),
-            (f"90% range: {metric_text(forecast.low)} to {metric_text(forecast.high)}",),
+            (
+                f"90% range: {metric_text(forecast.low)} to {metric_text(forecast.high)}",
+                *([f"best so far: {metric_text(best.best_so_far.value)}"] if best.best_so_far else []),
+            ),
         ),
         Tile("Cost", format_quantity(scale.shown(best.params * best.seen)), (scale.unit,)),
     )
-    sentences = [question, *best.savings]
+    sentences = [question, *([str(best.best_so_far)] if best.best_so_far else []), *best.savings]
     sentences += [
         f"The best {name} for it is near {value.text('{:.2g}'.format)}." for name, value in best.tuned.items()
     ]
@@ -50,19 +53,17 @@ def sentence_of(error: AdvisorError | OSError) -> str:
 
 def _choice(best: Recommendation, label: str, axis: str, ends: tuple[str, str]) -> Tile:
     value, notes = format_quantity(getattr(best, axis)), []
+    if axis in best.held:
+        return Tile(label, value, ("held, since the runs never varied it",))
     for name, spans in (("90% range", best.interval), ("about as good", best.near_equal)):
         span = getattr(spans, axis)
         low, high = format_quantity(span.low), format_quantity(span.high)
         notes += [f"{name}: {low} to {high}"] * (low != high)
     beyond = best.extrapolation.get(axis, 1.0)
     if beyond >= _OUTSIDE:
-        notes.append(f"{_rounded(beyond)} times the {ends[1]} tried")
+        notes.append(f"{times_text(beyond)} the {ends[1]} tried")
     elif 1 / beyond >= _OUTSIDE:
         notes.append(
             f"{beyond:.0%} of the {ends[0]} tried" if beyond > 0.01 else f"far under the {ends[0]} tried"
         )
     return Tile(label, value, tuple(notes))
-
-
-def _rounded(ratio: float) -> str:
-    return f"{float(f'{ratio:.2g}'):,.12g}"

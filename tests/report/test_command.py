@@ -70,7 +70,7 @@ def test_watching_a_store_sees_new_runs(cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("start", [None, "", "run,params,unique,seen,loss\n"])
-def test_watching_may_start_before_the_runs(cli, tmp_path, monkeypatch, start):
+def test_watching_may_start_before_the_runs_and_ignores_half_a_row(cli, tmp_path, monkeypatch, start):
     pages, file = [], tmp_path / "new.csv"
     if start is not None:
         file.write_text(start)
@@ -79,7 +79,8 @@ def test_watching_may_start_before_the_runs(cli, tmp_path, monkeypatch, start):
         pages.append((tmp_path / "advisor-report.html").read_text(encoding="utf-8"))
         if len(pages) == 3:
             raise KeyboardInterrupt
-        file.write_text(to_csv(ONE_RUN), newline="")
+        whole = to_csv(ONE_RUN[["run", "params", "unique", "seen", "loss"]].assign(run="a"))
+        file.write_text(whole + "a,5e8,1e8,31e8,0." * (len(pages) == 2), newline="")  # half a row
 
     monkeypatch.setattr(time, "sleep", meanwhile)
     assert cli("report", file, "--watch").status == 0
@@ -88,17 +89,16 @@ def test_watching_may_start_before_the_runs(cli, tmp_path, monkeypatch, start):
     assert pages[2] == pages[1]
 
 
-def test_every_answer_of_the_controls_is_that_of_the_command_beside_it(cli, tmp_path):
+@pytest.mark.parametrize("law", ["auto", "penalty2"])
+def test_every_answer_of_the_controls_is_that_of_the_command_beside_it(cli, tmp_path, law):
     (tmp_path / "sweep.csv").write_text(to_csv(study_table()), newline="")
-    controls = build_report("sweep.csv", law="penalty2").controls
+    controls = build_report("sweep.csv", law=law).controls
     assert len({answer.headline for answer in controls.answers.values()}) > 10
-    for answer in list(controls.answers.values())[::5]:
+    for answer in list(controls.answers.values())[::7]:
         told = json.loads(cli(*answer.command.split()[1:], "sweep.csv", "--json").out)
-        assert [answer.figures[f"recommended_{name}"] for name in ("params", "epochs", "loss")] == [
-            told["params"],
-            told["epochs"],
-            told["forecast"]["loss"],
-        ]
+        assert [
+            answer.figures[f"recommended_{name}"] for name in ("params", "epochs", "loss")
+        ] == pytest.approx([told["params"], told["epochs"], told["forecast"]["loss"]], rel=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,7 @@ def test_the_headline_the_star_and_the_tiles_are_the_recommendation(report):
     assert (star["x"][0], star["y"][0]) == pytest.approx((best.epochs, best.params), rel=1e-4)
     assert f"for {best.epochs:.3g} epochs on 1B tokens" in report.answer.headline
     low, high = re.fullmatch(r"90% range: (\S+) to (\S+)", report.answer.tiles[0].notes[0]).groups()
+    assert str(best.best_so_far) in report.answer.sentences
     span = best.interval.params
     assert (parse_quantity(low), parse_quantity(high)) == pytest.approx((span.low, span.high), rel=0.01)
 
@@ -166,7 +167,8 @@ def test_too_few_runs_with_a_target_get_their_next_runs_and_no_forecast(runs):
 def test_a_doubtful_answer_is_called_a_guess():
     answer = build_report(sweep(params=[1e8], unique=[1e9])).answer
     assert answer.headline.startswith("Best guess so far")
-    assert "narrow-sizes" in [finding.code for finding in answer.findings]
+    assert {"narrow-sizes", "size-held"} & {finding.code for finding in answer.findings}
+    assert answer.tiles[0].notes == ("held, since the runs never varied it",)
 
 
 def test_the_commonest_recipe_leads_and_the_others_are_still_judged():

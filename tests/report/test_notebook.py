@@ -17,11 +17,11 @@ def test_the_example_notebook_runs_and_shows_sentences_tables_and_figures(tmp_pa
     notebook = nbformat.read(Path(__file__).parents[2] / "examples" / "tour.ipynb", 4)
     NotebookClient(notebook, startup_timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     shown = [cell.outputs[-1].data for cell in notebook.cells if cell.cell_type == "code"]
-    study, fit, _, listing, loss_map, curve, advice, plan = shown
+    study, fit, best, listing, loss_map, curve, advice, plan = shown
     assert "has 9 runs" in study["text/html"]
     assert "'map'" in listing["text/plain"]
     assert all("application/vnd.plotly.v1+json" in figure for figure in (loss_map, curve))
-    for result in (study, fit, advice, plan):
+    for result in (study, fit, best, advice, plan):
         assert "<table>" in result["text/html"]
         assert len(result["text/plain"]) < 1200
         assert not re.search(r"\d\.\d{7}|np\.float|array\(", result["text/plain"] + result["text/html"])

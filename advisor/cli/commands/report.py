@@ -97,7 +97,7 @@ def _watch(source: Source, build: Callable[[Source], "Report"], path: Path, ever
     from ...report.content import Report
     from ...report.headline import sentence_of
 
-    shown, trouble = None, None
+    source, shown, trouble = replace(source, options=replace(source.options, growing=True)), None, None
     built = Report("Waiting for runs", "", NO_RUNS)
 
     def publish(report: Report, took: float) -> None:

@@ -123,7 +123,7 @@ class LossMap:
             )
         if self._unique and not repeats_data(self._fit.evidence.points).any():
             text += " No run has repeated its data, so nothing past one epoch has been tested."
-        text += " Far from the runs, the map is a guess."
+        text += " Far from the runs the map is a guess, so the greenest spot need not be the wisest."
         chart = Chart(
             "map", f"Forecast {self._fit.scale.name} on {data}", {"data": traces, "layout": self._layout}
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...advice.allocation.costs import unit_text
 from ...advice.allocation.recommendation import Recommendation, loss_text
 from ...advice.planning.next_runs import Plan
 from ...data.quantities import epochs_text, format_quantity
@@ -21,7 +22,7 @@ def plan_section(plan: Plan, aim: Recommendation | None) -> Section:
         "params": [count_cell(run.params) for run in runs],
         "unique": [count_cell(run.unique) for run in runs],
         "epochs": [count_cell(run.epochs) for run in runs],
-        runs[0].cost_unit: [count_cell(run.cost) for run in runs],
+        unit_text(runs[0].cost_unit): [count_cell(run.cost) for run in runs],
         "forecast": [
             Cell(loss_text(run.forecast), run.forecast.loss) if aim and run.forecast else Cell("")
             for run in runs
