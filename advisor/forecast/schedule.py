@@ -23,6 +23,8 @@ SHAPES: dict[str, Callable[[Floats], Floats]] = {
 NAMES = (*SHAPES, "plateau")
 # Under these the rate does not depend on the planned length, so a checkpoint is a finished shorter run.
 OPEN_ENDED = ("constant", "plateau")
+# The schedule that a run is stored under once a cooldown has taken over its rate.
+COOLDOWN = "cooldown"
 
 
 @dataclass(frozen=True, eq=False)

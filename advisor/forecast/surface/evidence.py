@@ -11,11 +11,14 @@ from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.curves import Curve, Curves, among, rows_of, usable
 from ..schedule import OPEN_ENDED
 from .annealing import SHARED_ERRORS, as_if_finished
+from .branches import Decays, borrowed_lengths, is_open_ended
 
 # Checkpoints are kept at these shares of a run. Closer ones repeat each other; earlier ones are warm-up.
 LADDER = 2.0 ** np.array([-6, -5, -4, -3.25, -2.5, -2, -1.5, -1, -0.5, 0])
 # A checkpoint's loss is the median of the evaluations within this share of it, on both sides.
 SMOOTHING = 0.1
+# A finished run is up to this many times as long as a prefix that has summed the same rate.
+LONGEST_STRETCH = 2.0
 # A replicate is badly tuned when it trails the best by more than four seed spreads, kept within these shares.
 TUNING_MARGIN = (0.015, 0.1)
 
@@ -84,7 +87,7 @@ def gather_evidence(
     unsigned = ~diverged & ~(loss > 0)
     sound = ~diverged & ~unsigned & (seen > 0)
 
-    lone = curves.first == curves.last
+    lone = (curves.first == curves.last) & np.isnan(curves.branched_at)
     ends = np.flatnonzero(sound & lone & (curves.finished | among(curves.schedule, OPEN_ENDED)))
     longer = np.flatnonzero(sound & ~lone)
     within = _from_curves([curves[index] for index in longer], early_stopped, estimates)
@@ -114,15 +117,19 @@ def well_tuned(evidence: Evidence, tuning: Mapping[str, int]) -> Evidence:
 def _from_curves(curves: list[Curve], early_stopped: bool, estimates: bool) -> Floats:
     """Rows of the curve's index, seen, loss, doubt and shared errors."""
     curves = [curve if (kept := usable(curve)).all() else rows_of(curve, kept) for curve in curves]
-    rows = [
-        (index, seen, loss, 0.0, *[0.0] * SHARED_ERRORS)
-        for index, curve in enumerate(curves)
-        for seen, loss in (_best(curve) if early_stopped else _observed(curve))
-    ]
-    parts = [
-        np.c_[np.full(len(part.seen), part.index), part.seen, part.loss, part.own, part.shared]
-        for part in (as_if_finished(curves) if estimates and curves else ())
-    ]
+    borrowed, decays = borrowed_lengths(curves), None if early_stopped else Decays.of(curves)
+    rows, parts = [], []
+    for index, curve in enumerate(curves):
+        own = [x for x in (_best(curve) if early_stopped else _observed(curve)) if x[0] > borrowed[index]]
+        if decays and own and curve.schedule != "plateau" and is_open_ended(curve):
+            seen, loss, doubt, shared = decays.correct(curve.run, *np.array(own).T)
+            errors = np.c_[doubt, np.outer(shared, np.eye(SHARED_ERRORS)[0])]
+            parts.append(np.c_[np.full(len(seen), index), seen, loss, errors * estimates])
+        else:
+            rows += [(index, seen, loss, 0.0, *[0.0] * SHARED_ERRORS) for seen, loss in own]
+    for part in as_if_finished(curves) if estimates and curves else ():
+        estimated = np.c_[np.full(len(part.seen), part.index), part.seen, part.loss, part.own, part.shared]
+        parts.append(estimated[part.seen > borrowed[part.index] * LONGEST_STRETCH])
     return np.vstack([np.array(rows, dtype=float).reshape(-1, 4 + SHARED_ERRORS), *parts]).T
 
 
@@ -133,15 +140,9 @@ def _best(curve: Curve) -> list[tuple[float, float]]:
 
 
 def _observed(curve: Curve) -> list[tuple[float, float]]:
-    if _open_ended(curve):
+    if is_open_ended(curve):
         return _checkpoints(curve)
     return [(curve.seen[-1], curve.loss[-1])] if curve.finished else []
-
-
-def _open_ended(curve: Curve) -> bool:
-    if curve.schedule is not None or curve.lr is None:
-        return curve.schedule in OPEN_ENDED
-    return bool(np.nanmin(curve.lr) > 0.99 * np.nanmax(curve.lr))
 
 
 def _checkpoints(curve: Curve) -> list[tuple[float, float]]:
