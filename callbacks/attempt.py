@@ -1,113 +1,164 @@
-"""One call of `Trainer.fit`, on one rank. Every rank counts; rank 0 also records."""
+"""One call of a Trainer's `fit` or `train`, on one rank. Every rank counts; rank 0 also records.
+
+Both callbacks only pass their framework's events on to this.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
-from lightning.pytorch import Trainer
+from torch import Tensor
 
 from advisor.advice.stopping.verdict import Advice
 from advisor.errors import AdvisorError
 from advisor.live.console import Notices, describe
 
-from . import metrics
-from .counting.batches import Counter, on_device
-from .counting.data import measure_data
+from .counting.batches import Counter
+from .counting.data import choose_counting
 from .counting.flops import FlopMeter
-from .counting.seen import Tally
-from .naming import validation_mark
+from .counting.seen import MeanLoss, Seen
+from .loop import Loop
+from .monitor import Monitor
 from .options import Options
 from .recording import Recording, Start
 from .schedule.rates import Rates
+from .warm_start import Weights
+
+# Among the metrics that the ranks average, under a name that no user's metric can have.
+_TRAINING_LOSS = ""
 
 
 class Attempt:
-    """Calls that all ranks must make stand outside any guard, so that one rank's failure strands no other."""
+    """Calls that all ranks must make stand outside any guard, so that one rank's failure strands no other.
 
-    def __init__(self, trainer: Trainer, options: Options, state: dict[str, Any]) -> None:
-        self._trainer, self._options = trainer, options
+    `state` is from the checkpoint, and `logged` holds the metrics that are known to come. `warm` says that
+    the weights looked trained before the Trainer sharded them or loaded that checkpoint.
+    """
+
+    def __init__(
+        self, loop: Loop, options: Options, state: dict[str, Any], logged: Iterable[str], warm: bool
+    ) -> None:
+        self.loop, self._options, self.notices = loop, options, Notices()
+        self.monitor = Monitor(options.monitor, options.mode, loop.followed, loop.usual_loss)
+        #: The names of the validation metrics so far, the same on all ranks.
+        self.logged = dict.fromkeys(logged)
+        self._position, self._warm = loop.position, warm
         # The Tuner and `validate` load state too, and one callback may serve many Trainers in turn.
-        under_way = trainer.fit_loop.epoch_loop.total_batch_idx >= 0
-        self._state = state if under_way and state.get("step") == trainer.global_step else {}
-        self._first_step = trainer.global_step
-        self._validation = validation_mark(trainer) if options.study is None else ""
-        self.rates = Rates(trainer)
-        self._tally, self._monitor = Tally(trainer), metrics.Monitor(options.monitor)
+        self._state = state if self._position.batches and state.get("step") == self._position.step else {}
+        if self._state:  # the first release's does not name its metric
+            self._state = {"loss_name": options.monitor or loop.usual_loss} | self._state
+        self.logged |= {name: None for key in ("loss_name", "score_name") if (name := self._state.get(key))}
+        self._rates, self._seen, self._loss = Rates(loop), Seen(loop), MeanLoss()
         self._count: Counter | None = None
         self._recording: Recording | None = None
-        self._meter = FlopMeter(trainer.lightning_module) if trainer.is_global_zero else None
-        self.notices = Notices()
+        self._meter: FlopMeter | None = None
+        self._weights: Weights | None = None
+        if loop.is_main:
+            with self.notices.surviving("tell whether the model starts from trained weights"):
+                self._weights = Weights(loop.model)
 
     @property
     def advice(self) -> Advice | None:
         return self._recording.recorder.advice if self._recording else None
 
-    def after_batch(self, batch: Any) -> None:
+    @property
+    def begun(self) -> bool:
+        """Whether a batch has been trained on."""
+        return self._count is not None
+
+    def before_batch(self) -> None:
+        self._rates.note()
+        # Tokens that we count ourselves are known to follow 6 * params * seen.
+        if self._count is None and self.loop.is_main and self._options.count != "tokens":
+            self._meter = FlopMeter.start(self.loop.model)
+
+    def after_batch(self, batch: Any, loss: object) -> None:
+        seen = self._seen
         if self._count is None:
             self._begin(batch)
-            return
-        tally = self._tally
-        try:
-            tally.local = tally.local + self._count(batch)
-        except Exception as error:
-            tally.missed += 1
-            self.notices.failed("count a batch, so it counts as an average one", describe(error))
-        tally.batches += 1
+        else:
+            try:
+                seen.local = seen.local + self._count(batch)
+            except Exception as error:
+                seen.missed += 1
+                self.notices.failed("count a batch, so it counts as an average one", describe(error))
+        seen.batches += 1
+        if isinstance(loss, Tensor):
+            try:
+                self._loss.add(loss)
+            except Exception as error:
+                self.notices.failed("average the training loss", describe(error))
 
-    def validated(self) -> None:
-        trainer, monitor = self._trainer, self._options.monitor
-        if self._count is None:  # Lightning is finishing a validation that a checkpoint interrupted
-            return
-        loss = train_loss = None
-        with self.notices.surviving("read the logged losses"):
-            loss, train_loss = self._monitor.read(trainer)
-        counted = self._agree()
-        loss, train_loss = metrics.mean_over_ranks(trainer, loss, train_loss)
-        with self.notices.surviving("record a validation"):
-            if self._recording and loss is not None:
-                self._recording.validated(counted, loss, train_loss)
-            elif self._recording and monitor not in (logged := metrics.logged_names(trainer)):
-                self.notices.once("metric", f"{metrics.missing_metric(monitor, logged)}. Training goes on.")
+    def validated(self, metrics: dict[str, float], train_loss: float | None = None) -> None:
+        """This rank's fresh metrics. `train_loss` replaces our own average. Every rank must call this."""
+        with self.notices.surviving("average the training loss"):
+            own = self._loss.take()
+            if (train_loss := own if train_loss is None else train_loss) is not None:
+                metrics = metrics | {_TRAINING_LOSS: train_loss}
+        counted, metrics = self.agree(), dict(self.loop.mean(metrics))
+        train_loss = metrics.pop(_TRAINING_LOSS, None)
+        self.logged |= dict.fromkeys(metrics)
+        if self._recording:
+            with self.notices.surviving("record a validation"):
+                self._recording.validated(counted, metrics, train_loss)
         if self._options.stop:
-            wanted = self._recording is not None and self._recording.recorder.should_stop
-            trainer.should_stop |= trainer.strategy.reduce_boolean_decision(wanted, all=False)
+            self._act()
+
+    def epoch_ended(self) -> None:
+        if self._recording:
+            with self.notices.surviving("note the end of an epoch"):
+                self._recording.epoch_ended()
+
+    def agree(self) -> int:
+        """The exact count of the data seen in this attempt. Every rank must call this."""
+        local, self._seen.local = self._seen.local, 0
+        with self.notices.surviving("read the count of data from the device"):
+            self._seen.local = int(local)
+        return self._seen.agree()
 
     def state(self) -> dict[str, Any] | None:
+        """For a checkpoint, which may be saved in a signal handler: this meets no other rank."""
         with self.notices.surviving("save the advisor's state"):
-            return self._recording.state(self._tally.estimate()) if self._recording else None
+            return self._recording.state(self._seen.estimate()) if self._recording else None
         return None
 
     def end(self, error: BaseException | None) -> None:
         if self._meter:
             self._meter.stop()
-        counted = self._tally.agreed if error else self._agree()
+        counted = self._seen.agreed if error else self.agree()
         if self._recording:
             with self.notices.surviving("end the run's record"):
                 self._recording.end(counted, error)
-        if error is None:  # a launcher may kill rank 0, still closing, once another rank has left
-            self._trainer.strategy.barrier()
+        if error is None and self.loop.world_size > 1:
+            self.loop.barrier()  # a launcher may kill rank 0, still closing, once another rank has left
+
+    def _act(self) -> None:
+        """The one place where advice changes a run: rank 0 decides, and every rank follows."""
+        if self.loop.broadcast(self._recording is not None and self._recording.recorder.should_stop):
+            self.loop.stop()
 
     def _begin(self, batch: Any) -> None:
         """The first batch shows what to count, and gives lazy modules their size. Mistakes raise here."""
+        loop, options, refusal = self.loop, self._options, None
         if self._meter:
             self._meter.stop()
-        trainer, options = self._trainer, self._options
-        measure = measure_data(trainer, batch, options.count, options.settings.get("unit"), options.unique)
-        self._count = measure.count
-        first = self._tally.local = measure.count(batch)
-        self._tally.batches = 1
-        if self._meter:  # rank 0
-            counted, flops = None if on_device(first) else int(first), self._meter.flops
-            start = Start(self._state, self._first_step, self._validation, measure, counted, flops)
-            try:
-                self._recording = Recording(trainer, options, start, self.rates, self.notices)
-            except AdvisorError:
-                raise
-            except Exception as error:
-                self.notices.failed("describe this run, so it is not recorded", describe(error))
-
-    def _agree(self) -> int:
-        local, self._tally.local = self._tally.local, 0
-        with self.notices.surviving("read the count of data from the device"):
-            self._tally.local = int(local)
-        return self._tally.agree()
+        self._count = lambda _: 0
+        try:
+            counting = choose_counting(loop, batch, options.count, options.settings.get("unit"))
+            self._count, self._seen.local = counting.count, counting.first
+            if loop.is_main:
+                flops = self._meter.flops if self._meter else None
+                start = Start(self._position, self._state, self._weights, self._warm, batch, counting, flops)
+                monitor, rates = self.monitor, self._rates
+                self._recording = Recording(loop, options, start, monitor, self.logged, rates, self.notices)
+        except AdvisorError as error:
+            refusal = error
+        except Exception as error:
+            self.notices.failed("describe this run, so it is not recorded", describe(error))
+        # A rank that raised alone would leave the others waiting for it.
+        if loop.world_size > 1 and loop.sum([int(refusal is not None)])[0]:
+            said = loop.broadcast(str(refusal) if refusal else "another rank could not count its first batch")
+            raise refusal or AdvisorError(said)
+        if refusal:
+            raise refusal

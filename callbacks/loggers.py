@@ -1,66 +1,93 @@
 """Advice in the user's loggers. W&B also gets the summary, alerts and figures."""
 
-from typing import Any
+from __future__ import annotations
 
-from lightning.pytorch import Trainer
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from advisor.live.alerts import Alert
-from advisor.live.recorder import Recorder
+if TYPE_CHECKING:
+    from advisor.live.recorder import Recorder
 
-from .trainers.lightning import WANDB_LOGGERS
+# MLflow refuses a longer tag.
+LONGEST_TAG = 5000
 
-AXIS = "advisor/T"
+
+class Logger(NamedTuple):
+    """Any logger but W&B. `text` takes a key and its text, where the logger has a place for one."""
+
+    name: str
+    scalars: Callable[[dict[str, float]], object]
+    text: Callable[[str, str], object] | None = None
+
+
+class Loggers(NamedTuple):
+    # Functions, since a run may be made, or may fail, on first use.
+    wandb_runs: Sequence[Callable[[], Any]]
+    others: Sequence[Logger]
+
+    def run_name(self) -> str | None:
+        """The name in W&B, so that a run can be found in both places."""
+        with suppress(Exception):  # W&B's failures are reported where advice is logged
+            return next(name for run in self.wandb_runs if isinstance(name := run().name, str))
+        return None
+
+
+def key_prefix(label: str, *, is_first: bool) -> str:
+    """Each further callback on one Trainer has keys of its own."""
+    return "advisor/" if is_first else f"advisor/{re.sub(r'[^A-Za-z0-9_]+', '_', label)}/"
 
 
 class Publisher:
-    def __init__(self, trainer: Trainer, recorder: Recorder) -> None:
-        self._trainer, self._recorder = trainer, recorder
-        self._wandb = [logger for logger in trainer.loggers if isinstance(logger, WANDB_LOGGERS)]
-        self._others = [logger for logger in trainer.loggers if logger not in self._wandb]
+    def __init__(self, loggers: Loggers, recorder: Recorder, prefix: str) -> None:
+        self._loggers, self._recorder, self._prefix = loggers, recorder, prefix
+        self._axis = f"{prefix}T"
         self._defined: set[tuple[int, str]] = set()
         self._news_sent = 0
         self._last_row: dict[str, float] = {}
-        self._step = 0
-        recorder.draws = bool(self._wandb)
+        self._last_summary: dict[str, Any] = {}
+        recorder.draws = bool(loggers.wandb_runs)
 
     def publish(self) -> None:
         """Send what is new. Call it from hooks only: W&B's rows belong to the training thread."""
+        if not any(self._loggers):
+            return
         recorder = self._recorder
-        scalars = recorder.scalars
-        row = scalars if scalars[AXIS] and scalars != self._last_row else {}
-        if scalars[AXIS] != self._last_row.get(AXIS):
-            self._step = (
-                self._trainer.fit_loop.epoch_loop._batches_that_stepped
-            )  # that of the validation's row
-        self._last_row = scalars
+        scalars, summary = recorder.scalars, recorder.summary
+        row = scalars if scalars[self._axis] and scalars != self._last_row else {}
+        changed = {key: value for key, value in summary.items() if value != self._last_summary.get(key)}
+        self._last_row, self._last_summary = scalars, summary
         news = recorder.news[self._news_sent :]
         self._news_sent += len(news)
         drawing, recorder.drawing = recorder.drawing, None
 
-        for logger in self._others if row else []:
-            with recorder.notices.surviving(f"log to {type(logger).__name__}"):
-                logger.log_metrics(dict(row), step=self._step)
-        for logger in self._wandb:
+        for logger in self._loggers.others:
+            with recorder.notices.surviving(f"log to {logger.name}"):
+                if row:
+                    logger.scalars(dict(row))
+                for key, text in changed.items():
+                    if logger.text and isinstance(text, str):
+                        logger.text(key, text[:LONGEST_TAG])
+        for wandb_run in self._loggers.wandb_runs:
             with recorder.notices.surviving("log to W&B"):
-                self._log(logger.experiment, row)
-                self._summarise(logger.experiment, news)
+                run = wandb_run()
+                self._log(run, row)
+                run.summary.update(summary)
+                for item in news:
+                    level = "WARN" if item.is_warning else "INFO"
+                    run.alert(title=item.title, text=item.message, level=level, wait_duration=0)
             if drawing is not None:
                 with recorder.notices.surviving("log figures to W&B"):
                     from advisor.report.wandb_panels import log_panels
 
-                    log_panels(logger.experiment, drawing)
+                    log_panels(wandb_run(), drawing, prefix=self._prefix)
 
     def _log(self, run: Any, row: dict[str, float]) -> None:
         for key in row:
-            # By name, because a pattern loses to the one that Lightning defines.
-            if (id(run), key) not in self._defined and key != AXIS:
+            # By name, because a pattern loses to the one that the Trainer defines.
+            if (id(run), key) not in self._defined and key != self._axis:
                 self._defined.add((id(run), key))
-                run.define_metric(key, step_metric=AXIS, step_sync=False)
+                run.define_metric(key, step_metric=self._axis, step_sync=False)
         if row:
             run.log(dict(row), commit=False)  # it joins the user's next row, so their steps are unchanged
-
-    def _summarise(self, run: Any, news: list[Alert]) -> None:
-        run.summary.update(self._recorder.summary)
-        for item in news:
-            level = "WARN" if item.is_warning else "INFO"
-            run.alert(title=item.title, text=item.message, level=level, wait_duration=0)

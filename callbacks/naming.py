@@ -1,87 +1,91 @@
-"""Default names. Runs that can be compared must get the same ones, whatever their size."""
+"""Default names. Runs that can be compared must get the same ones, whatever their size or strategy."""
 
 import re
 from contextlib import suppress
 from typing import Any
 
-from lightning.pytorch import LightningModule, Trainer
 from torch import nn
 from torch.nn.modules.dropout import _DropoutNd
-from torch.utils.data import Subset
+from torch.utils.data import IterableDataset, Subset
 
 from advisor.data.records import digest
-from advisor.store import hide_password
 
 from .counting.datasets import first_example
-from .trainers.lightning import WANDB_LOGGERS
+from .counting.loaders import chosen_part
+from .counting.params import tuning_method
+from .isolation import IsolationFailed, isolated
+from .loop import Loop
 
-# Hyperparameters are stored to explain residuals, which long texts cannot, and secrets must not be.
-LONGEST_TEXT = 80
-_SECRET = re.compile("key|token|secret|pass|credential|auth", re.IGNORECASE)
-
-
-def validation_mark(trainer: Trainer) -> str:
-    """A few characters that tell one validation set from another. Every rank must call this."""
-    if trainer.val_dataloaders is None and trainer.enable_validation:
-        # Without a sanity check, Lightning would load them only for the first epoch that validates.
-        trainer.validating = True
-        trainer.fit_loop.epoch_loop.val_loop.setup_data()
-        trainer.training = True
-    combined = trainer.fit_loop.epoch_loop.val_loop._combined_loader
-    marks = [_describe(loader) for loader in ([] if combined is None else combined.flattened)]
-    return digest(repr((marks, trainer.limit_val_batches)).encode()).hex()[:6]
+# Optimizers that only shard another one, or change its precision, and the attributes that hold that one.
+_WRAPPERS = re.compile("ZeroRedundancy|PostLocalSGD|DeepSpeedZero|FP16_|BF16_|Accelerated|Lightning|^OSS$")
+_WRAPPED = ("optim", "optimizer", "_optimizer")
+# Prefixes of the implementations that strategies ask for.
+_IMPLEMENTATION = re.compile("^(deepspeedcpu|fused)")
 
 
-def study_name(module: LightningModule, monitor: str, unit: str, validation: str) -> str:
-    return f"{type(module).__name__}-{monitor}-{unit}-{validation}"
+def study_name(loop: Loop, metric: str, unit: str) -> str:
+    return f"{_model_class(loop.model)}-{metric}-{unit}-{_validation_mark(loop)}"
 
 
-def recipe_name(trainer: Trainer, shape: str) -> str:
+def recipe_name(loop: Loop, shape: str, start: str | None) -> str:
     """The rate and the batch size are left out: a sweep sets them by model size."""
-    optimizers = "+".join(sorted({type(each).__name__.lower() for each in trainer.optimizers})) or "none"
-    decay = max(
-        (g.get("weight_decay") or 0 for each in trainer.optimizers for g in each.param_groups), default=0
-    )
-    dropout = max(map(_dropout, trainer.lightning_module.modules()))
-    regularisation = [f"{name}{value:.3g}" for name, value in (("wd", decay), ("dropout", dropout)) if value]
-    return "-".join([optimizers, shape, *regularisation])
+    optimizers = "+".join(sorted(set(map(_optimizer_name, loop.optimizers)))) or "none"
+    amounts = zip(("wd", "dropout"), regularisation(loop).values(), strict=True)
+    parts = [optimizers, shape, *(f"{name}{value:.3g}" for name, value in amounts if value)]
+    return "-".join(filter(None, [*parts, tuning_method(loop.model, loop.optimizers), start]))
 
 
-def run_name(trainer: Trainer) -> str | None:
-    """The name in W&B, so that a run can be found in both places."""
-    named = (logger.experiment.name for logger in trainer.loggers if isinstance(logger, WANDB_LOGGERS))
-    with suppress(Exception):  # W&B's failures are reported where advice is logged
-        return next((name for name in named if isinstance(name, str)), None)
-    return None
+def regularisation(loop: Loop) -> dict[str, float]:
+    decays = (group.get("weight_decay") or 0 for each in loop.optimizers for group in each.param_groups)
+    return {
+        "weight_decay": float(max(decays, default=0)),
+        "dropout": float(max(map(_dropout, loop.model.modules()))),
+    }
 
 
-def hyperparameters(trainer: Trainer) -> dict[str, Any]:
-    data = getattr(trainer, "datamodule", None)
-    logged = {**getattr(data, "hparams", {}), **trainer.lightning_module.hparams}
-    return {str(name): value for name, value in logged.items() if _worth_keeping(str(name), value)}
+def _model_class(model: Any) -> str:
+    """Without PEFT's wrapper, or the subclass that sharding makes."""
+    if hasattr(type(model), "get_base_model"):
+        model = model.get_base_model()
+    for kind in type(model).__mro__:
+        if not any(each.__module__.startswith("torch.distributed") for each in (kind, *kind.__bases__)):
+            break
+    return kind.__name__
 
 
-def _worth_keeping(name: str, value: Any) -> bool:
-    if type(value) is str:
-        return (
-            len(value) <= LONGEST_TEXT
-            and "://" not in value
-            and hide_password(value) == value
-            and not (name.startswith("_") or _SECRET.search(name))
-        )
-    return type(value) in (bool, int, float) and abs(value) < 2**63
+def _optimizer_name(optimizer: Any) -> str:
+    name = type(optimizer).__name__
+    if _WRAPPERS.search(name):
+        for inner in filter(None, (getattr(optimizer, attribute, None) for attribute in _WRAPPED)):
+            return _optimizer_name(inner)
+    name = _IMPLEMENTATION.sub("", name.lower())
+    return "adamw" if name == "adam" and getattr(optimizer, "adam_w_mode", False) else name
 
 
-def _describe(loader: Any) -> tuple[object, ...]:
+def _validation_mark(loop: Loop) -> str:
+    """A few characters that tell one validation set from another."""
+
+    def describe(apart: bool) -> list[tuple[object, ...]]:
+        return [_describe(loader, read=apart) for loader in loop.validation_loaders(build=apart)]
+
+    try:
+        marks = isolated(lambda: describe(apart=True))
+    except IsolationFailed:
+        marks = describe(apart=False)
+    return digest(repr((marks, loop.validation_limit)).encode()).hex()[:6]
+
+
+def _describe(loader: Any, *, read: bool) -> tuple[object, ...]:
     dataset = getattr(loader, "dataset", loader)
-    length, content = None, b""
-    with suppress(Exception):  # a stream has neither, and a dataset may refuse to be read here in any way
+    length, content, part = None, b"", None
+    with suppress(Exception):  # a stream has none of these, and a dataset may refuse to be read in any way
         length = len(dataset)
-        # Seeds that split one pool differently are replicates of one study.
+        if not isinstance(dataset, IterableDataset):
+            part = chosen_part(loader)
         while type(dataset) is Subset:
             dataset = dataset.dataset
-        content = first_example(dataset, loader.collate_fn)
-    return type(dataset).__name__, length, content
+        content = first_example(dataset, loader.collate_fn) if read else b""
+    return type(dataset).__name__, length, content, *([digest(repr(part).encode())] if part else [])
 
 
 def _dropout(layer: nn.Module) -> float:

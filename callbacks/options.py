@@ -1,20 +1,24 @@
-"""What the user gave the callback, checked before any training time is spent."""
+"""What the user gave a callback, checked before any training time is spent."""
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from multiprocessing.context import get_spawning_popen
 from typing import Any, get_args
 
-from advisor.data.quantities import Quantity
+from advisor.data.metrics import Mode, parse_mode
+from advisor.data.quantities import Quantity, parse_quantity
 from advisor.data.settings import ParamsConvention, Unit
 from advisor.errors import AdvisorError
 from advisor.forecast.schedule import Schedule
-from advisor.store import hide_password
+from advisor.store import Store, hide_password, open_store
 from advisor.store.contract import check_study_name
 from advisor.store.study_settings import settings_change
 
 from .counting.data import CountOption
+
+StoreOption = str | os.PathLike[str] | Store | None
 
 
 def study_settings(
@@ -40,7 +44,8 @@ def study_settings(
 class Options:
     address: str = field(repr=False)
     study: str | None
-    monitor: str
+    monitor: str | None
+    mode: Mode | None
     stop: bool
     count: CountOption
     unique: float | None
@@ -50,13 +55,44 @@ class Options:
     name: str | None
     settings: dict[str, Any]
 
-    def __post_init__(self) -> None:
-        if self.study is not None:
-            check_study_name(self.study)
-        if not (self.count is None or callable(self.count) or self.count in get_args(Unit)):
-            raise AdvisorError(f"count is {self.count!r}; give 'examples', 'tokens' or a function")
-        if isinstance(self.count, str) and self.settings.get("unit", self.count) != self.count:
-            raise AdvisorError(f"count is {self.count!r}, but unit is {self.settings['unit']!r}; drop unit")
+    @classmethod
+    def parse(
+        cls,
+        store: StoreOption,
+        study: str | None,
+        monitor: str | None,
+        mode: str | None,
+        stop: bool,
+        count: CountOption,
+        unique: Quantity | None,
+        params: Quantity | None,
+        recipe: str | None,
+        schedule: str | Schedule | None,
+        name: str | None,
+        settings: dict[str, Any],
+    ) -> Options:
+        if study is not None:
+            check_study_name(study)
+        if mode is not None and monitor is None:
+            raise AdvisorError(f"mode is {mode!r}, but of which metric? Pass monitor= too")
+        if not (count is None or callable(count) or count in get_args(Unit)):
+            raise AdvisorError(f"count is {count!r}; give 'examples', 'tokens' or a function")
+        if isinstance(count, str) and settings.get("unit", count) != count:
+            raise AdvisorError(f"count is {count!r}, but unit is {settings['unit']!r}; drop unit")
+        return cls(
+            open_store(store).address,
+            study,
+            monitor,
+            None if mode is None else parse_mode(mode),
+            stop,
+            count,
+            None if unique is None else parse_quantity(unique, "unique"),
+            None if params is None else parse_quantity(params, "params"),
+            recipe,
+            None if schedule is None else Schedule.of(schedule),
+            name,
+            settings,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle may end up in a checkpoint. Only the one that starts a rank keeps the password."""

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from lightning.pytorch import Trainer
-
+from advisor.advice.stopping.sentences import too_short
 from advisor.data.curves import FINISHED_SHARE
 from advisor.forecast.schedule import Schedule
 from advisor.live.console import Notices
 from advisor.live.recorder import Recorder, ending_of
 
 from . import naming
-from .counting.data import Measure
+from .counting.batches import on_device
+from .counting.data import Counting, count_unique
 from .counting.loaders import global_batch_size
 from .counting.params import count_params
-from .loggers import Publisher
+from .loggers import Publisher, key_prefix
+from .loop import Loop, Position
+from .monitor import Monitor
 from .options import Options
 from .schedule.horizon import Horizon
 from .schedule.length import Length
-from .schedule.rates import Rates
+from .schedule.rates import SAME_PEAK, Rates
+from .warm_start import Weights
 
 # An estimate of the planned length is stored again only when it has moved by this share.
 REVISED_SHARE = 0.005
@@ -30,69 +35,119 @@ REVISED_SHARE = 0.005
 class Start:
     """What an attempt has learned by the end of its first batch."""
 
+    position: Position  # before that batch
     state: dict[str, Any]
-    first_step: int
-    validation_mark: str
-    measure: Measure
-    counted: int | None  # on this rank; None if reading it would wait for a device
+    weights: Weights | None
+    warm: bool
+    batch: Any
+    counting: Counting
     flops: float | None
 
 
 class Recording:
     def __init__(
-        self, trainer: Trainer, options: Options, start: Start, rates: Rates, notices: Notices
+        self,
+        loop: Loop,
+        options: Options,
+        start: Start,
+        monitor: Monitor,
+        logged: Iterable[str],
+        rates: Rates,
+        notices: Notices,
     ) -> None:
-        self._trainer, self._options, self._rates, self._notices = trainer, options, rates, notices
-        module, measure = trainer.lightning_module, start.measure
-        self._horizon = Horizon(trainer, start.first_step)
-        self._length = Length(trainer, self._horizon, start.counted, measure.per_example)
-        default = naming.study_name(module, options.monitor, measure.unit, start.validation_mark)
-        self._study = options.study or default
-        details = self._sizes(start)
-        params = details.pop("params")
-        self._identity = [float(params), float(measure.unique), measure.unit]
-        state = self._resume(start.state)
+        self._loop, self._options, self._monitor = loop, options, monitor
+        self._rates, self._notices, self._weights = rates, notices, start.weights
+        self._logged = dict.fromkeys(logged)
+        self._watched = monitor.choose(self._logged)
+
+        unit, self._first = start.counting.unit, start.counting.first
+        unique = count_unique(loop, start.batch, options.count, unit, options.unique)
+        first = None if on_device(self._first) else int(self._first)
+        self._horizon = Horizon(loop, start.position)
+        self._length = Length(loop, self._horizon, first, unique.per_example)
+        counted = count_params(loop.model, loop.optimizers)
+        params = options.params or counted.total
+        self._identity = [float(params), float(unique.size), unit]
+        self._flops = start.flops if unit == "examples" or callable(options.count) else None
+        state, origin = self._resume(start)
 
         read = self._read_schedule()
         schedule = options.schedule or read
         family = options.schedule.name if options.schedule else rates.family(schedule)
-        tuning = {"lr": rates.peak, "batch_size": global_batch_size(trainer)}
-        details["config"] = naming.hyperparameters(trainer) | {k: v for k, v in tuning.items() if v}
+        loggers, prefix = loop.loggers(), key_prefix(monitor.label, is_first=loop.is_first_advisor)
         self.recorder = Recorder(
             options.address,
-            self._study,
+            options.study or naming.study_name(loop, monitor.label, unit),
             params=params,
-            unique=measure.unique,
+            unique=unique.size,
             planned=self._length.plan(),
             schedule=schedule,
-            recipe=options.recipe or state.get("recipe") or naming.recipe_name(trainer, family),
-            name=options.name or state.get("name") or naming.run_name(trainer),
-            monitor=options.monitor,
+            recipe=options.recipe or state.get("recipe") or naming.recipe_name(loop, family, origin),
+            name=options.name,
+            default_name=loggers.run_name(),
+            monitor=self._watched.loss,
+            score=self._watched.score,
+            mode=self._watched.mode,
             state=state,
-            details=details,
+            details={
+                "trainable_params": None if options.params else counted.trainable,
+                "embedding_params": None if options.params else counted.embedding,
+                "flops_factor": self._flops / (params * first) if self._flops and first else None,
+                "unique_source": unique.source,
+                "devices": loop.world_size,
+                "warm_start": origin is not None,
+                "config": self._config(unit, state),
+            },
             seen_per_step=self._length.per_step,
-            unit=measure.unit,
+            prefix=prefix,
+            **self._length_option(),
+            unit=unit,
             **{name: value for name, value in options.settings.items() if name != "unit"},
         )
-        self._publisher = Publisher(trainer, self.recorder)
-        with notices.surviving("publish the early word"):
-            self._check_last_validation()
+        self._publisher = Publisher(loggers, self.recorder, prefix)
+        with notices.surviving("check the run's plan"):
+            self._check_plan()
             self._publisher.publish()
 
-    def validated(self, counted: int, loss: float, train_loss: float | None) -> None:
+    def validated(self, counted: int, metrics: dict[str, float], train_loss: float | None) -> None:
         self._length.update(counted)
         with self._notices.surviving("work out the rest of the plan"):
             self._revise_plan()
-        self.recorder.record(self._length.seen, loss, lr=self._rates.now, train_loss=train_loss)
-        self._publisher.publish()
+            self._revise_details()
+        if not (self._logged and metrics.keys() <= self._logged.keys()):
+            self._revise_watched(metrics)
+        loss, score = (metrics.get(name) if name else None for name in self._watched[:2])
+        if loss is not None or score is not None:
+            seen, lr = self._length.seen, self._rates.now
+            self.recorder.record(seen, loss, score=score, lr=lr, train_loss=train_loss, metrics=metrics)
+            self._publisher.publish()
+
+    def epoch_ended(self) -> None:
+        """A stream may turn out to be shorter than its length had promised."""
+        loop, horizon = self._loop, self._horizon
+        if loop.at_last_batch or loop.told_to_stop or horizon.left() == 0 or not horizon.place:
+            return
+        promised = horizon.has_epochs and horizon.epoch == loop.epoch_batches
+        horizon.epoch_ended()
+        if promised:
+            validations = loop.validations(None, horizon.epoch)
+            outcome = ", so the run never validates" if validations and not validations.number else ""
+            self._notices.once(
+                "length",
+                f"the training data ended after {horizon.place:,} of the {loop.epoch_batches:,.0f} batches "
+                f"that its length promised{outcome}. Correct the dataset's __len__, or remove it.",
+            )
 
     def state(self, counted: int) -> dict[str, Any]:
-        return self.recorder.state_dict(self._length.before + counted) | {
-            "study": self._study,
-            "identity": self._identity,
-            "step": self._trainer.global_step,
+        self._length.update(counted)
+        self._remember_weights()
+        return self.recorder.state_dict(self._length.seen) | {
+            "step": self._loop.position.step,
             "recipe": self.recorder.run.recipe,
             "rates": self._rates.known,
+            "measured": {
+                key: self.recorder.run.config.get(key) for key in ("lr", "batch_size", "seen_per_step")
+            },
         }
 
     def end(self, counted: int, error: BaseException | None) -> None:
@@ -100,7 +155,7 @@ class Recording:
         length.update(counted)
         if error is not None:
             recorder.close(*ending_of(error))
-        elif self._trainer.should_stop and not length.reached(recorder.run.planned):
+        elif self._loop.told_to_stop and not length.reached(recorder.run.planned):
             ours = self._options.stop and recorder.should_stop
             recorder.close("stopped", recorder.sentence if ours else "the Trainer was told to stop")
         else:
@@ -108,50 +163,87 @@ class Recording:
                 recorder.revise(planned=length.seen)
             recorder.close("finished")
         self._publisher.publish()
+        self._remember_weights()
 
-    def _sizes(self, start: Start) -> dict[str, Any]:
-        given, counted = self._options.params, count_params(self._trainer.lightning_module)
-        params = given or counted.total
-        # Tokens that we count ourselves are known to follow 6 * params * seen.
-        flops = start.flops if start.measure.unit == "examples" or callable(self._options.count) else None
-        return {
-            "params": params,
-            "trainable_params": None if given else counted.trainable,
-            "embedding_params": None if given else counted.embedding,
-            "flops_factor": flops / (params * start.counted) if flops and start.counted else None,
-            "unique_source": start.measure.unique_source,
-            "devices": self._trainer.world_size,
-        }
-
-    def _resume(self, state: dict[str, Any]) -> dict[str, Any]:
-        """The recorder's state. A checkpoint that goes on with other data or params starts a new run."""
+    def _resume(self, start: Start) -> tuple[dict[str, Any], str | None]:
+        """The recorder's state, and the word that a new recipe gets if the weights were not fresh."""
+        state, length, weights = start.state, self._length, start.weights
         if state.get("identity") == self._identity:
-            self._length.before, self._rates.known = state["seen"], state["rates"]
-            return state if state["study"] == self._study else {"seen": state["seen"]}
-        if state:
-            self._notices.once(
-                "state", "the checkpoint had other params or unique data, so this is a new run."
-            )
-        elif self._horizon.done > 1:
-            self._length.estimate_before()
+            length.before, self._rates.known = state["seen"], state["rates"]
+            return state, "warm" if start.warm else None
+        if state:  # of another model or other data, which the recorder points out
+            return {"identity": state["identity"]}, "warm"
+        if start.position.batches:
+            length.estimate_before()
             self._notices.once(
                 "state", "the checkpoint has no count of the data seen; steps stand in for it."
             )
-        return {"seen": self._length.before}
+            return {"seen": length.before}, "warm" if start.warm else None
+        if weights and (seen := weights.seen_before(self._identity)):
+            length.before = seen
+            return {"seen": seen}, "continued"
+        # A shard may be too small to show anything.
+        warm = (weights and weights.trained_before) or (start.warm and self._loop.world_size > 1)
+        return {}, "warm" if warm else None
+
+    def _remember_weights(self) -> None:
+        if self._weights:
+            with self._notices.surviving("note the trained weights"):
+                self._weights.remember(self._identity, self._length.seen)
+
+    def _config(self, unit: str, state: dict[str, Any]) -> dict[str, Any]:
+        """The rate and batch size as measured, since hyperparameters may be per device or scaled."""
+        loop = self._loop
+        measured = {
+            "lr": self._rates.peak(self._horizon),
+            "batch_size": global_batch_size(loop),
+            "seen_per_step": self._length.per_step if unit == "tokens" else None,
+        }
+        # A resume with other settings is a branch, so a second estimate of the same one must not differ.
+        earlier = state.get("measured", {"lr": max((rate for _, rate in state.get("rates", ())), default=0)})
+        if math.isclose(measured["lr"] or 0, earlier.get("lr") or 0, rel_tol=SAME_PEAK):
+            measured["lr"] = earlier.get("lr")
+        if earlier.get("seen_per_step") and earlier.get("batch_size") == measured["batch_size"]:
+            measured["seen_per_step"] = earlier["seen_per_step"]
+        # A default recipe says by its name that there is none.
+        regularisation = {k: v for k, v in naming.regularisation(loop).items() if v or self._options.recipe}
+        return regularisation | loop.hyperparameters() | {k: v for k, v in measured.items() if v}
+
+    def _length_option(self) -> dict[str, Any]:
+        """The option that ends this run, in whose terms a shorter one is advised."""
+        loop, length = self._loop, self._length
+        if loop.ends_by_steps:
+            return {"length_option": "max_steps", "seen_per_length": length.per_step}
+        return {"length_option": loop.epochs_option, "seen_per_length": length.per_epoch}
+
+    def _revise_watched(self, metrics: dict[str, float]) -> None:
+        """Without a sanity check, only the validations show what the module logs."""
+        self._logged |= dict.fromkeys(metrics)
+        if mistake := self._monitor.missing(self._logged):
+            self._notices.once("metric", f"{mistake}. Training goes on.")
+        elif (watched := self._monitor.choose(self._logged)) != self._watched:
+            self._watched = watched
+            self.recorder.revise(monitor=watched.loss, score=watched.score, mode=watched.mode)
+
+    def _revise_details(self) -> None:
+        run, peak = self.recorder.run, self._rates.peak(self._horizon)
+        if peak and _moved(peak, run.config.get("lr"), SAME_PEAK):
+            self.recorder.revise(config=run.config | {"lr": peak})
+        if self._flops and run.flops_factor is None and (first := int(self._first)):
+            self.recorder.revise(flops_factor=self._flops / (run.params * first))
 
     def _revise_plan(self) -> None:
         recorder, planned = self.recorder, self._length.plan()
         before, schedule = recorder.run.planned, recorder.schedule
         recorder.seen_per_step = self._length.per_step
-        if planned and not (before and abs(planned / before - 1) < REVISED_SHARE):
+        recorder.seen_per_length = self._length_option()["seen_per_length"]
+        if planned and _moved(planned, before, REVISED_SHARE):
             recorder.revise(planned=planned)
-        if self._options.schedule is not None:
-            return
-        if self._rates.surprising(self._horizon.done - 1):
+        if not self._rates.check(self._horizon):
             schedule = None
         elif schedule is None and planned and not before:
             schedule = self._read_schedule()
-        if schedule is not recorder.schedule:
+        if self._options.schedule is None and schedule is not recorder.schedule:
             recorder.schedule = schedule
             recorder.revise(schedule=schedule.name if schedule else None)
 
@@ -160,13 +252,28 @@ class Recording:
             return self._rates.read(self._horizon)
         return None
 
-    def _check_last_validation(self) -> None:
-        last, total = self._horizon.last_validation(), self._horizon.done + (self._horizon.left() or 0)
-        if last == 0:
-            self._notices.once("validation", "this run never validates, so there will be nothing to record.")
-        elif last is not None and last < FINISHED_SHARE * total:
-            self._notices.once(
-                "validation",
-                f"the last validation comes after batch {last:,} of {total:,}, so the final loss will not be "
-                "recorded; make the run's length a multiple of the validation interval.",
+    def _check_plan(self) -> None:
+        loop, horizon, say = self._loop, self._horizon, self._notices.once
+        if loop.replays:
+            say(
+                "replay",
+                "this resume inside an epoch starts the loader again, so the epoch repeats some examples and "
+                "skips others, and less unique data is seen than is recorded. Resume from the end of an "
+                "epoch, or with a loader that keeps its place.",
             )
+        total = None if (left := horizon.left()) is None else horizon.done + left
+        validations = loop.validations(total, horizon.epoch)
+        if validations and not validations.number:
+            say("validation", "this run never validates, so there will be nothing to record.")
+        elif validations and total and validations.last < FINISHED_SHARE * total:
+            say(
+                "validation",
+                f"the last validation comes after batch {validations.last:,} of {total:,}, so the final loss "
+                "will not be recorded; make the run's length a multiple of the validation interval.",
+            )
+        elif validations and (advice := too_short(validations.number)):
+            say("validation", f"{advice} The option for that is {loop.validation_option}.")
+
+
+def _moved(value: float, before: object, share: float) -> bool:
+    return not (isinstance(before, int | float) and before and abs(value / before - 1) < share)

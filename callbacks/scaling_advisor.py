@@ -1,24 +1,45 @@
-"""The callback, as the list of the hooks that it uses."""
+"""The Lightning callback, as the list of the hooks that it uses."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
+import lightning.pytorch as unified
+import pytorch_lightning as standalone
 from lightning.pytorch import LightningModule, Trainer
 
 from advisor.advice.stopping.verdict import Advice
-from advisor.data.quantities import Quantity, parse_quantity
+from advisor.data.metrics import Mode
+from advisor.data.quantities import Quantity
 from advisor.data.settings import Unit
+from advisor.errors import AdvisorError
 from advisor.forecast.schedule import Schedule
-from advisor.store import Store, open_store
 
-from . import metrics
 from .attempt import Attempt
-from .options import Options, study_settings
-from .trainers.ddp_spawn import Handback
-from .trainers.lightning import Callback, drop_idle_hooks
+from .monitor import Monitor
+from .options import Options, StoreOption, study_settings
+from .trainers.ddp_spawn import AdviceFile
+from .trainers.lightning import Drawn, LightningLoop, followed_metrics
+from .trainers.lightning_metrics import Validating, may_log_later, sanity_checked_names
+from .warm_start import Weights
+
+_IDLE_BATCH_HOOKS = (
+    "on_before_zero_grad",
+    "on_before_backward",
+    "on_after_backward",
+    "on_before_optimizer_step",
+    "on_validation_batch_start",
+    "on_validation_batch_end",
+)
+
+if TYPE_CHECKING:
+    from lightning.pytorch import Callback
+else:
+
+    class Callback(unified.Callback, standalone.Callback):
+        """One that the Trainers of both namespaces accept."""
 
 
 class ScalingAdvisor(Callback):
@@ -27,7 +48,9 @@ class ScalingAdvisor(Callback):
     Args:
         store: A folder or a SQL URL. By default `ADVISOR_STORE`, else `advisor_runs`.
         study: Runs with comparable losses. By default named after the module, metric and validation set.
-        monitor: The validation loss that the module logs.
+        monitor: The logged metric to advise on. By default that of the Trainer's `ModelCheckpoint` or
+            `EarlyStopping`, else `val_loss` together with any well-known score.
+        mode: Whether `monitor` should be "min" or "max". Well-known names need none.
         stop: End the run when the advice is to stop.
         count: What data is counted in: "examples" (the default), "tokens", or a function of the batch.
         unique: The distinct training data in that unit, where the loader cannot tell.
@@ -40,10 +63,11 @@ class ScalingAdvisor(Callback):
 
     def __init__(
         self,
-        store: str | os.PathLike[str] | Store | None = None,
+        store: StoreOption = None,
         study: str | None = None,
         *,
-        monitor: str = "val_loss",
+        monitor: str | None = None,
+        mode: Mode | None = None,
         stop: bool = False,
         count: Unit | Callable[[Any], Any] | None = None,
         unique: Quantity | None = None,
@@ -53,62 +77,83 @@ class ScalingAdvisor(Callback):
         name: str | None = None,
         **settings: Any,
     ) -> None:
-        self._options = Options(
-            open_store(store).address,
-            study,
-            monitor,
-            stop,
-            count,
-            None if unique is None else parse_quantity(unique, "unique"),
-            None if params is None else parse_quantity(params, "params"),
-            recipe,
-            None if schedule is None else Schedule.of(schedule),
-            name,
-            study_settings(**settings),
+        given = study_settings(**settings)
+        self._options = Options.parse(
+            store, study, monitor, mode, stop, count, unique, params, recipe, schedule, name, given
         )
-        self._state_key = f"ScalingAdvisor[{monitor}]"
-        self._attempt: Attempt | None = None
+        self._state_key = f"ScalingAdvisor[{monitor or LightningLoop.usual_loss}]"
         self._state: dict[str, Any] = {}
         self._advice: Advice | None = None
-        self._handback = Handback()
-        drop_idle_hooks(self)
+        self._advice_file = AdviceFile()
+        # What is learned before training starts.
+        self._warm = False
+        self._logged: list[str] = []
+        # While it runs.
+        self._attempt: Attempt | None = None
+        self._validating: Validating | None = None
+        self._drawn: Drawn | None = None
+        # Lightning pays for its profiler around even an empty hook, but skips a hook that is None.
+        for hook in _IDLE_BATCH_HOOKS:
+            if getattr(type(self), hook) is getattr(unified.Callback, hook):
+                vars(self).setdefault(hook, None)
 
     @property
     def advice(self) -> Advice | None:
         """The latest advice, on rank 0; it is still there after `fit` returns."""
         if self._attempt is not None:
             return self._attempt.advice
-        self._advice = self._handback.collect() or self._advice
+        self._advice = self._advice_file.collect() or self._advice
         return self._advice
 
     @property
     def state_key(self) -> str:
         return self._state_key
 
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        """The last look at the weights before they are sharded, or replaced by a checkpoint's."""
+        if self._attempt is None:
+            self._warm, self._logged = False, []
+        if stage == "fit" and trainer.is_global_zero:
+            with suppress(Exception):  # the attempt looks again, and reports
+                self._warm = Weights(pl_module).trained_before
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if not trainer.fast_dev_run:  # type: ignore[attr-defined]
-            self._attempt = Attempt(trainer, self._options, self._state)
+        if trainer.fast_dev_run:  # type: ignore[attr-defined]
+            return
+        first = next(each for each in trainer.callbacks if isinstance(each, ScalingAdvisor))  # type: ignore[attr-defined]
+        loop = LightningLoop(trainer, is_first_advisor=first is self)
+        self._attempt = Attempt(loop, self._options, self._state, self._logged, self._warm)
+        self._validating = Validating(trainer, loop, self._attempt)
 
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
     ) -> None:
-        if self._attempt is not None:
-            self._attempt.rates.note()
+        if (attempt := self._attempt) is not None:
+            attempt.before_batch()
+            if attempt.loop.draws_freely:
+                self._drawn = Drawn(trainer)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if self._attempt is not None:
-            self._attempt.after_batch(batch)
+        if self._attempt is not None and self._validating is not None:
+            batch = batch if self._drawn is None else self._drawn.finish()
+            self._attempt.after_batch(batch, self._validating.training_loss(outputs))
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._validating is not None:
+            self._validating.validation_starting()
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        monitor = self._options.monitor
         if trainer.sanity_checking:
-            # A module that logs nothing here may be skipping the sanity check on purpose.
-            if (logged := metrics.logged_names(trainer)) and monitor not in logged:
-                raise metrics.missing_metric(monitor, logged)
-        elif self._attempt is not None and trainer.state.fn == "fit":
-            self._attempt.validated()
+            self._check_sanity(trainer)
+        elif self._validating is not None and trainer.state.fn == "fit":
+            self._validating.validation_ended()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._attempt is not None and self._validating is not None:
+            self._attempt.epoch_ended()
+            self._validating.epoch_ending()
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._end(trainer, None)
@@ -124,14 +169,28 @@ class ScalingAdvisor(Callback):
 
     def __getstate__(self) -> dict[str, Any]:
         """Threads and processes stay behind."""
-        return vars(self) | {"_attempt": None, "_state": self.state_dict()}
+        return (
+            vars(self) | dict.fromkeys(("_attempt", "_validating", "_drawn")) | {"_state": self.state_dict()}
+        )
+
+    def _check_sanity(self, trainer: Trainer) -> None:
+        """A misspelt metric is best found before any training time is spent."""
+        options = self._options
+        self._logged = trainer.strategy.broadcast(sanity_checked_names(trainer))
+        monitor = Monitor(options.monitor, options.mode, followed_metrics(trainer), LightningLoop.usual_loss)
+        # A module that logs nothing here may be skipping the sanity check on purpose.
+        mistake = monitor.missing(self._logged) if self._logged else None
+        if mistake and not may_log_later(trainer, monitor):
+            raise AdvisorError(mistake)
 
     def _end(self, trainer: Trainer, error: BaseException | None) -> None:
-        attempt, self._attempt = self._attempt, None
-        if attempt is None:
+        attempt, validating = self._attempt, self._validating
+        self._attempt = self._validating = self._drawn = None
+        if attempt is None or validating is None:
             return
+        validating.close()
         attempt.end(error)
         self._state, self._advice = attempt.state() or self._state, attempt.advice
         if self._advice and getattr(trainer.strategy.launcher, "_start_method", None):
             with attempt.notices.surviving("hand the advice back"):
-                self._handback.leave(self._advice)
+                self._advice_file.leave(self._advice)

@@ -8,6 +8,4 @@ from advisor.demo.text import loaders
 
 advisor = ScalingAdvisor(stop=True)
 Trainer(max_epochs=40, callbacks=[advisor]).fit(CharModel(width=256), *loaders(unique=16_384))
-print(
-    advisor.advice.stopping.verdict, "with its best checkpoint at epoch", advisor.advice.best_checkpoint_epoch
-)
+print(advisor.advice.verdict, "with its best checkpoint at epoch", advisor.advice.best_checkpoint_epoch)

@@ -86,6 +86,10 @@ def arrays_in(batch: Any) -> list[Tensor]:
     return [part for _, part in _parts(batch) if isinstance(part, Tensor)]
 
 
+def texts_in(batch: Any) -> list[str]:
+    return [part for _, part in _parts(batch) if isinstance(part, str)]
+
+
 def _parts(batch: Any) -> Iterator[tuple[_Path, Any]]:
     """The batch and all that is nested in it, outermost first."""
     waiting: deque[tuple[_Path, Any]] = deque([((), batch)])

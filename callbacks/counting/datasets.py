@@ -1,16 +1,17 @@
-"""Looking at a few of the user's examples without leaving a trace."""
+"""Reading the user's datasets. Each function here fetches examples, so call it through `isolated`."""
 
-import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import random
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from lightning.pytorch.utilities.seed import isolate_rng
 
-from .batches import Counter, arrays_in
+from .batches import Counter, arrays_in, texts_in
 from .loaders import Share, Unknowable
+
+Fetch = Callable[[Any], Any]
 
 # Examples that must agree in length before all are taken to have it.
 SAMPLED_EXAMPLES = 64
@@ -20,55 +21,54 @@ MOST_SCANNED = 20_000
 OVERLAP_VARIETY = 4
 # A shared run of fewer tokens than this may be chance.
 SHORTEST_OVERLAP = 6
-
-
-@contextmanager
-def peeking(dataset: Any, collate: Callable[[list[Any]], Any]) -> Iterator[Callable[[Any], Any]]:
-    """A function from indices to their batch. It reads a copy, so that no file is open when workers fork."""
-    twin = copy.copy(dataset)
-
-    def fetch(indices: Any) -> Any:
-        listed = [int(index) for index in indices]
-        many = getattr(twin, "__getitems__", None)
-        return collate(many(listed) if many else [twin[index] for index in listed])
-
-    with isolate_rng(include_cuda=False):
-        yield fetch
+# An example with no more numbers than this has only its label in them.
+LABEL_BYTES = 8
 
 
 def count_tokens(share: Share, counter_for: Callable[[Any], Counter]) -> int:
     """The tokens in one pass, counted as those of training batches are."""
-    indices = share.indices
+    indices, fetch = share.indices, partial(_fetch, share.dataset, share.collate)
     sampled = [indices[place] for place in _spread(len(indices))]
-    with peeking(share.dataset, share.collate) as fetch:
-        together = fetch(sampled)
-        count = counter_for(together)
-        lengths = [int(count(fetch([index]))) for index in sampled]
-        if sum(lengths) != int(count(together)):
-            raise Unknowable("an example's tokens depend on its batch, as they do with padding but no mask")
-        if not _repeatable(fetch, sampled[0]):
-            raise Unknowable("the dataset makes up its examples at random")
-        if len(indices) > 1 and all(
-            _overlap(fetch(indices[at : at + 2])) for at in _spread(len(indices) - 1, 4)
-        ):
-            raise Unknowable("the examples are overlapping windows of one text")
-        if len(indices) <= MOST_SCANNED:
-            starts = range(0, len(indices), SAMPLED_EXAMPLES)
-            return sum(int(count(fetch(indices[start : start + SAMPLED_EXAMPLES]))) for start in starts)
-        if len(set(lengths)) > 1:
-            raise Unknowable(
-                f"counting the tokens of {len(indices):,} uneven examples would hold up the start"
-            )
-        return lengths[0] * len(indices)
+    together = fetch(sampled)
+    count = counter_for(together)
+    lengths = [int(count(fetch([index]))) for index in sampled]
+    if sum(lengths) != int(count(together)):
+        raise Unknowable("an example's tokens depend on its batch, as they do with padding but no mask")
+    if not _repeatable(fetch, sampled[0]):
+        raise Unknowable("the dataset makes up its examples at random")
+    if len(indices) > 1 and all(_overlap(fetch(indices[at : at + 2])) for at in _spread(len(indices) - 1, 4)):
+        raise Unknowable("the examples are overlapping windows of one text")
+    if len(indices) <= MOST_SCANNED:
+        starts = range(0, len(indices), SAMPLED_EXAMPLES)
+        return sum(int(count(fetch(indices[start : start + SAMPLED_EXAMPLES]))) for start in starts)
+    if len(set(lengths)) > 1:
+        raise Unknowable(f"counting the tokens of {len(indices):,} uneven examples would hold up the start")
+    return lengths[0] * len(indices)
 
 
 def first_example(dataset: Any, collate: Callable[[list[Any]], Any]) -> bytes:
-    """What tells this dataset from another of its kind; empty if it is augmented at random."""
-    with peeking(dataset, collate) as fetch:
-        return _content(fetch([0])) if _repeatable(fetch, 0) else b""
+    """What tells this dataset from another of its kind; empty if nothing can."""
+
+    def seeded(indices: Any) -> Any:
+        """An example that is augmented at random comes out alike in every run."""
+        for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+            seed(0)
+        return _fetch(dataset, collate, indices)
+
+    example = seeded([0])
+    content = _content(example)
+    if len(content) <= LABEL_BYTES:
+        content += "".join(texts_in(example)).encode(errors="replace")
+    return content if _repeatable(seeded, 0) else b""
 
 
-def _repeatable(fetch: Callable[[Any], Any], index: int) -> bool:
+def _fetch(dataset: Any, collate: Callable[[list[Any]], Any], indices: Any) -> Any:
+    listed = [int(index) for index in indices]
+    many = getattr(dataset, "__getitems__", None)
+    return collate(many(listed) if many else [dataset[index] for index in listed])
+
+
+def _repeatable(fetch: Fetch, index: int) -> bool:
     # Enough draws that a coin flip, such as a mirrored image, is all but sure to show.
     return len({_content(fetch([index])) for _ in range(16)}) == 1
 

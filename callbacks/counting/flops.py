@@ -5,6 +5,8 @@ a token and a convolution once a pixel. Like that formula, this leaves out atten
 """
 
 import math
+import sys
+from types import FrameType
 from typing import Any
 
 import torch
@@ -14,46 +16,62 @@ from torch.nn.utils.rnn import PackedSequence
 
 from advisor.data.settings import FLOPS_PER_PARAM_TOKEN
 
-from .params import EMBEDDINGS, whole_size
+from .params import EMBEDDINGS, whole_shape
 
 # Layers that use all the weights beneath them once a position, without calling their children.
 _SEQUENCE_LAYERS = (nn.MultiheadAttention, nn.RNNBase)
+_LAYER_CALL = nn.Module._call_impl.__code__
 
 
 class FlopMeter:
-    """Watches forward passes until `stop`. A compiled model is left alone, or it would compile twice."""
+    """Watches the layers' calls between `start` and `stop`, as a profiler of Python does.
+
+    A forward hook would be part of the model: it is copied with it, turns off PyTorch's fused paths, and
+    makes `torch.compile` compile again when it goes.
+    """
 
     def __init__(self, model: nn.Module) -> None:
+        self._layers = {id(layer) for layer in model.modules() if _multiplies(layer)}
+        self._complete = not any(isinstance(layer, torch.jit.ScriptModule) for layer in model.modules())
         self._uses = 0.0
-        self._complete = True
-        compiled = any(map(_is_compiled, model.modules()))
-        layers = [] if compiled else list(filter(_multiplies, model.modules()))
-        self._hooks = [layer.register_forward_hook(self._note) for layer in layers]
+
+    @staticmethod
+    def start(model: nn.Module) -> "FlopMeter":
+        """Two callbacks share one meter. The user's own profiler is left in place."""
+        running = sys.getprofile()
+        if isinstance(meter := getattr(running, "__self__", None), FlopMeter):
+            return meter
+        meter = FlopMeter(model)
+        if running is None and meter._complete:
+            sys.setprofile(meter._watch)
+        return meter
 
     def stop(self) -> None:
-        while self._hooks:
-            self._hooks.pop().remove()
+        if sys.getprofile() == self._watch:
+            sys.setprofile(None)
 
     @property
     def flops(self) -> float | None:
         """Forward and backward."""
         return FLOPS_PER_PARAM_TOKEN * self._uses if self._uses and self._complete else None
 
+    def _watch(self, frame: FrameType, event: str, output: Any) -> None:
+        code = frame.f_code
+        if code is _LAYER_CALL:
+            # A call during backward recomputes what was dropped to save memory.
+            if event == "return" and torch._C._current_graph_task_id() == -1:
+                self._note(frame.f_locals["self"], frame.f_locals["args"], output)
+        elif "callback" in code.co_freevars and code.co_filename.endswith("eval_frame.py"):
+            # The entry to compiled code, whose layers make no calls.
+            self._complete = False
+            sys.setprofile(None)
+
     def _note(self, layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
-        if torch.compiler.is_compiling():
-            self._complete = False
-            return
-        if torch._C._current_graph_task_id() != -1:  # recomputed during backward, to save memory
-            return
-        try:
-            self._uses += _weight_uses(layer, inputs, output)
-        except Exception:  # a layer of an unusual kind must not end the user's forward pass
-            self._complete = False
-
-
-def _is_compiled(layer: nn.Module) -> bool:
-    marks = ("_compiler_ctx", "_compiled_call_impl", "dynamo_ctx")
-    return isinstance(layer, torch.jit.ScriptModule) or any(vars(layer).get(mark) for mark in marks)
+        if id(layer) in self._layers:
+            try:
+                self._uses += _weight_uses(layer, inputs, output)
+            except Exception:  # a layer of an unusual kind must not end the user's forward pass
+                self._complete = False
 
 
 def _multiplies(layer: nn.Module) -> bool:
@@ -75,4 +93,5 @@ def _weight_uses(layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> floa
     positions = output.numel() / output.shape[-1]
     if isinstance(layer, nn.Linear):
         return positions * layer.in_features * layer.out_features
-    return positions * sum(map(whole_size, layer.parameters(recurse=isinstance(layer, _SEQUENCE_LAYERS))))
+    weights = layer.parameters(recurse=isinstance(layer, _SEQUENCE_LAYERS))
+    return positions * sum(math.prod(whole_shape(weight)) for weight in weights)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from lightning.pytorch import Trainer
 from torch.utils.data import (
     BatchSampler,
     ConcatDataset,
@@ -22,8 +22,13 @@ from torch.utils.data import (
 
 from advisor.data.arrays import Ints
 
+from ..loop import Loop
+
 # A range stands for a whole dataset, which may be too long to list.
 Indices = range | Ints
+# Hugging Face's samplers that give every example once, in an order that changes.
+_PERMUTATIONS = ("SeedableRandomSampler", "LengthGroupedSampler")
+_LIBRARIES = ("builtins", "numpy", "torch", "lightning", "pytorch_lightning", "accelerate", "transformers")
 
 
 class Unknowable(Exception):
@@ -39,78 +44,96 @@ class Share:
     collate: Callable[[list[Any]], Any]
 
 
-def training_loaders(trainer: Trainer) -> list[Any]:
-    combined = trainer.fit_loop._combined_loader
-    assert combined is not None
-    return combined.flattened
+class Batching(NamedTuple):
+    size: int | None  # of one rank's full batch; None unless batches are of the usual kind
+    examples: int | None  # that one rank takes in a pass; None for a stream
 
 
-def batch_splitter(trainer: Trainer) -> Callable[[Any], list[Any]]:
-    """From a batch of combined loaders to one batch for each of `training_loaders`."""
-    combined = trainer.fit_loop._combined_loader
-    assert combined is not None
-    return combined._spec.flatten_up_to
+def is_library_code(thing: Any) -> bool:
+    """Whether this class or function is known to have no side effects, as the user's own may."""
+    return str(getattr(thing, "__module__", "")).partition(".")[0] in _LIBRARIES
 
 
-def replicas(trainer: Trainer) -> int:
-    """The number of different batches in a step. Tensor-parallel ranks share theirs."""
-    return int((trainer.distributed_sampler_kwargs or {}).get("num_replicas", trainer.world_size))
-
-
-def batching(loader: Any) -> tuple[int, int | None] | None:
-    """The batch size and one rank's examples in a pass (None for a stream), if batches are the usual kind."""
-    batches = getattr(loader, "batch_sampler", None)
+def batching(loader: Any) -> Batching:
+    batches, shard = _batch_sampler(loader)
     if type(batches) is not BatchSampler:
-        return None
-    if isinstance(loader.dataset, IterableDataset) or not isinstance(batches.sampler, Sized):
-        return batches.batch_size, None
-    return batches.batch_size, min(len(batches.sampler), len(batches) * batches.batch_size)
+        return Batching(None, None)
+    size, sampler = batches.batch_size, batches.sampler
+    if isinstance(loader.dataset, IterableDataset) or not isinstance(sampler, Sized):
+        return Batching(size, None)
+    if shard is not None:  # Accelerate fills up the last batches with the first examples
+        size //= shard.num_processes if shard.split_batches else 1
+        return Batching(size, len(shard) * size)
+    own = getattr(getattr(sampler, "dataset", None), "_sampler", sampler)
+    if not (isinstance(own, DistributedSampler | Sequence) or is_library_code(type(own))):
+        return Batching(size, None)  # asking for its length may deal its batches afresh
+    return Batching(size, min(len(sampler), len(batches) * size))
 
 
-def global_batch_size(trainer: Trainer) -> int | None:
+def is_sized(loader: Any) -> bool:
+    """Whether it makes the usual kind of batches from a dataset with a length."""
+    dataset = getattr(loader, "dataset", None)
+    return (
+        bool(batching(loader).size)
+        and isinstance(dataset, Sized)
+        and not isinstance(dataset, IterableDataset)
+    )
+
+
+def global_batch_size(loop: Loop) -> int | None:
     """Examples in one optimizer step."""
-    sizes = [(batching(loader) or (0, None))[0] for loader in training_loaders(trainer)]
-    return sum(sizes) * replicas(trainer) * trainer.accumulate_grad_batches if all(sizes) else None
+    sizes = [batching(loader).size or 0 for loader in loop.training_loaders()]
+    return sum(sizes) * loop.replicas * loop.accumulation if all(sizes) and not loop.draws_freely else None
 
 
-def reloads(trainer: Trainer) -> bool:
-    return bool(trainer.reload_dataloaders_every_n_epochs)  # type: ignore[attr-defined]
-
-
-def distinct_data(trainer: Trainer) -> list[Share]:
-    if reloads(trainer):
+def distinct_data(loop: Loop) -> list[Share]:
+    if loop.reloads:
         raise Unknowable("the loaders are reloaded and may bring new data")
     shares: dict[int, Share] = {}
-    for loader in training_loaders(trainer):
-        for dataset, indices in _sources(*_drawn(loader, trainer)):
+    for loader in loop.training_loaders():
+        for dataset, indices in _sources(*_drawn(loader, loop)):
             if earlier := shares.get(id(dataset)):
                 indices = _union(earlier.indices, indices)
             shares[id(dataset)] = Share(dataset, indices, loader.collate_fn)
     return list(shares.values())
 
 
-def _drawn(loader: Any, trainer: Trainer) -> tuple[Any, Indices]:
+def chosen_part(loader: Any) -> list[list[int]] | None:
+    """The examples that subsets and samplers pick from each dataset beneath; None if they pick all."""
+    dataset, indices = loader.dataset, None
+    with suppress(Unknowable, AttributeError):
+        indices = _order(_batch_sampler(loader)[0].sampler)[0]
+    parts = list(_sources(dataset, range(len(dataset)) if indices is None else indices))
+    whole = all(len(picked) == len(source) for source, picked in parts)
+    return None if whole else [sorted(map(int, picked)) for _, picked in parts]
+
+
+def _batch_sampler(loader: Any) -> tuple[Any, Any]:
+    """A loader's batch sampler, and Accelerate's wrapper that deals its batches out to the ranks."""
+    batches = getattr(loader, "batch_sampler", None)
+    return (batches.batch_sampler, batches) if hasattr(batches, "num_processes") else (batches, None)  # type: ignore[union-attr]
+
+
+def _drawn(loader: Any, loop: Loop) -> tuple[Any, Indices]:
     """A loader's dataset, and the positions in it that training reaches."""
     if not isinstance(loader, DataLoader) or isinstance(loader.dataset, IterableDataset):
         raise Unknowable("the training data is a stream")
-    batches = loader.batch_sampler
+    batches, shard = _batch_sampler(loader)
     if type(batches) is not BatchSampler:
         raise Unknowable("the loader makes its batches in a way of its own")
     sampler = batches.sampler
     ranks = sampler.num_replicas if isinstance(sampler, DistributedSampler) else 1
-    if ranks != replicas(trainer):
+    if shard is None and ranks != loop.replicas:
         raise Unknowable("the ranks may or may not be given the same data")
     indices, shuffled = _order(sampler)
 
-    limit = trainer.limit_train_batches
-    allowed = limit if isinstance(limit, int) else int(limit * len(loader))
-    taken = min(len(loader), allowed, trainer.num_training_batches)
+    taken = loop.batches_taken(loader)
     if shuffled and taken < len(loader):
         raise Unknowable("each epoch takes another random part of the data")
     if shuffled:
         return loader.dataset, indices
-    reached = min(int(taken) * batches.batch_size, len(sampler))  # type: ignore[arg-type]
-    return loader.dataset, indices[: reached * ranks]
+    size, examples = batching(loader)
+    return loader.dataset, indices[: min(taken * (size or 0), examples or 0) * loop.replicas]
 
 
 def _order(sampler: Any) -> tuple[Indices, bool]:
@@ -125,6 +148,8 @@ def _order(sampler: Any) -> tuple[Indices, bool]:
         if sampler.replacement or len(sampler) < len(sampler.data_source):
             raise Unknowable("the sampler draws a random part of the data")
         return range(len(sampler.data_source)), True
+    if type(sampler).__name__ in _PERMUTATIONS and is_library_code(type(sampler)):
+        return range(len(sampler)), True
     if type(sampler) is SubsetRandomSampler:
         return _as_indices(sampler.indices), True
     if isinstance(sampler, Sequence | np.ndarray):

@@ -1,7 +1,9 @@
 """A model's parameters, each counted once and whole, however they are tied or sharded."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from torch import nn
 from torch.nn.parameter import is_lazy
@@ -15,43 +17,71 @@ class ParamCount(NamedTuple):
     embedding: int
 
 
-def count_params(model: nn.Module) -> ParamCount:
+class _Weight(NamedTuple):
+    key: object
+    shape: tuple[int, ...]
+    trained: bool
+    owner: nn.Module
+
+
+def count_params(model: nn.Module, optimizers: Sequence[Any] = ()) -> ParamCount:
     """Call it after the first batch, when lazy modules have their sizes. It needs no other rank."""
-    sizes: dict[object, tuple[int, bool]] = {}
-    embeddings = set()
-    for key, size, trainable, owner in _parameters(model):
-        sizes[key] = size, trainable
-        if isinstance(owner, EMBEDDINGS):
-            embeddings.add(key)
+    weights = list(_weights(model, optimizers))
+
+    def size(chosen: Iterator[_Weight]) -> int:
+        return sum({weight.key: math.prod(weight.shape) for weight in chosen}.values())
+
     return ParamCount(
-        sum(size for size, _ in sizes.values()),
-        sum(size for size, trainable in sizes.values() if trainable),
-        sum(sizes[key][0] for key in embeddings),
+        size(iter(weights)),
+        size(weight for weight in weights if weight.trained),
+        size(weight for weight in weights if isinstance(weight.owner, EMBEDDINGS)),
     )
 
 
-def whole_size(parameter: nn.Parameter) -> int:
-    """DeepSpeed empties a partitioned parameter and notes its size; a DTensor reports the whole."""
-    return int(getattr(parameter, "ds_numel", None) or parameter.numel())
+def tuning_method(model: nn.Module, optimizers: Sequence[Any]) -> str | None:
+    """How a model is trained in part, such as "frozen" or "lora"; None if all its matrices are trained."""
+    for layer in model.modules():
+        for config in vars(layer).get("peft_config", {}).values():
+            return str(config.peft_type.value).lower().replace("_", "")
+    matrices = [weight for weight in _weights(model, optimizers) if len(weight.shape) > 1]
+    frozen_widths = {width for weight in matrices if not weight.trained for width in weight.shape}
+    if not frozen_widths:
+        return None
+    # An adapter narrows from a frozen layer's width to its rank, and widens again.
+    for down, up in pairwise(sorted(weight.shape[:2]) for weight in matrices if weight.trained):
+        if down[0] == up[0] < min(down[1], up[1]) and {down[1], up[1]} <= frozen_widths:
+            return "lora"
+    return "frozen"
 
 
-def _parameters(model: nn.Module) -> Iterator[tuple[object, int, bool, nn.Module]]:
+def whole_shape(parameter: Any) -> tuple[int, ...]:
+    """A DTensor reports its whole shape. DeepSpeed and 4-bit weights note theirs beside what they keep."""
+    if size := getattr(parameter, "ds_numel", None):
+        return tuple(getattr(parameter, "ds_shape", [size]))
+    return tuple(getattr(getattr(parameter, "quant_state", None), "shape", parameter.shape))
+
+
+def _weights(model: nn.Module, optimizers: Sequence[Any]) -> Iterator[_Weight]:
+    optimized = {id(param) for each in optimizers for group in each.param_groups for param in group["params"]}
+    # An optimizer that works on flattened copies, as DeepSpeed's does, says nothing of the originals.
+    telling = optimized and optimized <= set(map(id, model.parameters()))
     for module in model.modules():
         if (flat := getattr(vars(module).get("_handle"), "flat_param", None)) is not None:
             yield from _flattened(flat)
-        for parameter in module.parameters(recurse=False):
-            if not (is_lazy(parameter) or getattr(parameter, "_fsdp_flattened", False)):
-                yield id(parameter), whole_size(parameter), parameter.requires_grad, module
+        for param in module.parameters(recurse=False):
+            if not (is_lazy(param) or getattr(param, "_fsdp_flattened", False)):
+                trained = param.requires_grad and (not telling or id(param) in optimized)
+                yield _Weight(id(param), whole_shape(param), trained, module)
 
 
-def _flattened(flat: nn.Parameter) -> Iterator[tuple[object, int, bool, nn.Module]]:
+def _flattened(flat: nn.Parameter) -> Iterator[_Weight]:
     """FSDP1 keeps one shard of many parameters in `flat`, with a list of what they were."""
     notes = vars(flat)
-    originals = notes["_params"] or [flat] * len(notes["_numels"])
+    originals = notes["_params"] or [flat] * len(notes["_shapes"])
     found = {}
-    for info, size, original in zip(notes["_param_infos"], notes["_numels"], originals, strict=True):
+    for info, shape, original in zip(notes["_param_infos"], notes["_shapes"], originals, strict=True):
         key = id(info.module), info.param_name
-        found[key] = key, size, original.requires_grad
-        yield *found[key], info.module
+        found[key] = _Weight(key, tuple(shape), original.requires_grad, info.module)
+        yield found[key]
     for tied in notes["_shared_param_infos"]:
-        yield *found[id(tied.prim_module), tied.prim_param_name], tied.module
+        yield found[id(tied.prim_module), tied.prim_param_name]._replace(owner=tied.module)

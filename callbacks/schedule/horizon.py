@@ -4,28 +4,29 @@ from __future__ import annotations
 
 import math
 
-from lightning.pytorch import Trainer
+from lightning.pytorch.utilities.types import LRSchedulerConfig
 
-from ..counting.loaders import batching, training_loaders
-
-# What Lightning sets when it is given no limit.
-UNSET_EPOCHS = 1000
+from ..counting.loaders import batching
+from ..loop import Loop, Position
 
 
 class Horizon:
-    """Made at the end of an attempt's first batch. `first_step` is the global step before that batch."""
+    """Made at the end of an attempt's first batch. `start` is where the loop stood before that batch."""
 
-    def __init__(self, trainer: Trainer, first_step: int) -> None:
-        self._trainer, self._loop = trainer, trainer.fit_loop.epoch_loop
-        self._first_step, self._first_batch, self._first_place = first_step, self.done - 1, self.place - 1
-        self._learned_epoch = math.inf
-        loaders = training_loaders(trainer)
+    def __init__(self, loop: Loop, start: Position) -> None:
+        self._loop = loop
+        self._first_step, self._first_batch, self._first_place = start.step, self.done - 1, self.place - 1
+        self._learned_epoch: float | None = None
+        loaders = loop.training_loaders()
         # Examples of one rank in a batch and in a pass; without them, every batch counts as one.
-        self._size, self._examples = (batching(loaders[0]) if len(loaders) == 1 else None) or (1, None)
+        size, self._examples = batching(loaders[0])
+        self._size = size or 1
+        if len(loaders) > 1 or loop.draws_freely:
+            self._examples = None
 
     @property
     def done(self) -> int:
-        return self._loop.total_batch_idx + 1
+        return self._loop.position.batches
 
     @property
     def done_here(self) -> int:
@@ -35,15 +36,23 @@ class Horizon:
     @property
     def place(self) -> int:
         """Batches done in this epoch."""
-        return self._loop.batch_idx + 1
+        return self._loop.position.place
 
     @property
     def epoch(self) -> float:
         """Batches in an epoch; infinite for a stream until it has ended once."""
-        if self._trainer.is_last_batch:
-            self._learned_epoch = self.place
-        known = self._trainer.num_training_batches
-        return known if math.isfinite(known) else self._learned_epoch
+        promised = self._loop.epoch_batches
+        if math.isinf(promised) and self._loop.at_last_batch:
+            self.epoch_ended()
+        return self._learned_epoch or promised
+
+    @property
+    def has_epochs(self) -> bool:
+        return math.isfinite(self.epoch)
+
+    def epoch_ended(self) -> None:
+        """The data has run out here, whatever its length had promised."""
+        self._learned_epoch = self.place
 
     @property
     def weighs_examples(self) -> bool:
@@ -53,11 +62,10 @@ class Horizon:
     @property
     def steps_per_batch(self) -> float:
         """As `max_steps` counts them: two optimizers take two."""
-        trainer = self._trainer
-        if not trainer.lightning_module.automatic_optimization:
-            return (trainer.global_step - self._first_step) / self.done_here
-        each, epoch = trainer.accumulate_grad_batches, self.epoch
-        return math.ceil(epoch / each) / epoch if math.isfinite(epoch) else 1 / each
+        loop, epoch = self._loop, self.epoch
+        if not loop.automatic:
+            return (loop.position.step - self._first_step) / self.done_here
+        return self._steps_in_epoch / epoch if math.isfinite(epoch) else 1 / loop.accumulation
 
     @property
     def mean_weight(self) -> float:
@@ -78,46 +86,43 @@ class Horizon:
     def weight_of_next(self, batches: int) -> float:
         return self._weight(self.place, batches)
 
-    def last_validation(self) -> int | None:
-        """The batch after which the run validates for the last time, 0 for never; None if it is not known."""
-        trainer, left, epoch = self._trainer, self.left(), self.epoch
-        if not trainer.enable_validation:
-            return 0
-        every, epochs = trainer.val_check_batch, trainer.check_val_every_n_epoch
-        if left is None or every is None or not math.isfinite(every):
-            return None
-        total = self.done + left
-        if epochs is None or not math.isfinite(epoch):
-            return total - total % int(every) if epochs in (None, 1) else None
-        whole, rest = divmod(total, int(epoch))
-        if (whole + 1) % epochs == 0 and rest >= every:
-            return int(whole * epoch + rest - rest % every)
-        whole -= whole % epochs
-        return int(whole * epoch - epoch % every) if whole else 0
+    def scheduler_steps(self, config: LRSchedulerConfig, batches: int) -> int:
+        """How often the Trainer will have stepped this scheduler after so many more batches."""
+        loop, epoch, frequency = self._loop, self.epoch, config.frequency
+        each, position = loop.accumulation, loop.position
+
+        def since_this_epoch_began(done: int) -> int:
+            whole, rest = divmod(done, int(epoch)) if math.isfinite(epoch) else (0, done)
+            if config.interval == "epoch":
+                return (position.epoch + whole) // frequency
+            period = math.lcm(each, frequency)
+            extra = loop.steps_at_epoch_end and epoch % each and not epoch % frequency
+            return (whole * int(epoch // period + bool(extra)) if whole else 0) + rest // period
+
+        return since_this_epoch_began(position.place + batches) - since_this_epoch_began(position.place)
+
+    @property
+    def _steps_in_epoch(self) -> int:
+        rounded = math.ceil if self._loop.steps_at_epoch_end else math.floor
+        return max(rounded(self.epoch / self._loop.accumulation), 1)
 
     def _left_by_epochs(self) -> float:
-        trainer, limit = self._trainer, self._trainer.max_epochs
-        if limit is None or limit < 0 or (limit == UNSET_EPOCHS and not self._schedules_a_decay()):
-            return math.inf
-        return (limit - trainer.current_epoch) * self.epoch - self.place
-
-    def _schedules_a_decay(self) -> bool:
-        """Someone who schedules the rate in advance has chosen the run's length too."""
-        return any(not config.reduce_on_plateau for config in self._trainer.lr_scheduler_configs)
+        limit = self._loop.max_epochs
+        return math.inf if limit is None else (limit - self._loop.position.epoch) * self.epoch - self.place
 
     def _left_by_steps(self) -> float:
-        trainer = self._trainer
-        if trainer.max_steps < 0:
+        loop = self._loop
+        if loop.max_steps is None:
             return math.inf
-        steps = max(trainer.max_steps - trainer.global_step, 0)
-        if not trainer.lightning_module.automatic_optimization:
+        steps = max(loop.max_steps - loop.position.step, 0)
+        if not (loop.automatic and steps):
             return math.ceil(steps / self.steps_per_batch) if self.steps_per_batch else math.inf
-        each, epoch = trainer.accumulate_grad_batches, self.epoch
+        each, epoch = loop.accumulation, self.epoch
         if not math.isfinite(epoch):
-            return max(steps * each - self.place % each, 0)
-        in_epoch = math.ceil(epoch / each)
-        whole, rest = divmod(steps + (in_epoch if self.place >= epoch else self.place // each), in_epoch)
-        return max(whole * epoch + rest * each - self.place, 0)
+            return steps * each - self.place % each
+        in_epoch = self._steps_in_epoch
+        whole, rest = divmod(steps - 1 + (in_epoch if self.place >= epoch else self.place // each), in_epoch)
+        return whole * epoch + min((rest + 1) * each, epoch) - self.place
 
     def _weight(self, place: int, batches: int) -> float:
         if self._examples is None:

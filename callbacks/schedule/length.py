@@ -4,36 +4,34 @@ from __future__ import annotations
 
 import time
 
-from lightning.pytorch import Trainer
-
 from advisor.data.curves import FINISHED_SHARE
 
-from ..counting.loaders import replicas
-from ..trainers.lightning import TIMERS
+from ..loop import Loop
 from .horizon import Horizon
 
 
 class Length:
     """`first` is this rank's count of the first batch and `per_example` the dataset's mean, where known."""
 
-    def __init__(
-        self, trainer: Trainer, horizon: Horizon, first: int | None, per_example: float | None
-    ) -> None:
-        self._trainer, self._horizon = trainer, horizon
+    def __init__(self, loop: Loop, horizon: Horizon, first: int | None, per_example: float | None) -> None:
+        self._loop, self._horizon = loop, horizon
         self._began, self._open_ended = time.monotonic(), True
         # Data seen by all ranks, for each unit of the horizon's weight.
-        self._rate = None if first is None else first * replicas(trainer) / horizon.weight_done()
+        self._rate = None if first is None else first * loop.replicas / horizon.weight_done()
         if per_example and horizon.weighs_examples:
-            self._rate = per_example * replicas(trainer)
+            self._rate = per_example * loop.replicas
         #: Data seen before this attempt, and in it.
         self.before, self._counted = 0.0, (self._rate or 0) * horizon.weight_done()
+        self._uncounted = 0.0
 
     def estimate_before(self) -> None:
-        """For a checkpoint that has steps but no count."""
-        self.before = round((self._rate or 0) * self._horizon.weight_before())
+        """For a checkpoint that has steps but no count. Counts on a device show a step's size only later."""
+        self._uncounted = self._horizon.weight_before()
+        self._settle()
 
     def update(self, counted: int) -> None:
         self._counted, self._rate = counted, counted / self._horizon.weight_done()
+        self._settle()
 
     @property
     def seen(self) -> float:
@@ -44,7 +42,7 @@ class Length:
         self._open_ended = left is None
         if left is not None and self._rate:
             return round(self.seen + self._rate * self._horizon.weight_of_next(left))
-        seconds = self._seconds_left()
+        seconds = self._loop.seconds_left
         if seconds is None or self._horizon.done_here == 1:
             return None
         return round(self.seen + self._counted * max(seconds, 0) / (time.monotonic() - self._began))
@@ -54,13 +52,19 @@ class Length:
         steps = self._horizon.steps_per_batch
         return self._rate * self._horizon.mean_weight / steps if self._rate and steps else None
 
+    @property
+    def per_epoch(self) -> float | None:
+        """In one of the Trainer's epochs, which need not be one pass over the distinct data."""
+        horizon = self._horizon
+        return self._rate * horizon.mean_weight * horizon.epoch if self._rate and horizon.has_epochs else None
+
     def reached(self, planned: float | None) -> bool:
         """Whether the run has come to its planned end, which is its time limit if it has no other."""
-        seconds = self._seconds_left()
+        seconds = self._loop.seconds_left
         if self._open_ended and seconds is not None:
             return seconds <= 0
         return planned is not None and self.seen >= FINISHED_SHARE * planned
 
-    def _seconds_left(self) -> float | None:
-        callbacks = self._trainer.callbacks  # type: ignore[attr-defined]
-        return next((each.time_remaining() for each in callbacks if isinstance(each, TIMERS)), None)
+    def _settle(self) -> None:
+        if self._rate:
+            self.before, self._uncounted = self.before + round(self._rate * self._uncounted), 0.0

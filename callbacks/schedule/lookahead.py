@@ -1,24 +1,24 @@
-"""The learning rates still to come, read from a copy of the Trainer's schedulers."""
+"""The learning rates still to come, read by stepping copies of the Trainer's schedulers."""
 
 from __future__ import annotations
 
 import copy
-import math
 import warnings
 from bisect import bisect_right
-from collections.abc import Iterator
-from types import SimpleNamespace
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from lightning.pytorch import Trainer
-from torch.nn.parameter import is_lazy
-from torch.optim import lr_scheduler
+from lightning.pytorch.utilities.types import LRSchedulerConfig
+from torch import Tensor
+from torch.optim import Optimizer, lr_scheduler
 
-from advisor.data.arrays import Floats
+from advisor.data.arrays import Floats, Ints
 
-from ..counting.params import whole_size
-from ..trainers.lightning import overrides
+from ..counting.loaders import is_library_code
+from ..isolation import isolated
+from ..loop import Loop
 from .horizon import Horizon
 
 # Enough to place the start of a decay within a third of a percent of the run.
@@ -28,71 +28,71 @@ MOST_STEPS = 1_000_000
 _WITHOUT_MEMORY = (lr_scheduler.LambdaLR, lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
 
 
-def main_group(trainer: Trainer) -> tuple[Any, int]:
-    """The optimizer and the index of the group that holds most parameters; its rate is the run's."""
+class _StandIn(Optimizer):
+    """An optimizer of no parameters."""
 
-    def size(place: tuple[Any, int]) -> int:
-        group = place[0].param_groups[place[1]]["params"]
-        return sum(whole_size(param) for param in group if not is_lazy(param))
+    def __init__(self, groups: list[dict[str, Any]], defaults: dict[str, Any]) -> None:
+        self.param_groups, self.defaults = groups, defaults
 
-    places = [(each, index) for each in trainer.optimizers for index in range(len(each.param_groups))]
-    return max(places, key=size, default=(SimpleNamespace(param_groups=[{}]), 0))
-
-
-def schedulers_of(trainer: Trainer, optimizer: Any) -> list[Any]:
-    configs = trainer.lr_scheduler_configs
-    if len(trainer.optimizers) == 1:  # strategies may have wrapped it since the scheduler was made
-        return list(configs)
-    return [config for config in configs if config.scheduler.optimizer is optimizer]
+    def step(self, closure: Any = None) -> Any:
+        pass
 
 
-def coming_rates(trainer: Trainer, horizon: Horizon, configs: list[Any], group: int) -> Floats | None:
+def coming_rates(
+    loop: Loop, horizon: Horizon, configs: Sequence[LRSchedulerConfig], group: int
+) -> Floats | None:
     """Rows of (batches done, rate from then on) up to the planned end; None where that cannot be known."""
-    module, left = trainer.lightning_module, horizon.left()
-    if not left or not module.automatic_optimization or overrides(module, "lr_scheduler_step"):
+    left = horizon.left()
+    if not (left and loop.automatic and loop.plain_scheduling):
         return None
     marks = np.unique(np.linspace(0, left, SAMPLES).astype(int))
-    steps = np.array([[_steps(trainer, horizon, config, mark) for mark in marks] for config in configs])
-    with warnings.catch_warnings(action="ignore"):  # the copies are stepped with no optimizer step between
-        twin, schedulers = _copies(trainer, configs)
-        first = schedulers[0]
-        if len(schedulers) == 1 and _can_jump(first):
-            now = first.last_epoch
-            rates = [_rate_at(first, now + step, group) for step in steps[0]]
-        elif steps[:, -1].sum() <= MOST_STEPS:
-            rates = list(_stepped(schedulers, steps, twin.param_groups[group]))
-        else:
-            return None
-    return np.column_stack([horizon.done + marks, rates])
+    steps = np.array([[horizon.scheduler_steps(config, mark) for mark in marks] for config in configs])
+    schedulers = [config.scheduler for config in configs]
+    parts = list(_parts([schedulers, schedulers[0].optimizer.param_groups], set()))
+    # What the copies share with the originals: a method given to LambdaLR must not pull the model in.
+    trainer = vars(loop.model).get("_trainer")
+    shared = [trainer, getattr(trainer, "datamodule", None), *loop.model.modules(), *loop.model.parameters()]
+    memo = {id(part): part.detach().cpu().clone() for part in parts if isinstance(part, Tensor)}
+    read = partial(_read, schedulers, memo | {id(each): each for each in shared}, steps, group)
+    # The user's own code may draw random numbers, count its calls or set the real rate.
+    rates = read() if all(map(_is_harmless, parts)) else isolated(read)
+    return None if rates is None else np.column_stack([horizon.done + marks, rates])
 
 
-def _steps(trainer: Trainer, horizon: Horizon, config: Any, batches: int) -> int:
-    """How often Lightning will have stepped this scheduler after so many more batches."""
-    epoch, each, frequency = horizon.epoch, trainer.accumulate_grad_batches, config.frequency
+def _parts(value: Any, visited: set[int]) -> Iterator[Any]:
+    """All that schedulers and parameter groups hold, but for optimizers and parameters."""
+    if isinstance(value, list | tuple):
+        inner = list(value)
+    elif isinstance(value, dict):
+        inner = [item for key, item in value.items() if key not in ("params", "optimizer")]
+    elif isinstance(value, partial):
+        inner = [value.func, value.args, value.keywords]
+    elif id(value) in visited:
+        return
+    else:
+        visited.add(id(value))
+        yield value
+        inner = [vars(value)] if hasattr(value, "step") and hasattr(value, "optimizer") else []
+    for item in inner:
+        yield from _parts(item, visited)
 
-    def since_this_epoch_began(done: int) -> int:
-        whole, rest = divmod(done, int(epoch)) if math.isfinite(epoch) else (0, done)
-        if config.interval == "epoch":
-            return int((trainer.current_epoch + whole) // frequency)
-        period = math.lcm(each, frequency)
-        # An epoch's last batch takes an optimizer step however few were accumulated.
-        in_epoch = int(epoch // period + bool(epoch % each and not epoch % frequency)) if whole else 0
-        return whole * in_epoch + rest // period
 
-    return since_this_epoch_began(horizon.place + batches) - since_this_epoch_began(horizon.place)
+def _is_harmless(part: Any) -> bool:
+    return is_library_code(part if hasattr(part, "__code__") else type(part))
 
 
-def _copies(trainer: Trainer, configs: list[Any]) -> tuple[Any, list[Any]]:
-    """Schedulers that drive a stand-in. A method given to LambdaLR must not pull the model in after it."""
-    optimizer = configs[0].scheduler.optimizer
-    groups = [{**group, "params": [], "lr": float(group["lr"])} for group in optimizer.param_groups]
-    twin = SimpleNamespace(param_groups=groups, defaults=dict(getattr(optimizer, "defaults", {})))
-    module = trainer.lightning_module
-    shared = [trainer, getattr(trainer, "datamodule", None), *module.modules(), *module.parameters()]
-    memo: dict[int, Any] = {id(each): each for each in shared}
+def _read(originals: list[Any], memo: dict[int, Any], steps: Ints, group: int) -> list[float] | None:
+    optimizer = originals[0].optimizer
+    groups = [copy.deepcopy(each | {"params": []}, memo) for each in optimizer.param_groups]
+    twin = _StandIn(groups, copy.deepcopy(getattr(optimizer, "defaults", {}), memo))
     memo |= {id(optimizer): twin, id(optimizer.param_groups): groups}
     memo |= dict(zip(map(id, optimizer.param_groups), groups, strict=True))
-    return twin, copy.deepcopy([config.scheduler for config in configs], memo)
+    with warnings.catch_warnings(action="ignore"):  # the copies are stepped with no optimizer step between
+        schedulers = copy.deepcopy(originals, memo)
+        if len(schedulers) == 1 and _can_jump(first := schedulers[0]):
+            now = first.last_epoch
+            return [_rate_at(first, now + step, group) for step in steps[0]]
+        return list(_stepped(schedulers, steps, groups[group])) if steps[:, -1].sum() <= MOST_STEPS else None
 
 
 def _can_jump(scheduler: Any) -> bool:
@@ -109,7 +109,7 @@ def _rate_at(scheduler: Any, step: int, group: int) -> float:
     return float(getattr(scheduler, "_get_closed_form_lr", scheduler.get_lr)()[group])
 
 
-def _stepped(schedulers: list[Any], steps: Any, group: dict[str, Any]) -> Iterator[float]:
+def _stepped(schedulers: list[Any], steps: Ints, group: dict[str, Any]) -> Iterator[float]:
     for more in np.diff(steps, prepend=0).T:
         for turn in range(more.max()):
             for scheduler, count in zip(schedulers, more, strict=True):

@@ -10,7 +10,7 @@ from advisor.advice.stopping.verdict import Advice
 from advisor.data import serialization as plain
 
 
-class Handback:
+class AdviceFile:
     """Made in the user's process, and copied into Lightning's with the callback."""
 
     def __init__(self) -> None:

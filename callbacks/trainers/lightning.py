@@ -1,37 +1,214 @@
-"""`lightning.pytorch` and `pytorch_lightning` are two copies of every class, and users have either."""
+"""Lightning's Trainer as a `Loop`.
 
-from typing import TYPE_CHECKING, Any
+`lightning.pytorch` and `pytorch_lightning` are two copies of every class, and users have either.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from operator import attrgetter
+from typing import Any, TypeVar, cast
 
 import lightning.pytorch as unified
 import pytorch_lightning as standalone
+import torch
+from lightning.pytorch import Trainer
 
-WANDB_LOGGERS = (unified.loggers.WandbLogger, standalone.loggers.WandbLogger)
-TIMERS = (unified.callbacks.Timer, standalone.callbacks.Timer)
-MODULES = (unified.LightningModule, standalone.LightningModule)
-_PER_BATCH_HOOKS = (
-    "on_before_zero_grad",
-    "on_before_backward",
-    "on_after_backward",
-    "on_before_optimizer_step",
-    "on_validation_batch_start",
-    "on_validation_batch_end",
-)
+from ..loggers import Logger, Loggers
+from ..loop import Loop, Position, Validations
+from ..monitor import Followed
 
+T = TypeVar("T")
 
-if TYPE_CHECKING:
-    from lightning.pytorch import Callback as Callback
-else:
-
-    class Callback(unified.Callback, standalone.Callback):
-        pass
+# What Lightning sets when it is given no limit.
+UNSET_EPOCHS = 1000
 
 
-def drop_idle_hooks(callback: Callback) -> None:
-    """Lightning pays for its profiler around even an empty hook, but skips a hook that is None."""
-    for hook in _PER_BATCH_HOOKS:
-        if getattr(type(callback), hook) is getattr(unified.Callback, hook):
-            vars(callback).setdefault(hook, None)
+def both(path: str) -> tuple[Any, ...]:
+    """A class such as "callbacks.Timer", from each namespace."""
+    return attrgetter(path)(unified), attrgetter(path)(standalone)
 
 
 def overrides(module: Any, hook: str) -> bool:
-    return all(getattr(type(module), hook) is not getattr(base, hook) for base in MODULES)
+    return all(getattr(type(module), hook) is not getattr(base, hook) for base in both("LightningModule"))
+
+
+def followed_metrics(trainer: Trainer) -> list[Followed]:
+    """The checkpoint's metric comes first, since it picks the model that the user keeps."""
+    watchers: list[Any] = [*trainer.checkpoint_callbacks, *trainer.early_stopping_callbacks]
+    return [Followed(each.monitor, each.mode) for each in watchers if getattr(each, "monitor", None)]
+
+
+class LightningLoop(Loop):
+    usual_loss = "val_loss"
+    epochs_option = "max_epochs"
+    validation_option = "val_check_interval"
+
+    def __init__(self, trainer: Trainer, *, is_first_advisor: bool) -> None:
+        self._trainer, self._loop = trainer, trainer.fit_loop.epoch_loop
+        self._loaders = cast(Any, trainer.fit_loop._combined_loader)
+        self.is_first_advisor = is_first_advisor
+        self.model = module = trainer.lightning_module
+        self.optimizers, self.schedulers = trainer.optimizers, trainer.lr_scheduler_configs
+        self.world_size, self.is_main = trainer.world_size, trainer.is_global_zero
+        self.replicas = int((trainer.distributed_sampler_kwargs or {}).get("num_replicas", self.world_size))
+        self.followed = followed_metrics(trainer)
+        self.automatic = module.automatic_optimization
+        self.plain_scheduling = not overrides(module, "lr_scheduler_step")
+        self.steps_at_epoch_end = not trainer.strategy.handles_gradient_accumulation
+        self.reloads = bool(trainer.reload_dataloaders_every_n_epochs)  # type: ignore[attr-defined]
+        self.draws_freely = hasattr(trainer.fit_loop._data_fetcher, "_batch")
+        self.validation_limit = trainer.limit_val_batches
+        progress: Any = self._loop.batch_progress
+        inside = 0 < progress.current.processed < self.epoch_batches and not progress.is_last_batch
+        keeps_place = all(hasattr(loader, "load_state_dict") for loader in self._loaders.flattened)
+        self.replays = inside and self._loop.restarting and not keeps_place
+        #: The step at which loggers got the latest validation.
+        self.logged_step = self._loop._batches_that_stepped
+
+    @property
+    def position(self) -> Position:
+        trainer, loop = self._trainer, self._loop
+        return Position(
+            trainer.global_step, trainer.current_epoch, loop.total_batch_idx + 1, loop.batch_idx + 1
+        )
+
+    @property
+    def accumulation(self) -> int:
+        return self._trainer.accumulate_grad_batches
+
+    @property
+    def epoch_batches(self) -> float:
+        return math.inf if self.draws_freely else self._trainer.num_training_batches
+
+    @property
+    def max_steps(self) -> int | None:
+        return None if self._trainer.max_steps < 0 else self._trainer.max_steps
+
+    @property
+    def max_epochs(self) -> int | None:
+        limit = self._trainer.max_epochs
+        # Someone who schedules the rate in advance has chosen the run's length too.
+        chosen = limit != UNSET_EPOCHS or any(not config.reduce_on_plateau for config in self.schedulers)
+        return limit if limit is not None and limit >= 0 and chosen else None
+
+    @property
+    def ends_by_steps(self) -> bool:
+        return self.max_steps is not None
+
+    @property
+    def seconds_left(self) -> float | None:
+        callbacks: list[Any] = self._trainer.callbacks  # type: ignore[attr-defined]
+        timers: list[Any] = [each for each in callbacks if isinstance(each, both("callbacks.Timer"))]
+        return next((timer.time_remaining() for timer in timers), None)
+
+    @property
+    def at_last_batch(self) -> bool:
+        return self._trainer.is_last_batch or super().at_last_batch
+
+    @property
+    def told_to_stop(self) -> bool:
+        return self._trainer.should_stop
+
+    def stop(self) -> None:
+        self._trainer.should_stop = True
+
+    def validations(self, batches: int | None, epoch_batches: float) -> Validations | None:
+        trainer = self._trainer
+        every, epochs = trainer.val_check_batch, trainer.check_val_every_n_epoch
+        if not trainer.enable_validation:
+            return Validations(0, 0)
+        if every is None or not math.isfinite(every) or self.draws_freely:
+            return None
+        if epochs is not None and epoch_batches < every:
+            return Validations(0, 0)
+        if batches is None:
+            return None
+        every = int(every)
+        if epochs is None or not math.isfinite(epoch_batches):
+            return Validations(batches // every, batches - batches % every) if epochs in (None, 1) else None
+        epoch = int(epoch_batches)
+        whole, rest = divmod(batches, epoch)
+        number = whole // epochs * (epoch // every)
+        if (whole + 1) % epochs == 0 and rest >= every:
+            return Validations(number + rest // every, batches - rest % every)
+        return Validations(number, (whole - whole % epochs) * epoch - epoch % every if number else 0)
+
+    def training_loaders(self) -> list[Any]:
+        return list(map(_unwrapped, self._loaders.flattened))
+
+    def split(self, batch: Any) -> list[Any]:
+        return cast(list[Any], self._loaders._spec.flatten_up_to(batch))
+
+    def batches_taken(self, loader: Any) -> int:
+        limit = self._trainer.limit_train_batches
+        allowed = limit if isinstance(limit, int) else int(limit * len(loader))
+        return int(min(len(loader), allowed, self._trainer.num_training_batches))
+
+    def validation_loaders(self, *, build: bool) -> list[Any]:
+        loop = self._loop.val_loop
+        loaders: Any = loop._combined_loader
+        if loaders is None and build and self._trainer.enable_validation:
+            # Without a sanity check, Lightning makes them only for the first epoch that validates.
+            loaders = loop._data_source.dataloader()
+            if not hasattr(loaders, "flattened"):
+                loaders = unified.utilities.CombinedLoader(loaders)
+        return [] if loaders is None else list(map(_unwrapped, loaders.flattened))
+
+    def hyperparameters(self) -> dict[str, Any]:
+        data = getattr(self._trainer, "datamodule", None)
+        logged = {**getattr(data, "hparams", {}), **self._trainer.lightning_module.hparams}
+        return {str(name): value for name, value in logged.items() if type(value) in (bool, int, float, str)}
+
+    def loggers(self) -> Loggers:
+        loggers = self._trainer.loggers
+        wandb = [logger for logger in loggers if isinstance(logger, both("loggers.WandbLogger"))]
+        runs = [partial(getattr, logger, "experiment") for logger in wandb]
+        return Loggers(runs, [self._logger(logger) for logger in loggers if logger not in wandb])
+
+    def sum(self, values: list[Any]) -> list[Any]:
+        strategy = self._trainer.strategy
+        exact = torch.int64 if isinstance(values[0], int) else torch.float32
+        own = torch.tensor(values, dtype=exact, device=strategy.root_device)
+        return cast(list[Any], strategy.reduce(own, reduce_op="sum").tolist())
+
+    def broadcast(self, value: T) -> T:
+        return self._trainer.strategy.broadcast(value)
+
+    def _logger(self, logger: Any) -> Logger:
+        def scalars(row: dict[str, float]) -> None:
+            logger.log_metrics(row, step=self.logged_step)
+
+        def text(key: str, words: str) -> None:
+            if isinstance(logger, both("loggers.TensorBoardLogger")):
+                logger.experiment.add_text(key, words, self.logged_step)
+            elif isinstance(logger, both("loggers.MLFlowLogger")):
+                logger.experiment.set_tag(logger.run_id, key, words)
+
+        return Logger(type(logger).__name__, scalars, text)
+
+
+class Drawn:
+    """The batches that a `training_step(dataloader_iter)` draws, of which Lightning shows only the last."""
+
+    def __init__(self, trainer: Any) -> None:
+        self._fetcher = trainer.fit_loop._data_fetcher
+        source = self._fetcher.iterator
+        self._source: Any = source._source if isinstance(source, Drawn) else source
+        self._fetcher.iterator = self
+        self._batches: list[Any] = []
+
+    def __next__(self) -> Any:
+        drawn = next(self._source)
+        self._batches.append(drawn[0])
+        return drawn
+
+    def finish(self) -> list[Any]:
+        self._fetcher.iterator = self._source
+        return self._batches
+
+
+def _unwrapped(loader: Any) -> Any:
+    """XLA wraps each loader in one that moves its batches to the device."""
+    return getattr(loader, "_loader", loader)

@@ -62,6 +62,12 @@ class Padded(Dataset):
         return {"input_ids": self.ids[index] * mask, "attention_mask": mask}
 
 
+class OnDevice(torch.Tensor):
+    """Says that reading it would wait for an accelerator."""
+
+    is_cpu = False
+
+
 def ids_in(batch):
     if isinstance(batch, dict) and "id" in batch:
         return batch["id"].tolist()

@@ -16,6 +16,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
 from torch import nn
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
 from torch.utils.data import DataLoader, DistributedSampler, RandomSampler, SubsetRandomSampler
 
@@ -50,8 +51,34 @@ class Synced(Model):
         return super().training_loss(batch)
 
 
+class Late(Model):
+    def validation_step(self, *_):
+        if self.global_rank == 0:
+            self.log("val_entropy", 7.0, batch_size=1, rank_zero_only=True)
+
+    def on_train_epoch_end(self):
+        self.log("val_loss", OVERFITTING[self.current_epoch] + self.global_rank, sync_dist=True)
+
+
+class Named(Model):
+    """Sharded as a whole, or with a sharded optimizer."""
+
+    def configure_model(self):
+        if self.device_mesh is not None:
+            fully_shard(self.network, mesh=self.device_mesh["data_parallel"])
+            fully_shard(self, mesh=self.device_mesh["data_parallel"])
+
+    def configure_optimizers(self):
+        if self.device_mesh is not None:
+            return super().configure_optimizers()
+        return ZeroRedundancyOptimizer(self.parameters(), torch.optim.SGD, lr=0.1)
+
+
 def fit(case, model=None, data=None, advisor=None, callbacks=(), ckpt_path=None, study=None, **options):
-    model, callback = model or Model(), ScalingAdvisor("store", study or case, **advisor or {})
+    model, callback = (
+        model or Model(),
+        ScalingAdvisor(**{"store": "store", "study": study or case} | (advisor or {})),
+    )
     options = QUIET | {"devices": 2, "strategy": DDPStrategy(), "max_epochs": 4} | options
     trainer = pl.Trainer(**options, callbacks=[callback, *callbacks])
     refusal = None
@@ -90,6 +117,11 @@ def main():
     fit("unsharded", use_distributed_sampler=False)
     fit("stream", data=DataLoader(Stream(Numbered(10)), 4), advisor={"unique": 10})
     fit("masked", Model(fed=real_tokens), DataLoader(Padded(21), 4), {"count": "tokens"})
+    fit(
+        "another unit", Model(fed=real_tokens), DataLoader(Padded(21), 4), {"count": "tokens"}, study="stream"
+    )
+    fit("one rank's mistake", advisor={"count": lambda batch: 4 // (1 - rank)})
+    fit("late", Late(), advisor={"stop": True}, max_epochs=16)
     fit("stop", Model(OVERFITTING), advisor={"stop": True}, max_epochs=16)
     fit(
         "first",
@@ -100,6 +132,9 @@ def main():
     fit("second", study="resumed", ckpt_path="step=4.ckpt")
     fit("tensor parallel", TensorParallel(network=nn.Linear(3, 8)), strategy=ModelParallelStrategy(1, 2))
     fit("fully sharded", Sharded(network=nn.Linear(3, 8)), strategy=ModelParallelStrategy(2, 1))
+    unnamed = {"store": "unnamed", "study": None}
+    fit("zero", Named(), advisor=unnamed)
+    fit("sharded whole", Named(), advisor=unnamed, strategy=ModelParallelStrategy(2, 1))
     report("flat", counts=[flat_sharded(use_orig_params) for use_orig_params in (False, True)])
 
 

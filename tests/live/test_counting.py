@@ -23,7 +23,7 @@ from torch.utils.data import (
 
 from advisor import AdvisorError, Study
 from advisor.data.records import Run, new_id
-from tests.live.models import Model, Numbered, Padded, Stream, loader, nothing, real_tokens, train
+from tests.live.models import Model, Numbered, OnDevice, Padded, Stream, loader, nothing, real_tokens, train
 
 
 def pair(mode):
@@ -291,6 +291,65 @@ def test_a_count_that_fails_later_costs_one_line_and_no_run(store, said):
     assert sum("could not count a batch" in line for line in said()) == 1
 
 
+class Drawing(Model):
+    """Takes up to four batches a step."""
+
+    def training_step(self, dataloader_iter):
+        for _ in range(4):
+            if not dataloader_iter.done:
+                loss = super().training_step(next(dataloader_iter)[0], 0)
+        return loss
+
+
+@pytest.mark.parametrize(
+    ("size", "options"),
+    [
+        (64, {}),
+        (42, {}),
+        (42, {"count": lambda batch: len(batch["id"])}),
+        (64, {"count": lambda batch: 4 * len(batch["id"]), "unit": "examples"}),
+    ],
+)
+def test_every_batch_that_a_step_draws_is_counted(store, size, options):
+    done = train(store, Drawing(), loader(size), advisor=options)
+    assert done.table.seen.tolist() == done.model.fed_at_validation == [size, 2 * size, 3 * size]
+    assert (done.run.unique, done.run.planned, done.run.status) == (size, 3 * size, "finished")
+
+
+def test_a_loader_wrapped_as_xla_wraps_it_is_no_stream(store):
+    class DeviceLoader:
+        def __init__(self, loader):
+            self._loader, self.dataset, self.batch_sampler = loader, loader.dataset, loader.batch_sampler
+
+        def __iter__(self):
+            return iter(self._loader)
+
+        def __len__(self):
+            return len(self._loader)
+
+    done = train(store, data=DeviceLoader(loader(22)))
+    assert (done.run.unique, done.table.seen.tolist()) == (22, [22, 44, 66])
+
+
+def test_a_stream_that_is_shorter_than_its_length_is_pointed_out_once(store, said):
+    class Overstated(Stream):
+        def __len__(self):
+            return 40
+
+    done = train(store, data=DataLoader(Overstated(Numbered(20)), 4), advisor={"unique": 20}, max_epochs=6)
+    assert done.run.points == 0
+    assert ["after 5 of the 10 batches" in line and "never validates" in line for line in said()] == [
+        False,
+        True,
+    ]
+
+
+def test_a_function_has_the_same_unit_on_a_device(store):
+    count = {"count": lambda batch: torch.ones(len(batch["id"])).sum().as_subclass(OnDevice)}
+    done = train(store, advisor=count)
+    assert (done.run.unit, done.run.unique, done.table.seen.tolist()) == ("examples", 20, [20, 40, 60])
+
+
 def test_batch_hooks_never_read_from_the_device(store):
     """Reading a meta tensor raises, as a stand-in for the wait that a GPU would impose."""
 
@@ -300,7 +359,7 @@ def test_batch_hooks_never_read_from_the_device(store):
 
         def on_train_batch_end(self, *_):
             if self.global_step == 9:
-                self.counted = self.trainer.callbacks[0]._attempt._tally
+                self.counted = self.trainer.callbacks[0]._attempt._seen
                 raise InterruptedError
 
     model = OnMeta(fed=nothing)

@@ -1,12 +1,16 @@
 """Parameter counts and the compute factor, against arithmetic and PyTorch's own FLOP counter."""
 
+import copy
+
 import pytest
 import torch
+from advisor.callbacks import ScalingAdvisor
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 from torch.utils.flop_counter import FlopCounterMode
 
+from advisor import Study
 from tests.live.models import Model, nothing, train
 
 
@@ -130,6 +134,22 @@ def test_compute_in_examples_is_measured(store, case):
     compute = done.study.settings.flops_factor * done.run.params * done.run.seen
     assert compute == pytest.approx(3 * counter.get_total_flops(), rel=0.03)
     assert not any(layer._forward_hooks for layer in done.model.modules())
+
+
+def test_two_callbacks_both_measure(store):
+    second = ScalingAdvisor(store, "t", monitor="val_other")
+    train(store, callbacks=[second])
+    assert Study(store, "s").settings.flops_factor == Study(store, "t").settings.flops_factor > 0
+
+
+def test_a_copy_made_during_the_first_batch_carries_nothing_of_ours(store):
+    class Averaging(Model):
+        def training_loss(self, batch):
+            self.copies = getattr(self, "copies", None) or [copy.deepcopy(self.network)]
+            return super().training_loss(batch)
+
+    (average,) = train(store, Averaging()).model.copies
+    assert torch.jit.script(average)(torch.ones(3)) == average(torch.ones(3))
 
 
 def test_compute_that_cannot_be_measured_stays_unknown(store):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from advisor import Study
-from tests.live.models import FALLING
+from tests.live.models import FALLING, OVERFITTING
 
 ROOT = Path(__file__).parents[2]
 
@@ -33,6 +34,7 @@ def launch(tmp_path_factory):
         ranks = [json.loads((folder / f"{name}.{rank}.json").read_text()) for rank in (0, 1)]
         return Study(folder / "store", study or name), *(SimpleNamespace(**facts) for facts in ranks)
 
+    case.folder = folder
     return case
 
 
@@ -77,6 +79,28 @@ def test_every_rank_asks_for_what_cannot_be_known(launch, case):
     assert "pass unique=" in a.refusal == b.refusal
 
 
+@pytest.mark.parametrize(
+    ("case", "said"), [("another unit", "not tokens"), ("one rank's mistake", "could not count|ZeroDivision")]
+)
+def test_what_one_rank_refuses_ends_them_all(launch, case, said):
+    _, a, b = launch(case, "stream")
+    assert re.search(said, a.refusal) and re.search(said, b.refusal)
+
+
+def test_metrics_that_come_late_or_on_one_rank(launch):
+    study, a, b = launch("late")
+    table = study.table()
+    assert len(table) == len(a.at_validation) == len(b.at_validation) < 14
+    assert table.loss.tolist() == pytest.approx([loss + 0.5 for loss in OVERFITTING[: len(table)]])
+    assert set(table["metric.val_entropy"]) == {7}
+
+
+def test_names_do_not_depend_on_the_strategy(launch):
+    study = Study(launch.folder / "unnamed")
+    assert study.name.startswith("Named-val_loss-examples-")
+    assert study.runs().recipe.tolist() == ["sgd-constant"] * 2
+
+
 def test_tensor_parallel_ranks_share_their_batch(launch):
     study, a, b = launch("tensor parallel")
     assert a.fed == b.fed
@@ -99,10 +123,10 @@ def test_all_ranks_stop_together(launch):
     assert study.runs().status.tolist() == ["stopped"]
 
 
-def test_a_resume_inside_an_epoch_is_one_run(launch):
+def test_a_resume_inside_an_epoch_goes_on_counting(launch):
     study, a, b = launch("second", "resumed")
-    assert study.table().seen.tolist() == [22, *(22 + 8 + seen for seen in total(a, b))]
-    assert study.runs().attempts.tolist() == [2]
+    branch = study.table().dropna(subset="trunk")  # the first run had finished
+    assert branch.seen.tolist() == [22, *(22 + 8 + seen for seen in total(a, b))]
 
 
 SPAWNING = """

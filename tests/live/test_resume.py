@@ -12,7 +12,7 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from advisor import Study
-from tests.live.models import FALLING, OVERFITTING, QUIET, Model, loader, train, validation
+from tests.live.models import FALLING, OVERFITTING, QUIET, Model, OnDevice, loader, train, validation
 
 
 @pytest.fixture
@@ -32,11 +32,12 @@ def test_a_resume_from_the_latest_checkpoint_goes_on(store, saving):
     assert (len(done.study.runs()), done.run.attempts, done.run.planned) == (1, 2, 100)
 
 
-def test_an_older_checkpoint_supersedes_what_came_after_it(store, saving):
+def test_an_older_checkpoint_of_a_finished_run_starts_a_branch(store, saving):
     train(store, max_epochs=5, **saving())
     done = train(store, Model([9.0] * 9), max_epochs=4, ckpt_path="step=10.ckpt")
-    assert done.table.seen.tolist() == [20, 40, 60, 80]
-    assert done.table.loss.tolist() == [3, 2, 9, 9]
+    branch = done.table.dropna(subset="trunk")
+    assert (branch.seen.tolist(), branch.loss.tolist()) == ([20, 40, 60, 80], [3, 2, 9, 9])
+    assert done.study.runs().points.tolist() == [5, 4]
 
 
 @pytest.mark.parametrize(
@@ -99,6 +100,20 @@ def test_a_checkpoint_from_before_the_callback_was_added(store, saving, said):
     done = train(store, data=loader(22), max_epochs=4, ckpt_path="step=12.ckpt")
     assert done.table.seen.tolist() == [66, 88]
     assert "no count of the data seen" in said()[0]
+
+
+def test_a_checkpoint_from_before_the_callback_with_counts_on_a_device(store, saving):
+    pl.Trainer(**QUIET | saving(), max_epochs=2).fit(Model(), loader(), validation())
+    counting = {"count": lambda _: torch.tensor(40).as_subclass(OnDevice), "unit": "tokens", "unique": 200}
+    done = train(store, advisor=counting, max_epochs=4, ckpt_path="step=10.ckpt")
+    assert done.table.seen.tolist() == [600, 800]
+
+
+@pytest.mark.parametrize(("step", "told"), [(7, 1), (10, 0)], ids=["inside", "at its end"])
+def test_a_resume_that_starts_an_epochs_data_again_says_so_once(store, saving, said, step, told):
+    train(store, **saving(every_n_train_steps=step))
+    train(store, ckpt_path=f"step={step}.ckpt")
+    assert sum("starts the loader again" in line for line in said()) == told
 
 
 def test_state_loaded_by_validate_does_not_make_a_resume(store, saving):

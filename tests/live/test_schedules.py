@@ -5,8 +5,9 @@ import math
 import numpy as np
 import pytest
 import torch
-from advisor.callbacks.schedule import lookahead as schedules
+from advisor.callbacks.schedule import lookahead
 from lightning.pytorch.callbacks import Callback, ModelCheckpoint
+from lightning.pytorch.strategies import SingleDeviceStrategy
 from torch.optim import lr_scheduler as lrs
 
 from tests.live.models import Model, loader, train
@@ -35,6 +36,16 @@ def chained(optimizer):
     return lrs.ChainedScheduler([lrs.ConstantLR(optimizer, 0.5, 7), lrs.ExponentialLR(optimizer, 0.97)])
 
 
+def warm_restarts(optimizer):
+    phases = [lrs.LinearLR(optimizer, 0.1, total_iters=10), lrs.CosineAnnealingWarmRestarts(optimizer, 30)]
+    return lrs.SequentialLR(optimizer, phases, [10])
+
+
+class Triangle(lrs.LRScheduler):
+    def get_lr(self):
+        return [rate * min((self.last_epoch + 1) / 3, 1 - self.last_epoch / 20) for rate in self.base_lrs]
+
+
 # The scheduler, its interval, the shape's name and the recipe's.
 CASES = {
     "none": (None, "step", "constant", "constant"),
@@ -56,6 +67,9 @@ CASES = {
         "cosineannealingwarmrestarts",
     ),
     "chained": (chained, "step", "custom", "exponential"),
+    "chained by epoch": (chained, "epoch", "constant", "exponential"),
+    "warm-up and restarts": (warm_restarts, "step", "custom", "cosineannealingwarmrestarts"),
+    "the user's own by epoch": (Triangle, "epoch", "linear", "triangle"),
 }
 
 
@@ -98,6 +112,46 @@ def test_accumulation_and_frequency_are_followed(store, accumulate, frequency):
     assert_foretold(reading.first, model.rates)
 
 
+@pytest.mark.parametrize("scheduler", [Triangle, chained, warm_restarts])
+def test_a_scheduler_that_accumulation_has_not_stepped_yet_is_read(store, scheduler):
+    reading = Reading()
+    done = train(
+        store, Model(scheduler=scheduler), loader(40), callbacks=[reading], accumulate_grad_batches=2
+    )
+    assert_foretold(reading.first, done.model.rates)
+
+
+def test_a_tensor_rate_is_recorded_as_the_batch_used_it(store):
+    class Tensored(Model):
+        def training_step(self, batch, batch_idx):
+            loss = super().training_step(batch, batch_idx)
+            self.rates[-1] = float(self.rates[-1])
+            return loss
+
+    done = train(store, Tensored(scheduler=lambda o: lrs.ExponentialLR(o, 0.8), lr=torch.tensor(0.1)))
+    assert done.table.lr.tolist() == done.model.rates_at_validation
+
+
+def test_a_schedule_that_cannot_be_read_is_stored_at_its_peak_and_not_its_warm_up(store):
+    class Stepping(Model):
+        def lr_scheduler_step(self, scheduler, metric):
+            scheduler.step()
+
+    done = train(store, Stepping(scheduler=Triangle))
+    assert done.table["config.lr"].iloc[0] == max(done.model.rates) > done.model.rates[0]
+
+
+@pytest.mark.parametrize("limits", [{"max_epochs": 3}, {"max_steps": 4}, {"max_steps": 5}], ids=str)
+def test_a_strategy_that_takes_no_step_on_a_partial_accumulation(store, limits):
+    class LikeDeepSpeed(SingleDeviceStrategy):
+        handles_gradient_accumulation = True
+
+    reading, model = Reading(), Model(scheduler=lambda optimizer: lrs.ExponentialLR(optimizer, 0.9))
+    options = {"strategy": LikeDeepSpeed(), "accumulate_grad_batches": 2, "max_epochs": -1} | limits
+    train(store, model, callbacks=[reading], **options)
+    assert_foretold(reading.first, model.rates)
+
+
 def test_a_resumed_run_reads_the_rest_of_its_schedule(store, tmp_path):
     def run(**options):
         return train(store, Model(scheduler=sequential), loader(40), max_epochs=10, **options)
@@ -123,7 +177,7 @@ def test_a_long_schedule_is_read_without_stepping_or_copying_the_model(store, mo
 
     model = Long()
     model.scheduler = lambda optimizer: lrs.LambdaLR(optimizer, model.rate)
-    monkeypatch.setattr(schedules, "MOST_STEPS", 0)
+    monkeypatch.setattr(lookahead, "MOST_STEPS", 0)
     assert train(store, model, max_epochs=-1, max_steps=10**9).run.schedule == "linear"
 
 
@@ -167,6 +221,15 @@ def test_a_given_schedule_overrides(store):
 def test_an_end_without_validation_is_announced_at_the_start(store, said, limits):
     model = train(store, **limits).model
     last, total = ([0, *model.fed_at_validation][-1]) // 4, len(model.rates)
-    notices = [line for line in said()[:2] if "validat" in line]
+    notices = [line for line in said()[:2] if "validat" in line and "more often" not in line]
     expected = f"after batch {last} of {total}," if last else "never validates"
     assert [expected in line for line in notices] == ([True] if last < total else [])
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [({}, True), ({"max_epochs": 8}, False), ({"val_check_interval": 1}, False), ({"max_epochs": 1}, True)],
+)
+def test_a_run_too_short_for_a_verdict_is_told_at_its_start(store, said, options, told):
+    train(store, **options)
+    assert any("val_check_interval" in line for line in said()[:2]) == told

@@ -1,0 +1,133 @@
+"""Running the user's code, such as a dataset or a scheduler, where it cannot change the run.
+
+A copy of an object shares its files, caches and random generators with the original. A forked process shares
+far less, and gives up the rest before it starts: file positions, connections, shared memory and the disk.
+"""
+
+import builtins
+import ctypes
+import faulthandler
+import gc
+import io
+import mmap
+import os
+import signal
+import stat
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Pipe
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from advisor.live.console import describe
+
+T = TypeVar("T")
+
+# A fork may inherit a lock that another thread held, and then never ends.
+LONGEST_SECONDS = 60.0
+# Shared memory up to this size is copied. More is made read-only, so that a write ends the fork.
+LARGEST_COPY = 2**24
+_MAP_FIXED = 0x10
+
+
+class IsolationFailed(Exception):
+    """The work raised, crashed or hung, or this system cannot fork."""
+
+
+def isolated(work: Callable[[], T]) -> T:
+    """The result of `work()` in a fork of this process. As in a loader's worker, it cannot use a GPU."""
+    if not hasattr(os, "fork"):
+        raise IsolationFailed("this system cannot fork")
+    receiver, sender = Pipe(duplex=False)
+    with receiver:
+        with sender, warnings.catch_warnings(action="ignore"):  # of forking beside threads
+            if (child := os.fork()) == 0:
+                try:
+                    _detach(keep=sender.fileno())
+                    sender.send((work(), None))
+                except BaseException as error:
+                    sender.send((None, describe(error)))
+                finally:
+                    os._exit(0)
+        try:
+            if not receiver.poll(LONGEST_SECONDS):
+                raise IsolationFailed(f"it took over {LONGEST_SECONDS:g} seconds")
+            result: T
+            result, failure = receiver.recv()
+        except EOFError:
+            raise IsolationFailed("it cannot be done outside the training process") from None
+        finally:
+            with suppress(ChildProcessError, ProcessLookupError):  # where children are reaped automatically
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+    if failure:
+        raise IsolationFailed(failure)
+    return result
+
+
+def _detach(keep: int) -> None:
+    import resource  # Unix only
+
+    signal.pthread_sigmask(
+        signal.SIG_BLOCK, signal.valid_signals()
+    )  # the Trainer's handlers save and requeue
+    gc.freeze()  # a finalizer would delete the parent's temporary files
+    faulthandler.disable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    torch.set_num_threads(1)  # the thread pool did not survive the fork
+    _detach_files(keep)
+    with suppress(FileNotFoundError):  # only Linux lists its memory
+        _detach_memory(Path("/proc/self/maps").read_bytes())
+    _discard_writes()
+
+
+def _detach_files(keep: int) -> None:
+    """Files that can be read are opened afresh at the same position. All else leads nowhere."""
+    import fcntl  # Unix only
+
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for number in set(map(int, os.listdir("/dev/fd"))) - {keep, nowhere}:  # noqa: PTH208
+        own = nowhere
+        with suppress(OSError):
+            readable = fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY
+            if readable and stat.S_IFMT(os.fstat(number).st_mode) in (stat.S_IFREG, stat.S_IFDIR):
+                own = os.open(f"/proc/self/fd/{number}", os.O_RDONLY)
+                os.lseek(own, os.lseek(number, 0, os.SEEK_CUR), os.SEEK_SET)
+        os.dup2(own, number)
+        if own != nowhere:
+            os.close(own)
+
+
+def _detach_memory(maps: bytes) -> None:
+    libc = ctypes.CDLL(None)
+    for line in maps.splitlines():
+        span, access, *_ = line.split()
+        if access == b"rw-s":
+            start, end = (int(address, 16) for address in span.split(b"-"))
+            place, size = ctypes.c_void_p(start), ctypes.c_size_t(end - start)
+            if size.value > LARGEST_COPY:
+                libc.mprotect(place, size, mmap.PROT_READ)
+                continue
+            content, flags = (
+                ctypes.string_at(start, size.value),
+                mmap.MAP_PRIVATE | mmap.MAP_ANON | _MAP_FIXED,
+            )
+            libc.mmap(place, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, ctypes.c_long(0))
+            ctypes.memmove(start, content, size.value)
+
+
+def _discard_writes() -> None:
+    """A dataset that fills a cache on disk must leave that to the run."""
+    really_open = io.open
+
+    def discarding(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
+        if set(mode) & set("wax") and not isinstance(file, int):
+            file, mode = os.devnull, mode.replace("x", "w")
+        return really_open(file, mode, *arguments, **options)
+
+    builtins.open = io.open = discarding
+    for name in ("rename", "replace", "remove", "unlink"):
+        setattr(os, name, lambda *_, **__: None)

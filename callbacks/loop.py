@@ -1,0 +1,145 @@
+"""One rank's view of a training loop. All that the callbacks share is written against this."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from lightning.pytorch.utilities.types import LRSchedulerConfig
+from torch import nn
+
+from .loggers import Loggers
+from .monitor import Followed
+
+T = TypeVar("T")
+
+
+class Position(NamedTuple):
+    step: int  # as `max_steps` counts them
+    epoch: int  # from 0
+    batches: int  # done in the whole run
+    place: int  # batches done in this epoch
+
+
+class Validations(NamedTuple):
+    number: int
+    last: int  # the batch after which the last one comes
+
+
+class Loop(ABC):
+    model: nn.Module
+    optimizers: Sequence[Any]
+    schedulers: Sequence[LRSchedulerConfig]
+    world_size: int
+    #: The number of different batches in a step. Tensor-parallel ranks share theirs.
+    replicas: int
+    is_main: bool
+
+    #: The validation loss's usual name, and the metrics that the Trainer itself selects models by.
+    usual_loss: str
+    followed: Sequence[Followed]
+    #: Whether no other callback of ours comes before this one.
+    is_first_advisor: bool
+    #: What messages tell the user to set.
+    epochs_option: str
+    validation_option: str
+
+    #: Whether the Trainer steps the optimizer, and whether it steps the schedulers in the usual way.
+    automatic = plain_scheduling = True
+    #: Whether an epoch's last batch takes an optimizer step however few were accumulated.
+    steps_at_epoch_end = True
+    #: Whether later epochs may bring other loaders, and whether one training step may draw many batches.
+    reloads = draws_freely = False
+    #: Whether this is a resume inside an epoch that starts the epoch's data again.
+    replays = False
+    #: The schedule's name, where the Trainer has one for it.
+    schedule_family: str | None = None
+    #: The share or the number of validation batches that are used.
+    validation_limit: float = 1.0
+
+    @property
+    @abstractmethod
+    def position(self) -> Position: ...
+
+    @property
+    @abstractmethod
+    def accumulation(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def epoch_batches(self) -> float:
+        """Infinite if the loaders do not say."""
+
+    @property
+    @abstractmethod
+    def max_steps(self) -> int | None: ...
+
+    @property
+    def max_epochs(self) -> int | None:
+        return None
+
+    @property
+    @abstractmethod
+    def ends_by_steps(self) -> bool:
+        """Whether the user gave the run's length in steps."""
+
+    @property
+    def seconds_left(self) -> float | None:
+        return None
+
+    @property
+    def at_last_batch(self) -> bool:
+        return self.position.place >= self.epoch_batches
+
+    @property
+    @abstractmethod
+    def told_to_stop(self) -> bool: ...
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+    @abstractmethod
+    def validations(self, batches: int | None, epoch_batches: float) -> Validations | None:
+        """Those of a run of so many batches; None if they cannot be known."""
+
+    @abstractmethod
+    def training_loaders(self) -> list[Any]: ...
+
+    def split(self, batch: Any) -> list[Any]:
+        """One batch for each of `training_loaders`."""
+        return [batch]
+
+    def batches_taken(self, loader: Any) -> int:
+        """From this loader in an epoch."""
+        return len(loader)
+
+    @abstractmethod
+    def validation_loaders(self, *, build: bool) -> list[Any]:
+        """With `build`, this may run the user's code, so the call must be isolated."""
+
+    @abstractmethod
+    def hyperparameters(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def loggers(self) -> Loggers: ...
+
+    @abstractmethod
+    def sum(self, values: list[Any]) -> list[Any]:
+        """Whole numbers or floats, each summed over the ranks. Every rank must call this."""
+
+    @abstractmethod
+    def broadcast(self, value: T) -> T:
+        """Rank 0's value. Every rank must call this."""
+
+    def barrier(self) -> None:
+        self.sum([0])
+
+    def mean(self, values: dict[str, float]) -> dict[str, float]:
+        """Each of rank 0's values, averaged over the ranks that have it. Every rank must call this."""
+        if self.world_size == 1:
+            return values
+        names = self.broadcast(list(values))
+        own = [values.get(name, 0.0) for name in names] + [float(name in values) for name in names]
+        sums = self.sum(own) if names else []
+        return {name: sums[index] / sums[len(names) + index] for index, name in enumerate(names)}

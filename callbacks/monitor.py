@@ -1,0 +1,104 @@
+"""Which of the logged metrics is a run's loss, and which is its score."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from advisor.data.metrics import Mode, is_loss, is_score, mode_of
+
+_VALIDATION = re.compile("(?<![a-z])(validation|valid|val|eval|dev)(?![a-z])")
+_TRAINING = re.compile("(?<![a-z])(train|training|tr)(?![a-z])|^(global_)?step$|^epoch$|^lr")
+# Half of a trade-off: it can rise while the model gets worse.
+_ONE_SIDED = re.compile("(?<!average.)precision|recall|sensitivity|specificity", re.IGNORECASE)
+
+
+class Followed(NamedTuple):
+    """A metric by which the Trainer keeps checkpoints or stops early."""
+
+    name: str
+    mode: Mode
+
+
+class Watched(NamedTuple):
+    loss: str | None
+    score: str | None = None
+    mode: Mode | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.score, self.loss) if name]
+
+
+class Monitor(NamedTuple):
+    """`name` and `mode` are the user's. `usual` is the framework's name for the validation loss."""
+
+    name: str | None
+    mode: Mode | None
+    followed: Sequence[Followed]
+    usual: str
+
+    @property
+    def label(self) -> str:
+        """For the study's name, which must not depend on what has been logged so far."""
+        losses = (name for name, _ in self._followed() if is_loss(name) and _VALIDATION.search(name))
+        return self.name or next(losses, self.usual)
+
+    @property
+    def named(self) -> list[str]:
+        """The metrics that the user has named, to us or to the Trainer."""
+        return [self.name] if self.name else [name for name, _ in self._followed()]
+
+    def choose(self, logged: Collection[str] = ()) -> Watched:
+        """From the validation metrics logged so far. With none, it is what is to be expected."""
+        usual = self.usual if self.usual in logged else next(filter(_is_plain_loss, logged), None)
+        if self.name:
+            mode = self._mode(self.name)
+            judged = mode == "max" or is_score(self.name)
+            return Watched(usual, self.name, mode) if judged else Watched(self.name)
+
+        loss = self.label if self.label in logged else usual
+        others = [name for name in self.named if name != self.label]
+        if not logged:  # a study would refuse a loss that was guessed wrongly
+            return Watched(None, others[0], self._mode(others[0])) if others else Watched(self.label)
+        for name in (name for name in others if name in logged):
+            mode = self._mode(name)
+            if mode == "min" and not (loss or is_score(name)):
+                loss = name
+            elif name != loss and not is_loss(name):
+                return Watched(loss, name, mode)
+        scores = sorted(filter(is_score, logged), key=lambda name: bool(_ONE_SIDED.search(name)))
+        return Watched(loss, scores[0], mode_of(scores[0])) if scores else Watched(loss)
+
+    def missing(self, logged: Collection[str]) -> str | None:
+        """What is wrong, if none of these can be watched."""
+        if self.name in logged or (self.name is None and logged and self.choose(logged).names):
+            return None
+        return (
+            f"validation did not log {self.label!r}; it logged {', '.join(sorted(logged)) or 'nothing'}. "
+            f"Pass one of these as monitor=, or log {self.label!r} in validation"
+        )
+
+    def _followed(self) -> list[Followed]:
+        return [each for each in self.followed if not is_training_metric(each.name)]
+
+    def _mode(self, name: str) -> Mode:
+        """The Trainer's "min" may be a default that nobody chose, so a well-known name overrules it."""
+        theirs = dict(self.followed).get(name)
+        return (self.name and self.mode) or (theirs == "max" and theirs) or mode_of(name) or "min"
+
+
+def is_training_metric(name: str) -> bool:
+    return bool(_TRAINING.search(name.lower()))
+
+
+def training_twins(loss: str) -> list[str]:
+    """The names under which the same loss may be logged in training, likeliest first."""
+    twin = _VALIDATION.sub("train", loss.partition("/dataloader_idx")[0])
+    return [*([twin] if "train" in twin else []), "train_loss", "train/loss", "loss/train"]
+
+
+def _is_plain_loss(name: str) -> bool:
+    """`val/loss`, `loss/valid` and the like."""
+    return re.sub("[^a-z]", "", _VALIDATION.sub("", name.lower())) == "loss" and name != "loss"

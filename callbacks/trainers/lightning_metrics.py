@@ -1,0 +1,198 @@
+"""Reading what a LightningModule has just logged.
+
+`Trainer.callback_metrics` cannot tell that: it keeps every name at its last value, however old. The loops'
+own results are marked when they are reset, and reading them needs no other rank.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from lightning.pytorch import Trainer
+from torch import Tensor
+
+from ..attempt import Attempt
+from ..counting.loaders import is_library_code
+from ..monitor import Monitor, is_training_metric, training_twins
+from .lightning import LightningLoop, overrides
+
+_EPOCH_END = "on_train_epoch_end"
+
+
+class Validating:
+    """Hands each validation to the attempt: at once, or after `on_train_epoch_end` if metrics come then."""
+
+    def __init__(self, trainer: Trainer, loop: LightningLoop, attempt: Attempt) -> None:
+        self._trainer, self._loop, self._attempt = trainer, loop, attempt
+        self._epoch_loop = trainer.fit_loop.epoch_loop
+        self._training, self._validation = self._epoch_loop._results, self._epoch_loop.val_loop._results
+        self._assigned = dict(trainer._logger_connector._callback_metrics)
+        # The training loss as the module logs it, and its latest value.
+        self._twin: Any = None
+        self._last_loss: Tensor | None = None
+        self._waiting: tuple[dict[str, float], float | None] | None = None
+        # Whether metrics come at the end of an epoch. Only the first epoch can show that they do not.
+        self._late = overrides(trainer.lightning_module, _EPOCH_END)
+
+    def training_loss(self, outputs: Any) -> Any:
+        """That of the batch that has just ended, still on its device. The returned one may hold penalties."""
+        if not self._attempt.begun:
+            logged, monitor = dict(_fresh(self._training)), self._attempt.monitor
+            names = training_twins(monitor.choose(self._attempt.logged).loss or monitor.usual)
+            self._twin = next((logged[name] for name in names if name in logged), None)
+        if self._twin is not None and (loss := self._twin._forward_cache) is not None:
+            last, self._last_loss = self._last_loss, loss
+            return None if loss is last else loss
+        loss = outputs.get("loss") if isinstance(outputs, dict) else None
+        each = self._trainer.accumulate_grad_batches
+        return loss if each == 1 or loss is None else loss * each  # Lightning has divided it
+
+    def validation_starting(self) -> None:
+        """What was assigned since our last look came too late for it, and is stale by now."""
+        self._late |= bool(self._newly_assigned())
+
+    def validation_ended(self) -> None:
+        attempt, loop = self._attempt, self._loop
+        if not attempt.begun:  # Lightning is finishing a validation that a checkpoint interrupted
+            return
+        loop.logged_step = self._epoch_loop._batches_that_stepped
+        self._waiting = {}, None
+        with attempt.notices.surviving("read the logged metrics"):
+            self._waiting = self._validation_metrics(), self._mean_training_loss()
+        if not (self._ends_epoch and loop.broadcast(self._expects_more(self._waiting[0]))):
+            self._hand_on()
+
+    def epoch_ending(self) -> None:
+        """The module's own `on_train_epoch_end` is still to come."""
+        if self._waiting is not None:
+            _AfterEpochEnd(self._loop.model, self._epoch_ended)
+
+    def close(self) -> None:
+        """After an exception, keep a validation that was waiting, if that needs no other rank."""
+        while isinstance(hook := vars(self._loop.model).get(_EPOCH_END), _AfterEpochEnd):
+            hook.remove()
+        if self._loop.world_size == 1:
+            self._hand_on()
+
+    @property
+    def _ends_epoch(self) -> bool:
+        return self._loop.at_last_batch or self._epoch_loop.done
+
+    def _expects_more(self, metrics: dict[str, float]) -> bool:
+        monitor, logged = self._attempt.monitor, self._attempt.logged
+        known = [*logged, *metrics]
+        unseen = monitor.missing(known) is not None or any(name not in known for name in monitor.named)
+        by_epoch = any(_is_late(name, metric, monitor) for name, metric in _named(self._training))
+        return self._late or unseen or by_epoch
+
+    def _epoch_ended(self) -> None:
+        """Reading `callback_metrics` may sync them, so every rank does."""
+        assert self._waiting is not None
+        values, monitor = self._trainer.callback_metrics, self._attempt.monitor
+        with self._attempt.notices.surviving("read the logged metrics"):
+            found = self._newly_assigned()
+            self._late = bool(found)
+            for name, metric in _fresh(self._training):
+                if _is_late(name, metric, monitor):
+                    name = monitor.name if monitor.name == f"{name}_epoch" else name
+                    found[name] = values.get(name)
+            self._waiting[0].update(_scalars(found) | self._waiting[0])
+        self._hand_on()
+
+    def _hand_on(self) -> None:
+        waiting, self._waiting = self._waiting, None
+        if waiting is not None:
+            self._attempt.validated(*waiting)
+
+    def _validation_metrics(self) -> dict[str, float]:
+        """The monitored metric may also be one that the last training step logged."""
+        monitored, found = self._attempt.monitor.name, {}
+        for name, metric in _fresh(self._validation):
+            if metric.meta.on_epoch:
+                forked = self._validation._forked_name(metric, False)[1]
+                found[forked if forked in self._attempt.monitor.named else name] = metric._computed
+        for name, metric in _fresh(self._training):
+            if name == monitored and metric.meta.on_step:
+                found.setdefault(name, metric._forward_cache)
+        return _scalars(found | self._newly_assigned())
+
+    def _mean_training_loss(self) -> float | None:
+        """Over this epoch so far, if the module logs its training loss by epoch only."""
+        twin = self._twin
+        if twin is None or twin.meta.on_step or not (twin.is_tensor and twin.meta.is_mean_reduction):
+            return None
+        return None if twin.has_reset else float(twin.value / twin.cumulated_batch_size)
+
+    def _newly_assigned(self) -> dict[str, Any]:
+        """What was written straight into `callback_metrics`, and not through `self.log`."""
+        now, before = dict(self._trainer._logger_connector._callback_metrics), self._assigned
+        self._assigned = now
+        logged = {
+            name
+            for results in (self._training, self._validation)
+            for metric in results.values()
+            for on_step in (True, False)
+            for name in results._forked_name(metric, on_step)
+        }
+        fresh = (name for name in now if name not in logged and now[name] is not before.get(name))
+        return {name: now[name] for name in fresh if not is_training_metric(name)}
+
+
+class _AfterEpochEnd:
+    """Stands in for the module's `on_train_epoch_end` once, since Lightning calls callbacks before it."""
+
+    def __init__(self, module: Any, action: Callable[[], None]) -> None:
+        self._module, self._action, self._replaced = module, action, vars(module).get(_EPOCH_END)
+        vars(module)[_EPOCH_END] = self
+
+    def __call__(self) -> None:
+        self.remove()
+        self._module.on_train_epoch_end()
+        self._action()
+
+    def remove(self) -> None:
+        if vars(self._module).get(_EPOCH_END) is self:
+            del vars(self._module)[_EPOCH_END]
+            vars(self._module).update({_EPOCH_END: self._replaced} if self._replaced else {})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of the module that is made meanwhile gets its own hook."""
+        return partial, (type(self._module).on_train_epoch_end, self._module)
+
+
+def sanity_checked_names(trainer: Trainer) -> list[str]:
+    results = trainer.fit_loop.epoch_loop.val_loop._results
+    by_epoch = (metric for _, metric in _fresh(results) if metric.meta.on_epoch)
+    names = [name for metric in by_epoch for name in results._forked_name(metric, False)]
+    return list(dict.fromkeys([*names, *trainer._logger_connector._callback_metrics]))
+
+
+def may_log_later(trainer: Trainer, monitor: Monitor) -> bool:
+    """Whether the monitored metric may come from training, which a sanity check does not run."""
+    hooks = (getattr(each, _EPOCH_END) for each in (trainer.lightning_module, *trainer.callbacks))  # type: ignore[attr-defined]
+    theirs = (hook for hook in hooks if hook and not hook.__module__.startswith("advisor."))
+    return not all(map(is_library_code, theirs)) or is_training_metric(monitor.label)
+
+
+def _is_late(name: str, metric: Any, monitor: Monitor) -> bool:
+    """Whether this result of the training loop is a validation metric that comes at the end of an epoch."""
+    if metric.meta.fx == _EPOCH_END and not is_training_metric(name):
+        return True
+    return bool(metric.meta.on_epoch and monitor.name == (f"{name}_epoch" if metric.meta.on_step else name))
+
+
+def _named(results: Any) -> Iterator[tuple[str, Any]]:
+    return ((results._forked_name(metric, False)[0], metric) for metric in results.values())
+
+
+def _fresh(results: Any) -> Iterator[tuple[str, Any]]:
+    return ((name, metric) for name, metric in _named(results) if not metric.has_reset)
+
+
+def _scalars(values: dict[str, Any]) -> dict[str, float]:
+    def is_scalar(value: Any) -> bool:
+        return isinstance(value, int | float) or (isinstance(value, Tensor) and value.numel() == 1)
+
+    return {name: float(value) for name, value in values.items() if is_scalar(value)}

@@ -1,0 +1,125 @@
+"""Default studies and recipes join the runs that can be compared, and no others."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from advisor.callbacks import warm_start
+from advisor.callbacks.warm_start import Weights
+from torch import nn
+from torch.utils.data import ConcatDataset, DataLoader, Subset, SubsetRandomSampler
+
+from advisor import Study
+from advisor.store import open_store
+from tests.live.models import Model, Numbered, train, validation
+
+
+def test_a_study_keeps_the_name_that_the_first_release_gave_it(store):
+    done = train(store, advisor={"study": None}, val=validation())
+    assert done.study.name == "Model-val_loss-examples-2acb7f"
+
+
+class Augmented(Numbered):
+    def __getitem__(self, index):
+        example = super().__getitem__(index)
+        return example | {"x": example["x"] + torch.rand(3)}
+
+
+POOL = Numbered(9)
+FOLDS = {
+    "subsets": lambda rows: DataLoader(Subset(POOL, rows)),
+    "joined subsets": lambda rows: DataLoader(ConcatDataset([Numbered(2, 50), Subset(POOL, rows)])),
+    "samplers": lambda rows: DataLoader(POOL, sampler=SubsetRandomSampler(rows)),
+    "augmented": lambda rows: DataLoader(Augmented(3, rows[0])),
+    "texts": lambda rows: DataLoader([(f"text {row}", 0) for row in rows]),
+}
+
+
+@pytest.mark.parametrize("kind", FOLDS)
+def test_each_fold_has_a_study_of_its_own(store, kind):
+    for rows in ([0, 1, 2], [3, 4, 5], [0, 1, 2]):
+        train(store, advisor={"study": None}, val=FOLDS[kind](rows), max_epochs=1)
+    assert sorted(len(Study(store, name).runs()) for name in open_store(store).studies()) == [1, 2]
+
+
+class Adapted(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer.requires_grad_(False)
+        self.a, self.b = nn.Parameter(torch.randn(3, 2)), nn.Parameter(torch.zeros(2, 8))
+
+    def forward(self, x):
+        return self.layer(x) + x @ self.a @ self.b
+
+
+class HeadOnly(Model):
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.network[1].parameters(), 0.1)
+
+
+def test_full_frozen_and_lora_fine_tunes_have_recipes_of_their_own(store):
+    def network(change=lambda layer: layer):
+        return nn.Sequential(change(nn.Linear(3, 8)), nn.Linear(8, 1))
+
+    frozen = network(lambda layer: layer.requires_grad_(False))
+    for model in (
+        *(Model(network=n) for n in (network(), frozen, network(Adapted))),
+        HeadOnly(network=network()),
+    ):
+        done = train(store, model, max_epochs=1)
+    recipes = ["sgd-constant", "sgd-constant-frozen", "sgd-constant-lora", "sgd-constant-frozen"]
+    assert done.study.runs().recipe.tolist() == recipes
+
+
+def test_the_same_weights_under_a_second_trainer_go_on_counting(store):
+    model = train(store).model
+    twin = Model(network=copy.deepcopy(model.network))
+    train(store, model)
+    train(store, twin)
+    model.network.reset_parameters()
+    runs = train(store, model).study.runs()
+    assert runs.seen.tolist() == [60, 120, 60, 60]
+    assert [recipe.removeprefix("sgd-constant") for recipe in runs.recipe] == ["", "-continued", "-warm", ""]
+
+
+def mlp(width):
+    return nn.Sequential(
+        nn.Linear(24, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1)
+    )
+
+
+def test_weights_that_were_trained_elsewhere_are_recognised(store, monkeypatch):
+    torch.manual_seed(0)
+    network, x = mlp(48), torch.randn(64, 24)
+    optimizer = torch.optim.Adam(network.parameters(), 3e-3)
+    for _ in range(60):
+        optimizer.zero_grad()
+        (network(x)[:, 0] - x[:, 0] * x[:, 1]).square().mean().backward()
+        optimizer.step()
+    monkeypatch.setattr(warm_start, "_TRAINED", set())
+    done = train(store, Model(network=nn.Sequential(nn.Linear(3, 24), network), lr=1e-3), max_epochs=1)
+    assert done.run.recipe == "sgd-constant-warm"
+
+
+INITIALISERS = [
+    lambda weight: weight,
+    nn.init.xavier_uniform_,
+    nn.init.kaiming_normal_,
+    nn.init.orthogonal_,
+    nn.init.eye_,
+    nn.init.zeros_,
+    nn.init.uniform_,
+    lambda weight: nn.init.trunc_normal_(weight, std=0.02, a=-0.04, b=0.04),
+    lambda weight: nn.init.sparse_(weight, 0.9),
+]
+
+
+def test_no_initialiser_passes_for_training():
+    torch.manual_seed(0)
+    for width in np.geomspace(2, 200, 15).astype(int):
+        for initialise in INITIALISERS:
+            network = mlp(int(width))
+            for layer in network[::2]:
+                initialise(layer.weight)
+            assert not Weights(network).trained_before

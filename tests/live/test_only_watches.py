@@ -1,0 +1,245 @@
+"""A run gives the same weights, bit for bit, with and without the callback."""
+
+import multiprocessing
+import os
+import random
+import socket
+import tempfile
+import time
+from pathlib import Path
+
+import lightning.pytorch as pl
+import numpy as np
+import pytest
+import torch
+from advisor.callbacks import ScalingAdvisor, isolation
+from advisor.callbacks.isolation import IsolationFailed, isolated
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from torch import nn
+from torch.optim import lr_scheduler as lrs
+from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset, random_split
+
+from advisor import Study
+from tests.live.models import QUIET
+
+ROWS = torch.randint(20, (24, 8), generator=torch.Generator().manual_seed(0))
+
+
+class Tokens(Dataset):
+    """Each subclass has a state that fetching changes, and that shows in a later example's weight."""
+
+    def __init__(self, folder):
+        self.folder = Path(tempfile.mkdtemp(dir=folder))
+        self.path = self.folder / "weights"
+        self.path.write_bytes(bytes(range(1, 241)))
+
+    def __len__(self):
+        return len(ROWS)
+
+    def __getitem__(self, index):
+        return ROWS[index], str(1 + self.weight(int(index)) % 7)
+
+
+class LazyFile(Tokens):
+    file = None
+
+    def weight(self, index):
+        self.file = self.file or self.path.open("rb", buffering=0)
+        return index + (self.file.read(1) or b"0")[0]
+
+
+class OpenFile(LazyFile):
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.file = self.path.open("rb", buffering=0)
+
+
+class OwnGenerator(Tokens):
+    def __init__(self, folder):
+        self.generator = np.random.default_rng(0)
+
+    def weight(self, index):
+        return int(self.generator.integers(7))
+
+
+class GlobalGenerators(Tokens):
+    def weight(self, index):
+        return random.randrange(7) + np.random.randint(7) + int(torch.randint(7, ()))  # noqa: NPY002
+
+
+class SharedCounter(Tokens):
+    def __init__(self, folder):
+        self.fetched = multiprocessing.Value("i")
+
+    def weight(self, index):
+        self.fetched.value += 1
+        return self.fetched.value
+
+
+class DiskCache(GlobalGenerators):
+    def weight(self, index):
+        if not (cached := self.folder / str(index)).exists():
+            cached.with_suffix(".part").write_text(str(weight := super().weight(index)))
+            cached.with_suffix(".part").replace(cached)
+            return weight
+        return int(cached.read_text())
+
+
+class Initial(lrs.LRScheduler):
+    def get_lr(self):
+        return [
+            group["initial_lr"] if self.last_epoch < 2 else group["lr"] * 0.9
+            for group in self.optimizer.param_groups
+        ]
+
+
+def counting(optimizer):
+    calls = []
+    return lrs.LambdaLR(optimizer, lambda _: calls.append(0) or 1 / len(calls))
+
+
+def reaching(optimizer):
+    return lrs.LambdaLR(optimizer, lambda step: optimizer.param_groups[0].update(momentum=step % 9 / 10) or 1)
+
+
+DATASETS = [LazyFile, OwnGenerator, GlobalGenerators, OpenFile, SharedCounter, DiskCache]
+WRAPPERS = {
+    "bare": lambda dataset: dataset,
+    "joined": lambda dataset: ConcatDataset([dataset]),
+    "part": lambda dataset: Subset(ConcatDataset([dataset]), range(2, 22)),
+    "split": lambda dataset: random_split(dataset, [20, 4])[0],
+}
+SCHEDULERS = {
+    "none": None,
+    "one cycle": lambda optimizer: lrs.OneCycleLR(optimizer, 0.1, 50),
+    "chained": lambda optimizer: lrs.ChainedScheduler(
+        [lrs.ExponentialLR(optimizer, 0.9), Initial(optimizer)]
+    ),
+    "initial": Initial,
+    "random": lambda optimizer: lrs.LambdaLR(optimizer, lambda _: random.random() * torch.rand(()).item()),
+    "counting": counting,
+    "reaching": reaching,
+}
+
+
+class Learner(pl.LightningModule):
+    def __init__(self, folder, case):
+        super().__init__()
+        self.folder, self.case, self.graphs, self.validated = folder, case, [], []
+        self.embedding, self.dropout = nn.Embedding(20, 4), nn.Dropout(0.2)
+        self.network = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 1))
+        if case["compiled"] == "forward":
+            self.forward = torch.compile(self.forward, backend=self.backend)
+        elif case["compiled"] == "layer":
+            self.network.compile(backend=self.backend)
+
+    def backend(self, graph, _):
+        self.graphs.append(graph.code)
+        return graph
+
+    def forward(self, tokens):
+        return self.network(self.dropout(self.embedding(tokens))).square().mean((1, 2))
+
+    def training_step(self, batch):
+        return (self(batch[0]) * torch.tensor(list(map(float, batch[1])))).mean()
+
+    def validation_step(self, batch):
+        self.validated += batch[1]
+        self.log("val_loss", float(batch[1][0]), batch_size=4)
+
+    def train_dataloader(self):
+        return self.loader(shuffle=self.case["shuffle"])
+
+    def val_dataloader(self):
+        return self.loader()
+
+    def loader(self, **options):
+        kind = self.case["dataset"]
+        # Workers that share a state race for it, with or without us.
+        workers = self.case["workers"] if kind in DATASETS[:3] else 0
+        dataset = WRAPPERS[self.case["wrapper"]](kind(self.folder))
+        return DataLoader(dataset, 4, num_workers=workers, **options)
+
+    def configure_optimizers(self):
+        rate = torch.tensor(0.02) if self.case["tensor_rate"] else 0.02
+        optimizer = torch.optim.SGD(self.parameters(), rate, momentum=0.5)
+        if scheduler := SCHEDULERS[self.case["scheduler"]]:
+            config = {"scheduler": scheduler(optimizer), "interval": self.case["interval"]}
+            return {"optimizer": optimizer, "lr_scheduler": config}
+        return optimizer
+
+
+def outcome(folder, case, *callbacks):
+    if case["compiled"]:
+        torch.compiler.reset()
+    random.seed(case["seed"]), np.random.seed(case["seed"]), torch.manual_seed(case["seed"])  # noqa: NPY002
+    model = Learner(folder, case)
+    names = ("num_sanity_val_steps", "check_val_every_n_epoch", "accumulate_grad_batches")
+    options = QUIET | {name: case[name] for name in names}
+    pl.Trainer(**options, max_epochs=2, callbacks=list(callbacks)).fit(model)
+    draws = random.random(), np.random.random(), torch.rand(()).item()  # noqa: NPY002
+    return (
+        [param.detach().numpy().tobytes() for param in model.parameters()],
+        model.validated,
+        model.graphs,
+        draws,
+    )
+
+
+CHOICES = {
+    "dataset": DATASETS,
+    "wrapper": list(WRAPPERS),
+    "shuffle": [False, True],
+    "workers": [0, 0, 0, 2],
+    "scheduler": list(SCHEDULERS),
+    "interval": ["step", "epoch"],
+    "tensor_rate": [False, True],
+    "compiled": [None] * 6 + ["forward", "layer"],
+    "count": [None, "tokens"],
+    "num_sanity_val_steps": [0, 1],
+    "check_val_every_n_epoch": [1, 2],
+    "accumulate_grad_batches": [1, 2],
+    "seed": list(range(100)),
+}
+PLAIN = {name: choices[0] for name, choices in CHOICES.items()}
+
+
+@settings(max_examples=14)
+@given(st.fixed_dictionaries({name: st.sampled_from(choices) for name, choices in CHOICES.items()}))
+@example(PLAIN | {"wrapper": "joined", "workers": 2, "count": "tokens"})
+@example(PLAIN | {"dataset": OpenFile, "scheduler": "initial", "tensor_rate": True, "count": "tokens"})
+@example(PLAIN | {"dataset": DiskCache, "scheduler": "counting", "compiled": "forward"})
+@example(
+    PLAIN
+    | {"dataset": SharedCounter, "scheduler": "random", "wrapper": "split", "check_val_every_n_epoch": 2}
+)
+def test_weights_are_equal_bit_for_bit(case):
+    with tempfile.TemporaryDirectory() as folder:
+        callback = ScalingAdvisor(Path(folder, "store"), count=case["count"])
+        assert outcome(folder, case, callback) == outcome(folder, case)
+        assert len(Study(Path(folder, "store")).table()) == 2 // case["check_val_every_n_epoch"]
+
+
+def test_isolated_work_cannot_reach_the_runs_connections_or_large_shared_memory():
+    shared = torch.zeros(isolation.LARGEST_COPY + 1, dtype=torch.uint8).share_memory_()
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        for work in (lambda: ours.send(b"query"), lambda: shared[0].add_(1)):
+            with pytest.raises(IsolationFailed):
+                isolated(work)
+        ours.send(b"mine")
+        assert (theirs.recv(99), isolated(lambda: int(shared[0]))) == (b"mine", 0)
+
+
+def test_isolated_work_that_hangs_is_given_up(monkeypatch):
+    monkeypatch.setattr(isolation, "LONGEST_SECONDS", 0.05)
+    with pytest.raises(IsolationFailed, match="took over"):
+        isolated(lambda: time.sleep(600))
+
+
+def test_a_system_without_fork_still_names_a_study_and_fetches_nothing(tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "fork")
+    case = PLAIN | {"dataset": OwnGenerator, "scheduler": "one cycle"}
+    assert outcome(tmp_path, case, ScalingAdvisor(tmp_path / "store")) == outcome(tmp_path, case)
+    assert Study(tmp_path / "store").runs().recipe.tolist() == ["sgd-onecycle-dropout0.2"]
