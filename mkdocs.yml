@@ -29,6 +29,7 @@ nav:
   - Start here: index.md
   - Tasks:
       - Attach it: callback.md
+      - Attach it in Hugging Face: huggingface.md
       - Read a warning: advice.md
       - Choose the big run: recommend.md
       - Plan a sweep: planning.md

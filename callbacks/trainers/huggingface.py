@@ -1,0 +1,173 @@
+"""Hugging Face's Trainer as a `Loop`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sized
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import torch
+from accelerate.utils import broadcast_object_list
+from lightning.pytorch.utilities.types import LRSchedulerConfig
+from transformers.integrations.integration_utils import MLflowCallback, TensorBoardCallback, WandbCallback
+
+from ..loggers import Logger, Loggers
+from ..loop import Loop, Position, Validations
+from ..monitor import Followed
+
+T = TypeVar("T")
+
+# The schedules that Hugging Face names otherwise than we do. The rest keep its name.
+_FAMILIES = {"constant_with_warmup": "constant", "cosine_with_min_lr": "cosine", "warmup_stable_decay": "wsd"}
+# Of the hundred training arguments, those that change what is learned and are not measured anyway.
+_HYPERPARAMETERS = ("adam_beta1", "adam_beta2", "max_grad_norm", "label_smoothing_factor", "seed")
+
+
+class HuggingFaceLoop(Loop):
+    """The Trainer counts optimizer steps only, so the callback reports each batch and epoch."""
+
+    usual_loss = "eval_loss"
+    epochs_option = "num_train_epochs"
+    validation_option = "eval_steps"
+
+    def __init__(self, trainer: Any, loader: Any, *, is_first_advisor: bool) -> None:
+        self._trainer = trainer
+        self._loader, self.is_first_advisor = loader, is_first_advisor
+        self._args = args = self._trainer.args
+        self.model, self.optimizers = self._trainer.model, [self._trainer.optimizer]
+        self.world_size, self.is_main = args.world_size, trainer.is_world_process_zero()
+        per_replica = self._trainer.state.train_batch_size * self.accumulation
+        self.replicas = self._trainer.get_total_train_batch_size(args) // per_replica
+
+        scheduler: Any = getattr(trainer.lr_scheduler, "scheduler", trainer.lr_scheduler)
+        on_plateau = hasattr(scheduler, "patience")
+        self.schedulers = [LRSchedulerConfig(scheduler, interval="step", reduce_on_plateau=on_plateau)]
+        if self._trainer._created_lr_scheduler:
+            self.schedule_family = _FAMILIES.get(args.lr_scheduler_type.value, args.lr_scheduler_type.value)
+
+        #: The evaluation sets by name. The Trainer reports each one's metrics apart.
+        sets = trainer.eval_dataset
+        self.evaluation_sets: list[Any] = list(sets) if isinstance(sets, dict) else [None]
+        if isinstance(sets, dict) and sets:
+            self.usual_loss = f"eval_{next(iter(sets))}_loss"
+        best = args.metric_for_best_model
+        name = f"eval_{str(best).removeprefix('eval_')}"
+        self.followed = [Followed(name, "max" if args.greater_is_better else "min")] if best else []
+
+        step, each = self._trainer.state.global_step, self.accumulation
+        self._epoch, steps = divmod(step, self._steps_in_epoch)
+        self._batches = steps * each + (self._epoch and self._epoch * int(self.epoch_batches))
+        self._place = 0 if args.ignore_data_skip else steps * each
+        self.replays = bool(steps and args.ignore_data_skip)
+
+    def batch_ended(self) -> None:
+        self._batches += 1
+        self._place += 1
+
+    def next_epoch(self) -> None:
+        self._epoch, self._place = self._epoch + 1, 0
+
+    @property
+    def position(self) -> Position:
+        return Position(self._trainer.state.global_step, self._epoch, self._batches, self._place)
+
+    @property
+    def accumulation(self) -> int:
+        return int(self._args.gradient_accumulation_steps)
+
+    @property
+    def epoch_batches(self) -> float:
+        return len(self._loader) if isinstance(getattr(self._loader, "dataset", None), Sized) else math.inf
+
+    @property
+    def max_steps(self) -> int:
+        return int(self._trainer.state.max_steps)
+
+    @property
+    def ends_by_steps(self) -> bool:
+        return bool(self._args.max_steps > 0)
+
+    @property
+    def told_to_stop(self) -> bool:
+        return bool(self._trainer.control.should_training_stop) and self.position.step < self.max_steps
+
+    def stop(self) -> None:
+        self._trainer.control.should_training_stop = True
+
+    def validations(self, batches: int | None, epoch_batches: float) -> Validations | None:
+        strategy = self._args.eval_strategy
+        if strategy == "no":
+            return Validations(0, 0)
+        if batches is None or (strategy == "epoch" and math.isinf(epoch_batches)):
+            return None
+        if strategy == "epoch":
+            return Validations(math.ceil(batches / epoch_batches), batches)
+        return Validations(math.ceil(self.max_steps / self._trainer.state.eval_steps), batches)
+
+    def training_loaders(self) -> list[Any]:
+        return [self._loader]
+
+    def validation_loaders(self, *, build: bool) -> list[Any]:
+        sets = self._trainer.eval_dataset
+        if sets is None:
+            return []
+        if not build:
+            return list(sets.values()) if isinstance(sets, dict) else [sets]
+        return [self._trainer.get_eval_dataloader(name) for name in self.evaluation_sets]
+
+    def hyperparameters(self) -> dict[str, Any]:
+        found = {name: getattr(self._args, name) for name in _HYPERPARAMETERS}
+        for adapter in vars(self.model).get("peft_config", {}).values():
+            found["lora_rank"] = getattr(adapter, "r", None)
+        return {name: value for name, value in found.items() if value is not None}
+
+    def loggers(self) -> Loggers:
+        runs, others = [], []
+        for each in self._trainer.callback_handler.callbacks:
+            if isinstance(each, WandbCallback):
+                runs.append(partial(getattr, each._wandb, "run"))
+            elif isinstance(each, TensorBoardCallback):
+                others.append(self._tensorboard(each))
+            elif isinstance(each, MLflowCallback):
+                others.append(self._mlflow(each._ml_flow))
+        return Loggers(runs, others)
+
+    def sum(self, values: list[Any]) -> list[Any]:
+        exact = torch.int64 if isinstance(values[0], int) else torch.float32
+        own = torch.tensor(values, dtype=exact, device=self._args.device)
+        return cast(list[Any], self._trainer.accelerator.reduce(own, "sum").tolist())
+
+    def broadcast(self, value: T) -> T:
+        return cast(T, broadcast_object_list([value])[0])
+
+    @property
+    def _steps_in_epoch(self) -> int:
+        batches = self.epoch_batches
+        return math.ceil(batches / self.accumulation) if math.isfinite(batches) else self.max_steps + 1
+
+    def _tensorboard(self, callback: Any) -> Logger:
+        """Its writer is closed before we hear that training has ended."""
+
+        def scalars(row: dict[str, float]) -> None:
+            for key, value in row.items() if callback.tb_writer else ():
+                callback.tb_writer.add_scalar(key, value, self.position.step)
+
+        def text(key: str, words: str) -> None:
+            if callback.tb_writer:
+                callback.tb_writer.add_text(key, words, self.position.step)
+
+        return Logger("TensorBoard", scalars, text)
+
+    def _mlflow(self, mlflow: Any) -> Logger:
+        """Logging after its run has ended would start another."""
+
+        def scalars(row: dict[str, float]) -> None:
+            if mlflow.active_run():
+                mlflow.log_metrics(row, step=self.position.step)
+
+        def text(key: str, words: str) -> None:
+            if mlflow.active_run():
+                mlflow.set_tag(key, words)
+
+        return Logger("MLflow", scalars, text)
