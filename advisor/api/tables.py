@@ -84,7 +84,7 @@ class Runs:
                 return replace(self, curves=self.curves.select(~brief)).of_recipe(None)
             raise AdvisorError(
                 f"one law describes one recipe, and these runs have {len(families)}; "
-                f"choose among {families} with recipe= (--recipe)"
+                f"choose among {families} with `recipe=`"
             )
         if recipe is None:
             return replace(self, recipe=self.recipe or next(iter(families), None))

@@ -97,7 +97,7 @@ def affordable(candidates: Candidates, budget: Budget) -> Candidates:
     if costs.min() > budget.amount:
         raise NothingAffordable(
             f"no candidate fits in {budget}; the cheapest costs {format_quantity(costs.min())}, "
-            "so raise the budget or add smaller ones"
+            "so raise `budget=` or offer smaller runs"
         )
     return candidates[np.flatnonzero(costs <= budget.amount)]
 
