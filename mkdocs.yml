@@ -33,6 +33,7 @@ nav:
       - Read a warning: advice.md
       - Choose the big run: recommend.md
       - Plan a sweep: planning.md
+      - Tune the rate and decay: hyperparameters.md
       - Import your runs: importing.md
       - Read the report: report.md
       - Work in a notebook: notebooks.md
