@@ -104,7 +104,9 @@ class Fit(Displayed):
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """Reasons not to trust this fit."""
-        return examine_fit(self.evidence, self.surface, self.settings.unit) + self.logged.confounds
+        found = examine_fit(self.evidence, self.surface, self.settings.unit) + self.logged.confounds
+        overfits = self.response is not None and self.response.shows_overfitting
+        return tuple(x for x in found if not (overfits and x.code == FindingCode.NO_OVERFITTING_SEEN))
 
     def findings_at(self, points: Points) -> tuple[Finding, ...]:
         """Further reasons not to trust its answer for these runs."""

@@ -84,10 +84,9 @@ def plan(
     the same runs, spares fitting them again.
     """
     if design not in get_args(Design):
-        raise AdvisorError(f"there is no design {design!r}; give `design=` as {' or '.join(get_args(Design))}")
-    for name, number in (("count", count), ("max_runs", max_runs)):
-        if number is not None and number < 1:
-            raise AdvisorError(f"`{name}=` must be at least 1, not {number}")
+        raise AdvisorError(f"there is no design {design!r}; use {' or '.join(get_args(Design))}")
+    if count < 1 or (max_runs is not None and max_runs < 1):
+        raise AdvisorError(f"the number of runs must be at least 1, not {min(count, max_runs or count, 0)}")
     table = Runs(Curves.of([]), Settings()) if table is None else table
     runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes, ceiling=ceiling)
     settings = with_sizes(runs.settings, sizes)
@@ -99,7 +98,7 @@ def plan(
     aims = None if targets is None else read_points(targets, "targets")
     guess, wanted = aims or _rough_target(settings), read_ranges(tune or {})
     if wanted and design != "informative":
-        raise AdvisorError(f"the {design} design varies only size and length; leave out `tune=`")
+        raise AdvisorError(f"the {design} design varies only size and length; leave out tune (--tune)")
 
     if fit is None:
         with suppress(NotEnoughData):
@@ -157,7 +156,7 @@ def _rough_target(settings: Settings) -> Points:
         params = min(sizes, key=lambda size: abs(math.log(size / ideal)), default=ideal)
         return Points.of(params, unique or work / params, work / params)
     if unique is None:
-        raise AdvisorError("say which run to plan for: give its `unique=` and `compute=`, or store a target")
+        raise AdvisorError("say which run to plan for: give its unique and compute, or store a target")
     seen = unique * float(np.median(EPOCHS))
     return Points.of(max(sizes, default=seen / SEEN_PER_PARAM), unique, seen)
 

@@ -212,3 +212,9 @@ def test_public_sweeps_give_up_half_of_what_copying_does(data, name):
     scores = benchmark.held_out(benchmark.read_sweeps(data)[name], 3)
     assert all(scores[f"ours, {x}"] < scores[f"copying, {x}"] / 2 for x in ("all", "40"))
     assert scores["covered, 40"] > 80
+
+
+def test_overfitting_counts_as_seen_though_decay_cures_it():
+    cured = grid((3e-3,), (0.0, 0.5, 2.5), [(n, d, e) for n, d, e in CELLS if e < 48] + [(1.6e8, 1e8, 32)])
+    assert "no-overfitting-seen" not in codes(advisor.fit(cured))
+    assert "no-overfitting-seen" in codes(advisor.fit(cured[cured.seen <= 4 * cured["unique"]]))

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ...data.arrays import Floats, Ints, Mask, Points
+from ...data.arrays import Floats, Mask, Points
 from ...fitting.gaussian import inverse_root, outlier_variance, variance_step, with_priors
 from ...fitting.solver import solve, spread_evenly
 from ...threads import one_thread
@@ -55,7 +55,9 @@ def fit_response(
         rises = log_loss[blown] - form.log_loss(values, inputs[blown])
         divergence = Divergence.fitted(inputs, space.names, blown, rises)
     rows = np.flatnonzero(~blown)
-    rows = rows[_most_telling(form, values, inputs[rows], log_loss[rows])]
+    if len(rows) > MOST_ROWS:
+        above = np.maximum(log_loss[rows] - form.log_loss(values, inputs[rows]), 0)
+        rows = rows[Features.of(form, values, inputs[rows]).most_telling(MOST_ROWS, above)]
     settled = _settle(form, values, inputs[rows], log_loss[rows])
     return Response(form, *settled, divergence, trials[sound], loss[sound])
 
@@ -111,14 +113,3 @@ def _first_fit(form: Form, inputs: Floats, log_loss: Floats) -> Floats:
         starts = solve(problem, starts, steps=FIRST_STEPS, tolerance=1e-3).best(2)
         weights = weights * ~_far(log_loss - form.log_loss(starts[0], inputs), 0.1)
     return np.asarray(starts[0])
-
-
-def _most_telling(form: Form, values: Floats, inputs: Floats, log_loss: Floats) -> Ints:
-    """A sample of the rows that favours large runs and well-tuned ones."""
-    if len(inputs) <= MOST_ROWS:
-        return np.arange(len(inputs))
-    mistuned = Features.of(form, values, inputs).tuning_terms[:-1].sum(axis=0)
-    mistuned += np.maximum(log_loss - form.log_loss(values, inputs), 0)
-    rank = np.argsort(np.argsort(inputs[:, 0] + inputs[:, 2])) / len(inputs)
-    waits = np.random.default_rng(0).exponential(size=len(inputs)) * (0.01 + mistuned) / (0.3 + rank)
-    return np.sort(np.argsort(waits)[:MOST_ROWS])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data.arrays import Floats
+from ...data.arrays import Floats, Ints
 from ..distances import matern
 from .form import Form
 
@@ -31,6 +31,18 @@ class Features:
         level, tuning = (np.abs(jacobian[form.rows(names), 0]) for names in (LEVEL_TERMS, TUNING_TERMS))
         slopes = jacobian[:, 0] * form.spread[:, None]
         return cls(inputs, fitted[0] - values @ slopes, slopes, level, tuning)
+
+    @property
+    def overfitting(self) -> Floats:
+        """The share of each run's loss that is owed to it."""
+        return np.asarray(self.tuning_terms[-1])
+
+    def most_telling(self, count: int, handicap: Floats) -> Ints:
+        """A sample of the runs that favours large and well-tuned ones. `handicap` is in log loss."""
+        mistuned = self.tuning_terms[:-1].sum(axis=0) + handicap
+        rank = np.argsort(np.argsort(self.inputs[:, 0] + self.inputs[:, 2])) / len(self.inputs)
+        waits = np.random.default_rng(0).exponential(size=len(rank)) * (0.01 + mistuned) / (0.3 + rank)
+        return np.sort(np.argsort(waits)[:count])
 
     def __getitem__(self, rows: slice) -> Features:
         columns = (x[:, rows] for x in (self.slopes, self.level_terms, self.tuning_terms))

@@ -23,6 +23,7 @@ STARTS_PER_AXIS = 8
 STEPS, FINE_STEPS, FEW = (1.0, 0.6, 0.3, 0.12), (0.12, 0.05, 0.02), 4
 # Runs are answered in blocks whose covariance with the fitted runs stays in the processor's cache.
 BLOCK = 128
+CLEAR_OVERFITTING = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,11 @@ class Response:
         """How many results differ in size, data, length or hyperparameters."""
         columns = [same_point(self.trials.points), *self.trials.config.values()]
         return len(np.unique(np.transpose(columns), axis=0))
+
+    @property
+    def shows_overfitting(self) -> bool:
+        """Whether some run did, which its well-tuned twin may not."""
+        return bool((self.observed.overfitting > CLEAR_OVERFITTING).any())
 
     def at(self, points: Points, coordinates: Floats) -> Features:
         return Features.of(self.form, self.values, self.form.inputs(points, coordinates))

@@ -68,10 +68,8 @@ def as_if_tuned(
     kept &= exact | np.isin(run, run[kept & exact]) | ~np.isin(run, run[exact])
     chosen = np.flatnonzero(kept)
     if len(chosen) > MOST_ROWS:
-        mistuned = response.at(points[chosen], coordinates[chosen]).tuning_terms[:-1].sum(axis=0)
-        rank = np.argsort(np.argsort(points.work[chosen])) / len(chosen)
-        waits = np.random.default_rng(0).exponential(size=len(chosen)) * (0.01 + mistuned) / (0.3 + rank)
-        chosen = np.sort(chosen[np.argsort(np.where(exact[chosen], waits, 10 * waits))[:MOST_ROWS]])
+        at = response.at(points[chosen], coordinates[chosen])
+        chosen = chosen[at.most_telling(MOST_ROWS, np.where(exact[chosen], 0.0, 1.0))]
 
     points, rows = points[chosen], rows[chosen]
     at, best = response.at(points, coordinates[chosen]), response.at(points, response.search(points))
