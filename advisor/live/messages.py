@@ -6,6 +6,7 @@ from typing import IO, Any, TypeVar
 from ..advice.stopping.verdict import Advice
 from ..data import serialization
 from ..data.curves import Curve
+from ..data.records import new_id
 from .shared_fit import StudyAdvice
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ class Request:
     draws: bool = False  # whether figures will be wanted
     advice: Advice | None = None  # given when they are wanted now
     last: bool = False  # the run has ended: refit once more, for the runs that follow
+    id: str = field(default_factory=new_id)
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Reply:
     study: StudyAdvice | None = None  # None while it has not changed
     drawing: Any = None
     failure: tuple[str, str] | None = None  # the task and the cause
-    drawn: bool = False  # this answers a request for figures, and not a look at the store
+    drawn: str | None = None  # the id of the request for figures that this answers
     last: bool = False
 
 

@@ -28,14 +28,14 @@ from ..forecast.schedule import Schedule
 from ..store import Location, open_store
 from ..store.history import require_loss, same_loss
 from ..store.lineage import same_plan
-from ..store.outbox import CLOSING_SECONDS, Outbox
+from ..store.outbox import Outbox
 from . import readout
 from .alerts import Alert, Said, calls_for_a_stop, is_over, next_alert
 from .console import Notices, describe, say
 from .live_curve import LiveCurve
 from .messages import Job, Reply, Request
 from .refit_client import RefitClient
-from .shared_fit import SharedFit, StudyAdvice
+from .shared_fit import StudyAdvice
 from .study_client import StudyClient
 
 DEFAULT_LOSS = "val_loss"
@@ -138,7 +138,7 @@ class Recorder:
         say(readout.opening_line(study, self.run))
         self._study_advice = StudyAdvice(start.settings)
         with self.notices.surviving("read the study's fit"):
-            if start.shared_fit and (shared := SharedFit.read(start.shared_fit)):
+            if shared := start.shared_fit:
                 self._study_advice = replace(
                     shared.advice_for(run.attempt, self.curve), settings=start.settings
                 )
@@ -221,16 +221,16 @@ class Recorder:
             short = len(self._live) and self.run.planned and not self.curve.finished
             self.revise(status=status or ("stopped" if short else "finished"), reason=reason)
         with self.notices.surviving("close the run"):
-            began = time.monotonic()
-            self._outbox.close()
-            healthy = orderly and time.monotonic() - began < CLOSING_SECONDS
             # Runs that are shorter than a refit would otherwise never leave one for those that follow.
-            goes_on = healthy and (self.draws or (self._start.has_runs and not self._looked))
-            if goes_on:
-                self._refits.finish(replace(self._request(figures=True), last=True), FIGURES_SECONDS)
-            if ended := not goes_on or not self._start.has_runs:
+            last_refit = orderly and self._start.has_runs and not self._looked
+            if orderly and self.draws and len(self._live):
+                self._refits.draw(self._request(figures=True), FIGURES_SECONDS)
+            if not last_refit:
                 self._refits.close()
-            self._client.leave(self.run.recipe, self._refits.holder if ended else None)
+            with self._client.leaving(self.run.recipe, None if last_refit else self._refits.holder):
+                self._outbox.close()
+            if last_refit:
+                self._refits.finish(replace(self._request(), last=True))
 
     def state_dict(self, seen: float | None = None) -> dict[str, Any]:
         """Built-in types only, so that a checkpoint still loads with `weights_only`. It takes no lock."""
@@ -373,9 +373,10 @@ class Recorder:
             self.drawing = reply.drawing
         if reply.study:
             with self._lock:
+                first = reply.study.forecast and not self._study_advice.forecast
                 self._study_advice, self._looked = reply.study, True
-                # The first validation may be hours away, and advice on the plan should not wait for it.
-                if not len(self._live) and self.run.status == "running":
+                # The next validation may be hours away, and advice on the plan should not wait for it.
+                if (first or not len(self._live)) and self.run.status == "running":
                     self._advise()
 
     def __enter__(self) -> Self:

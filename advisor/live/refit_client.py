@@ -56,12 +56,16 @@ class RefitClient:
             self._drawn.clear()
             self._unsent.put(request)
 
-    def finish(self, last: Request, seconds: float) -> None:
-        """Leave the process to its last refit, after waiting at most that long for any figures."""
+    def draw(self, request: Request, seconds: float) -> None:
+        """Ask for figures, and wait at most that long for them."""
+        self.ask(request)
+        if self.process is not None:
+            self._drawn.wait(seconds)
+
+    def finish(self, last: Request) -> None:
+        """Leave the process to its last refit."""
         self.ask(last)
         self._sent.wait(HANDOVER_SECONDS)
-        if last.advice and self.process is not None:
-            self._drawn.wait(seconds)
         with self._lock:
             if not self._closed.is_set():
                 _finishing.append(self)
@@ -106,8 +110,10 @@ class RefitClient:
                 if reply.attempt == self._latest.attempt:
                     self._on_reply(reply)
                 with self._lock:
-                    if reply.last and reply.attempt == self._latest.attempt:
-                        self._drawn.set() if reply.drawn else self.close()
+                    if reply.attempt == self._latest.attempt and reply.last:
+                        self.close()
+                    elif reply.drawn == self._latest.id:
+                        self._drawn.set()
         process.kill()
         status = process.wait()
         self._unsent.put(None)

@@ -22,7 +22,7 @@ from ..data.recipes import family
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..store import Store
-from ..store.history import History, StoredRun
+from ..store.history import History, StoredRun, study_loss
 
 # Time for a first reading of a large study. A holder that dies is replaced this long after it was due.
 LEASE_MARGIN_SECONDS = 20.0
@@ -55,6 +55,8 @@ class SharedFit:
 
     content: bytes | None
     settings: Settings
+    loss_name: str | None
+    target: Recommendation | None
     records: int  # how much of the study it rests on
     renamed: dict[str, str]  # by attempt, the names in the fit that are not the runs' own
 
@@ -70,12 +72,6 @@ class SharedFit:
     @cached_property
     def fit(self) -> Fit | None:
         return None if self.content is None else Fit.from_bytes(self.content)
-
-    @cached_property
-    def target(self) -> Recommendation | None:
-        with suppress(AdvisorError):  # the study has no target
-            return self.fit.recommend() if self.fit else None
-        return None
 
     def advice_for(self, attempt: str, curve: Curve) -> StudyAdvice:
         run = PlannedRun.of(replace(curve, run=self.renamed.get(attempt, curve.run)))
@@ -138,7 +134,12 @@ class Refitter:
         runs, settings = self._history.runs(), self._history.settings
         fitted = self._fit(runs, settings)
         renamed = {each: run.name for run in runs if run.name != run.record.name for each in run.attempts}
-        self.shared = SharedFit(fitted.to_bytes() if fitted else None, settings, self._records, renamed)
+        content = target = None
+        if fitted is not None:
+            content = fitted.to_bytes()
+            with suppress(AdvisorError):  # the study has no target
+                target = fitted.recommend()
+        self.shared = SharedFit(content, settings, study_loss(runs), target, self._records, renamed)
         self.refits += 1
         self._hold(self.pause(age, time.process_time() - began))
         if self._holding:  # if it lapsed, the new holder's fit is the fresher

@@ -1,8 +1,8 @@
 """A run's dealings with its study besides records. A store that is away delays them by seconds at most."""
 
 import threading
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +13,9 @@ from ..errors import AdvisorError
 from ..store import Store, StoreUnavailable
 from ..store.history import History, require_loss, same_loss, study_loss
 from ..store.outbox import within
-from ..store.study_settings import fold_settings, require_unit, settings_change
+from ..store.study_settings import fold_settings, read_events, require_unit, settings_change
 from .alerts import Said
-from .shared_fit import fit_name
+from .shared_fit import SharedFit, fit_name
 
 # Long enough for a first connection to a distant database.
 JOINING_SECONDS = 5.0
@@ -31,7 +31,7 @@ class StudyAtStart:
     change: Configure | None  # what the run adds to the settings, still to be stored
     loss_name: str | None = None
     has_runs: bool = False
-    shared_fit: bytes | None = None
+    shared_fit: SharedFit | None = None
     said: Said | None = None
 
 
@@ -61,38 +61,46 @@ class StudyClient:
         self._noting = threading.Thread(target=publish, args=(self._noting,), daemon=True)
         self._noting.start()
 
-    def leave(self, recipe: str | None, holder: str | None) -> None:
-        """`holder` is a refit process that was ended, and may have had the lease."""
+    @contextmanager
+    def leaving(self, recipe: str | None, holder: str | None) -> Iterator[None]:
+        """Tidy up while the block sends the last records. `holder` is an ended refit process."""
 
-        def release() -> None:
-            if holder:
-                self._store.release(self._study, fit_name(recipe), holder)
+        def tidy() -> None:
+            with suppress(AdvisorError):
+                if holder:
+                    self._store.release(self._study, fit_name(recipe), holder)
             if self._noting:
                 self._noting.join()
-            self._store.close()
 
-        with suppress(AdvisorError, RuntimeError):  # no thread can start while Python shuts down
-            within(LEAVING_SECONDS, self._store, release)
+        thread = threading.Thread(target=tidy, daemon=True)
+        with suppress(RuntimeError):  # no thread can start while Python shuts down
+            thread.start()
+        yield
+        if thread.is_alive():
+            thread.join(LEAVING_SECONDS)
 
     def _read_study(self, given: Mapping[str, Any]) -> StudyAtStart:
         store, study, run = self._store, self._study, self._run
-        history = History(store, study)
-        history.refresh(FIRST_RECORDS)
-        runs = history.runs()
-        if not same_loss(study_loss(runs), run.loss_name):
-            history.refresh()
-            runs = history.runs()
-        require_unit(study, history.settings.unit, run.unit)
-        require_loss(study, study_loss(runs), run.loss_name)
-        change = settings_change(study, history.changes, given, by_run=True)
+        events = read_events(store, study)
+        change = settings_change(study, events, given, by_run=True)
+        published = store.fetch(study, fit_name(run.recipe))
+        shared = SharedFit.read(published.data) if published else None
+        if shared and shared.content and same_loss(shared.loss_name, run.loss_name):
+            unit, loss_name, has_runs = shared.settings.unit, shared.loss_name, True
+        else:
+            history = History(store, study)
+            history.refresh(FIRST_RECORDS)
+            if not same_loss(study_loss(runs := history.runs()), run.loss_name):
+                history.refresh()
+                runs = history.runs()
+            unit, loss_name, has_runs = history.settings.unit, study_loss(runs), bool(runs)
+        require_unit(study, unit, run.unit)
+        require_loss(study, loss_name, run.loss_name)
         with suppress(StoreUnavailable):  # for now; records go to the spool
             store.check_writable()
-        shared = store.fetch(study, fit_name(run.recipe)) if runs else None
         said = None
         if run.parent and (noted := store.fetch(study, self._said_name)):
             with suppress(ValueError):  # another release's: at worst a warning is repeated
                 said = serialization.decode(noted.data, Said)
-        settings = fold_settings([*history.changes, *filter(None, [change])])
-        return StudyAtStart(
-            settings, change, study_loss(runs), bool(runs), shared.data if shared else None, said
-        )
+        settings = fold_settings([*events, *filter(None, [change])])
+        return StudyAtStart(settings, change, loss_name, has_runs, shared, said)

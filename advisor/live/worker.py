@@ -81,11 +81,12 @@ class Worker:
                 time.monotonic() - born,
                 time.process_time(),
             )
-            # A run that has ended is waiting for its figures, and the fit at hand will do.
-            if new and new.advice and (hurried := new.last and refitter.shared is not None):
+            # A run that has ended is waiting for its figures, so the fit at hand will do for them.
+            if new and new.advice and refitter.shared:
                 self._draw(new, refitter)
+                new = replace(new, advice=None)
             self._look(request, refitter, age, changed=new is not None)
-            if new and new.advice and not hurried:
+            if new and new.advice:
                 self._draw(new, refitter)
             pause = None if request.last else refitter.pause(age, time.process_time() - began)
             if request.last:
@@ -125,10 +126,10 @@ class Worker:
             shared = refitter.shared
             best = shared.advice_for(request.attempt, request.curve).recommendation if shared else None
             drawing = draw(request.curve, request.advice, shared.fit if shared else None, best)
-            self._send(Reply(request.attempt, drawing=drawing, drawn=True, last=request.last))
+            self._send(Reply(request.attempt, drawing=drawing, drawn=request.id))
         except Exception as error:
             failure = "draw the figures", describe(error)
-            self._send(Reply(request.attempt, failure=failure, drawn=True, last=request.last))
+            self._send(Reply(request.attempt, failure=failure, drawn=request.id))
 
     def _send(self, reply: Reply) -> None:
         with suppress(BrokenPipeError):

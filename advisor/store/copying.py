@@ -7,7 +7,7 @@ from ..data.records import Record, digest, to_line
 from ..errors import AdvisorError
 from .contract import LOGS, Store
 from .spool import list_studies
-from .study_settings import read_settings, require_unit
+from .study_settings import read_settings, require_same_meaning, require_unit
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,9 @@ def copy_study(source: Store, target: Store, study: str, name: str | None = None
     name = name or study
     if study not in (studies := list_studies(source)):
         raise AdvisorError(f"{source.location} has no study {study!r}; it has {', '.join(studies) or 'none'}")
-    if unit := read_settings(source, study).unit:
-        require_unit(name, read_settings(target, name).unit, unit)
+    given, stored = read_settings(source, study), read_settings(target, name)
+    require_unit(name, stored.unit, given.unit or stored.unit)
+    require_same_meaning(name, stored, given)
     held = {digest(to_line(record)) for record in _records(target, name)}
     before = len(held)
 

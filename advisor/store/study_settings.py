@@ -57,12 +57,8 @@ def settings_change(
     changed = {
         name: getattr(after, name) for name in changes if getattr(after, name) != getattr(before, name)
     }
-    for name in FIXED_FOR_RUNS if by_run else ():
-        if name in changed and (stored := getattr(before, name)) is not None:
-            raise AdvisorError(
-                f"study {study!r} has {name}={stored:g}, not {changes[name]}; use another study, or correct "
-                f"this one with `advisor study --{name}`"
-            )
+    if by_run:
+        require_same_meaning(study, before, after)
     clock = next_clock(events)
     return Configure(changes=msgspec.to_builtins(changed), by_run=by_run, clock=clock) if changed else None
 
@@ -83,6 +79,16 @@ def require_unit(study: str, stored: str | None, given: str | None) -> None:
         raise AdvisorError(
             f"study {study!r} counts data in {stored}, not {given}; count in {stored}, or use another study"
         )
+
+
+def require_same_meaning(study: str, stored: Settings, given: Settings) -> None:
+    for name in FIXED_FOR_RUNS:
+        old, new = getattr(stored, name), getattr(given, name)
+        if None not in (old, new) and old != new:
+            raise AdvisorError(
+                f"study {study!r} has {name}={old:g}, not {new:g}; use another study, or correct this one "
+                f"with `advisor study --{name}`"
+            )
 
 
 def read_events(store: Store, study: str) -> list[Configure]:

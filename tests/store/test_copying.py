@@ -45,3 +45,10 @@ def test_studies_in_different_units_are_not_merged(study):
     with pytest.raises(AdvisorError, match="counts data in examples"):
         study.copy_to(study.store, "t")
     assert len(lines(study.store, "t")) == 1
+
+
+def test_studies_of_different_classes_are_not_merged(study):
+    study.configure(classes=10)
+    Study(study.store, "t").configure(classes=100)
+    with pytest.raises(AdvisorError, match="has classes=100, not 10"):
+        study.copy_to(study.store, "t")
