@@ -13,7 +13,7 @@ import typer
 
 from ..data.settings import Settings, parse_setting
 from ..errors import AdvisorError
-from ..importers.locations import NO_LOGS, is_importable, is_other_folder
+from ..importers.locations import NO_LOGS, file_stem, is_importable, is_other_folder
 from ..importers.options import ReadOptions
 from .output import note
 
@@ -84,7 +84,7 @@ class Source:
     def name(self) -> str:
         if self.study:
             return self.study.name
-        return self.study_name or Path(str(self.location)).resolve().stem
+        return self.study_name or file_stem(Path(str(self.location)).resolve())
 
 
 def find_study(location: str | None, name: str | None) -> Study:

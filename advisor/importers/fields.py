@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from ..data.curves import CONFIG, METRIC
-from ..data.metrics import is_perplexity, is_score, mode_of
+from ..data.metrics import is_loss, is_perplexity, is_score, mode_of
 from ..errors import AdvisorError
 from .sheet import listed
 
@@ -214,12 +214,11 @@ def _candidates(field: str, names: list[str]) -> list[str]:
 
 
 def _other_losses(names: Iterable[str]) -> list[str]:
+    """Held-out columns with "loss" in their name; failing those, with a name such as `val_nll`."""
     held_out = re.compile(f"({_VALID}|test).*loss|loss.*({_VALID}|test)")
-    return [
-        name
-        for name in names
-        if held_out.search(squash(name)) and not name.startswith(CONFIG) and not name.endswith("_step")
-    ]
+    logged = [name for name in names if not name.startswith(CONFIG) and not name.endswith("_step")]
+    named = [name for name in logged if held_out.search(squash(name))]
+    return named or [name for name in logged if is_held_out(name) and is_loss(name)]
 
 
 def _pick(field: str, names: list[str]) -> dict[str, str]:

@@ -121,6 +121,15 @@ def is_mlflow_database(file: Path) -> bool:
     return {"experiments", "runs", "metrics", "params"} <= tables
 
 
+def is_dated(folder: Path) -> bool:
+    """Whether it has the default name of a folder of event files, such as Jan02_08-30-00_HOST."""
+    return bool(re.fullmatch(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_.*", folder.name))
+
+
+def file_stem(path: Path) -> str:
+    return Path(path.name.removesuffix(".gz")).stem
+
+
 def run_folder(log: Path) -> Path:
     """The folder of the run that wrote a log; each checkpoint holds a copy of the Trainer's."""
     folder = log.resolve().parent
@@ -130,7 +139,7 @@ def run_folder(log: Path) -> Path:
 def run_name(log: Path) -> str:
     """The same whether the log is imported alone or with its folder, so that it is stored once."""
     if log.name not in (LIGHTNING_LOG, TRAINER_STATE, ULTRALYTICS_LOG):
-        return log.stem
+        return file_stem(log)
     return folder_name(run_folder(log))
 
 

@@ -179,6 +179,14 @@ def test_other_hyperparameters_make_another_run_but_a_longer_plan_does_not(tmp_p
     assert table["planned"].tolist() == [4000] * 4 + [2000] * 2
 
 
+@pytest.mark.parametrize(("settings", "runs"), [("lr: 1", 1), ("", 2)])
+def test_a_resume_in_another_output_folder_is_known_by_its_hyperparameters(tmp_path, settings, runs):
+    for time, log in (("10-00", "0,99,5 1,199,4"), ("11-00", "2,299,3 3,399,2")):
+        (versions(tmp_path / time, log) / "version_0/hparams.yaml").write_text(settings)
+    table = read_table(tmp_path, values=SIZES)
+    assert (table["run"].nunique(), table["loss"].tolist()) == (runs, [5, 4, 3, 2])
+
+
 def test_a_branch_shares_its_trunks_first_rows_and_replaces_none(tmp_path):
     folder = versions(tmp_path, "0,99,5 1,199,4 2,299,3 3,399,3 4,499,3", "2,299,2 3,399,1")
     table = read_table(folder, values=SIZES)

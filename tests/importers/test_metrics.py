@@ -66,6 +66,11 @@ def test_a_run_may_have_only_a_score(read):
     assert table["loss"].isna().all()
 
 
+def test_a_loss_may_go_by_its_own_name(read):
+    table = read("epoch,step,val_nll,val_acc\n0,99,-1,0.5\n", "metrics.csv", values=SIZES).table
+    assert table.iloc[0][["loss", "loss_name", "score"]].tolist() == [-1, "val_nll", 0.5]
+
+
 def test_a_score_on_a_row_of_its_own_joins_the_loss_of_its_step(read):
     text = "run,step,tokens_seen,val_loss,val_f1\na,10,1M,3,\na,10,1M,,0.5\na,20,2M,,0.6\na,20,2M,2,\n"
     assert read(text, values=SIZES).table["score"].tolist() == [0.5, 0.6]

@@ -30,6 +30,7 @@ from . import huggingface, keras, lightning, tensorboard, ultralytics, wandb_exp
 from .delimited import read_delimited
 from .json_rows import parse_json, read_json_lines, read_json_rows
 from .parquet import read_parquet
+from .resumes import join_resumed
 from .text import read_text
 
 _OBJECT_A_LINE = re.compile(r"\s*\{.*\}\s*\n\s*\{")
@@ -155,7 +156,7 @@ def _tables(files: list[Path], folder: Path, options: ReadOptions) -> list[Sheet
     logs = _with_distinct_names(logs, folder)
     versions = {path.resolve().parent: log for path, log in logs.items() if "step_index" in log.columns}
     others = [log for log in logs.values() if "step_index" not in log.columns]
-    return [*lightning.join_resumed(versions), *others, *unread]
+    return [*join_resumed(versions), *others, *unread]
 
 
 def _trainer_states(files: list[Path], folder: Path) -> list[Sheet]:
@@ -181,7 +182,7 @@ def _event_files(files: list[Path], read_already: set[Path], folder: Path) -> li
         home / "events": tensorboard.read_events(home, own) for home, own in tracked(runs, "Reading logs")
     }
     logs = _with_distinct_names(logs, folder.resolve())
-    return lightning.join_resumed({path.parent: log for path, log in logs.items()})
+    return join_resumed({path.parent: log for path, log in logs.items()})
 
 
 def _mlflow_runs(places: list[Path], options: ReadOptions) -> list[Sheet]:

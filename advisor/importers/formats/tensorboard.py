@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..locations import folder_name
+from ..locations import folder_name, is_dated
 from ..sheet import NothingToImport, Sheet
 from .huggingface import ARGUMENTS, LIMITS
 from .lightning import HPARAMS
@@ -19,7 +19,6 @@ from .text import read_yaml
 
 # A script with a writer for each split, or `add_scalars`, gives one run several folders.
 _SPLIT = re.compile(r"(?:.*[_-])?(train(?:ing)?|val(?:id(?:ation)?)?|eval|test)", re.IGNORECASE)
-_DATED = re.compile(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_.*")
 # Keras also logs per batch, and its validation a second time by batch.
 _KERAS_EXTRAS = re.compile(r"batch_.*|evaluation_.*_vs_iterations")
 
@@ -45,7 +44,7 @@ def group_event_files(files: Iterable[Path]) -> dict[Path, list[Path]]:
 
 def home_of(folder: Path) -> Path:
     """The output folder of a Trainer that logged to its runs/DATE_HOST; for any other, the folder itself."""
-    return folder.parent.parent if folder.parent.name == "runs" and _DATED.fullmatch(folder.name) else folder
+    return folder.parent.parent if folder.parent.name == "runs" and is_dated(folder) else folder
 
 
 def read_events(folder: Path, files: Sequence[Path]) -> Sheet:

@@ -63,7 +63,7 @@ def _place_in_training(
     """Read the counters. Of a log, keep the evaluations that lie on the path that training took."""
     frame, notes = count_steps(frame, rows, sheet)
     if "epoch_index" in columns.names:
-        notes.append(f"Column {columns.names['epoch_index']} counts from 0, so one is added to it.")
+        notes.append(f"The epochs in {columns.names['epoch_index']!r} count from 0, so one is added to them.")
     if not sheet.is_log:
         return frame, rows, notes
     frame, before, after = outside_training(frame, rows, columns)
@@ -105,10 +105,14 @@ def _describe(table: pd.DataFrame, sheet: Sheet, columns: Columns) -> list[str]:
     renamed = [
         f"{field} from {name}"
         for field, name in columns.names.items()
-        if field not in (name.lower(), name, "tokens") and not field.startswith(METRIC)
+        if field not in (name.lower(), name, f"{name}_index", "tokens") and not field.startswith(METRIC)
     ]
     if renamed:
         notes.append(f"Read {', '.join(renamed)}.")
+    if "loss" not in columns.names:
+        notes.append(
+            "It has no validation loss, so its runs have only a score; --column loss=NAME names one."
+        )
     used = {*columns.names.values(), *columns.name_parts}
     if unused := [name for name in sheet.logged if name not in used and squash(name) not in QUALIFIERS]:
         notes.append(f"Columns not used: {listed(unused)}.")
