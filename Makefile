@@ -24,7 +24,7 @@ test: install
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	.venv-lowest/bin/python .ci/lowest.py $(EXCEPT) > .venv-lowest/constraints.txt
-	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/constraints.txt --editable ".[dev]"
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/constraints.txt --prefer-binary --editable ".[test]"
 	.venv-lowest/bin/pytest $(TESTS)
 
 lint: install

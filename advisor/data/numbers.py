@@ -96,7 +96,9 @@ def _read(text: pa.Array) -> _Readings:
     by_dot = _floats(pc.if_else(plain, pc.replace_substring(text, ",", "."), None)).copy()
     by_comma, scale, blank = by_dot.copy(), np.ones(len(text)), np.zeros_like(plain)
     dot, comma = plain & ~_holds(text, ","), plain & ~_holds(text, ".")
-    for at, cell in zip(np.flatnonzero(~plain).tolist(), text.filter(~plain).to_pylist(), strict=True):
+    for at, cell in zip(
+        np.flatnonzero(~plain).tolist(), text.filter(pa.array(~plain)).to_pylist(), strict=True
+    ):
         cell = cell.strip()
         number, share = read_number(cell.removesuffix("%")), 100 if cell.endswith("%") else 1
         blank[at], scale[at] = cell.lower() in BLANKS, number.scale

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
 from pathlib import Path
@@ -35,7 +36,9 @@ def read_project(location: str, options: ReadOptions) -> Sheet:
         )
     try:
         api = wandb.Api()
-        found = api.runs("/".join(parts[:2]), filters={"sweep": parts[2]} if parts[2:] else None, lazy=False)
+        # Later clients fetch each run's config and summary on its own, unless told not to.
+        eager: dict[str, Any] = {"lazy": False} if "lazy" in inspect.signature(api.runs).parameters else {}
+        found = api.runs("/".join(parts[:2]), filters={"sweep": parts[2]} if parts[2:] else None, **eager)
         return _read_runs(list(tracked(found, "Listing runs")), options, api.settings["base_url"])
     except AdvisorError:
         raise
