@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from .reproduction import huber_sum
 
 PEERS = ["simple-scaling-laws==0.2.0", "chinchilla==0.2.0"]
 # The chinchilla package takes most of an hour on the largest table with its five starts an axis.
-PACKAGE_VALUES = {30: 5, 240: 5, 3000: 3}
+PACKAGE_VALUES = {30: 5, 245: 5, 3000: 3}
 # Timings of each quick fit, ours and theirs, of which the shortest counts.
 REPEATS = 15
 
@@ -57,6 +58,10 @@ def least_squares(table):
     return 2 * solve(Problem(residuals, *space.limits[2:]), space.starts()).cost.min()
 
 
+def first_interval(table, draws):
+    return advisor.fit(table, "chinchilla", draws=draws).predict(1e10, 2e11, 2e11)
+
+
 def beside_peers(table, python):
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         table.to_csv(file.name, index=False)
@@ -73,7 +78,7 @@ def beside_peers(table, python):
             command, env=os.environ | one_thread, check=True, stdout=subprocess.PIPE
         ).stdout
     for result in json.loads(printed.splitlines()[-1]):
-        ours = best_time(lambda draws=result["draws"]: advisor.fit(table, "chinchilla", draws=draws), REPEATS)
+        ours = best_time(partial(first_interval, table, result["draws"]), REPEATS)
         theirs = advisor.published("chinchilla", result["constants"])
         squares = ((theirs.predict(table.params, table.unique, table.seen).loss - table.loss) ** 2).sum()
         yield {
@@ -99,13 +104,13 @@ def auto_times(table):
 
 def report(options):
     grids, python = options.data / "grids", peer_python(options.peer_python)
-    tables = synthetic(30), pd.read_csv(grids / "chinchilla.csv").nsmallest(240, "loss"), synthetic(3000)
+    tables = synthetic(30), pd.read_csv(grids / "chinchilla.csv"), synthetic(3000)
     with threadpool_limits(1):
         peers = pd.DataFrame(row for table in tables for row in beside_peers(table, python))
         cold, refit = auto_times(pd.read_csv(grids / "muennighoff_c4.csv"))
     peers = peers.set_index(["rows", "peer", "draws"])
     show("The Chinchilla law, beside its peers", peers)
-    default = peers["theirs, ms"][240, "simple-scaling-laws", 1000]
+    default = peers["theirs, ms"][245, "simple-scaling-laws", 1000]
     auto = {
         "cold, ms": 1e3 * cold,
         "of the peer's default fit": 1e3 * cold / default,

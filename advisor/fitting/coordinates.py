@@ -43,12 +43,12 @@ class Coordinates:
         starts: Floats = low + (high - low) * spread_evenly(self.law.starts, len(self.free))
         return starts
 
-    def model(self, points: Points) -> Model:
-        """The centred log loss at these points."""
+    def model(self, points: Points, single: bool = False) -> Model:
+        """The centred log loss at these points. With `single`, hand-written derivatives use float32."""
         n, d, _ = self.units
         inputs = points.params / n, points.used / d, points.seen / d
         if self.law.derivatives and not self.held:
-            return self.law.derivatives(*inputs)
+            return self.law.derivatives(*(x.astype(np.float32) if single else x for x in inputs))
 
         def log_loss(columns: Sequence[Term]) -> Term:
             return np.log(self.law.formula(SimpleNamespace(**self._symbols(columns)), *inputs))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,7 +29,11 @@ NEAR_DAMPING = 20
 # More rows than this add time to a bootstrap, and little to its shape.
 MOST_RESAMPLED = 4000
 # Residuals in one block of resamples; more, and the Jacobian falls out of the processor's cache.
-BLOCK = 30_000
+BLOCK = 25_000
+# The share of resamples that may end short of their optimum; by then they are close to it.
+STRAGGLERS = 0.04
+# Resamples use single precision, which is twice as fast, once rows miss by thousands of times its rounding.
+SINGLE_PRECISION_COST = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,11 +119,24 @@ def _fit(space: Coordinates, sample: Sample, protocol: Protocol) -> tuple[Floats
     values = np.repeat(fitted.best(), len(given), axis=0)
     values[:, fixed] = given
     unknown = open_values(space, problem, sample.points, values[0])
-    damping = min(NEAR_DAMPING / runs.shape[1], POLISH_DAMPING)
+    damping, block = min(NEAR_DAMPING / runs.shape[1], POLISH_DAMPING), BLOCK
+    plain = space.law.derivatives and not (space.held or protocol.pairs or protocol.floor_prior)
     if unknown.any():  # from one start, every resample would end at the same arbitrary value
         low, high = space.limits[:2, unknown]
         values[1:, unknown], damping = low + (high - low) * spread_evenly(len(given) - 1, len(low)), 1.0
-    _move_to_resamples(problem, values[1:], sample.counts, runs, bool(protocol.floor_prior), damping)
+    elif plain and len(sample.counts) and fitted.cost.min() > SINGLE_PRECISION_COST * runs.shape[1]:
+        single = log_residuals(space, sample.points, sample.loss, delta, single=True)
+        problem, block = replace(single, movable=problem.movable), 2 * BLOCK
+    for rows, weights in _resample_blocks(sample.counts, runs, block, bool(protocol.floor_prior)):
+        values[1:][rows] = solve(
+            problem,
+            values[1:][rows],
+            weights,
+            steps=DRAW_STEPS,
+            tolerance=DRAW_TOLERANCE / runs.shape[1],
+            first_damping=damping,
+            stragglers=int(STRAGGLERS * len(weights)),
+        ).values
     if protocol.pairs:
         _set_floor(space, sample, values)
         unknown[space.free.index("E")] = unknown.any()
@@ -138,20 +156,14 @@ def _finalists(space: Coordinates, sample: Sample, starts: Floats, delta: float,
     return starts
 
 
-def _move_to_resamples(
-    problem: Problem, values: Floats, counts: Ints, runs: Ints, has_prior: bool, damping: float
-) -> None:
-    """Each row of `values` goes, in place, to the optimum of its resample."""
-    rows = runs.shape[1]
-    block = max(BLOCK // rows, 1)
-    for at in range(0, len(counts), block):
-        weights = counts[at : at + block].astype(float).take(runs, axis=1).prod(axis=1)
-        if has_prior:
-            weights = np.c_[weights, np.ones(len(weights))]
-        draws = values[at : at + block]
-        draws[:] = solve(
-            problem, draws, weights, steps=DRAW_STEPS, tolerance=DRAW_TOLERANCE / rows, first_damping=damping
-        ).values
+def _resample_blocks(
+    counts: Ints, runs: Ints, residuals: int, has_prior: bool
+) -> Iterator[tuple[slice, Floats]]:
+    """Which resamples are in each block, and how often each of them draws each residual."""
+    size = max(residuals // runs.shape[1], 1)
+    for at in range(0, len(counts), size):
+        weights = counts[at : at + size].astype(np.float32).take(runs, axis=1).prod(axis=1)
+        yield slice(at, at + size), np.c_[weights, np.ones(len(weights))] if has_prior else weights
 
 
 def _objective(space: Coordinates, sample: Sample, protocol: Protocol, delta: float) -> tuple[Problem, Ints]:

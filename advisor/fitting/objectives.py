@@ -38,12 +38,14 @@ class Protocol:
             )
 
 
-def log_residuals(space: Coordinates, points: Points, loss: Floats, delta: float) -> Problem:
-    model, observed = space.model(points), np.log(loss / space.units[2])
+def log_residuals(
+    space: Coordinates, points: Points, loss: Floats, delta: float, single: bool = False
+) -> Problem:
+    model, observed = space.model(points, single), np.log(loss / space.units[2])
 
     def residuals(values: Floats) -> tuple[Floats, Floats]:
         fitted, jacobian = model(values)
-        fitted -= observed
+        fitted -= observed.astype(fitted.dtype, copy=False)
         return fitted, jacobian
 
     return Problem(residuals, space.limits[2], space.limits[3], delta)

@@ -65,8 +65,12 @@ def solve(
     steps: int = 200,
     tolerance: float = 1e-9,
     first_damping: float = 1.0,
+    stragglers: int = 0,
 ) -> Solution:
-    """Descend from every start. `weights` is (batch, rows); `tolerance` is a share of the cost."""
+    """Descend from every start. `weights` is (batch, rows); `tolerance` is a share of the cost.
+
+    It ends once no more than `stragglers` still move, since a step for a few costs nearly as much as for all.
+    """
     values = np.minimum(np.maximum(starts, problem.lower), problem.upper)
     damping = np.full(len(values), first_damping)
     cost, system = _expand(problem, values, weights, damping)
@@ -79,7 +83,7 @@ def solve(
         going = (promising | (damping > 0.1)) & (damping < STALLED)
         if (count := np.count_nonzero(going)) < len(going):
             solution.values[moving], solution.cost[moving] = values, cost
-            if not count:
+            if count <= stragglers:
                 return solution
             state = (moving, values, cost, system, damping, step)
             moving, values, cost, system, damping, step = (x[going] for x in state)
@@ -105,20 +109,20 @@ def _expand(
     curvature in proportion to the damping: safe far from the optimum, and Newton's method near it.
     """
     residuals, jacobian = problem.residuals(values)
-    pull = np.minimum(np.maximum(residuals, -problem.delta), problem.delta)
+    pull = residuals.clip(-problem.delta, problem.delta)
     bend = np.abs(residuals)
     curved = bend <= problem.delta
-    np.divide(np.minimum(damping, 1.0)[:, None] * problem.delta, bend, out=bend)
-    np.fmax(np.fmin(bend, 1.0, out=bend), curved, out=bend)
-    right = np.empty((len(jacobian) + 1, *residuals.shape))
-    if weights is None:
-        right[-1] = pull
-    else:
-        np.multiply(pull, weights, out=right[-1])
+    np.divide(np.minimum(damping, 1.0, dtype=bend.dtype)[:, None] * problem.delta, bend, out=bend)
+    np.maximum(bend.clip(0, 1, out=bend), curved.astype(bend.dtype), out=bend)
+    residuals -= 0.5 * pull
+    if weights is not None:
+        pull *= weights
         bend *= weights
-    np.multiply(jacobian, bend, out=right[:-1])
-    cost = np.vecdot(right[-1], residuals - 0.5 * pull)
-    system = jacobian.transpose(1, 0, 2) @ right.transpose(1, 2, 0)
+    cost = np.vecdot(pull, residuals).astype(float, copy=False)
+    system = np.empty((len(values), len(jacobian), len(jacobian) + 1))
+    system[:, :, -1] = np.vecdot(jacobian, pull).T
+    jacobian *= np.sqrt(bend, out=bend)
+    system[:, :, :-1] = jacobian.transpose(1, 0, 2) @ jacobian.transpose(1, 2, 0)
     if not math.isfinite(cost @ cost + np.vdot(system, system)):
         broken = ~np.isfinite(cost + system.sum(axis=(1, 2)))
         cost[broken], system[broken] = np.inf, 0.0

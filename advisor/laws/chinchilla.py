@@ -16,12 +16,12 @@ def formula(c: Symbols, N: Term, D: Term, T: Term) -> Term:
 def derivatives(N: Floats, D: Floats, T: Floats) -> Model:
     """By ln E, ln A, alpha, ln B and beta. Written out because bootstraps spend their time here."""
     # The logs of the size and data terms are linear in the values.
-    basis = np.zeros((2, 5, len(N)))
+    basis = np.zeros((2, 5, len(N)), N.dtype)
     basis[0, 1], basis[0, 2], basis[1, 3], basis[1, 4] = 1, -np.log(N), 1, -np.log(T)
     by_exponent = basis[[0, 1], [2, 4], None]
 
     def model(values: Floats) -> tuple[Floats, Floats]:
-        jacobian = np.empty((5, len(values), len(N)))
+        values, jacobian = values.astype(N.dtype), np.empty((5, len(values), len(N)), N.dtype)
         terms, E = jacobian[1::2], np.exp(values[:, :1])
         np.exp(np.matmul(values, basis, out=terms), out=terms)
         loss = terms[0] + terms[1]
