@@ -1,6 +1,6 @@
 """Held-out accuracy of `auto` beside the published laws, on whole and small sweeps, with an ablation.
 
---data may be given a folder written by benchmarks.train_sweeps.
+The public grids shaped `auto`. --curves scores other sweeps' end points in their place.
 """
 
 import itertools
@@ -22,6 +22,7 @@ from advisor.forecast.surface.base import forecast
 from advisor.laws.catalog import LAWS
 
 from .options import grid_files, parser, show
+from .sweeps.tables import end_points
 
 SEEDS = 8
 PROTOCOLS = {
@@ -91,7 +92,7 @@ def summarise(scores, by="kind"):
     return scores.groupby(by).agg({name: rule for name, rule in rules.items() if name in scores})
 
 
-def published_laws(grids, data):
+def published_laws(grids, baselines=None):
     """Each law's error by its paper's protocol, by its best one, and from the independent fitter."""
     table = {}
     for name, law in LAWS.items():
@@ -101,8 +102,8 @@ def published_laws(grids, data):
         ]
         table[name] = pd.concat({"paper's": errors[0], "best": pd.concat(errors, axis=1).min(axis=1)})
     table = pd.DataFrame(table)
-    if (data / "baselines.csv").exists():
-        independent = pd.read_csv(data / "baselines.csv").pivot_table("rmse_log", "kind", "law", gmean)
+    if baselines and baselines.exists():
+        independent = pd.read_csv(baselines).pivot_table("rmse_log", "kind", "law", gmean)
         table = pd.concat([table, pd.concat({"independent": independent})])
     return table.swaplevel().sort_index().T
 
@@ -191,15 +192,16 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--brief", action="store_true", help="leave out small sweeps and the ablation")
     arguments.add_argument(
-        "--curves", type=Path, nargs="+", default=[], help="score these sweeps' end points too"
+        "--curves", type=Path, nargs="+", default=[], help="score these sweeps' end points"
     )
     options = arguments.parse_args()
     grids = {file.stem: pd.read_csv(file) for file in grid_files(options.data)}
     if options.curves:
-        from .train_sweeps import finished_runs
-
-        grids |= {file.stem: finished_runs(pd.read_csv(file)) for file in options.curves}
-    scores, laws = extrapolate(grids, by_law("auto")), published_laws(grids, options.data)
+        grids = {file.stem: end_points(pd.read_csv(file)) for file in options.curves}
+    scores, laws = (
+        extrapolate(grids, by_law("auto")),
+        published_laws(grids, None if options.curves else options.data / "baselines.csv"),
+    )
     show("auto: error by holdout", scores.pivot_table("error", ["kind", "grid"], "holdout"))
     show("Published laws: error", laws)
     best = laws.min().groupby(level=0).min()

@@ -1,67 +1,150 @@
-"""Train what our law, Chinchilla's and Muennighoff's each recommend, at equal data and compute.
+"""How far recommendations can be trusted, on sweeps that shaped nothing. Each one is really trained.
 
-All three are fitted to one small sweep of the demo's character model, and choose among the same widths.
-Every run has a cosine schedule planned for its own length, and is scored by its last validation loss.
+Prints each sweep's figures, then a table of all of them beside their targets. The public data adds other
+people's runs; without it, only the committed sweeps are scored.
 """
 
-import argparse
 import itertools
-import logging
-import warnings
 
+import numpy as np
 import pandas as pd
-from lightning.pytorch import Trainer, seed_everything
 
 import advisor
-from advisor.demo.model import CharModel
-from advisor.demo.text import CLASSES, loaders
 
-from .options import show
+from . import forecasts
+from .options import grid_files, parser, show
+from .sweeps import tables
 
-LAWS = ("auto", "chinchilla", "muennighoff")
-BATCH = 256
-SWEEP = {"width": (24, 64, 192), "unique": (2048, 6144, 16384), "epochs": (1, 4, 12, 32)}
-WIDTHS = (24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
-# Unique tokens and FLOPs: twice the sweep's data on a tight budget and an ample one, then scarce data.
-TARGETS = ((32768, 2e10), (32768, 2e11), (8192, 5e10))
+# The sweeps that are fitted: planned epochs, and which of the five widths and four amounts of data.
+DESIGNS = ((32, slice(0, 5, 2), slice(1, 4)), (64, slice(1, 4), slice(0, 3)))
+ONE_LENGTHS = (8, 16, 32, 64)
+TARGETS = {
+    "trained against the best checkpoint, mean": "0 or less",
+    "trained against the best checkpoint, worst": "0.03",
+    "trained: its interval holds": "0.75 or more",
+    "one length: coverage": "0.85-0.97",
+    "one length: worst sweep": "0.75",
+    "largest jump in size when the budget doubles": "3",
+    "length with no budget, against the longest tried": "4",
+    "multi-epoch: times better than the best law": "3.25",
+    "multi-epoch: coverage": "0.85-0.96",
+    "single-epoch: times better than the best law": "2.5",
+    "single-epoch: coverage": "0.85-0.96",
+    "single-epoch: worst sweep": "",
+    "image curves, held out: error": "0.030",
+    "image curves, held out: coverage": "0.85",
+    "image curves, all: error": "0.030",
+    "image curves, all: coverage": "0.85",
+}
 
 
-def train(width: int, unique: int, seen: float, seed: int) -> dict[str, float]:
-    seed_everything(seed, verbose=False)
-    steps = max(1, int(seen / BATCH))
-    trainer = Trainer(max_steps=steps, barebones=True, limit_val_batches=0)
-    model, (training, validation) = CharModel(width, schedule="cosine"), loaders(unique, BATCH)
-    trainer.fit(model, training)
-    scorer = Trainer(logger=False, enable_progress_bar=False)
-    loss = scorer.validate(model, validation, verbose=False)[0]["val_loss"]
-    return {"params": CharModel.params_at(width), "unique": unique, "seen": steps * BATCH, "loss": loss}
+def with_several_lengths(sweeps):
+    return {name: curves for name, curves in sweeps.items() if tables.planned_epochs(curves).nunique() > 1}
+
+
+def three_by_three(curves):
+    """Three sizes by three amounts of data, all planned alike."""
+    sizes, amounts = np.unique(curves.params), np.unique(curves.unique)
+    for epochs, size, amount in DESIGNS:
+        chosen = curves.params.isin(sizes[size]) & curves.unique.isin(amounts[amount])
+        yield curves[chosen & (tables.planned_epochs(curves) == epochs)]
+
+
+def trained(sweeps):
+    """For each amount of data, the recommended run's final loss against the sweep's best checkpoint on it."""
+    import torch
+
+    from .sweeps import training
+
+    torch.set_num_threads(1)
+    rows = []
+    for name, curves in with_several_lengths(sweeps).items():
+        widths = training.SWEEPS[name].widths
+        sizes = {str(width): {"params": training.params_at(name, width), "width": width} for width in widths}
+        for runs in three_by_three(curves):
+            fit = advisor.fit(runs)
+            for unique, had in runs.groupby("unique").loss.min().items():
+                best = fit.recommend(unique, sizes=sizes)
+                loss = training.train(name, best.config["width"], unique, best.epochs).loss.iloc[-1]
+                holds = best.forecast.low < loss < best.forecast.high
+                rows.append(
+                    (name, loss / had - 1, holds, best.best_so_far.chance, loss < best.best_so_far.value)
+                )
+    return pd.DataFrame(rows, columns=["sweep", "excess", "holds", "said to win", "won"])
+
+
+def one_length(sweeps):
+    """Fit the curves of one planned length, and forecast the final losses of the others."""
+    rows = []
+    for (name, curves), epochs in itertools.product(with_several_lengths(sweeps).items(), ONE_LENGTHS):
+        alike = tables.planned_epochs(curves) == epochs
+        scored = forecasts.score(forecasts.by_law("auto"), curves[alike], tables.end_points(curves[~alike]))
+        rows.append({"sweep": name} | scored)
+    return pd.DataFrame(rows).groupby("sweep")[["error", "coverage", "width"]].mean()
+
+
+def steadiness(grids):
+    """On each well-tried amount of data, as the budget doubles from a thousandth of the dearest run's."""
+    rows = []
+    for name, table in grids.items():
+        fit, dearest = advisor.fit(table), (table.params * table.seen).max()
+        for unique, runs in table.groupby("unique"):
+            if len(runs) >= 8:
+                sizes = [fit.recommend(unique, work=dearest / 1000 * 2**step).params for step in range(13)]
+                jump = np.exp(np.abs(np.diff(np.log(sizes))).max())
+                rows.append((name, jump, fit.recommend(unique).seen / runs.seen.max()))
+    return pd.DataFrame(rows, columns=["sweep", "jump", "length"]).groupby("sweep").max()
+
+
+def image_curves(data):
+    rows = []
+    for held_out in (True, False):
+        for curve in tables.data_curves(data, held_out).values():
+            if curve.domain.iloc[0] == "IC":
+                runs = curve[["params", "unique", "seen", "loss"]]
+                for law in ("auto", "m4", "bnsl"):
+                    scored = forecasts.score(
+                        forecasts.by_law(law, draws=0), runs[curve.fitted], runs[~curve.fitted]
+                    )
+                    rows.append({"law": law, "held out": held_out} | scored)
+    return pd.DataFrame(rows)[["law", "held out", "error", "coverage"]]
 
 
 def main() -> None:
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--seeds", type=int, default=3, help="times to train each recommendation")
-    seeds = range(1, arguments.parse_args().seeds + 1)
-    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", module="lightning")
+    arguments = parser(__doc__)
+    arguments.add_argument("--tuning", action="store_true", help="score the sweeps that shaped the method")
+    options = arguments.parse_args()
+    sweeps = tables.read_sweeps(tables.TUNING if options.tuning else tables.HELD_OUT)
+    grids = {name: tables.end_points(curves) for name, curves in sweeps.items()}
+    public = {file.stem: pd.read_csv(file) for file in grid_files(options.data)}
 
-    cells = itertools.product(*SWEEP.values())
-    sweep = pd.DataFrame(train(width, unique, unique * epochs, 0) for width, unique, epochs in cells)
-    fits = {law: advisor.fit(sweep, law, classes=CLASSES) for law in LAWS}
-    sizes = {str(width): {"params": CharModel.params_at(width), "width": width} for width in WIDTHS}
-    for unique, compute in TARGETS:
-        rows = {}
-        for law, fit in fits.items():
-            best = fit.recommend(unique, compute, sizes=sizes)
-            losses = pd.Series(train(best.config["width"], unique, best.seen, seed)["loss"] for seed in seeds)
-            rows[law] = {
-                "params": best.params,
-                "epochs": best.epochs,
-                "budget used": best.cost / compute,
-                "forecast": best.forecast.loss,
-                "loss": losses.mean(),
-                "sd": losses.std(),
-            }
-        show(f"{unique} unique tokens, {compute:g} FLOPs, {len(seeds)} seeds", pd.DataFrame(rows).T)
+    runs = trained(sweeps)
+    by_sweep = runs.groupby("sweep")
+    show(f"{len(runs)} trained recommendations", by_sweep.mean().assign(worst=by_sweep.excess.max()))
+    show("From a sweep of one length", lengths := one_length(sweeps))
+    repeated = {name: x for name, x in (grids | public).items() if forecasts.kind_of(x) == "multi-epoch"}
+    show("Steadiness", steady := steadiness(repeated))
+    scores = forecasts.extrapolate(grids, forecasts.by_law("auto"))
+    show("Extrapolation", each := forecasts.summarise(scores, ["kind", "grid"]))
+    auto, laws = forecasts.summarise(scores), forecasts.published_laws(grids)
+    show("Published laws: error", laws)
+    better = laws.min().groupby(level=0).min() / auto.error
+
+    figures = [runs.excess.mean(), runs.excess.max(), runs.holds.mean()]
+    figures += [lengths.coverage.mean(), lengths.coverage.min(), *steady.max()]
+    for kind in ("multi-epoch", "single-epoch"):
+        figures += [better[kind], auto.coverage[kind]]
+    figures.append(each.coverage["single-epoch"].min())
+    if (options.data / "more_data").is_dir():
+        images = image_curves(options.data)
+        show("Image curves", images.groupby(["law", "held out"]).mean())
+        ours = images[images.law == "auto"]
+        figures += [x[name].mean() for x in (ours[ours["held out"]], ours) for name in ("error", "coverage")]
+    measured = pd.Series(dict(zip(TARGETS, figures, strict=False)))
+    show(
+        "Beside the targets",
+        pd.DataFrame({"measured": measured, "target": pd.Series(TARGETS)}, list(TARGETS)),
+    )
 
 
 if __name__ == "__main__":

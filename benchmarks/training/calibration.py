@@ -7,6 +7,7 @@ sweeps alone.
 
 import hashlib
 import json
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +27,9 @@ from ..options import grid_files, parser
 from ..sweeps import tables
 
 START = Calibration.read(Path(__file__).with_name("calibration_start.json"))
-BATCH, RATE, PULL = 8, 0.03, 0.03
+BATCH, RATE, PULL = 8, 0.035, 0.012
+# New sweeps are covered a little less than these, so the 90% interval aims higher here.
+COVERAGE, COVERAGE_WEIGHT, COVERAGE_PULL = 0.925, 60, 0.004
 MOST_FITTED, MOST_SCORED = 140, 60
 # How often each kind of question is drawn. Sweeps from published laws with random constants keep the priors
 # open to exponents unlike the real ones.
@@ -39,6 +42,8 @@ SHARES = {
     "more data": 0.13,
     "synthetic": 0.08,
 }
+# The share of a grid's questions that are about one of its models alone, as in a fine-tune.
+ONE_SIZE = 0.08
 OWN = ("trained for this project", "the project's own")
 CREDITS = {
     "chinchilla": ("Hoffmann et al. 2022; Besiroglu et al. 2024", "none stated"),
@@ -58,12 +63,14 @@ def shifted(shift):
     start = {name: torch.tensor(getattr(START, name)) for name in TABLES}
     moved = {name: x * torch.exp(1.5 * shift[name]) for name, x in start.items()}
     means, spreads = start["priors"][:, :-1], start["priors"][:, -1:]
-    units = spreads * torch.tensor([1, 0.6, 0, 0.5, 0.5])
+    units = spreads * torch.tensor([1, 0.6, 0, 0.6, 0.6, 2])
     ratio = TRAITS.index("params per unique")
     units[:, ratio] = 0.3 * (means[:, ratio] != 0)
     by = shift["priors"]
     moved["priors"] = torch.hstack([means + units * by[:, :-1], spreads * torch.exp(0.35 * by[:, -1:])])
-    moved["log_factors"] = start["log_factors"] + shift["log_factors"] * torch.tensor([1.5, *[0.5] * 5])
+    moved["log_factors"] = start["log_factors"] + shift["log_factors"] * torch.tensor(
+        [1.5, 0.7, 0.5, 0.5, 0.7, 1.5, 0.5]
+    )
     return moved
 
 
@@ -74,6 +81,9 @@ def load(table):
 
 def part_of_grid(evidence, ceiling, rng):
     """Rows to fit and rows to score: most of a sweep, a handful of runs, a cheap corner or a dear one."""
+    sizes, counts = np.unique(evidence.points.params, return_counts=True)
+    if rng.random() < ONE_SIZE and counts.max() >= 18:
+        evidence = evidence[evidence.points.params == rng.choice(sizes[counts >= 18])]
     points = evidence.points
     holdouts = extrapolation_holdouts(points, rng.uniform(0.08, 0.3))
     held, kind = holdouts[rng.choice(list(holdouts))], rng.random()
@@ -170,14 +180,43 @@ def held_out_cost(tensors, surface, held):
     )
     misses = mean[count:] + solved[:, -1] @ solved[:, :-1] - torch.tensor(np.log(held.loss))
 
-    logs = tensors["log_factors"] @ torch.tensor(study_traits(form, count))
-    drifts = torch.tensor(surface.beyond(at)) * (tensors["drift"] @ shares[:, count:]) * logs[3].exp()
     variance = ((slopes**2).sum(0) + (sizes**2).sum(0) + noises)[count:] - (solved[:, :-1] ** 2).sum(0)
-    variance = variance + (drifts**2).sum(0) + logs[2].exp() * torch.tensor(surface.inherited(at))
-    variance = variance * torch.exp(logs[0] + logs[1] * torch.tensor(1 - held.points.used / held.points.seen))
-    # Student's t with eight degrees of freedom, scaled so that its 90% interval is the normal's.
-    likelihood = variance.log() / 2 + 4.5 * torch.log1p(misses**2 / variance / 6.26)
-    return torch.log((misses**2).mean() + 0.002**2) / 2 + 0.7 * likelihood.mean()
+    variance = widened(tensors, variance, *circumstances(surface, held))
+    return torch.log((misses**2).mean() + 0.002**2) / 2 + 0.7 * surprise(misses, variance).mean()
+
+
+def circumstances(surface, held):
+    """What the widening of each forecast depends on, with a row for each."""
+    at, traits = surface.features_at(held.points), study_traits(surface.form, len(surface.observed.log_loss))
+    repeats = 1 - held.points.used / held.points.seen
+    columns = (
+        np.tile(traits, (len(held), 1)),
+        surface.beyond(at).T,
+        at.shares.T,
+        surface.inherited(at),
+        repeats,
+    )
+    return [torch.tensor(column) for column in columns]
+
+
+def widened(tensors, variance, traits, beyond, shares, inherited, repeats):
+    whole, of_repeats, of_estimates, of_drift = tensors["log_factors"] @ traits.T
+    drift = ((beyond * (shares @ tensors["drift"].T)) ** 2).sum(1) * torch.exp(2 * of_drift)
+    return (variance + drift + of_estimates.exp() * inherited) * torch.exp(whole + of_repeats * repeats)
+
+
+def surprise(misses, variance):
+    """Under Student's t with eight degrees of freedom, scaled so that its 90% interval is the normal's."""
+    return variance.log() / 2 + 4.5 * torch.log1p(misses**2 / variance / 6.26)
+
+
+def draw(kinds, rng):
+    weights = np.array([SHARES[kind] for kind in kinds])
+    while True:
+        kind = rng.choice(list(kinds), p=weights / weights.sum())
+        fitted, held, ceiling = kinds[kind][rng.integers(len(kinds[kind]))](rng)
+        if len(fitted) >= 7 and len(held):
+            return kind, fitted, held[rng.permutation(len(held))[:MOST_SCORED]], ceiling
 
 
 def calibration_at(shift) -> Calibration:
@@ -189,22 +228,55 @@ def calibrate(kinds, steps: int) -> Calibration:
     shift = {name: torch.tensor(0 * getattr(START, name), requires_grad=True) for name in TABLES}
     optimizer = torch.optim.Adam(shift.values(), RATE, (0.8, 0.97), eps=0.003, weight_decay=PULL)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 2 - 2 * step / steps))
-    weights = np.array([SHARES[kind] for kind in kinds])
     for _ in range(steps):
         calibration, gradients = calibration_at(shift), []
-        while len(gradients) < BATCH:
-            draws = kinds[rng.choice(list(kinds), p=weights / weights.sum())]
-            fitted, held, ceiling = draws[rng.integers(len(draws))](rng)
-            if len(fitted) >= 7 and len(held):
-                surface = fit_auto(fitted, ceiling, calibration)
-                cost = held_out_cost(shifted(shift), surface, held[rng.permutation(len(held))[:MOST_SCORED]])
-                gradient = torch.autograd.grad(cost, list(shift.values()))
-                gradients.append([x / max(1, torch.nn.utils.get_total_norm(gradient) / 3) for x in gradient])
+        for _, fitted, held, ceiling in (draw(kinds, rng) for _ in range(BATCH)):
+            cost = held_out_cost(shifted(shift), fit_auto(fitted, ceiling, calibration), held)
+            gradient = torch.autograd.grad(cost, list(shift.values()))
+            gradients.append([x / max(1, torch.nn.utils.get_total_norm(gradient) / 3) for x in gradient])
         for tensor, *parts in zip(shift.values(), *gradients, strict=True):
             tensor.grad = sum(parts) / BATCH
         optimizer.step()
         schedule.step()
     return calibration_at(shift)
+
+
+def with_coverage(calibration: Calibration, kinds, questions: int) -> Calibration:
+    """The widening and the drift set again, until every kind of question is covered. No forecast moves."""
+    rng, groups, rows = np.random.default_rng(1), {}, []
+    for kind, fitted, held, ceiling in (draw(kinds, rng) for _ in range(questions)):
+        surface = fit_auto(fitted, ceiling, calibration)
+        bare = replace(surface, drift=0 * surface.drift, widening=np.array([0, 0, -np.inf]))
+        centre, variance = bare.moments(held.points)
+        longer = held.points.epochs > 1.1 * fitted.points.epochs.max()
+        group = [groups.setdefault((kind, x), len(groups)) for x in longer.tolist()]
+        columns = (
+            centre - np.log(held.loss),
+            variance + bare.noise(held.points),
+            np.full(len(held), 1 / len(held)),
+        )
+        rows.append([torch.tensor(group), *map(torch.tensor, columns), *circumstances(surface, held)])
+    group, misses, variance, weights, *rest = (torch.cat(column) for column in zip(*rows, strict=True))
+    members = torch.nn.functional.one_hot(group).T * weights
+    start = {name: torch.tensor(getattr(calibration, name)) for name in ("drift", "log_factors")}
+    drift, factors = (torch.zeros_like(x, requires_grad=True) for x in start.values())
+    optimizer = torch.optim.Adam([drift, factors], 0.04, weight_decay=COVERAGE_PULL)
+    for _ in range(min(questions, 200)):
+        moved = {
+            "drift": start["drift"] * torch.exp(2 * drift),
+            "log_factors": start["log_factors"] + factors,
+        }
+        widths = widened(moved, variance, *rest)
+        covered = (
+            members @ torch.sigmoid(5 * (1.645**2 * widths / (misses**2 + 1e-12)).log()) / members.sum(1)
+        )
+        cost = (
+            surprise(misses, widths) @ weights + COVERAGE_WEIGHT * members.sum(1) @ (covered - COVERAGE) ** 2
+        )
+        optimizer.zero_grad()
+        (cost / questions).backward()
+        optimizer.step()
+    return replace(calibration, **{name: x.detach().numpy() for name, x in moved.items()})
 
 
 def sources(data: Path) -> dict[str, Path]:
@@ -244,7 +316,7 @@ def write(calibration: Calibration, trained_on: dict[str, dict], file: Path) -> 
 
 def main(argv: list[str] | None = None) -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--steps", type=int, default=400)
+    arguments.add_argument("--steps", type=int, default=420)
     arguments.add_argument("--out", type=Path, default=FILE)
     arguments.add_argument("--leave-out", nargs="+", default=[], metavar="NAME", help="sweeps to do without")
     arguments.add_argument("--allow-less", action="store_true", help="train on less than was shipped")
@@ -261,7 +333,8 @@ def main(argv: list[str] | None = None) -> None:
             "give their folder as --data, or train on less with --allow-less"
         )
     torch.set_num_threads(1)
-    write(calibrate(questions(files, options.data), options.steps), trained_on, options.out)
+    kinds = questions(files, options.data)
+    write(with_coverage(calibrate(kinds, options.steps), kinds, 2 * options.steps), trained_on, options.out)
 
 
 if __name__ == "__main__":

@@ -14,11 +14,25 @@ from ....data.arrays import Floats
 FILE = Path(__file__).with_name("calibration.json")
 
 CONSTANTS = (
-    *("floor", "ceiling", "core", "size", "alpha", "data", "beta", "k", "reuse", "steps", "omega", "eta"),
+    *(
+        "floor",
+        "ceiling",
+        "m",
+        "core",
+        "size",
+        "alpha",
+        "data",
+        "beta",
+        "k",
+        "reuse",
+        "steps",
+        "omega",
+        "eta",
+    ),
     *("exposure", "delta", "kappa", "gamma", "capacity", "lambda_", "height", "height_n", "height_u"),
 )
 # What a study's priors depend on; see `Form.around`.
-TRAITS = ("base", "large models", "params per unique", "repeats", "steepness")
+TRAITS = ("base", "large models", "params per unique", "repeats", "steepness", "one size")
 # The form errs most where a term is large. So each error has an amplitude for the log loss as a whole,
 # one for its sensitivity to each of these constants, and one for the first two times the e-folds of
 # compute below the study's centre: tiny runs say less about large ones.
@@ -62,7 +76,7 @@ class Calibration:
     # Studies differ from these variances by a factor that all parts share, and one of each part's own;
     # the standard deviations of the factors' logs.
     shared_spread: float = 2.0
-    own_spread: float = 1.8
+    own_spread: float = 1.2
     # A run this many standard deviations from what the others predict is given noise of its own.
     outlier: float = 3.0
 

@@ -1,6 +1,6 @@
 """The form of `auto`, in logs centred on the study: n of params, u of unique data met, t of data seen.
 
-L = (E + g) / (1 + g / L0) + height ln(1 + pressure)
+L = ((E + g)^-m + L0^-m)^(-1/m) + height ln(1 + pressure)
 
 g        = core + steps                      the loss still to be learned away; L0 caps it
 core     = (size / N^alpha + data / D'^beta)^k   D' counts repeats at a falling worth
@@ -43,13 +43,14 @@ def formula(c: Symbols, n: Floats, u: Floats, t: Floats, centre_epochs: float) -
         c.core + exp(c.k) * log(exp(c.size - exp(c.alpha) * n) + exp(c.data - exp(c.beta) * effective))
     )
     steps = c.steps - exp(c.omega) * (t - centre_epochs) - c.eta * n
-    g = core + exp(steps)
+    m = exp(c.m)
+    capped = -np.logaddexp(-m * log(exp(c.floor) + core + exp(steps)), -m * c.ceiling) / m
     exposure = c.exposure + exp(c.delta) * log(R / TYPICAL_REPEATS) + exp(c.kappa) * n - c.gamma * u
     capacity = c.capacity + exp(c.lambda_) * (n - u)
     pressure = -np.logaddexp(-exposure, -capacity)
     height = exp(c.height + c.height_n * n + c.height_u * u)
     return (
-        log((exp(c.floor) + g) / (1 + g * exp(-c.ceiling)) + height * log1p(exp(pressure))),
+        log(exp(capped) + height * log1p(exp(pressure))),
         steps,
         pressure,
     )
@@ -72,7 +73,7 @@ class Form:
         weights = (1.0 + np.searchsorted(np.sort(points.work), points.work)) ** 2
         centre = log([points.params, points.used, points.seen]) @ weights / weights.sum()
         level = float(np.quantile(log(loss), 0.1)) if len(loss) else 0.0
-        traits = _traits(centre, log(loss) - level)
+        traits = _traits(centre, points, log(loss) - level)
         mean, spread = calibration.priors[:, :-1] @ traits, calibration.priors[:, -1].copy()
         # A ceiling under the best losses belongs to another scale of loss, such as nats against bits.
         if ceiling and len(loss) and log(ceiling) > level - CEILING_SPREAD:
@@ -107,9 +108,10 @@ class Form:
         return formula(symbols, n, u, t, self.centre[2] - self.centre[1])
 
 
-def _traits(centre: Floats, above_level: Floats) -> Floats:
+def _traits(centre: Floats, points: Points, above_level: Floats) -> Floats:
     """As named in `TRAITS`. All but ln params per unique lie between -1 and 1."""
     large = np.tanh((centre[0] - LARGE_MODEL) / LARGE_MODEL_WIDTH)
     repeats = 2 * np.tanh(centre[2] - centre[1]) - 1
     rise = np.median(above_level) + 0.01 if len(above_level) > 3 else TYPICAL_STEEPNESS
-    return np.array([1.0, large, centre[0] - centre[1], repeats, np.tanh(log(rise / TYPICAL_STEEPNESS))])
+    steepness, one_size = np.tanh(log(rise / TYPICAL_STEEPNESS)), exp(-4 * np.ptp(log(points.params)))
+    return np.array([1.0, large, centre[0] - centre[1], repeats, steepness, one_size])

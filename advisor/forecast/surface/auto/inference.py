@@ -22,7 +22,7 @@ from .process import Features, Process
 # it takes the study to be worth, since the form's errors are correlated.
 STARTS, FIRST_STEPS, FIRST_ERROR, FIRST_ROWS = 12, 15, 0.03, 30
 # Held-out error stops improving after about this many rounds.
-ROUNDS = 10
+ROUNDS = 6
 # A round moves the constants by this many steps, and a log variance by at most this much.
 ROUND_STEPS, LONGEST_RESCALE = 3, 1.5
 # Constants stay within this many prior standard deviations.
