@@ -15,6 +15,7 @@ from ..data.arrays import Points
 from ..data.quantities import Quantity
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
+from ..importers.progress import tracked
 from ..laws.law import Law
 from .arguments import one_budget, optional
 from .fit import Fit, fit, judged, optimiser
@@ -39,7 +40,7 @@ def compare(
     `params` is the model whose loss at one epoch is shown; by default the largest that all were trained at.
     """
     fits, penalties, notes = {}, {}, []
-    for name, given in _by_recipe(recipes, settings, metric, mode).items():
+    for name, given in tracked(list(_by_recipe(recipes, settings, metric, mode).items()), "Fitting recipes"):
         try:
             fits[name] = given if isinstance(given, Fit) else fit(given, law)
         except NotEnoughData as error:

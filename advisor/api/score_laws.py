@@ -16,6 +16,7 @@ from ..fitting.objectives import Protocol
 from ..forecast.curve.neighbours import Memory
 from ..forecast.surface.evidence import Evidence
 from ..forecast.surface.slopes import Slopes, model_free_slopes
+from ..importers.progress import tracked
 from ..laws.catalog import LAWS, ONE_AXIS_LAWS, find_law, only_axis
 from ..laws.law import Law
 from .fit import Fit, evidence_for, fit_surface
@@ -67,7 +68,7 @@ def score_laws(
     runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes)
     finished = evidence_for(runs, "chinchilla")
     scores = []
-    for law in laws or _applicable(finished):
+    for law in tracked(laws or _applicable(finished), "Fitting laws"):
         name, method = ("auto", None) if law == "auto" else (find_law(law).name, protocol)
         evidence = evidence_for(runs, law) if law == "auto" or _early_stopped(law) else finished
         try:

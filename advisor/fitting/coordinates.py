@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,8 @@ class Coordinates:
         n, d, _ = self.units
         inputs = points.params / n, points.used / d, points.seen / d
         if self.law.derivatives and not self.held:
-            return self.law.derivatives(*(x.astype(np.float32) if single else x for x in inputs))
+            dtype: Any = np.float32 if single else float
+            return self.law.derivatives(*(x.astype(dtype, copy=False) for x in inputs))
 
         def log_loss(columns: Sequence[Term]) -> Term:
             return np.log(self.law.formula(SimpleNamespace(**self._symbols(columns)), *inputs))

@@ -19,7 +19,10 @@ STALLED = 1e7
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Minimise the sum of Huber losses of `residuals`; `delta` is one number, or one a row."""
+    """Minimise the sum of Huber losses of `residuals`; `delta` is one number, or one a row.
+
+    The solver overwrites the arrays that `residuals` returns.
+    """
 
     residuals: Model
     lower: Floats

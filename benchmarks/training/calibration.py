@@ -17,10 +17,11 @@ import torch
 
 from advisor.api.fit import evidence_for
 from advisor.api.tables import select_runs
+from advisor.fitting.gaussian import JITTER
 from advisor.fitting.holdout import extrapolation_holdouts, largest, repeats_data
 from advisor.forecast.surface.auto.calibration import FILE, TABLES, TRAITS, Calibration
 from advisor.forecast.surface.auto.form import CEILING_SPREAD
-from advisor.forecast.surface.auto.inference import JITTER, fit_auto, noise_correlation, study_traits
+from advisor.forecast.surface.auto.inference import fit_auto, noise_correlation, study_traits
 from tests.synthetic import random_sweep
 
 from ..options import grid_files, parser

@@ -49,7 +49,7 @@ class Budget:
         if factor is None:
             raise AdvisorError(
                 "this study counts examples, whose cost in FLOPs is unknown; "
-                "set flops_factor, or give the budget in GPU-hours"
+                "set `flops_factor=` for the study, or give the budget as `gpu_hours=`"
             )
         return cls(amount, "FLOPs", lambda params: factor * params)
 
@@ -58,7 +58,7 @@ class Budget:
         if throughput is None:
             raise AdvisorError(
                 "no run has recorded its time, so GPU-hours cannot be priced; "
-                "add a seconds column, or give the budget in FLOPs"
+                "add a seconds column, or give the budget in FLOPs as `compute=`"
             )
         return cls(amount, "GPU-hours", throughput)
 

@@ -34,6 +34,7 @@ def compare(
 ) -> None:
     """Compare recipes: how each stands repeated data, and the compute at which one overtakes another."""
     from ...api import compare as comparing
+    from ...importers.progress import working
 
     sources = [source, *(replace(source, location=other) for other in others or ())]
     if len({each.name for each in sources}) < len(sources):
@@ -41,9 +42,17 @@ def compare(
     if len({(each.settings.unit or "tokens", each.settings.classes) for each in sources}) > 1:
         raise AdvisorError("these files differ in unit or classes, so their losses are not comparable")
     recipes = {each.name: each.table for each in sources} if others else source.table
-    found = comparing.compare(
-        recipes, unique, compute, params=params, law=law, settings=source.settings, metric=metric, mode=mode
-    )
+    with working("Comparing"):
+        found = comparing.compare(
+            recipes,
+            unique,
+            compute,
+            params=params,
+            law=law,
+            settings=source.settings,
+            metric=metric,
+            mode=mode,
+        )
     if source.unit_assumed:
         note(UNIT_ASSUMED)
     if as_json:

@@ -36,6 +36,7 @@ def fit(
     """Fit the scaling laws, and show their constants, held-out errors and reasons for doubt."""
     from ...api.score_laws import score_laws, slopes
     from ...fitting.objectives import Protocol
+    from ...importers.progress import working
     from .. import scores as show
 
     try:
@@ -43,17 +44,19 @@ def fit(
     except ValueError as error:
         raise AdvisorError(f"--hold takes a constant and a number, like alpha=0.34: {error}") from None
     protocol = Protocol(huber_delta, joint, pairs, floor_prior, held)
-    scores = score_laws(
-        source.table,
-        law,
-        recipe=recipe,
-        draws=draws,
-        level=level,
-        settings=source.settings,
-        protocol=protocol,
-        metric=metric,
-        mode=mode,
-    )
+    table = source.table
+    with working("Scoring"):
+        scores = score_laws(
+            table,
+            law,
+            recipe=recipe,
+            draws=draws,
+            level=level,
+            settings=source.settings,
+            protocol=protocol,
+            metric=metric,
+            mode=mode,
+        )
     free = (
         slopes(source.table, recipe, settings=source.settings, metric=metric, mode=mode)
         if with_slopes

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ....data.arrays import Floats, Points
+from ....fitting.gaussian import JITTER, inverse_root, outlier_variance, variance_step, with_priors
 from ....fitting.solver import Problem, solve, spread_evenly
 from ....threads import one_thread
 from ..evidence import Evidence
@@ -23,17 +23,13 @@ from .process import Features, Process
 STARTS, FIRST_STEPS, FIRST_ERROR, FIRST_ROWS = 12, 15, 0.03, 30
 # Held-out error stops improving after about this many rounds.
 ROUNDS = 6
-# A round moves the constants by this many steps, and a log variance by at most this much.
-ROUND_STEPS, LONGEST_RESCALE = 3, 1.5
-# Constants stay within this many prior standard deviations.
-FURTHEST = 8.0
+# A round moves the constants by this many steps.
+ROUND_STEPS = 3
 # A refit keeps the earlier constants until this share of the rows is new, or one is this many standard
 # deviations off, or they ask a constant to move by this many prior standard deviations.
 MOST_UNSETTLED, MOST_SURPRISING, LONGEST_MOVE = 0.1, 4.0, 0.75
 # This share of the noise's variance is the run's seed, which all of its rows have in common.
 SEED_SHARE = 0.6
-# Keeps the covariance positive definite when a study has no noise at all.
-JITTER = 1e-8
 
 
 def belief(evidence: Evidence, around: Points, ceiling: float | None = None) -> AutoSurface:
@@ -64,15 +60,16 @@ def fit_auto(
         features = Features.of(form, values, observed.inputs)
         _fill(parts, base.scaled(log_factors), features, correlation)
         covariance = parts.sum(axis=0) + fixed + features.slopes.T @ features.slopes
-        whitener = _whitener(covariance, outliers + observed.doubt)
+        whitener = inverse_root(covariance, outliers + observed.doubt)
         precision = whitener.T @ whitener
         pull = precision @ (observed.log_loss - features.prior_mean)
-        step = _variance_step(parts, precision, pull, log_factors, calibration)
+        step = variance_step(
+            parts, precision, pull, log_factors, calibration.shared_spread, calibration.own_spread
+        )
         log_factors += step
         if turn:  # until the variances have moved once, every row of a noisy study looks like an outlier
-            variance = 1 / precision.diagonal()
-            outliers = np.maximum((pull * variance) ** 2 - calibration.outlier**2 * (variance - outliers), 0)
-        whitener = _whitener(np.tensordot(np.exp(step), parts, 1) + fixed, outliers + observed.doubt)
+            outliers = outlier_variance(precision, pull, outliers, calibration.outlier)
+        whitener = inverse_root(np.tensordot(np.exp(step), parts, 1) + fixed, outliers + observed.doubt)
         problem = _problem(form, observed.inputs, observed.log_loss, whitener.T.__rmatmul__)
         values = solve(problem, values[None], steps=ROUND_STEPS, tolerance=1e-3).values[0]
     return _condition(form, values, base.scaled(log_factors), observed, outliers, calibration)
@@ -150,38 +147,7 @@ def _first_outliers(form: Form, values: Floats, process: Process, observed: Obse
 
 
 def _problem(form: Form, inputs: Floats, log_loss: Floats, whiten: Callable[[Floats], Floats]) -> Problem:
-    """Whitened misses, followed by one residual for each constant's prior."""
-    count = len(form.mean)
-
-    def residuals(values: Floats) -> tuple[Floats, Floats]:
-        fitted, jacobian, _ = form.evaluate(values, inputs)
-        slopes = (
-            whiten(jacobian.reshape(-1, len(log_loss))).reshape(jacobian.shape) * form.spread[:, None, None]
-        )
-        prior = np.broadcast_to(np.eye(count)[:, None], (count, len(values), count))
-        return np.hstack([whiten(fitted - log_loss), values]), np.concatenate([slopes, prior], axis=2)
-
-    return Problem(residuals, np.full(count, -FURTHEST), np.full(count, FURTHEST))
-
-
-def _variance_step(
-    parts: Floats,
-    precision: Floats,
-    pull: Floats,
-    log_factors: Floats,
-    calibration: Calibration,
-) -> Floats:
-    """One average-information step up the marginal likelihood, in the log variance of each part."""
-    prior = np.linalg.inv(calibration.shared_spread**2 + calibration.own_spread**2 * np.eye(len(log_factors)))
-    pushed = parts @ pull
-    expected = parts.reshape(len(parts), -1) @ precision.ravel()
-    slope = (pushed @ pull - expected) / 2
-    # Average information understates the curvature of a variance that is too large.
-    curvature = pushed @ precision @ pushed.T / 2 + np.diag(np.maximum(-slope / 2, 0)) + prior
-    step: Floats = np.linalg.solve(curvature, slope - prior @ log_factors).clip(
-        -LONGEST_RESCALE, LONGEST_RESCALE
-    )
-    return step
+    return with_priors(lambda values: form.evaluate(values, inputs)[:2], form.spread, log_loss, whiten)
 
 
 def _condition(
@@ -196,16 +162,7 @@ def _condition(
     spread = np.sqrt(process.noise(features))
     covariance = process.covariance(features, features) + observed.shared @ observed.shared.T
     covariance += noise_correlation(observed) * np.outer(spread, spread)
-    whitener = _whitener(covariance, outliers + observed.doubt)
+    whitener = inverse_root(covariance, outliers + observed.doubt)
     surprise = whitener @ (observed.log_loss - features.prior_mean)
     widths = _widths(calibration, form, len(outliers))
     return AutoSurface(form, values, process, features, observed, outliers, whitener, surprise, *widths)
-
-
-def _whitener(covariance: Floats, noise: Floats) -> Floats:
-    """Overwrites `covariance`."""
-    diagonal = np.einsum("ii->i", covariance)
-    diagonal += noise + JITTER * (1 + diagonal)
-    factor = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)[0]
-    whitener: Floats = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-    return whitener
