@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
-from tqdm import tqdm
 
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.recommendation import Recommendation
@@ -22,15 +21,18 @@ from ..data.recipes import family
 from ..data.scales import MetricScale
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
+from ..importers.progress import tracked
 from ..laws.catalog import find_law
 from ..report.content import Answer, Report, Section
 from ..report.controls import Amount, Recommend, build_controls, default_question
 from ..report.headline import sentence_of
 from ..report.notebook import Figures
 from ..report.page import render_page
+from ..report.results import Results
 from ..report.run_summary import RunSummary, under_way
 from ..report.sections.curves import curves_section
 from ..report.sections.epochs import epochs_section
+from ..report.sections.hyperparameters import sensitivity_section, trends_section
 from ..report.sections.laws import holdout_section
 from ..report.sections.next_runs import plan_section
 from ..report.sections.runs import in_table_order, run_detail, runs_section
@@ -154,7 +156,7 @@ def build_report(
             answer = Answer("No size or length can be recommended yet", (sentence_of(lack),))
     scale, unit = runs.scale or MetricScale(), study.settings.unit or "tokens"
     summaries = _summaries(study, family(runs.recipe), fitted if law == "auto" and not metric else None)
-    details = tuple(run_detail(run, unit) for run in summaries)
+    details = tuple(run_detail(run, unit) for run in tracked(summaries, "Drawing curves"))
     sections = [curves_section(summaries, [run.charts for run in details])]
 
     controls = None
@@ -166,10 +168,15 @@ def build_report(
         data, cap = default_question(fitted)
         recommend = _recommender(fitted)
         best = recommend(data, cap)
-        controls = build_controls(fitted, recommend, data, cap, options)
+        results = Results.of(runs.curves, runs.config, fitted)
+        controls = build_controls(fitted, results, recommend, data, cap, options)
         answer = controls.answers[controls.chosen]
         sections += [
-            epochs_section(fitted.evidence, fitted.surface, scale, unit, best.point),
+            epochs_section(
+                fitted.evidence, fitted.surface, scale, unit, best.point, tuned=bool(fitted.response)
+            ),
+            sensitivity_section(fitted, results, best),
+            trends_section(fitted, unit),
             holdout_section(compute_holdout(runs), law, scale),
             _next_runs(runs, fitted, best, cap),
         ]
@@ -203,7 +210,7 @@ def _summaries(study: Runs, main: str | None, fitted: Fit | None) -> list[RunSum
     live = [curve for curve in study.curves if under_way(curve)]
     advice = {
         curve: advise(curve, fit_of(family(curve.recipe) or main), tolerance=study.settings.tolerance)
-        for curve in tqdm(live, "Judging runs under way", unit="run", delay=1, leave=False, disable=None)
+        for curve in tracked(live, "Judging runs under way")
     }
     ceiling = study.settings.uninformed_loss
     return in_table_order(RunSummary.of(curve, advice.get(curve), ceiling) for curve in study.curves)
@@ -227,10 +234,10 @@ def _next_runs(runs: Runs, fitted: Fit, best: Recommendation, cap: float | None)
         # A tenth of a run this small, the usual budget, would buy nothing worth knowing.
         budget = cap and settings.known_flops_factor and cap * settings.known_flops_factor
     try:
-        planned = plan(runs, targets=targets, budget=budget, law=fitted.law)
+        planned = plan(runs, targets=targets, budget=budget, law=fitted.law, fit=fitted)
     except AdvisorError as error:
         planned = Plan([], message=sentence_of(error))
-    return plan_section(planned, best)
+    return plan_section(planned, best, budget)
 
 
 def _scope(study: Runs, summaries: list[RunSummary], recipe: str | None) -> str:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..advice.findings import Finding
-from ..data.quantities import format_quantity
+from ..data.quantities import format_quantity, value_text
 
 
 @dataclass(frozen=True)
@@ -122,6 +122,16 @@ def count_cell(value: float) -> Cell:
 
 def metric_cell(value: float) -> Cell:
     return Cell(metric_text(value), float(value) if math.isfinite(value) else None)
+
+
+def setting_cell(value: Any) -> Cell:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return Cell("" if value is None else str(value))
+    return Cell(value_text(value), float(value) if math.isfinite(value) else None)
+
+
+def config_text(config: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={setting_cell(value).text}" for name, value in config.items())
 
 
 def expected_label(metric: str) -> str:

@@ -12,11 +12,13 @@ from ..advice.allocation.costs import Budget
 from ..advice.allocation.recommendation import Recommendation
 from ..data.quantities import format_quantity, parse_quantity
 from ..errors import AdvisorError
+from ..importers.progress import tracked
 from .compute import ComputeScale
 from .content import Answer, Controls
 from .fitted import Fitted
 from .headline import recommended, sentence_of
 from .plotting import round_values
+from .results import Results
 from .sections.frontier import FrontierCharts
 from .sections.loss_map import LossMap, data_text
 
@@ -44,13 +46,15 @@ def default_question(fit: Fitted) -> tuple[Amount, Amount]:
     return unique, float(f"{factor * work:.3g}") / factor if factor else work
 
 
-def build_controls(fit: Fitted, recommend: Recommend, unique: Amount, cap: Amount, options: str) -> Controls:
+def build_controls(
+    fit: Fitted, results: Results, recommend: Recommend, unique: Amount, cap: Amount, options: str
+) -> Controls:
     """Around the question `unique` and `cap`. `options` are the command line's for this fit."""
     scale = ComputeScale.of(fit.evidence.points, fit.settings)
     amounts = _data_options(fit, unique)
     caps = _compute_options(scale, cap, recommend(unique, None) if unique else None)
     answers: dict[tuple[int, int], Answer] = {}
-    for row, amount in enumerate(amounts):
+    for row, amount in enumerate(tracked(amounts, "Answering other budgets")):
         steps, refusals = {}, {}
         for limit in caps:
             try:
@@ -59,7 +63,7 @@ def build_controls(fit: Fitted, recommend: Recommend, unique: Amount, cap: Amoun
                 steps[limit] = recommend(amount, limit)
             except AdvisorError as error:
                 refusals[limit] = Answer("There is no run to recommend here", (sentence_of(error),))
-        found = refusals | _answers(fit, scale, amount, steps, options)
+        found = refusals | _answers(fit, results, scale, amount, steps, options)
         answers |= {(row, column): found[limit] for column, limit in enumerate(caps)}
     largest = float(fit.evidence.points.unique.max())
     return Controls(
@@ -71,11 +75,16 @@ def build_controls(fit: Fitted, recommend: Recommend, unique: Amount, cap: Amoun
 
 
 def _answers(
-    fit: Fitted, scale: ComputeScale, unique: Amount, steps: dict[Amount, Recommendation], options: str
+    fit: Fitted,
+    results: Results,
+    scale: ComputeScale,
+    unique: Amount,
+    steps: dict[Amount, Recommendation],
+    options: str,
 ) -> dict[Amount, Answer]:
     if not steps:
         return {}
-    loss_map = LossMap(fit, unique, list(steps.values()))
+    loss_map = LossMap(fit, results, unique, list(steps.values()))
     data = data_text(unique, fit.settings.unit or "tokens")
     frontier = FrontierCharts(steps, scale, fit.scale, data, fresh=not unique)
     answers = {}

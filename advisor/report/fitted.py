@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Protocol
 
+from ..advice.allocation.recommendation import Uncertain
 from ..data.scales import MetricScale
 from ..data.settings import Settings
+from ..forecast.hyperparameters.response import Response
 from ..forecast.surface.base import Surface
 from ..forecast.surface.evidence import Evidence
 
@@ -19,3 +21,6 @@ class Fitted(Protocol):
     def settings(self) -> Settings: ...
     @property
     def scale(self) -> MetricScale: ...
+    @property
+    def response(self) -> Response | None: ...
+    def tuned(self, params: float, unique: float, seen: float) -> dict[str, Uncertain]: ...

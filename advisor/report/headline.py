@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.findings import FindingCode, times_text
-from ..data.quantities import epochs_text, format_quantity
+from ..data.quantities import epochs_text, format_quantity, value_text
 from ..errors import AdvisorError
 from .compute import ComputeScale
-from .content import Answer, Tile, expected_label, metric_text
+from .content import Answer, Tile, config_text, expected_label, metric_text
 
 # Any other finding makes the headline a guess.
 _HARMLESS = (FindingCode.UNIT_ASSUMED, FindingCode.RUNS_LEFT_OUT, FindingCode.TUNING_AT_EDGE)
@@ -16,7 +16,7 @@ _OUTSIDE = 1.1
 
 
 def recommended(best: Recommendation, question: str, scale: ComputeScale) -> Answer:
-    forecast = best.forecast
+    forecast, cost = best.forecast, format_quantity(scale.shown(best.params * best.seen))
     tiles = (
         _choice(best, "Model size", "params", ("smallest", "largest")),
         _choice(best, "Epochs", "epochs", ("fewest", "most"))
@@ -30,13 +30,23 @@ def recommended(best: Recommendation, question: str, scale: ComputeScale) -> Ans
                 *([f"best so far: {metric_text(best.best_so_far.value)}"] if best.best_so_far else []),
             ),
         ),
-        Tile("Cost", format_quantity(scale.shown(best.params * best.seen)), (scale.unit,)),
+        Tile("Cost", cost, ("FLOPs",))
+        if scale.flops_factor
+        else Tile("Cost", f"{cost}\N{MULTIPLICATION SIGN}", ("your costliest run",)),
+        *(
+            Tile(
+                name,
+                value_text(x.value),
+                (f"90% range: {value_text(x.low)} to {value_text(x.high)}",) * (x.low < x.high),
+            )
+            for name, x in best.tuned.items()
+        ),
     )
     sentences = [question, *([str(best.best_so_far)] if best.best_so_far else []), *best.savings]
-    sentences += [
-        f"The best {name} for it is near {value.text('{:.2g}'.format)}." for name, value in best.tuned.items()
-    ]
+    if config := best.config | {name: value.value for name, value in best.tuned.items()}:
+        sentences.insert(1, f"Use {config_text(config)}.")
     figures = {"params": best.params, "epochs": best.epochs, "unique": best.unique, "loss": forecast.loss}
+    figures |= {name: value.value for name, value in best.tuned.items()}
     verb = "Train" if all(finding.code in _HARMLESS for finding in best.findings) else "Best guess so far:"
     return Answer(
         f"{verb} {best.model} for {epochs_text(best.epochs)} on {format_quantity(best.unique)} {best.unit}",

@@ -26,17 +26,23 @@ Drawings = dict[str, dict[str, str]]
 def draw(curve: Curve, advice: Advice, fit: Fitted | None, best: Recommendation | None) -> Drawings:
     """The curve and the choices always; the study's figures at this run's data once there is a fit."""
     from .content import Chart
+    from .results import Results
     from .sections.curves import curve_charts
     from .sections.epochs import epochs_figure
+    from .sections.hyperparameters import sensitivity_charts
     from .sections.loss_map import LossMap
 
     charts = [replace(chart, title="This run") for chart in curve_charts(curve, advice, advice.verdict)]
     if fit and (same_data := abs(fit.evidence.points.unique / curve.unique - 1) < 0.1).any():
-        figure = epochs_figure(fit.evidence, fit.surface, fit.scale, same_data, curve.params)
+        figure = epochs_figure(
+            fit.evidence, fit.surface, fit.scale, same_data, curve.params, tuned=bool(fit.response)
+        )
         charts.append(Chart("loss_by_epochs", "Each size on this run's data", figure))
     if fit and best:
         cap = curve.planned and curve.params * curve.planned
-        charts += LossMap(fit, curve.unique, [best]).section(best, cap).charts
+        results = Results.within(fit)
+        charts += LossMap(fit, results, curve.unique, [best]).section(best, cap).charts
+        charts += sensitivity_charts(fit, results, best)
     return as_drawings(charts, {"choices": _choices(curve, advice, best)})
 
 

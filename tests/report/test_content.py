@@ -8,12 +8,13 @@ from plotly.graph_objects import Figure
 
 import advisor
 from advisor.api.report import build_report, write_report
-from advisor.data.curves import Curve
+from advisor.data.curves import Curve, split_curves
 from advisor.data.quantities import parse_quantity
 from advisor.data.settings import Settings
 from advisor.report.plotting import standalone
 from advisor.report.sections.curves import MOST_POINTS, curve_charts
 from advisor.report.sections.loss_map import turning_epochs
+from advisor.report.wandb_panels import draw
 from tests.report.studies import HOSTILE, study_table
 from tests.synthetic import sweep, true_loss
 
@@ -176,7 +177,7 @@ def test_the_commonest_recipe_leads_and_the_others_are_still_judged():
     report = build_report(pd.concat([ONE_RUN.assign(recipe="sgd"), common]).assign(unit="examples"))
     assert "recipe adam, one of 2" in report.scope
     assert [report.runs[row].name for row in report.warnings] == [HOSTILE]
-    assert report.answer.tiles[-1].notes == ("times your costliest run",)
+    assert report.answer.tiles[-1].notes == ("your costliest run",)
     assert len(section(report, "runs").listing.rows) == len(report.runs) == 225
 
     sizes = np.geomspace(1e7, 1e9, 14)
@@ -197,3 +198,34 @@ def test_a_score_or_a_signed_loss_is_shown_in_its_own_terms(metric):
     )
     dots = [y for trace in traces(charts(report)["epochs/1B"].figure).values() for y in trace["y"]]
     assert sorted(dots) == pytest.approx(sorted(values[table["unique"] == 1e9]), rel=1e-4)
+
+
+def test_a_tuned_sweep_shows_what_a_setting_costs_and_how_its_best_value_moves():
+    cells = sweep(params=(1e7, 1e8, 1e9), unique=(1e9, 1e10), epochs=(1, 4), noise=0)
+    table = cells.merge(pd.DataFrame({"config.lr": np.geomspace(1e-4, 3e-2, 6)}), how="cross")
+    best_lr = 2e-3 * (table["params"] / 1e8) ** -0.4
+    table["loss"] *= np.exp(0.01 * np.log(table["config.lr"] / best_lr) ** 2)
+    table["run"] = [f"r{row}" for row in table.index]
+    report, fit = build_report(table), advisor.fit(table)
+    figures = report.answer.figures
+    assert (report.answer.tiles[-1].label, figures["recommended_lr"]) == (
+        "lr",
+        pytest.approx(2e-3 * (figures["recommended_params"] / 1e8) ** -0.4, rel=0.4),
+    )
+
+    costs = charts(report)["settings/lr"].figure
+    ends = [figures[f"recommended_{name}"] for name in ("params", "unique", "epochs")]
+    ends[2] *= ends[1]
+    highest = fit.predict(*ends, config={"lr": 3e-2}).loss / fit.predict(*ends).loss
+    assert costs["data"][-2]["y"][-1] == pytest.approx(100 * (highest - 1), rel=0.05)
+    name, loss = re.fullmatch(
+        r"<b>(.*)</b>.*loss (\S+)", traces(costs)["cheaper runs"]["hovertext"][0]
+    ).groups()
+    assert float(loss) == pytest.approx(table.set_index("run")["loss"][name], rel=1e-3)
+
+    trend = charts(report)["settings/lr/parameters"].figure["data"][1]
+    assert np.polyfit(np.log(trend["x"]), trend["y"], 1)[0] == pytest.approx(-0.4, abs=0.1)
+
+    live = split_curves(ONE_RUN)[0]
+    panels = draw(live, advisor.advise(live), fit, fit.recommend(live.unique))["plotly"]
+    assert {"map", "settings/lr"} <= panels.keys()

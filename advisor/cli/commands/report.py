@@ -47,6 +47,7 @@ def report(
 ) -> None:
     """Write the advice and its figures as one HTML file that works offline."""
     from ...api.report import build_report, page_path, write_page
+    from ...importers.progress import working
 
     path = page_path(output)
     every = parse_quantity(every, "--every")
@@ -57,17 +58,19 @@ def report(
         raise AdvisorError("--workspace needs --project ENTITY/PROJECT")
 
     def build(current: Source) -> "Report":
-        return build_report(
-            current.table,
-            current.settings,
-            current.name,
-            unique=unique,
-            compute=compute,
-            law=law,
-            recipe=recipe,
-            metric=metric,
-            mode=mode,
-        )
+        table, settings = current.table, current.settings
+        with working("Working out the report"):
+            return build_report(
+                table,
+                settings,
+                current.name,
+                unique=unique,
+                compute=compute,
+                law=law,
+                recipe=recipe,
+                metric=metric,
+                mode=mode,
+            )
 
     built = _watch(source, build, path, every) if watch else build(source)
     written: dict[str, object] = {"report": write_page(built, path)}

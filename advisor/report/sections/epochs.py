@@ -22,9 +22,18 @@ BEYOND = 2.0
 
 
 def epochs_section(
-    evidence: Evidence, surface: Surface | None, scale: MetricScale, unit: str, focus: Points | None
+    evidence: Evidence,
+    surface: Surface | None,
+    scale: MetricScale,
+    unit: str,
+    focus: Points | None,
+    *,
+    tuned: bool = False,
 ) -> Section | None:
-    """Where there are too many to draw, the sizes and data nearest to the run `focus` are kept."""
+    """Where there are too many to draw, the sizes and data nearest to the run `focus` are kept.
+
+    `tuned` says that the evidence has been corrected for its runs' hyperparameters.
+    """
     if not len(evidence):
         return None
     points, amount = evidence.points, _alike(evidence.points.unique)
@@ -37,14 +46,16 @@ def epochs_section(
         Chart(
             f"epochs/{format_quantity(uniques[place])}",
             f"{format_quantity(uniques[place])} unique {unit}",
-            epochs_figure(evidence, surface, scale, amount == rich[place], params),
+            epochs_figure(evidence, surface, scale, amount == rich[place], params, tuned=tuned),
         )
         for place in _around(uniques, float(focus.unique[0]) if focus else None, MOST_PANELS, nearest=1)
     ]
     link = "Epochs" if charts else "Data"
     title = f"{'Loss' if scale.name == 'loss' else scale.name} against {link.lower()}"
     text = "Each model size has a colour. Dots are results" + (", and lines the fit." if surface else ".")
-    if evidence.doubt.any():
+    if tuned:
+        text += " Each dot is the best run of its size and length, corrected to the best settings."
+    elif evidence.doubt.any():
         text += (
             " A hollow dot estimates, from the middle of a run, how a run of that length would have ended."
         )
@@ -58,7 +69,7 @@ def epochs_section(
             Chart(
                 "epochs/once",
                 "Runs of one epoch",
-                epochs_figure(evidence, surface, scale, once, params, unit),
+                epochs_figure(evidence, surface, scale, once, params, unit, tuned=tuned),
             )
         )
     return Section("epochs", link, title, text, tuple(charts), "medium" if len(charts) > 1 else "wide")
@@ -71,6 +82,8 @@ def epochs_figure(
     rows: Mask,
     focus: float | None,
     unit: str | None = None,
+    *,
+    tuned: bool = False,
 ) -> Spec:
     """`rows` share their data. Given a `unit`, they are single passes, drawn against the data seen."""
     points, size = evidence.points, _alike(evidence.points.params)
@@ -109,7 +122,7 @@ def epochs_figure(
             traces.append(line(x, scale.from_loss(y), colour, "", hover, width=1.6) | {"legendgroup": name})
         texts = [
             f"{hover_name(evidence.names[evidence.run[row]])}<br>{name} parameters, {length_text(along[row])}"
-            f"<br>{'estimated ' * guess}{metric} {metric_text(results[row])}"
+            f"<br>{'estimated ' * guess}{metric} {metric_text(results[row])}{' if well tuned' * tuned}"
             for row, guess in zip(own.tolist(), estimated.tolist(), strict=True)
         ]
         look = {

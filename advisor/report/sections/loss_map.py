@@ -10,7 +10,6 @@ from ...advice.allocation.recommendation import Recommendation, loss_text
 from ...data.arrays import Floats, Mask, Points
 from ...data.quantities import epochs_text, format_quantity
 from ...fitting.holdout import repeats_data
-from ...forecast.surface.evidence import Evidence
 from ..compute import ComputeScale
 from ..content import Chart, Section, metric_text
 from ..fitted import Fitted
@@ -30,13 +29,13 @@ from ..plotting import (
     escaped,
     evenly,
     figure,
-    hover_name,
     line,
     log_axis,
     numbers,
     round_values,
     star,
 )
+from ..results import Results
 
 SIZES, LENGTHS = 32, 48
 # The colour changes at this share above the recommended loss, and each time that doubles.
@@ -51,11 +50,13 @@ MOST_RUNS = 400
 class LossMap:
     """One map for all the `answers` on `unique` data. Without `unique`, its length is in data, not epochs."""
 
-    def __init__(self, fit: Fitted, unique: float | None, answers: Sequence[Recommendation]) -> None:
+    def __init__(
+        self, fit: Fitted, runs: Results, unique: float | None, answers: Sequence[Recommendation]
+    ) -> None:
         self._fit, self._unique, self._unit = fit, unique, answers[0].unit
         self._metric = escaped(fit.scale.name)
         self._scale = ComputeScale.of(fit.evidence.points, fit.settings)
-        runs, picks = _last_results(fit.evidence), Points.join(*(best.point for best in answers))
+        picks = Points.join(*(best.point for best in answers))
         here = self._on_this_data(runs.points)
         length = np.where(here, runs.points.seen / (unique or 1), runs.points.epochs)
         near = here if here.sum() > 2 or not unique else np.ones_like(here)
@@ -222,7 +223,7 @@ class LossMap:
         return lines, labels
 
     def _runs(
-        self, runs: Evidence, length: Floats, rows: Mask, name: str, colour: str, look: Spec
+        self, runs: Results, length: Floats, rows: Mask, name: str, colour: str, look: Spec
     ) -> list[Spec]:
         """Of the runs on one spot, the best is named."""
         order = np.flatnonzero(rows)[np.argsort(runs.loss[rows])]
@@ -231,15 +232,12 @@ class LossMap:
         spots = np.log([length[order], runs.points.params[order]]).round(2).T
         _, first, counts = np.unique(spots, axis=0, return_index=True, return_counts=True)
         kept = evenly(len(first), MOST_RUNS)
-        shown, points, results = order[first[kept]], runs.points, self._fit.scale.from_loss(runs.loss)
+        shown = order[first[kept]]
         hover = [
-            f"{hover_name(runs.names[runs.run[row]])}<br>{format_quantity(points.params[row])} parameters, "
-            f"{epochs_text(points.epochs[row])} on {format_quantity(points.unique[row])}"
-            f"<br>{self._metric} {metric_text(results[row])}"
-            + (f", the best of {count} here" if count > 1 else "")
+            runs.hover(row) + (f", the best of {count:,} here" if count > 1 else "")
             for row, count in zip(shown.tolist(), counts[kept].tolist(), strict=True)
         ]
-        return [dots(length[shown], points.params[shown], colour, name, hover, **look)]
+        return [dots(length[shown], runs.points.params[shown], colour, name, hover, **look)]
 
 
 def data_text(unique: float | None, unit: str) -> str:
@@ -254,9 +252,3 @@ def turning_epochs(epochs: Floats, log_loss: Floats, tolerance: float) -> Floats
         rise = np.maximum.accumulate(row[lowest:]) - row[lowest]
         turns.append(np.interp(max(tolerance, 1e-6), rise, np.log(epochs[lowest:])))
     return np.where(np.isclose(turns, np.log(epochs[-1])), epochs[-1], np.exp(turns))
-
-
-def _last_results(evidence: Evidence) -> Evidence:
-    results = evidence[evidence.doubt == 0]
-    order = np.argsort(-results.points.seen)
-    return results[order[np.unique(results.run[order], return_index=True)[1]]]

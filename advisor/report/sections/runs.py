@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from ...data.quantities import epochs_text, format_quantity
-from ..content import Cell, Listing, RunDetail, Section, count_cell, metric_cell
+from ..content import Cell, Listing, RunDetail, Section, count_cell, metric_cell, setting_cell
 from ..run_summary import RunSummary
 from .curves import curve_charts
 
@@ -53,7 +52,7 @@ def runs_section(runs: Sequence[RunSummary]) -> Section:
     if len({run.curve.recipe for run in runs}) > 1:
         columns["recipe"] = [Cell(run.curve.recipe or "") for run in runs]
     for name in _differing_settings(runs)[:MOST_SETTINGS]:
-        cells = [_setting_cell(run.curve.config.get(name)) for run in runs]
+        cells = [setting_cell(run.curve.config.get(name)) for run in runs]
         columns[f"config.{name}" if name in columns else name] = cells
     order = "Runs under way come first, then the best. " if runs[0].under_way else "The best run is first. "
     text = f"{order}Click a row for the run's details, or a heading to sort."
@@ -75,7 +74,7 @@ def run_detail(run: RunSummary, unit: str) -> RunDetail:
     }
     stated = {name: text for name, text in facts.items() if text}
     for name, value in curve.config.items():
-        text = _setting_cell(value).text
+        text = setting_cell(value).text
         stated[name if stated.get(name, text) == text else f"config.{name}"] = text
     if len(curve.seen) < 2:
         return RunDetail(curve.run, run.state, f"{run.sentence} One evaluation makes no curve.", stated, ())
@@ -85,9 +84,3 @@ def run_detail(run: RunSummary, unit: str) -> RunDetail:
 def _differing_settings(runs: Sequence[RunSummary]) -> list[str]:
     names = dict.fromkeys(name for run in runs for name in run.curve.config)
     return [name for name in names if len({str(run.curve.config.get(name)) for run in runs}) > 1]
-
-
-def _setting_cell(value: Any) -> Cell:
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return _BLANK if value is None else Cell(str(value))
-    return Cell(f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}", float(value))

@@ -1,0 +1,58 @@
+"""The runs' real final losses, which figures draw as dots."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.arrays import Floats, Points
+from ..data.curves import Curves
+from ..data.quantities import epochs_text, format_quantity
+from ..data.scales import MetricScale
+from .content import config_text, metric_text
+from .fitted import Fitted
+from .plotting import escaped, hover_name
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """`loss` is as fitted, and `scale` leads back to the metric. A name is empty where it is unknown."""
+
+    names: list[str]
+    points: Points
+    loss: Floats
+    config: Mapping[str, Floats]
+    scale: MetricScale
+
+    @classmethod
+    def of(cls, curves: Curves, config: Mapping[str, Floats], fit: Fitted) -> Results:
+        """Every finished run that has a place on a log axis, whether or not the fit used it."""
+        seen, loss = curves.seen[curves.last], curves.loss[curves.last]
+        rows = np.flatnonzero(curves.finished & np.isfinite(loss) & (loss > 0) & (seen > 0))
+        varied = {name: config[name][rows] for name in (fit.response.space.names if fit.response else ())}
+        points = Points(curves.params, curves.unique, seen)[rows]
+        return cls([curves.names[row] for row in rows.tolist()], points, loss[rows], varied, fit.scale)
+
+    @classmethod
+    def within(cls, fit: Fitted) -> Results:
+        """Those that a fit holds, for where the runs themselves are not at hand."""
+        if response := fit.response:  # its evidence is corrected for tuning, so is not what the runs reached
+            trials, loss = response.trials[kept := np.isfinite(response.loss)], response.loss[kept]
+            return cls([""] * len(loss), trials.points, loss, trials.config, fit.scale)
+        observed = fit.evidence[fit.evidence.doubt == 0]
+        order = np.argsort(-observed.points.seen)
+        ends = observed[order[np.unique(observed.run[order], return_index=True)[1]]]
+        return cls(ends.runs, ends.points, ends.loss, {}, fit.scale)
+
+    def hover(self, row: int) -> str:
+        params, unique, seen = (x[row] for x in (self.points.params, self.points.unique, self.points.seen))
+        lines = (
+            self.names[row] and hover_name(self.names[row]),
+            f"{format_quantity(params)} parameters, {epochs_text(seen / unique)} "
+            f"on {format_quantity(unique)}",
+            config_text({name: float(values[row]) for name, values in self.config.items()}),
+            f"{escaped(self.scale.name)} {metric_text(float(self.scale.from_loss(self.loss[row])))}",
+        )
+        return "<br>".join(filter(None, lines))
