@@ -30,7 +30,7 @@ STEPS_PER_VALIDATION = 200
 RUNS = 300
 PARAMS, TOKENS_PER_BATCH = 10**8, 10**6
 BLOCK = 10
-HOOKS = ("on_train_start", "on_train_batch_end", "on_validation_end", "on_train_end")
+HOOKS = ("on_train_start", "on_train_batch_end", "on_validation_end", "on_train_epoch_end", "on_train_end")
 QUIET = {
     "logger": False,
     "enable_checkpointing": False,
@@ -186,9 +186,10 @@ def main() -> None:
                     "training thread, sum of the parts": sum(shares.values()),
                     **shares,
                     "other threads' CPU": 100 * threads / alone,
+                    "all threads": sum(shares.values()) + 100 * threads / alone,
                 }
             )
-        show("Added time, in percent (target: 1)", pd.DataFrame(rows).T)
+        show("Added time, in percent (target: 0.5 for all threads)", pd.DataFrame(rows).T)
 
 
 if __name__ == "__main__":

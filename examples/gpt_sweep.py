@@ -2,14 +2,12 @@
 
 python examples/gpt_sweep.py               the sweep, and what to train next
 python examples/gpt_sweep.py --wandb       the same, logged to W&B
-python examples/gpt_sweep.py --overhead    one run with and without the callback; on a GPU also under
-                                           CUDA's sync debug mode
+python examples/gpt_sweep.py --overhead    one run with and without the callback
 """
 
 import argparse
 import tempfile
 import time
-import warnings
 from itertools import product
 
 import torch
@@ -102,37 +100,12 @@ def sweep(options: argparse.Namespace) -> None:
         print(lack)
 
 
-class SyncChecked(ScalingAdvisor):
-    """Counts the times that our batch hooks wait for the GPU. Lightning's own waits are not ours."""
-
-    syncs = 0
-
-    def on_train_batch_start(self, *arguments):
-        self.check(super().on_train_batch_start, arguments)
-
-    def on_train_batch_end(self, *arguments):
-        self.check(super().on_train_batch_end, arguments)
-
-    def check(self, hook, arguments):
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            torch.cuda.set_sync_debug_mode("warn")
-            hook(*arguments)
-            torch.cuda.set_sync_debug_mode("default")
-        self.syncs += sum("called a synchronizing" in str(warning.message) for warning in caught)
-
-
 def overhead(options: argparse.Namespace) -> None:
     size = max(options.widths), max(options.unique), max(options.epochs)
     train(*size[:2], 1, [])  # warms up
     with tempfile.TemporaryDirectory() as store:
         alone, advised = train(*size, []), train(*size, [ScalingAdvisor(store, count="tokens")])
         print(f"{alone:.1f} s alone and {advised:.1f} s with the callback: {advised / alone - 1:+.2%}")
-        if ON_GPU:
-            checked = SyncChecked(store, count="tokens")
-            train(*size[:2], 2, [checked])
-            print(f"{checked.syncs} waits for {torch.cuda.get_device_name()} in the callback's batch hooks")
-        else:
-            print("There is no GPU, so CUDA's sync debug mode was not run.")
 
 
 if __name__ == "__main__":
