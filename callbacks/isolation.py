@@ -11,6 +11,7 @@ import gc
 import io
 import mmap
 import os
+import re
 import signal
 import stat
 import warnings
@@ -28,8 +29,8 @@ T = TypeVar("T")
 
 # A fork may inherit a lock that another thread held, and then never ends.
 LONGEST_SECONDS = 60.0
-# Shared memory up to this size is copied. More is made read-only, so that a write ends the fork.
-LARGEST_COPY = 2**24
+# Shared memory up to this size is copied. More, or a device's, is made read-only: a write ends the fork.
+LARGEST_COPY = 2**20
 _MAP_FIXED = 0x10
 
 
@@ -108,7 +109,7 @@ def _detach_memory(maps: bytes) -> None:
         if access == b"rw-s":
             start, end = (int(address, 16) for address in span.split(b"-"))
             place, size = ctypes.c_void_p(start), ctypes.c_size_t(end - start)
-            if size.value > LARGEST_COPY:
+            if size.value > LARGEST_COPY or re.search(rb" /dev/(?!shm/|zero)|anon_inode", line):
                 libc.mprotect(place, size, mmap.PROT_READ)
                 continue
             content, flags = (

@@ -30,6 +30,12 @@ class Watched(NamedTuple):
     def names(self) -> list[str]:
         return [name for name in (self.score, self.loss) if name]
 
+    def filled(self, later: Watched) -> Watched:
+        """With what was unknown taken from a later choice. A column that has values keeps its meaning."""
+        loss = self.loss or (later.loss if later.loss != self.score else None)
+        scored = self if self.score or later.score == loss else later
+        return Watched(loss, scored.score, scored.mode)
+
 
 class Monitor(NamedTuple):
     """`name` and `mode` are the user's. `usual` is the framework's name for the validation loss."""
@@ -58,11 +64,13 @@ class Monitor(NamedTuple):
             judged = mode == "max" or is_score(self.name)
             return Watched(usual, self.name, mode) if judged else Watched(self.name)
 
-        loss = self.label if self.label in logged else usual
+        # What the Trainer follows in validation may be logged only every few times.
+        expected = [name for name in self.named if name in logged or _VALIDATION.search(name)]
+        loss = self.label if self.label in (*logged, *expected) else usual
         others = [name for name in self.named if name != self.label]
         if not logged:  # a study would refuse a loss that was guessed wrongly
             return Watched(None, others[0], self._mode(others[0])) if others else Watched(self.label)
-        for name in (name for name in others if name in logged):
+        for name in (name for name in others if name in expected):
             mode = self._mode(name)
             if mode == "min" and not (loss or is_score(name)):
                 loss = name
@@ -73,7 +81,7 @@ class Monitor(NamedTuple):
 
     def missing(self, logged: Collection[str]) -> str | None:
         """What is wrong, if none of these can be watched."""
-        if self.name in logged or (self.name is None and logged and self.choose(logged).names):
+        if any(name in logged for name in ([self.name] if self.name else self.choose(logged).names)):
             return None
         return (
             f"validation did not log {self.label!r}; it logged {', '.join(sorted(logged)) or 'nothing'}. "

@@ -1,5 +1,7 @@
 """Which metrics are recorded, at which validation, and which one the advice is about."""
 
+import copy
+
 import lightning.pytorch as pl
 import pytest
 import torch
@@ -9,7 +11,7 @@ from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import MLFlowLogger, TensorBoardLogger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from advisor import AdvisorError
+from advisor import AdvisorError, Study
 from tests.live.models import OVERFITTING, Model, train, validation
 
 USUAL = ["val_precision", "val_acc", "val_loss", "val_mae", "val_gap"]
@@ -29,6 +31,7 @@ USUAL = ["val_precision", "val_acc", "val_loss", "val_mae", "val_gap"]
         (None, None, [("val_nll", "min")], ["val_nll", "val_loss"], ("val_nll", None, None)),
         (None, None, [("nll", "min")], ["nll"], ("nll", None, None)),
         (None, None, [("step", "max"), ("train_loss", "min")], ["val_loss"], ("val_loss", None, None)),
+        (None, None, [("val_map", "max")], USUAL, ("val_loss", "val_map", "max")),
         ("val_loss", None, [("val_acc", "max")], USUAL, ("val_loss", None, None)),
         ("val_acc", None, [], USUAL, ("val_loss", "val_acc", "max")),
         ("val_mae", None, [], USUAL, ("val_mae", None, None)),
@@ -121,6 +124,18 @@ def test_a_metric_from_the_end_of_the_training_epoch_is_stored_with_that_epoch(s
     assert done.table.loss.tolist() == pytest.approx(OVERFITTING[:epochs])
     assert done.table["metric.val_early"].tolist() == list(range(5, 5 + epochs))
     assert (done.run.status, done.trainer.callbacks) == ("stopped", [done.callback, saving])
+
+
+def test_a_copy_made_while_two_callbacks_wait_for_the_epochs_end_is_the_users_own(store):
+    class Copying(pl.Callback):
+        def on_train_epoch_end(self, trainer, module):
+            self.copy = copy.deepcopy(module, {id(trainer): trainer})
+
+    second, copying = ScalingAdvisor(store, "t", monitor="val_early"), Copying()
+    done = train(store, AtEpochEnd([3.0, 2.0, 1.0]), callbacks=[second, copying])
+    assert [Study(store, name).table()["loss"].tolist() for name in "st"] == [[3, 2, 1], [5, 6, 7]]
+    assert "on_train_epoch_end" not in vars(done.model)
+    assert copying.copy.on_train_epoch_end.func is AtEpochEnd.on_train_epoch_end
 
 
 def test_a_late_metric_is_not_given_to_validations_inside_the_next_epoch(store):

@@ -122,3 +122,12 @@ def test_wandb_raising_ends_no_run(store, tmp_path, said):
     lines = said()
     assert sum("could not log to W&B" in line for line in lines) == 1
     assert len(lines) > 2
+
+
+def test_two_callbacks_have_keys_of_their_own(store, tmp_path):
+    second = ScalingAdvisor(store, "t", monitor="val_loss/dataloader_idx_1", count=lambda _: 1, unique=5)
+    options = {"val": [validation(), validation()], "logger": WandbLogger(save_dir=tmp_path)}
+    train(store, advisor={"monitor": "val_loss/dataloader_idx_0"}, callbacks=[second], **options)
+    logged, other = Logged(tmp_path), "advisor/val_loss_dataloader_idx_1"
+    assert (logged.series("advisor/T"), logged.series(f"{other}/T")) == ([20, 40, 60], [5, 10, 15])
+    assert (logged.summary["advisor/study"], logged.summary[f"{other}/study"]) == ("s", "t")
