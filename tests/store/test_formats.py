@@ -19,6 +19,7 @@ from advisor import Recorder, Study
 from advisor.data.records import FORMAT, NewerFormat
 from advisor.data.settings import Settings, Size
 from advisor.store import open_store, schema
+from advisor.store.copying import Copied
 from tests.store.examples import FIRST_RELEASE, points, read, run
 
 
@@ -142,6 +143,29 @@ def test_a_run_of_the_first_release_that_is_still_writing(resumes):
     assert {
         json.loads(line).get("format", 1) for line in [*settings, (resumes / "store.json").read_text()]
     } == {1}
+
+
+def test_a_store_of_format_2_opens_whole(store, caplog):
+    frozen = Study(FIRST_RELEASE.with_name("format_2"))
+    assert frozen.copy_to(store) == Copied("study", 11, 1, 1)
+    study = Study(store)
+    table = study.table()
+    np.testing.assert_array_equal(table.loss, [np.nan, 2.5, 2.4, np.nan, 2.5, 2.2, 2.5, 2.3])
+    assert (table.score == table.seen / 1000).all() and (table["metric.val_f1"] == table.seen / 2000).all()
+    facts = ["run", "recipe", "trunk", "branched_at", "warm_start", "score_name", "mode", "classes"]
+    assert study.runs()[facts].iloc[1].tolist() == [
+        "resumed",
+        "cooled",
+        "trunk",
+        200,
+        True,
+        "val_acc",
+        "max",
+        10,
+    ]
+    assert study.runs().trunk[2] == "trunk"
+    assert study.history.runs()[0].record.claim == "claim//1000.0,100.0,300.0,0"
+    assert store.fetch("study", "fit").data == b"opaque" and not caplog.text
 
 
 def test_a_newer_store_is_refused_by_name(store, kind):
