@@ -46,7 +46,7 @@ def test_a_project_imports_in_full_and_resumes_after_a_failure(tmp_path):
         assert not (tmp_path / "store").exists()
 
         wandb.forbidden, wandb.calls = set(), []
-        resumed = python(*command, "wandb://team/lm", TTY_COMPATIBLE="1", TERM="xterm")
+        resumed = python(*command, "wandb://team/lm", FORCE_COLOR="1", TERM="xterm")
         assert resumed.returncode == 0, resumed.stderr
         assert scanned(wandb) == {"last"}
         assert "Reading runs" in resumed.stderr

@@ -23,6 +23,9 @@ class Wandb:
         run_id = variables.get("run") or variables.get("runName") or variables.get("name")
         if operation == "SampledHistoryPage" and run_id in self.forbidden:
             return None
+        if operation.startswith("Probe"):  # older clients ask which fields the server has
+            fields = {"fields": [{"name": "internalId"}, {"name": "projectId"}]}
+            return {"ProjectType": fields, "RunType": fields}
         if operation == "Runs":
             return {"project": self._page(variables) if variables["project"] == "lm" else None}
         if run_id in self.runs:

@@ -38,7 +38,8 @@ def read_project(location: str, options: ReadOptions) -> Sheet:
         api = wandb.Api()
         # Later clients fetch each run's config and summary on its own, unless told not to.
         eager: dict[str, Any] = {"lazy": False} if "lazy" in inspect.signature(api.runs).parameters else {}
-        found = api.runs("/".join(parts[:2]), filters={"sweep": parts[2]} if parts[2:] else None, **eager)
+        filters = {"sweep": parts[2]} if parts[2:] else None
+        found = api.runs("/".join(parts[:2]), filters=filters, include_sweeps=False, **eager)
         return _read_runs(list(tracked(found, "Listing runs")), options, api.settings["base_url"])
     except AdvisorError:
         raise
