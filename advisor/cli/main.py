@@ -1,5 +1,7 @@
 """The entry point: gathers the commands and turns bad input into one line and exit status 2."""
 
+import atexit
+import gc
 import re
 import sys
 from collections.abc import Collection
@@ -40,7 +42,11 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Searching the libraries' objects for cycles, while they load and again at exit, took 0.3 s.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     app = build_app()
     try:
         sys.exit(app(arguments or ["--help"], prog_name="advisor", standalone_mode=False))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Results:
     loss: Floats
     config: Mapping[str, Floats]
     scale: MetricScale
+    _texts: dict[int, str] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, curves: Curves, config: Mapping[str, Floats], fit: Fitted) -> Results:
@@ -47,6 +48,11 @@ class Results:
         return cls(ends.runs, ends.points, ends.loss, {}, fit.scale)
 
     def hover(self, row: int) -> str:
+        if row not in self._texts:  # every map shows it again
+            self._texts[row] = self._describe(row)
+        return self._texts[row]
+
+    def _describe(self, row: int) -> str:
         params, unique, seen = (x[row] for x in (self.points.params, self.points.unique, self.points.seen))
         lines = (
             self.names[row] and hover_name(self.names[row]),

@@ -96,27 +96,22 @@ def epochs_figure(
     def length_text(length: float) -> str:
         return f"{format_quantity(length)} {unit}" if unit else epochs_text(length)
 
-    traces = []
+    members = [np.flatnonzero(rows & (size == group)) for group in present[chosen]]
+    ends = np.array([(along[own].min() / BEYOND, along[own].max() * BEYOND) for own in members])
+    xs = np.geomspace(ends[:, 0], ends[:, 1], 32, axis=1)
+    asked = Points.of(sizes[chosen, None], xs if unit else unique, xs if unit else unique * xs)
+    ys = np.exp(surface.log_loss(asked)).reshape(xs.shape) if surface else None
     # A size keeps its colour across panels, unless there are so many that neighbours would look alike.
     rank, last = (
-        (present[chosen], size.max())
-        if size.max() < MOST_SIZES
-        else (np.arange(len(chosen)), len(chosen) - 1)
+        (present[chosen], size.max()) if size.max() < MOST_SIZES else (range(len(chosen)), len(chosen) - 1)
     )
-    shares = rank / last if last else [1.0]
-    for group, params, share in zip(present[chosen].tolist(), sizes[chosen].tolist(), shares, strict=True):
-        own = np.flatnonzero(rows & (size == group))
+    traces = []
+    for place, own in enumerate(members):
         own = own[np.argsort(along[own])][evenly(len(own), MOST_DOTS)]
-        name, colour, estimated = (
-            format_quantity(params),
-            ramp(share),
-            evidence.doubt[own] > 0,
-        )
-        if surface is not None:
-            x = np.geomspace(along[own].min() / BEYOND, along[own].max() * BEYOND, 32)
-            y = np.exp(
-                surface.log_loss(Points.of(params, x, x) if unit else Points.of(params, unique, unique * x))
-            )
+        name, colour = format_quantity(sizes[chosen[place]]), ramp(rank[place] / last if last else 1.0)
+        estimated = evidence.doubt[own] > 0
+        if ys is not None:
+            x, y = xs[place], ys[place]
             turn = f"<br>best at {length_text(x[y.argmin()])}" if 0 < y.argmin() < len(x) - 1 else ""
             hover = f"the fit for {name} parameters<br>{metric} %{{y:.4~g}}{turn}"
             traces.append(line(x, scale.from_loss(y), colour, "", hover, width=1.6) | {"legendgroup": name})
