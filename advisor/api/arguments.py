@@ -52,7 +52,7 @@ def one_budget(
     work: float | None = None,
 ) -> Budget | None:
     if sum(cap is not None for cap in (flops, gpu_hours, work)) > 1:
-        raise AdvisorError("the budget is given twice; give it in FLOPs or in GPU-hours")
+        raise AdvisorError("the budget is given twice; give it in FLOPs or as `gpu_hours=`")
     if flops is not None:
         return Budget.flops(parse_quantity(flops, "the budget"), settings)
     if gpu_hours is not None:

@@ -17,7 +17,6 @@ from .normaliser.pipeline import normalise
 from .normaliser.planned import normalise_planned
 from .normaliser.supplied import parse_runs_file
 from .options import ReadOptions
-from .progress import working
 from .sheet import NothingToImport, blaming, listed
 
 
@@ -72,7 +71,7 @@ def read_source(location: str | Path, options: ReadOptions) -> Imported:
         with blaming(options.runs_file):
             given = read_file(Path(options.runs_file).expanduser(), ReadOptions())
             runs_file = parse_runs_file(given, str(options.runs_file), options)
-    with blaming(location), working(f"Reading {location}"):
+    with blaming(location):
         tables, notes, empty = [], [], []
         for sheet in read_sheets(location, options):
             try:

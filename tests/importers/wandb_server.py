@@ -82,7 +82,8 @@ def serving(wandb, home):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            operation = re.match(r"\s*(?:query|mutation)?\s*(\w*)", request["query"])[1]
+            named = re.search(r"(?:query|mutation)\s+(\w*)", request["query"])
+            operation = named[1] if named else ""
             data = wandb.answer(operation, request.get("variables") or {})
             body = json.dumps({"data": data} if data else {"errors": [{"message": "forbidden"}]}).encode()
             self.send_response(200 if data else 403)

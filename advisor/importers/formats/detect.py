@@ -24,7 +24,7 @@ from ..locations import (
     run_folder,
 )
 from ..options import ReadOptions
-from ..progress import tracked
+from ..progress import tracked, working
 from ..sheet import NothingToImport, Sheet, blaming, join_logs, renamed
 from . import huggingface, keras, lightning, tensorboard, ultralytics, wandb_exports
 from .delimited import read_delimited
@@ -42,7 +42,11 @@ def read_sheets(location: str | Path, options: ReadOptions) -> list[Sheet]:
         from .wandb_api import read_project
 
         return [read_project(str(location), options)]
-    path = local_path(location)
+    with working(f"Reading {location}"):
+        return _read_path(local_path(location), options)
+
+
+def _read_path(path: Path, options: ReadOptions) -> list[Sheet]:
     if not path.exists():
         raise AdvisorError("there is no such file or folder; check the path")
     if path.is_dir():

@@ -18,7 +18,7 @@ from ..fields import PROGRESS, match_columns, match_metrics
 from ..limits import check_rows
 from ..locations import WANDB_SCHEME
 from ..options import ReadOptions
-from ..progress import tracked
+from ..progress import tracked, working
 from ..sheet import Sheet, distinct_names, flatten, from_records
 from .huggingface import one_limit
 
@@ -40,7 +40,8 @@ def read_project(location: str, options: ReadOptions) -> Sheet:
         eager: dict[str, Any] = {"lazy": False} if "lazy" in inspect.signature(api.runs).parameters else {}
         filters = {"sweep": parts[2]} if parts[2:] else None
         found = api.runs("/".join(parts[:2]), filters=filters, include_sweeps=False, **eager)
-        return _read_runs(list(tracked(found, "Listing runs")), options, api.settings["base_url"])
+        with working(f"Reading {location}"):  # only now, since the client may have asked for a key
+            return _read_runs(list(tracked(found, "Listing runs")), options, api.settings["base_url"])
     except AdvisorError:
         raise
     except Exception as error:  # the client's errors share no base, and differ from release to release
