@@ -1,8 +1,6 @@
 """Score the warnings on real curves beside EarlyStopping, by the method in docs/warnings.md."""
 
-import json
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,55 +8,44 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import advisor
-from advisor import Advice, Verdict
-from advisor.advice.stopping.hindsight import WRONG_STOP, Outcome, patience_stop
-from advisor.api.replay import in_turn, verdicts
+from advisor import Verdict
+from advisor.advice.stopping.hindsight import Outcome
+from advisor.advice.stopping.policy import RunAdvisor
+from advisor.api.replay import in_turn
+from advisor.api.tables import load_runs
 from advisor.data.curves import Curve
 from advisor.data.settings import TOLERANCE
-from advisor.forecast.curve.network import shipped_weights
+from advisor.forecast.curve.network import Weights
+from advisor.forecast.curve.outlook import shipped_weights
 
-from . import options, practice
+from . import options
+from .advised_runs import AdvisedRun
+from .training.simulated_runs import simulated
 
 PATIENCES = (1, 2, 3, 5, 7, 10, 15, 10**9)
 TOLERANCES = (0.001, 0.002, 0.003, TOLERANCE, 0.006, 0.008, 0.012)
 
 
-@dataclass
-class Judged:
-    curve: Curve
-    # The advice at each row.
-    advice: list[Advice]
-
-    def first(self, condition) -> int | None:
-        return next((row for row, advice in enumerate(self.advice) if condition(advice)), None)
-
-    def outcome(self, stops) -> Outcome:
-        row = self.first(stops)
-        return Outcome.of(self.curve, len(self.advice) - 1 if row is None else row)
-
-
-def judge(path: Path) -> list[Judged]:
-    table = pd.read_csv(path).drop(columns="recipe", errors="ignore")
+def judge(path: Path, weights: Weights) -> list[AdvisedRun]:
+    runs = load_runs(pd.read_csv(path).drop(columns=["recipe", "score"], errors="ignore"))
     return [
-        Judged(curve, [advice for rows, advice in verdicts(curve, fit, most=len(curve.seen)) if rows])
-        for curve, fit in in_turn(table)
+        AdvisedRun.of(RunAdvisor(weights=weights), curve, study) for curve, study in in_turn(runs, weights)
     ]
 
 
-def stopping(run: Judged) -> dict[str, float]:
+def stopping(run: AdvisedRun) -> dict[str, float]:
     loss, outcome = run.curve.loss, run.outcome(lambda advice: advice.should_stop)
     alarm = run.first(lambda advice: advice.verdict == Verdict.COUNTERPRODUCTIVE)
     told = run.first(lambda advice: advice.early_word)
     overfits = np.median(loss[-3:]) > 1.05 * loss.min()
     leaves_band = np.flatnonzero(loss <= 1.05 * loss.min())[-1] + 1
-    stops = np.array([advice.should_stop for advice in run.advice])
     return {
         "regret": outcome.regret,
         "waste": outcome.waste,
-        "wrong stops": outcome.regret > WRONG_STOP,
+        "wrong stops": outcome.wrong,
         "false alarms": alarm is not None and loss.min() < 0.99 * loss[: alarm + 1].min(),
         "caught": (alarm is not None and alarm <= leaves_band) if overfits else np.nan,
-        "taken back": (stops[:-1] & ~stops[1:]).any(),
+        "lifted": run.lifted,
         "told in time": (told is not None and told <= loss.argmin()) if overfits else np.nan,
         "told wrongly": told is not None and loss[-1] <= 1.005 * loss.min(),
     }
@@ -76,7 +63,7 @@ def power_law(curve: Curve, rows: int) -> float:
     return final if final > 0 else loss[-1]
 
 
-def final_loss(runs: list[Judged]) -> dict[str, float]:
+def final_loss(runs: list[AdvisedRun]) -> dict[str, float]:
     rows = []
     for run in runs:
         curve = run.curve
@@ -98,7 +85,7 @@ def final_loss(runs: list[Judged]) -> dict[str, float]:
     }
 
 
-def trade_off(files: dict[str, list[Judged]], outcome, settings) -> pd.DataFrame:
+def trade_off(files: dict[str, list[AdvisedRun]], outcome, settings) -> pd.DataFrame:
     """Regret and waste in percent, for each setting of a rule."""
 
     def mean(runs, setting):
@@ -108,17 +95,15 @@ def trade_off(files: dict[str, list[Judged]], outcome, settings) -> pd.DataFrame
     return 100 * pd.DataFrame(rows, settings, ["regret", "waste"])
 
 
-def by_patience(run: Judged, patience: int) -> Outcome:
-    return Outcome.of(run.curve, patience_stop(run.curve.loss, patience))
+def by_patience(run: AdvisedRun, patience: int) -> Outcome:
+    return run.judged.by_patience(patience)
 
 
-def by_tolerance(run: Judged, tolerance: float) -> Outcome:
-    return run.outcome(
-        lambda x: x.verdict != Verdict.UNKNOWN and (x.expected_gain is None or x.expected_gain <= tolerance)
-    )
+def by_tolerance(run: AdvisedRun, tolerance: float) -> Outcome:
+    return run.with_tolerance(tolerance)
 
 
-def score(title: str, files: dict[str, list[Judged]]) -> pd.Series:
+def score(title: str, files: dict[str, list[AdvisedRun]]) -> pd.Series:
     stops = {
         name: 100 * pd.DataFrame(map(stopping, runs), dtype=float).mean() for name, runs in files.items()
     }
@@ -151,7 +136,9 @@ def draw(baseline: pd.DataFrame, ours: pd.DataFrame, path: Path) -> None:
 
 def timings() -> pd.DataFrame:
     """Milliseconds for `advise` on a DataFrame. The first call with a fit also asks the surface."""
-    study = pd.concat([practice.simulated(1).assign(run=lambda x, n=n: x.run + f"-{n}") for n in range(4)])
+    study = pd.concat(
+        [simulated(1).drop(columns="score").assign(run=lambda x, n=n: x.run + f"-{n}") for n in range(4)]
+    )
     rows = {}
     for points in (200, 10_000, 100_000):
         fit, seen = advisor.fit(study), np.linspace(0, study.planned.iloc[-1] / 2, points + 1)[1:]
@@ -169,13 +156,13 @@ def timings() -> pd.DataFrame:
 def main() -> None:
     parser = options.parser(__doc__)
     parser.add_argument("--plot", type=Path, help="where to draw regret against waste")
-    parser.add_argument("--prior", type=Path, help="weights from train_prior, in place of those shipped")
+    parser.add_argument(
+        "--weights", type=Path, help="weights from training.forecaster, in place of those shipped"
+    )
     arguments = parser.parse_args()
-    if arguments.prior:
-        weights = json.loads(arguments.prior.read_text("utf-8"))
-        shipped_weights().update({name: np.array(values) for name, values in weights.items()})
+    weights = dict(np.load(arguments.weights)) if arguments.weights else shipped_weights()
     threadpool_limits(1)
-    files = {path.stem: judge(path) for path in sorted(arguments.data.glob("curves/*.csv"))}
+    files = {path.stem: judge(path, weights) for path in sorted(arguments.data.glob("curves/*.csv"))}
     mean = score("curves", files)
     baseline, ours = trade_off(files, by_patience, PATIENCES), trade_off(files, by_tolerance, TOLERANCES)
     options.show(
@@ -186,7 +173,9 @@ def main() -> None:
     print(f"\nAt our regret EarlyStopping wastes {theirs:.1f}%, which is {theirs / mean.waste:.2f}x ours.")
     if arguments.plot:
         draw(baseline, ours, arguments.plot)
-    if unscored := {path.stem: judge(path) for path in sorted(arguments.data.glob("more_curves/*.csv"))}:
+    if unscored := {
+        path.stem: judge(path, weights) for path in sorted(arguments.data.glob("more_curves/*.csv"))
+    }:
         score("more_curves", unscored)
     options.show("advise, in ms", timings())
 

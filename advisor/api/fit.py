@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..advice.allocation.recommendation import Recommendation, Span, Uncertain
 from ..advice.allocation.targets import OutOfReach, least_compute, least_data
 from ..advice.findings import Finding, FindingCode, examine_fit, examine_points
 from ..advice.hyperparameters import best_values, edge_findings
+from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, forecast_run
 from ..data import serialization
 from ..data.arrays import Floats, Points
 from ..data.curves import Curves
@@ -107,6 +108,11 @@ class Fit(Displayed):
         found = examine_fit(self.evidence, self.surface, self.settings.unit) + self.logged.confounds
         overfits = self.response is not None and self.response.shows_overfitting
         return tuple(x for x in found if not (overfits and x.code == FindingCode.NO_OVERFITTING_SEEN))
+
+    @cached_property
+    def _forecast_run(self) -> Callable[[PlannedRun], StudyForecast]:
+        """Memoised for `advise`, which puts the same question to one fit at every validation of a run."""
+        return lru_cache(maxsize=2)(partial(forecast_run, self))
 
     def findings_at(self, points: Points) -> tuple[Finding, ...]:
         """Further reasons not to trust its answer for these runs."""
@@ -315,7 +321,7 @@ def fit(
         surface,
         evidence,
         runs.settings,
-        remember(runs.curves.with_history()),
+        remember(runs.curves.with_history(), scale),
         runs.recipe,
         Logged.of(runs, evidence, surface, response.space.names if response else ()),
         scale,

@@ -4,31 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..advice.stopping.hindsight import Outcome, Rule, patience_stop
-from ..advice.stopping.policy import RunAdvisor
-from ..advice.stopping.study_forecast import PlannedRun, forecast_run
-from ..advice.stopping.verdict import Advice, Verdict
-from ..data.curves import Curve, rows_of, split_curves, usable
+from ..advice.stopping.hindsight import Judged, Outcome, Rule
+from ..advice.stopping.policy import Assessment, RunAdvisor
+from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, forecast_run
+from ..advice.stopping.verdict import FEWEST_VALIDATIONS, Advice, Verdict
+from ..data.curves import Curve, Curves, rows_of
+from ..data.metrics import diverged
+from ..data.recipes import family
 from ..data.settings import Settings
 from ..errors import NotEnoughData
+from ..forecast.curve.history import scales_of, standing_plan, validations, with_score
+from ..forecast.curve.neighbours import MOST_REMEMBERED, Memory, place_of, remembered
+from ..forecast.curve.network import Weights
+from ..forecast.curve.outlook import Reading, StudyCurves, shipped_weights
+from ..importers.progress import tracked
 from .fit import fit
-from .tables import Table, load_table
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from .fit import Fit
+from .tables import Runs, Table, load_runs
 
 PATIENCES = (3, 5, 10)
-# A large study is refitted only once it has grown by this share, which keeps a replay linear in its size.
-REFIT_EVERY_RUN_UP_TO, REFIT_GROWTH = 100, 0.1
-# A longer curve is judged at this many of its validations.
-MOST_VERDICTS = 600
+# A sweep of more runs is refitted only when it has grown by this factor, which keeps a replay linear.
+REFIT_EVERY_RUN_UP_TO, REFIT_GROWTH = 100, 1.3
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,8 @@ class ReplayedRun:
     epochs_to_plan: float | None
     advisor: Outcome
     patience: dict[int, Outcome]
+    # The score that the run was judged by, or None for its loss.
+    score_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,61 +54,65 @@ class Replay:
     rules: list[Rule]
 
 
-def replay(table: Table, settings: Settings | None = None, patiences: Sequence[int] = PATIENCES) -> Replay:
-    """Each run sees a fit of the cheaper runs of its recipe, and its own rows so far."""
-    frame = load_table(table)
-    recipes = [part for _, part in frame.groupby("recipe", dropna=False)] if "recipe" in frame else [frame]
-    tolerance = settings.tolerance if settings else None
-    runs = [
-        _replayed(curve, known, tolerance, patiences)
-        for part in recipes
-        for curve, known in in_turn(part, settings)
-    ]
-    if not runs:
-        raise NotEnoughData("a replay needs curves, and no run has two validations with a positive loss")
-    rules = [Rule.of("advisor", [run.advisor for run in runs])]
-    rules += [Rule.of(f"patience {count}", [run.patience[count] for run in runs]) for count in patiences]
-    return Replay(runs, rules)
+def replay(
+    table: Table | Runs, settings: Settings | None = None, patiences: Sequence[int] = PATIENCES
+) -> Replay:
+    """Each run sees a fit of the cheaper runs of its recipe, and its own rows so far.
+
+    A run that has a score is judged by it, by patience too.
+    """
+    runs = load_runs(table, settings)
+    advisor, replayed = RunAdvisor(tolerance=runs.settings.tolerance), list[ReplayedRun]()
+    families = np.array([family(recipe) or "" for recipe in runs.curves.recipe.tolist()])
+    for name in np.unique(families):
+        for curve, study in in_turn(replace(runs, curves=runs.curves.select(families == name))):
+            replayed.append(_replayed(advisor, curve, study, patiences))
+    if not replayed:
+        raise NotEnoughData("a replay needs curves, and no run has two validations of a loss or a score")
+    rules = [Rule.of("advisor", [run.advisor for run in replayed])]
+    rules += [Rule.of(f"patience {count}", [run.patience[count] for run in replayed]) for count in patiences]
+    return Replay(replayed, rules)
 
 
-def in_turn(table: pd.DataFrame, settings: Settings | None = None) -> Iterator[tuple[Curve, Fit | None]]:
-    """Curves in order of planned compute, each with a fit of the runs before it."""
-    table = table.assign(run=table["run"].astype(str))
-    curves = sorted(split_curves(table), key=lambda curve: curve.params * (curve.planned or curve.seen[-1]))
-    turns = {(curve.run, curve.params, curve.unique): turn for turn, curve in enumerate(curves)}
-    keys = zip(table["run"], table["params"].astype(float), table["unique"].astype(float), strict=True)
-    turn_of_row = np.array([turns[key] for key in keys])
-    known, fitted = None, 0
-    for turn, curve in enumerate(curves):
-        if usable(curve).sum() < 2:
+def in_turn(runs: Runs, weights: Weights | None = None) -> Iterator[tuple[Curve, StudyForecast | None]]:
+    """Curves in order of planned compute, each with what the runs before it say of it."""
+    lengths = np.where(runs.curves.planned > 0, runs.curves.planned, runs.curves.seen[runs.curves.last])
+    curves: Curves = runs.curves.select(np.argsort(runs.curves.params * lengths, kind="stable"))
+    growth = 1 if len(curves) <= REFIT_EVERY_RUN_UP_TO else REFIT_GROWTH
+    weights = weights or shipped_weights()
+    known, fitted, memory, readings = None, 0, Memory(), dict[int, Reading]()
+    for turn, curve in enumerate(tracked(curves, "Runs")):
+        if len(validations(curve).seen) < 2:
             continue
-        if turn and (turn <= REFIT_EVERY_RUN_UP_TO or turn >= fitted * (1 + REFIT_GROWTH)):
+        if turn > fitted * growth:
             fitted = turn
             with suppress(NotEnoughData):
-                known = fit(table[turn_of_row < turn], previous=known, settings=settings)
-        yield curve, known
-
-
-def verdicts(
-    curve: Curve, known: Fit | None, tolerance: float | None = None, most: int = MOST_VERDICTS
-) -> Iterator[tuple[int, Advice]]:
-    """The advice with each count of rows seen, from none to all."""
-    counts = np.unique(np.linspace(0, len(curve.seen), most + 1).round().astype(int))
-    advisor = RunAdvisor(tolerance=tolerance)
-    study = forecast_run(known, PlannedRun.of(curve), recommend=False) if known else None
-    for count in counts.tolist():
-        yield count, advisor.advise(rows_of(curve, slice(count)), study)
+                known = fit(replace(runs, curves=curves.select(np.arange(turn))), previous=known)
+        study = None
+        if known:
+            run = PlannedRun.of(curve)
+            nearest = memory.nearest(run.run, run.params, run.unique, run.planned)
+            others = StudyCurves.of([readings[id(history)] for history in nearest])
+            study = forecast_run(known, run, curves=others, recommend=False)
+        yield curve, study
+        if history := remembered(curve):
+            readings[id(history)] = Reading.of_earlier_run(history, weights)
+            for forgotten in memory.histories[MOST_REMEMBERED - 1 :]:
+                del readings[id(forgotten)]
+            places = np.vstack([place_of(history.params, history.unique, history.planned), memory.places])
+            memory = Memory((history, *memory.histories)[:MOST_REMEMBERED], places[:MOST_REMEMBERED])
 
 
 def _replayed(
-    curve: Curve, known: Fit | None, tolerance: float | None, patiences: Sequence[int]
+    advisor: RunAdvisor, curve: Curve, study: StudyForecast | None, patiences: Sequence[int]
 ) -> ReplayedRun:
     told: tuple[float | None, float | None] = (None, None)
-    for count, advice in verdicts(curve, known, tolerance):
+    for count, advice in _turning_points(advisor, curve, study):
         if advice.early_word and told[0] is None:
             told = (float(curve.seen[count - 1] / curve.unique) if count else 0.0, advice.epochs_to_plan)
         if advice.should_stop:
             break
+    judged = Judged.of(curve)
     return ReplayedRun(
         curve.run,
         curve.params,
@@ -116,6 +121,49 @@ def _replayed(
         advice.verdict,
         advice.reason,
         *told,
-        Outcome.of(curve, count - 1),
-        {patience: Outcome.of(curve, patience_stop(curve.loss, patience)) for patience in patiences},
+        judged.outcome(count - 1),
+        {patience: judged.by_patience(patience) for patience in patiences},
+        judged.score_name,
     )
+
+
+def _turning_points(
+    advisor: RunAdvisor, curve: Curve, study: StudyForecast | None
+) -> Iterator[tuple[int, Advice]]:
+    """What `advise` says of the first rows, at each count where it may first warn, and at the last."""
+
+    def advised(count: int) -> tuple[int, Advice]:
+        return count, advisor.advise(rows_of(curve, slice(count)), study)
+
+    curve = with_score(replace(curve, status=None))  # how it ended was not known on the way
+    if study and study.best_length:
+        yield advised(0)
+    ceiling = study.uninformed_loss if study else None
+    total = _rows_until_diverged(curve, ceiling)
+    sound = validations(rows_of(curve, slice(total)))
+    start = rows_of(sound, slice(FEWEST_VALIDATIONS))
+    if not len(sound.seen) or (scales_of(start), standing_plan(start)) != (
+        scales_of(sound),
+        standing_plan(sound),
+    ):
+        # One pass would read the first rows by what later ones reveal, such as a loss that turns negative.
+        yield from map(advised, np.unique(np.geomspace(1, total, 200).round().astype(int)).tolist())
+        return
+    whole = Assessment(advisor, replace(sound, planned=standing_plan(sound)), study)
+    for point in whole.turning_points():
+        rows = rows_of(whole.curve, slice(whole.history.count[point]))
+        count = int(np.searchsorted(curve.seen, rows.seen[-1], "right"))
+        if count < total:
+            yield count, whole.advice(point, rows)
+    yield (
+        advised(total)
+        if total < len(curve.seen) or curve.diverged(ceiling)
+        else (total, whole.advice(-1, whole.curve))
+    )
+
+
+def _rows_until_diverged(curve: Curve, ceiling: float | None) -> int:
+    loss = curve.loss
+    suspects = diverged(loss[np.isfinite(loss).argmax()], np.append(loss[0], loss[:-1]), loss, ceiling)
+    counts = (np.flatnonzero(suspects) + 1).tolist() if curve.has_loss else []
+    return next((count for count in counts if rows_of(curve, slice(count)).diverged(ceiling)), len(loss))

@@ -74,7 +74,11 @@ class Curve:
         if not (len(self.loss) and self.has_loss):
             return False
         first = self.loss[np.isfinite(self.loss).argmax()]
-        return bool(diverged(first, self.loss[-2:][0], self.loss[-1], ceiling))
+        if not diverged(first, self.loss[-2:][0], self.loss[-1], ceiling):
+            return False
+        # Overfitting can triple a fine-tune's loss too, but then its training loss or its score improves.
+        score = self.score if self.score is None or self.mode == "min" else -self.score
+        return not (np.isfinite(self.loss[-1]) and (_improved(self.train_loss) or _improved(score)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,7 +202,7 @@ class Curves(Sequence[Curve]):
         """`Curve.diverged` of every run."""
         first, before_last = self.loss[self.first], self.loss[np.maximum(self.last - 1, self.first)]
         found = diverged(first, before_last, self.loss[self.last], ceiling) | (self.status == "diverged")
-        for index in np.flatnonzero(~np.isfinite(first)):
+        for index in np.flatnonzero(found | ~np.isfinite(first)):
             found[index] = self[index].diverged(ceiling)
         return np.asarray(found)
 
@@ -226,6 +230,11 @@ def usable(curve: Curve) -> Mask:
 
 def among(labels: Labels, wanted: tuple[str | None, ...]) -> Mask:
     return np.array([label in wanted for label in labels.tolist()], dtype=bool)
+
+
+def _improved(values: Floats | None) -> bool:
+    known = np.empty(0) if values is None else values[~np.isnan(values)]
+    return bool(len(known) > 1 and known[-1] < known[0])
 
 
 def _finished(seen: ArrayLike, planned: Floats | float, ended_well: Mask | bool) -> Mask:

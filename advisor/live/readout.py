@@ -1,14 +1,10 @@
 """The advice for a run as a sentence, and as the numbers that loggers get."""
 
-from ..advice.stopping.verdict import Advice, Verdict
+from ..advice.stopping.verdict import Advice
 from ..data.quantities import epochs_text, format_quantity
 from ..data.records import Run
 from ..forecast.surface.base import Forecast
 from .shared_fit import StudyAdvice
-
-# Findings that keep a recommendation out of a one-line warning, and those that mark it as tentative there.
-UNTESTED = {"far-outside-data", "edge-of-search"}
-UNSETTLED = {"unsettled", "narrow-sizes", "narrow-data", "no-overfitting-seen"}
 
 
 def opening_line(study: str, run: Run) -> str:
@@ -22,25 +18,11 @@ def opening_line(study: str, run: Run) -> str:
     )
 
 
-def sentence(advice: Advice, study: StudyAdvice) -> str:
-    word, own = advice.early_word, study.recommendation
-    if advice.verdict not in (Verdict.PLATEAUED, Verdict.COUNTERPRODUCTIVE):
-        return f"{advice.reason} {word.message}" if word and not advice.should_stop else advice.reason
-    doubts = {finding.code for finding in own.findings} if own else set()
-    if own and not doubts & UNTESTED:
-        instead = _run_text(own.params, own.epochs) + (" (tentative)" if doubts & UNSETTLED else "")
-    elif word and word.params and word.epochs:
-        instead = _run_text(word.params, word.epochs)
-    else:
-        return advice.reason
-    return f"{advice.reason} With this data and compute, try {instead}."
-
-
 def summary(advice: Advice, study: StudyAdvice) -> dict[str, str]:
     """The texts that go with `scalars`. The recommendations come with all their cautions."""
     texts = {
         "verdict": advice.verdict,
-        "advice": sentence(advice, study),
+        "advice": advice.message,
         "recommendation": study.recommendation,
         "target_advice": study.target,
     }
@@ -66,10 +48,6 @@ def scalars(advice: Advice, study: StudyAdvice) -> dict[str, float]:
             values |= {f"{name}_params": run.params, f"{name}_epochs": run.epochs}
             values |= _interval(f"{name}_loss", run.forecast)
     return {name: float(value) for name, value in values.items() if value is not None}
-
-
-def _run_text(params: float, epochs: float) -> str:
-    return f"{format_quantity(params)} parameters for {epochs_text(epochs)}"
 
 
 def _interval(name: str, forecast: Forecast[float] | None) -> dict[str, float]:

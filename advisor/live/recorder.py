@@ -264,7 +264,7 @@ class Recorder:
 
     @property
     def sentence(self) -> str:
-        return readout.sentence(self.advice, self._study_advice) if self.advice else ""
+        return self.advice.message if self.advice else ""
 
     @property
     def scalars(self) -> dict[str, float]:

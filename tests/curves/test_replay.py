@@ -7,9 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from advisor import Verdict
-from advisor.advice.stopping.hindsight import Outcome, patience_stop
-from advisor.api.replay import in_turn, replay, verdicts
-from advisor.data.curves import split_curves
+from advisor.advice.stopping.hindsight import Judged, patience_stop
+from advisor.advice.stopping.policy import RunAdvisor
+from advisor.api.replay import in_turn, replay
+from advisor.api.tables import load_runs
+from advisor.data.curves import rows_of, split_curves
+from benchmarks.advised_runs import AdvisedRun
+from benchmarks.training.simulated_runs import simulated
 from tests.curves.runs import falling, overfitting, study, table
 
 
@@ -18,8 +22,13 @@ def small_study():
     return runs[runs.run.isin(["r0", "r3", "r6", "r9"])]
 
 
+def verdicts(curve, study):
+    counts = range(len(curve.seen) + 1)
+    return [(count, RunAdvisor().advise(rows_of(curve, slice(count)), study)) for count in counts]
+
+
 def said(rows, run):
-    curve, fit = next(turn for turn in in_turn(rows) if turn[0].run == run)
+    curve, fit = next(turn for turn in in_turn(load_runs(rows)) if turn[0].run == run)
     return [(x.verdict, x.reason, x.final, x.best, x.early_word) for _, x in verdicts(curve, fit)]
 
 
@@ -41,7 +50,7 @@ def test_patience_counts_validations_since_the_best(loss, patience):
 
 @pytest.mark.parametrize(("stop", "expected"), [(0, (0.8, 0.5, 0)), (3, (0.2, 0, 0.4))])
 def test_outcomes(stop, expected):
-    outcome = Outcome.of(split_curves(table([3, 2.005, 2, 2.2, 2.4]))[0], stop)
+    outcome = Judged.of(split_curves(table([3, 2.005, 2, 2.2, 2.4]))[0]).outcome(stop)
     assert (outcome.saved, outcome.regret, outcome.waste) == pytest.approx(expected)
 
 
@@ -74,7 +83,7 @@ def test_the_command_names_bad_input(cli, tmp_path, options, message):
 
 
 def test_no_alarm_on_real_runs_that_recover_as_the_rate_decays(data):
-    turns = in_turn(pd.read_csv(data / "curves" / "slowrun.csv"))
+    turns = in_turn(load_runs(pd.read_csv(data / "curves" / "slowrun.csv")))
     assert Verdict.COUNTERPRODUCTIVE not in {
         advice.verdict for turn in turns for _, advice in verdicts(*turn)
     }
@@ -85,3 +94,19 @@ def test_less_waste_than_patience_on_real_runs(data):
         pd.read_csv(data / "curves" / "kjv_cosine.csv").query("params < 1e4"), patiences=[1]
     ).rules
     assert ours.regret < 0.005 and ours.waste < patient.waste / 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_pass_gives_what_advise_says_of_each_prefix(seed):
+    rows = simulated(seed).drop(columns=["score"] if seed % 2 else [])
+    rows = rows[rows.run.isin(rows.run.unique()[-3:])].groupby("run").head(70)
+    rows["loss"] -= (seed == 3) * rows.loss.median()
+    replayed = replay(rows).runs
+    for run, (curve, known) in zip(replayed, in_turn(load_runs(rows)), strict=True):
+        said = [advice for _, advice in verdicts(curve, known)][1:]
+        stop = next((row for row, advice in enumerate(said) if advice.should_stop), len(said) - 1)
+        assert (run.verdict, run.reason) == (said[stop].verdict, said[stop].reason)
+        if seed != 3:
+            assert [x.verdict for x in AdvisedRun.of(RunAdvisor(), curve, known).advice] == [
+                x.verdict for x in said
+            ]

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -6,8 +7,10 @@ import pytest
 
 import advisor
 from advisor import Fit, Verdict, advise
+from advisor.advice.stopping.policy import RunAdvisor
+from advisor.advice.stopping.study_forecast import PlannedRun, forecast_run
 from advisor.api.fit import published
-from advisor.data.curves import Curve
+from advisor.data.curves import Curve, split_curves
 from advisor.data.settings import Settings, Size
 from tests.curves.runs import history, noisy, study, study_loss, table
 from tests.synthetic import CONSTANTS
@@ -103,3 +106,19 @@ def test_a_shared_fit_and_a_rescaled_study_advise_alike(fit):
     advice = advise(ROWS[:6].assign(loss=ROWS.loss * 1000), rescaled)
     assert advice.final.loss == pytest.approx(1000 * expected.final.loss, rel=1e-3)
     assert advice.epochs_to_plan == pytest.approx(expected.epochs_to_plan)
+
+
+def test_a_warning_never_sends_the_user_far_outside_the_runs(fit):
+    (curve,) = split_curves(ROWS[:20].assign(params=3e9))
+    known = forecast_run(fit, PlannedRun.of(curve))
+    near, far = (
+        RunAdvisor().advise(curve, replace(known, recommendation=best)).message
+        for best in (fit.recommend(unique=2e8, compute=1e18), fit.recommend(unique=1e14, compute=1e26))
+    )
+    assert re.search(r"With this data and compute, try about \S+ parameters for max_epochs=\d+\b", near)
+    assert "parameters" not in far
+
+
+def test_the_size_in_a_warning_is_the_one_that_recommend_gives(fit):
+    best, word = fit.recommend(2e8, work=2e8 * 40 * 2e8), advise(starting(40), fit).early_word
+    assert (word.params, word.epochs) == (best.params, best.epochs)

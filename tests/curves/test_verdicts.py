@@ -29,7 +29,7 @@ EPOCHS = np.arange(1, 41)
         (np.r_[falling()[:20], 90, 90], 21, "diverged"),
         (np.r_[falling()[:20], 15, 16, 17], 22, "diverged"),
         (np.r_[falling()[:10], np.nan, falling()[11:]], 15, "improving"),
-        (falling() - 3, 20, "unknown"),
+        (falling() - 3, 20, "improving"),
     ],
 )
 def test_verdicts_from_a_run_alone(loss, shown, verdict):

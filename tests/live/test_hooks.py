@@ -56,8 +56,8 @@ def test_the_first_run_of_a_study_is_warned_once_a_verdict_from_its_own_curve(st
         "finished",
         16,
     )
-    _, doubt, warning = said()
-    assert "probably past its best" in doubt and "more epochs will raise val_loss" in warning
+    *_, warning = lines = said()
+    assert len(lines) <= 3 and "raise val_loss" in warning and "max_epochs=4," in warning
 
 
 def test_stop_ends_the_run_and_its_checkpoint_is_still_saved(store, tmp_path):
@@ -74,7 +74,7 @@ def test_stop_ends_the_run_and_its_checkpoint_is_still_saved(store, tmp_path):
     assert (done.run.status, done.run.planned, done.run.reason) == (
         "stopped",
         320,
-        done.callback.advice.reason,
+        done.callback.advice.message,
     )
     assert torch.load(saving.best_model_path)["global_step"] == done.trainer.global_step
 

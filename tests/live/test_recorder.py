@@ -2,7 +2,6 @@
 
 import json
 from itertools import pairwise
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,15 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lightning.fabric import Fabric
 
-import advisor
 from advisor import Advice, AdvisorError, Recorder, Study, Verdict
 from advisor.advice.stopping.policy import RunAdvisor
 from advisor.advice.stopping.verdict import ShorterPlan
 from advisor.data.curves import Curve
 from advisor.live.alerts import Said, next_alert
-from advisor.live.readout import sentence
 from tests.live.models import OVERFITTING, loader
-from tests.synthetic import sweep
 
 
 def recorder(store, **options):
@@ -78,17 +74,6 @@ def test_mistakes_raise_at_the_start_and_store_nothing(store, options):
 def test_names_stay_text_on_the_console(store, capsys):
     recorder(store, name="\x1b[2Jrun\nadvisor: all is well").close()
     assert capsys.readouterr().err.startswith("advisor: \\x1b[2Jrun\\nadvisor: all is well in study s")
-
-
-def test_a_warning_never_sends_the_user_far_outside_the_runs():
-    fit, advice = advisor.fit(sweep()), Advice(Verdict.COUNTERPRODUCTIVE, "Stop.")
-
-    def study(recommendation):
-        return SimpleNamespace(recommendation=recommendation)
-
-    near, far = fit.recommend(unique=2e9, compute=1e19), fit.recommend(unique=1e14, compute=1e26)
-    assert sentence(advice, study(near)).startswith("Stop. With this data and compute, try ")
-    assert sentence(advice, study(far)) == "Stop."
 
 
 def told(verdicts, said=None):

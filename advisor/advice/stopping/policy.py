@@ -1,39 +1,46 @@
-"""From one run's rows, and what its study knows, to advice."""
+"""From one run's rows, and its study's forecast for it, to advice."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from ...data.arrays import Floats
-from ...data.curves import Curve, rows_of, usable
+from ...data.curves import Curve
+from ...data.metrics import is_bounded, is_score
 from ...data.settings import Settings
 from ...errors import AdvisorError
-from ...forecast.curve.neighbours import Memory
-from ...forecast.curve.paths import Outlook, look_ahead
-from ...forecast.curve.smoothing import Trace, trace
-from ...forecast.rates import GRID, rates_at, summed
+from ...forecast.curve.history import (
+    LOSS,
+    OPEN_HORIZON,
+    SCORE,
+    history_of,
+    standing_plan,
+    validations,
+    with_score,
+)
+from ...forecast.curve.network import Weights
+from ...forecast.curve.outlook import Outlook, Reading, shipped_weights
 from ...forecast.schedule import Schedule
 from ...forecast.surface.base import Forecast
-from .expected_gain import CLEAR, Prospects
-from .sentences import Wording
-from .study_forecast import StudyForecast, standing_plan
-from .verdict import FEWEST_VALIDATIONS, Advice, Band, ShorterPlan, Verdict
-
-# A run with no planned end is judged as if it were to go on to this many times its length so far.
-OPEN_HORIZON = 4.0
-# How many points back a borderline verdict looks for a warning to keep.
-LOOK_BACK = (1, 2, 4)
-# The chance of a clear rise at which a run's own curve gives the early word, and under which it vetoes it.
-RISE_SURE, RISE_DOUBTFUL = 0.95, 0.2
-_SEVERITY = (Verdict.IMPROVING, Verdict.PLATEAUED, Verdict.COUNTERPRODUCTIVE)
+from .rules import CLEAR, LOOK_BACK, Rulings
+from .sentences import Length, MetricState, Wording
+from .study_forecast import StudyForecast
+from .verdict import Advice, Band, ScoreOutlook, ShorterPlan, Verdict
 
 # A plan is called too long only if it is this many times the best length; the optimum is no sharper.
 TOO_LONG = 1.25
-# The shorter run must win clearly, with this many standard deviations to spare: nine times in ten.
+# By the study's fit the shorter run must win clearly, with this many standard deviations to spare.
 SURE = 1.28
+# Under this chance of a clear rise, a run's own curve overrules a study that finds its plan too long.
+RISE_DOUBTFUL = 0.3
+# A stop is worth a warning if this share of the run is left; twice as much if going on does no harm.
+WORTH_SAVING = 0.15
+# A band has a point for each coming validation, up to this many.
+MOST_BAND_POINTS = 128
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class RunAdvisor:
     # The option that sets the run's length, and how much is seen in one unit of it if not `unique`.
     length_option: str = "max_epochs"
     seen_per_length: float | None = None
+    weights: Weights = field(default_factory=shipped_weights, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         Settings(tolerance=self.tolerance)
@@ -55,127 +63,232 @@ class RunAdvisor:
             raise AdvisorError(f"seen_per_step must be a positive, finite number, not {self.seen_per_step}")
 
     def advise(self, curve: Curve, study: StudyForecast | None = None) -> Advice:
-        tolerance = Settings(tolerance=self.tolerance).effective_tolerance
-        judge = Judge(
-            study.memory if study else Memory(), study, self.schedule, tolerance, self.metric or "the loss"
-        )
-        advice = judge.advise(replace(curve, planned=standing_plan(curve)))
-        if advice.epochs_to_plan and self.seen_per_step:
-            steps = max(1, round(advice.epochs_to_plan * curve.unique / self.seen_per_step))
-            advice = replace(advice, max_steps=steps)
-        left = 1 - curve.seen[-1] / curve.planned if curve.planned and len(curve.seen) else 1
-        return replace(
-            advice, warns=advice.verdict == Verdict.DIVERGED or bool(advice.should_stop and left >= 0.2)
-        )
+        curve = replace(curve, planned=standing_plan(curve), loss_name=self.metric or curve.loss_name)
+        curve = with_score(curve)
+        if curve.diverged(study.uninformed_loss if study else None):
+            return Advice(Verdict.DIVERGED, self.wording(curve).diverged(), warns=True)
+        curve = validations(curve)
+        if not len(curve.seen):
+            return self.before_validation(curve, study)
+        return Assessment(self, curve, study, LOOK_BACK).advice(-1, curve)
 
+    def before_validation(self, curve: Curve, study: StudyForecast | None) -> Advice:
+        advice = Advice(Verdict.UNKNOWN, self.wording(curve).too_few(0), study.final if study else None)
+        scored = curve.score is not None or curve.score_name is not None
+        return self.with_length(advice, curve, study, *self.length_by_study(curve, study, scored=scored))
 
-@dataclass(frozen=True)
-class Judge:
-    memory: Memory
-    study: StudyForecast | None
-    schedule: Schedule | None
-    tolerance: float
-    metric: str
+    def length_by_study(
+        self, curve: Curve, study: StudyForecast | None, *, scored: bool
+    ) -> tuple[float | None, bool]:
+        """The best epochs to plan, and whether the plan is too long. A loss says little of a score."""
+        best = study.best_length if study and study.is_of_score == scored else None
+        if best is None:
+            return None, False
+        wins = best.excess > max(self.effective_tolerance, CLEAR) + SURE * best.excess_spread
+        too_long = bool(wins and curve.planned and curve.planned > TOO_LONG * best.epochs * curve.unique)
+        return None if best.rests_on_form and not too_long else best.epochs, too_long
 
-    def advise(self, curve: Curve) -> Advice:
-        words = Wording(curve, self.metric)
-        ceiling = self.study.uninformed_loss if self.study else None
-        if curve.diverged(ceiling):
-            return Advice(Verdict.DIVERGED, words.diverged())
-        if (curve.loss <= 0).any():
-            return Advice(Verdict.UNKNOWN, words.not_positive())
-        curve = rows_of(curve, usable(curve))
-        if not len(curve.loss):
-            return self._before_validation(curve)
-
-        run, outlook, prospects = self._foresee(curve)
-        words, horizon, band = Wording(curve, self.metric), _horizon(curve) / curve.unique, outlook.band
-        final = _last(band) if curve.planned else None
-        best_epoch = prospects.best_progress * horizon
-        if len(run.progress) < FEWEST_VALIDATIONS:
-            verdict, reason = Verdict.UNKNOWN, words.too_few(FEWEST_VALIDATIONS, len(run.progress))
-        else:
-            verdict = self._steady(curve, run, prospects)
-            reason = words.verdict(verdict, final, prospects, best_epoch, self.tolerance)
-        epochs, early_word = self._length(curve, run, prospects, verdict)
-        return Advice(
-            verdict,
-            reason,
-            final,
-            prospects.best,
-            prospects.gain,
-            best_epoch,
-            epochs,
-            early_word=early_word,
-            band=Band(outlook.progress * horizon, band.loss, band.low, band.high),
-        )
-
-    def _before_validation(self, curve: Curve) -> Advice:
-        advice = Advice(Verdict.UNKNOWN, Wording(curve, self.metric).too_few(FEWEST_VALIDATIONS, 0))
-        if self.study is None:
+    def with_length(
+        self,
+        advice: Advice,
+        curve: Curve,
+        study: StudyForecast | None,
+        epochs: float | None,
+        too_long: bool,
+        chance: float | None = None,
+    ) -> Advice:
+        """`chance` is that of a clear rise, where the run's own curve is the reason."""
+        if epochs is None:
             return advice
-        epochs, early_word = self._length_by_study(curve)
-        return replace(advice, final=self.study.final, epochs_to_plan=epochs, early_word=early_word)
+        steps = max(1, round(epochs * curve.unique / self.seen_per_step)) if self.seen_per_step else None
+        shorter = None
+        if too_long and curve.planned:
+            words, needless = self.wording(curve), curve.planned - epochs * curve.unique
+            better = study.recommendation if study else None
+            on_form = chance is None and bool(study and study.best_length and study.best_length.rests_on_form)
+            shorter = ShorterPlan(
+                words.shorter_plan(epochs, chance, better, on_form=on_form),
+                needless / curve.planned,
+                words.seconds_for(needless),
+                *((better.params, better.epochs) if better else ()),
+            )
+        return replace(advice, epochs_to_plan=epochs, max_steps=steps, early_word=shorter)
 
-    def _foresee(self, curve: Curve) -> tuple[Trace, Outlook, Prospects]:
-        run = trace(curve, _horizon(curve))
-        # A schedule's shape means nothing without the length that it is stretched over.
-        schedule = self.schedule if curve.planned else Schedule("constant")
-        outlook = look_ahead(run, self.memory, schedule, self.study.ending if self.study else None)
-        return run, outlook, Prospects.of(curve, run, outlook)
+    def wording(self, curve: Curve) -> Wording:
+        length = Length(self.length_option, self.seen_per_length or curve.unique, self.seen_per_step)
+        return Wording(curve, length)
 
-    def _steady(self, curve: Curve, run: Trace, prospects: Prospects) -> Verdict:
-        """A borderline case keeps the warning that the validations before it had."""
-        mildest, gravest = prospects.verdicts(self.tolerance)
-        # A curve that has fallen at every step had more to gain before than now.
-        if (np.diff(run.log_loss[-1 - LOOK_BACK[-1] :]) < 0).all():
-            return mildest
-        for back in LOOK_BACK:
-            rows = len(curve.loss) - back * (len(curve.loss) // len(run.progress))
-            if mildest == gravest or rows < FEWEST_VALIDATIONS:
-                break
-            earlier = self._foresee(rows_of(curve, slice(rows)))[2].verdicts(self.tolerance)
-            mildest, gravest = [sorted([mildest, x, gravest], key=_SEVERITY.index)[1] for x in earlier]
-        return mildest
+    @cached_property
+    def effective_tolerance(self) -> float:
+        return Settings(tolerance=self.tolerance).effective_tolerance
 
-    def _length(
-        self, curve: Curve, run: Trace, prospects: Prospects, verdict: Verdict
-    ) -> tuple[float | None, ShorterPlan | None]:
-        rises = verdict == Verdict.COUNTERPRODUCTIVE or (
-            verdict != Verdict.UNKNOWN and prospects.harm >= RISE_SURE
+
+class Assessment:
+    """A run's forecasts and rulings at its latest `points`, or at all of them; no point sees a later one."""
+
+    def __init__(
+        self, advisor: RunAdvisor, curve: Curve, study: StudyForecast | None, points: int | None = None
+    ) -> None:
+        """`curve` holds `validations`."""
+        self.advisor, self.curve, self.study = advisor, curve, study
+        self.history = history = history_of(curve)
+        others = study.curves if study else None
+        schedule = others.schedule_for(history, advisor.schedule) if others else advisor.schedule
+        self.reading = Reading(history, schedule, advisor.weights)
+        self.start = max(0, len(history.seen) - points) if points else 0
+        self.outlooks = {
+            target: self.reading.outlook(target, others, self.start) for target in self.reading.alone
+        }
+        self.rulings = {
+            target: Rulings.of(x, advisor.effective_tolerance) for target, x in self.outlooks.items()
+        }
+
+    def turning_points(self) -> list[int]:
+        """The first point that advises a shorter plan, if it is in time, and the first that stops."""
+        told: list[int] = []
+        for row in range(len(self.history.seen) - self.start if self.outlooks else 0):
+            point = row + self.start
+            scored = SCORE in self.outlooks and not math.isnan(self.history.lowest[SCORE, point])
+            target = SCORE if scored else min(self.outlooks)
+            rulings = self.rulings[target]
+            if rulings.stop[row]:
+                return [*told, point]
+            if not told and (rulings.rises[row] or self.study) and self.length(point, target)[1]:
+                told = [point]
+        return told
+
+    def advice(self, point: int, curve: Curve) -> Advice:
+        """`curve` holds the validations up to this point, and any that have yet to fill the next."""
+        point %= len(self.history.seen)
+        states = {
+            target: self._state(outlook, point, curve)
+            for target, outlook in self.outlooks.items()
+            if not np.isnan(self.history.lowest[target, point])
+        }
+        if not states:
+            return self.advisor.before_validation(curve, self.study)
+        loss, score, target = states.get(LOSS), states.get(SCORE), max(states)
+        judged, words = states[target], self.advisor.wording(curve)
+        left = 1 - curve.seen[-1] / curve.planned if curve.planned else 1
+        harmless = judged.verdict == Verdict.PLATEAUED
+        warns = judged.verdict.should_stop and bool(left >= WORTH_SAVING * (1 + harmless))
+        advice = Advice(
+            judged.verdict, words.verdict(judged, loss), best_checkpoint_epoch=judged.best_epoch, warns=warns
         )
-        if not rises:
-            epochs, early_word = self._length_by_study(curve)
-            return (None, None) if early_word and prospects.harm < RISE_DOUBTFUL else (epochs, early_word)
+        if loss:
+            advice = replace(
+                advice, final=loss.final, best=loss.best, expected_gain=loss.gain, band=loss.band
+            )
+        if score:
+            scale = self.history.scales[SCORE]
+            gain = score.gain * (scale.unit if scale.link == "exp" else score.best_so_far)
+            by_loss = loss.verdict if loss else Verdict.UNKNOWN
+            advice = replace(
+                advice,
+                score=ScoreOutlook(
+                    score.name, scale.mode, score.final, score.best, gain, score.band, by_loss
+                ),
+            )
+        advice = self.advisor.with_length(advice, curve, self.study, *self.length(point, target))
+        if warns:
+            better = self.study.recommendation if self.study and not advice.early_word else None
+            advice = replace(advice, action=words.action(judged, better))
+        return advice
+
+    def length(self, point: int, target: int) -> tuple[float | None, bool, float | None]:
+        """The best epochs to plan, whether the plan is too long, and the chance of a rise if that is why."""
+        outlook, rulings, row = self.outlooks[target], self.rulings[target], point - self.start
+        chance = float(outlook.chance_of_rise(CLEAR)[row])
+        if not (rulings.rises[row] or rulings.harmful[row]):
+            epochs, too_long = self.advisor.length_by_study(self.curve, self.study, scored=target == SCORE)
+            return (None, False, None) if too_long and chance < RISE_DOUBTFUL else (epochs, too_long, None)
+        # Too short a plan costs more than too long a one, so a best that may yet come is waited for.
+        progress, history = outlook.turn_quantile(point, 0.7), self.history
+        horizon = history.planned or OPEN_HORIZON * history.seen[point]
+        if progress is None:
+            progress = history.seen[np.nanargmin(history.values[target, : point + 1])] / horizon
         # A schedule planned afresh ends about where this curve stands once both have summed the same rate.
-        clock = summed(rates_at(GRID, run, self.schedule)) if curve.planned else GRID
-        share = float(np.interp(prospects.best_progress, GRID, clock / clock[-1]))
-        epochs = share * _horizon(curve) / curve.unique
-        too_long = curve.planned and share * TOO_LONG < 1
-        return epochs, self._early_word(curve, epochs, on_form=False) if too_long else None
+        shares, _, clock = self.reading.rates.whole_run(history, point)
+        share = np.interp(progress, shares, clock) if history.planned else progress
+        too_long = bool(rulings.rises[row] and history.planned and share * TOO_LONG < 1)
+        return float(share * horizon / history.unique), too_long, chance
 
-    def _length_by_study(self, curve: Curve) -> tuple[float | None, ShorterPlan | None]:
-        best = self.study and self.study.best_length
-        if not best:
-            return None, None
-        wins = best.excess > max(self.tolerance, CLEAR) + SURE * best.excess_spread
-        if wins and curve.planned and curve.planned > TOO_LONG * best.epochs * curve.unique:
-            return best.epochs, self._early_word(curve, best.epochs, on_form=best.rests_on_form)
-        return None if best.rests_on_form else best.epochs, None
+    def _state(self, outlook: Outlook, point: int, curve: Curve) -> MetricState:
+        history, target, row = self.history, outlook.target, point - self.start
+        scale, raw = history.scales[target], curve.loss if target == LOSS else curve.score
+        assert raw is not None
+        at_best = _row_of_best(raw, scale.mode)
+        best_so_far, verdict = float(raw[at_best]), self.rulings[target].verdict(row)
+        if verdict == Verdict.COUNTERPRODUCTIVE and at_best >= history.count[point]:
+            verdict = Verdict.PLATEAUED
+        now, horizon = curve.seen[-1], curve.planned or OPEN_HORIZON * curve.seen[-1]
+        coming = _coming_validations(curve.seen, horizon)
+        centre, low, high = self._in_units(target, outlook.band(point, coming), raw)
+        lowest = history.lowest[target, point] - outlook.gain_quantiles(point, (0.5, 0.95, 0.05))
+        better = np.maximum if scale.mode == "max" else np.minimum
+        best = np.where(
+            lowest[[0, 2, 1] if scale.mode == "max" else [0, 1, 2]] < history.lowest[target, point],
+            better(self._in_units(target, lowest, raw), best_so_far),
+            best_so_far,
+        )
+        turn = outlook.turn_quantile(point, 0.5) if best[0] != best_so_far else None
+        name = (curve.loss_name or "the loss") if target == LOSS else (curve.score_name or "the score")
+        return MetricState(
+            name=name,
+            mode=scale.mode,
+            points=None if scale.link != "exp" else scale.unit,
+            verdict=verdict,
+            validations=int(np.count_nonzero(~np.isnan(history.values[target, : point + 1]))),
+            latest=float(raw[-1]),
+            best_so_far=best_so_far,
+            best_so_far_epoch=float(curve.seen[at_best] / curve.unique),
+            best=Forecast(*best.tolist()),
+            best_epoch=float((max(turn * horizon, now) if turn else curve.seen[at_best]) / curve.unique),
+            final=Forecast(float(centre[-1]), float(low[-1]), float(high[-1])) if curve.planned else None,
+            band=Band(coming * horizon / curve.unique, centre, low, high),
+            gain=float(outlook.expected_gain[row]),
+            recovery=float(outlook.chance_of_gain(CLEAR)[row]),
+            harm=float(outlook.chance_of_rise(CLEAR)[row]),
+            stuck=verdict.should_stop and self._is_stuck(point),
+            is_score=target == SCORE,
+        )
 
-    def _early_word(self, curve: Curve, epochs: float, *, on_form: bool) -> ShorterPlan:
-        assert curve.planned is not None
-        needless = curve.planned - epochs * curve.unique
-        words = Wording(curve, self.metric)
-        better = self.study and self.study.recommendation
-        params, better_epochs = (better.params, better.epochs) if better else (None, None)
-        word = ShorterPlan("", needless / curve.planned, words.seconds_for(needless), params, better_epochs)
-        return replace(word, message=words.early(word, epochs, on_form=on_form))
+    def _in_units(self, target: int, values: Floats, raw: Floats) -> Floats:
+        """A median and its bounds, from the forecaster's scale to the metric's own and within its range."""
+        scale = self.history.scales[target]
+        if scale.link == "log":
+            values = np.minimum(values, 6)  # keeps a perplexity finite
+        result = np.array(scale.interval(*np.exp(values.clip(-700, 700))))
+        if target == SCORE and scale.link == "exp":
+            name = self.curve.score_name
+            if scale.mode == "max" and scale.origin == scale.unit and (name is None or is_bounded(name)):
+                result = np.minimum(result, scale.unit)
+            if (name is None or is_score(name)) and np.fmin.reduce(raw) >= 0:
+                result = np.maximum(result, 0)
+        return result
+
+    def _is_stuck(self, point: int) -> bool:
+        """Whether nothing has been learned: the loss is at chance, or no metric has moved since the start."""
+        history, ceiling = self.history, self.study.uninformed_loss if self.study else None
+        if ceiling and history.has(LOSS) and history.scales[LOSS].link != "exp":
+            at_chance = history.lowest[LOSS, point] > math.log(ceiling) - 2 * CLEAR
+            return bool(
+                at_chance and np.fmax.reduce(history.values[LOSS, : point + 1]) < math.log(ceiling) + 0.2
+            )
+        values = history.values[:, : point + 1]
+        half = max(1, values.shape[1] // 2)
+        # A score on a small validation set wanders by chance, so it gets more room.
+        moved = np.abs(values[:, 0] - values[:, -half:].mean(axis=1)) > np.array([1, 3, 2]) * CLEAR
+        return not (moved.any() or (values[LOSS, 0] - history.lowest[LOSS, point]) > 3 * CLEAR)
 
 
-def _horizon(curve: Curve) -> float:
-    return float(max(curve.planned, curve.seen[-1]) if curve.planned else OPEN_HORIZON * curve.seen[-1])
+def _row_of_best(values: Floats, mode: str) -> int:
+    best = (np.fmax if mode == "max" else np.fmin).reduce(values)
+    return int((values == best).argmax())
 
 
-def _last(band: Forecast[Floats]) -> Forecast[float]:
-    return Forecast(float(band.loss[-1]), float(band.low[-1]), float(band.high[-1]))
+def _coming_validations(seen: Floats, horizon: float) -> Floats:
+    """As shares of the run: as far apart as the latest ones were, and one at the end."""
+    now, step = min(seen[-1] / horizon, 1), (seen[-1] - (seen[-2] if len(seen) > 1 else 0)) / horizon
+    count = min(max(round((1 - now) / step), 1), MOST_BAND_POINTS)
+    return np.linspace(now, 1, count + 1)[1:]

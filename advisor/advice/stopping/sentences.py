@@ -2,105 +2,207 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...data.curves import Curve
-from ...data.quantities import counted, epochs_text, format_quantity
+from ...data.quantities import counted, format_quantity
 from ...forecast.surface.base import Forecast
-from .expected_gain import HARM_LIKELY, Prospects
-from .verdict import FEWEST_VALIDATIONS, ShorterPlan, Verdict
+from ..allocation.recommendation import Recommendation
+from ..findings import FindingCode
+from .rules import CLEAR, HARM_LIKELY
+from .verdict import FEWEST_VALIDATIONS, Band, Verdict
+
+# "Will" is for chances from here up.
+NEARLY_SURE = 0.9
+# Less time than this is not worth naming, nor a model whose size differs by less than this factor.
+LEAST_SECONDS, OTHER_SIZE = 60.0, 1.3
+# Findings that keep a recommendation out of a warning, and those that mark it as tentative there.
+_UNTESTED = {FindingCode.FAR_OUTSIDE_DATA, FindingCode.EDGE_OF_SEARCH}
+_UNSETTLED = {
+    FindingCode.UNSETTLED,
+    FindingCode.NARROW_SIZES,
+    FindingCode.NARROW_DATA,
+    FindingCode.NO_OVERFITTING_SEEN,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class MetricState:
+    """Where a run's loss or score stands and is heading, in the metric's own unit."""
+
+    name: str
+    mode: str
+    is_score: bool
+    # What a gain of 1 amounts to, or None where gains are shares of the best so far.
+    points: float | None
+    verdict: Verdict
+    validations: int
+    latest: float
+    best_so_far: float
+    best_so_far_epoch: float
+    best: Forecast[float]
+    best_epoch: float
+    final: Forecast[float] | None
+    band: Band
+    gain: float
+    # The chances of a clear gain on the best so far, and of ending clearly worse than the best.
+    recovery: float
+    harm: float
+    stuck: bool
+
+    def amount(self, share: float) -> str:
+        if self.points is None:
+            return f"{100 * share:.{1 if share >= 0.001 else 2}f}%".replace(".0%", "%")
+        if self.is_score and self.points in (1, 100):
+            return counted(round(100 * share, 1 if share >= 0.001 else 2), "point")
+        return f"{float(f'{share * self.points:.2g}'):g}"
+
+    @property
+    def has_slipped(self) -> bool:
+        """Whether the latest value is clearly worse than the best."""
+        return abs(self.latest - self.best_so_far) > CLEAR * (self.points or self.best_so_far)
+
+
+@dataclass(frozen=True)
+class Length:
+    """How the user sets a run's length."""
+
+    option: str
+    seen_per_unit: float
+    seen_per_step: float | None
+
+    def setting(self, seen: float, planned: float) -> str:
+        units = seen / self.seen_per_unit
+        whole = max(1, round(units))
+        if self.seen_per_step and abs(whole - units) > 0.25 * units:
+            return f"max_steps={max(1, round(seen / self.seen_per_step))}"
+        if whole > 2 * units or whole * self.seen_per_unit >= planned:
+            return f"a plan {max(seen / planned, 0.01):.0%} as long"
+        return f"{self.option}={whole}"
 
 
 @dataclass(frozen=True)
 class Wording:
     curve: Curve
-    metric: str
+    length: Length
 
-    def verdict(
-        self,
-        verdict: Verdict,
-        final: Forecast[float] | None,
-        prospects: Prospects,
-        best_epoch: float,
-        tolerance: float,
-    ) -> str:
-        curve, metric = self.curve, self.metric
-        best = f"Best was {curve.loss.min():.4g} at epoch {self._epochs(curve.seen[curve.loss.argmin()])}"
+    def verdict(self, judged: MetricState, loss: MetricState | None) -> str:
+        """`judged` is the score where there is one, and otherwise the loss."""
+        name, curve = judged.name, self.curve
+        if judged.verdict == Verdict.UNKNOWN:
+            return self.too_few(judged.validations)
+        best = f"Best was {judged.best_so_far:.4g} at epoch {_epochs(judged.best_so_far_epoch)}"
         if curve.planned and curve.seen[-1] >= curve.planned:
-            harm = f"; the last epochs raised {metric}" if verdict == Verdict.COUNTERPRODUCTIVE else ""
-            return f"{self._moment()}the plan is complete, at {curve.loss[-1]:.4g}{harm}. {best}."
-        ending = f"; finishing would end near {_interval(final)}" if final else ""
-        if verdict == Verdict.IMPROVING:
-            ahead = prospects.best.loss < curve.loss.min()
-            best = (
-                f"Expect a best of {_interval(prospects.best)} near epoch {best_epoch:.3g}" if ahead else best
-            )
-            gain = f"going on is expected to lower {metric} by {prospects.gain:.1%}"
-            return f"{self._moment()}{gain}. {best}{ending}."
-        if curve.planned and (seconds := self.seconds_for(curve.planned - curve.seen[-1])):
+            end = f", with {name} at {judged.latest:.4g}" if math.isfinite(judged.latest) else ""
+            return f"{self._moment()}the plan is complete{end}. {best}."
+        ending = f"finishing would end near {_interval(judged.final)}" if judged.final else ""
+        if judged.verdict == Verdict.IMPROVING:
+            if judged.best.loss != judged.best_so_far:
+                best = f"Expect a best of {_interval(judged.best)} near epoch {_epochs(judged.best_epoch)}"
+            return f"{self._moment()}{self._gain(judged, loss)}. {'; '.join(filter(None, [best, ending]))}."
+        if judged.stuck:
+            state = f"the model is not learning: {name} is no better than at the start"
+        elif judged.verdict == Verdict.COUNTERPRODUCTIVE:
+            will = "will" if judged.harm >= NEARLY_SURE else "will probably"
+            state = f"more epochs {will} {'lower' if judged.mode == 'max' else 'raise'} {name}"
+        else:
+            past = judged.harm >= HARM_LIKELY and judged.has_slipped
+            state = f"{name} {'is probably past its best' if past else 'has little left to gain'}"
+        seconds = self.seconds_for(curve.planned - curve.seen[-1]) if curve.planned else None
+        if seconds and seconds >= LEAST_SECONDS:
             ending += f" and take another {_duration(seconds)}"
-        if verdict == Verdict.COUNTERPRODUCTIVE:
-            return f"{self._moment()}more epochs will raise {metric}. {best}{ending}."
-        state = "is probably past its best" if prospects.harm >= HARM_LIKELY else "has levelled off"
-        return (
-            f"{self._moment()}{metric} {state}: going on is expected to gain {prospects.gain:.2%}, "
-            f"against a tolerance of {tolerance:.2%}. {best}{ending}."
-        )
+        doubt = f"the chance of beating that by {judged.amount(CLEAR)} is {_chance(judged.recovery)}"
+        return f"{self._moment()}{state}. {best}; {doubt}{', and ' if ending else ''}{ending}."
 
-    def early(self, word: ShorterPlan, epochs: float, *, on_form: bool) -> str:
-        assert self.curve.planned is not None
-        time = f", or {_duration(word.seconds_saved)}" if word.seconds_saved else ""
+    def action(self, judged: MetricState, better: Recommendation | None) -> str:
+        if judged.stuck:
+            return "Stop, and check the learning rate, the labels and that the weights are being updated."
+        return f"Stop now and keep that checkpoint.{self._other_size(better)}"
+
+    def shorter_plan(
+        self, epochs: float, chance: float | None, better: Recommendation | None, *, on_form: bool
+    ) -> str:
+        """`chance` is that of ending clearly worse than the best; None where the study is the reason."""
+        curve = self.curve
+        assert curve.planned is not None
+        scored = curve.score is not None or curve.score_name is not None
+        name = (curve.score_name or "the score") if scored else (curve.loss_name or "the loss")
+        if chance is None:
+            why = f"by the study's fit a shorter schedule ends with a better {name.removeprefix('the ')}"
+        else:
+            why = f"the chance that {name} ends clearly worse than its best is {_chance(chance)}"
+        needless = curve.planned - epochs * curve.unique
+        seconds, share = self.seconds_for(needless), min(needless / curve.planned, 0.99)
+        time = f", or {_duration(seconds)}" if seconds and seconds >= LEAST_SECONDS else ""
         message = (
-            f"This run is planned for {self._epochs(self.curve.planned)} epochs, but {self.metric} is lowest "
-            f"with a schedule planned for about {epochs:.3g}. "
-            f"That would save {word.share_saved:.0%} of the run{time}."
+            f"This run is planned for {_epochs(curve.planned / curve.unique)} epochs, but {why}. "
+            f"Next time try {self.length.setting(epochs * curve.unique, curve.planned)}, "
+            f"which saves {share:.0%} of the run{time}.{self._other_size(better)}"
         )
-        if word.params and word.epochs and word.params != self.curve.params:
-            size = format_quantity(word.params)
-            message += (
-                f" With this data and no more compute, try {size} parameters for {epochs_text(word.epochs)}."
-            )
         if on_form:
             message += " No run of this study has overfitted yet, so this rests on the law's form alone."
         return message
 
     def diverged(self) -> str:
-        loss = self.curve.loss[-1]
+        curve = self.curve
+        if not (len(curve.loss) and curve.has_loss) or (
+            curve.status == "diverged" and curve.loss[-1] <= curve.loss[0]
+        ):
+            return "The run has diverged. Restart from a good checkpoint with a lower rate."
+        loss = curve.loss[-1]
         state = f"has blown up, to {loss:.4g}" if np.isfinite(loss) else f"is {loss}"
-        return f"{self._moment()}{self.metric} {state}. Restart from a good checkpoint with a lower rate."
+        name = curve.loss_name or "the loss"
+        return f"{self._moment()}{name} {state}. Restart from a good checkpoint with a lower rate."
 
-    def not_positive(self) -> str:
-        lowest = np.nanmin(self.curve.loss)
-        return f"Advice needs a positive loss, and {self.metric} has been {lowest:.4g}; monitor one instead."
-
-    def too_few(self, needed: int, count: int) -> str:
-        return f"A verdict needs {needed} validations, and this run has had {count}."
+    def too_few(self, count: int) -> str:
+        curve = self.curve
+        sentence = f"A verdict needs {FEWEST_VALIDATIONS} validations, and this run has had {count}."
+        if count and curve.planned and (advice := too_short(round(count * curve.planned / curve.seen[-1]))):
+            return advice
+        return sentence
 
     def seconds_for(self, seen: float) -> float | None:
         """At the run's pace so far."""
         seconds = self.curve.seconds
-        if seconds is None or not (timed := seconds > 0).any():
+        if seconds is None or not len(seconds):
             return None
-        return float(seen * seconds[timed][-1] / self.curve.seen[timed][-1])
+        row = len(seconds) - 1 - int((seconds[::-1] > 0).argmax())
+        return float(seen * seconds[row] / self.curve.seen[row]) if seconds[row] > 0 else None
+
+    def _gain(self, judged: MetricState, loss: MetricState | None) -> str:
+        verb, moving = ("raise", "rising") if judged.mode == "max" else ("lower", "falling")
+        amount = judged.amount(judged.gain)
+        if loss is None or loss is judged or not (loss.has_slipped and loss.recovery < 0.5):
+            return f"going on is expected to {verb} {judged.name} by {amount}"
+        rising = not judged.has_slipped or judged.best.loss != judged.best_so_far
+        past = "is past its best" if loss.recovery < 0.2 else "is probably past its best"
+        state = f"is still {moving}" if rising else "may still improve"
+        return f"{loss.name} {past}; {judged.name} {state}, and going on is expected to {verb} it by {amount}"
+
+    def _other_size(self, better: Recommendation | None) -> str:
+        if better is None or 1 / OTHER_SIZE < better.params / self.curve.params < OTHER_SIZE:
+            return ""
+        doubts = {finding.code for finding in better.findings}
+        if doubts & _UNTESTED:
+            return ""
+        model = (
+            better.model
+            if better.size
+            else f"about {format_quantity(float(f'{better.params:.2g}'))} parameters"
+        )
+        length = self.length.setting(better.seen, math.inf) if better.epochs >= 1 else None
+        tentative = " (tentative)" if doubts & _UNSETTLED else ""
+        if length is None or self.length.option == "max_steps":
+            length = counted(max(1, round(better.epochs)), "epoch")
+        return f" With this data and compute, try {model} for {length}{tentative}."
 
     def _moment(self) -> str:
-        plan = f" of {self._epochs(self.curve.planned)}" if self.curve.planned else ""
-        return f"Epoch {self._epochs(self.curve.seen[-1])}{plan}: "
-
-    def _epochs(self, seen: float) -> str:
-        epochs = seen / self.curve.unique
-        return f"{epochs:.3g}" if epochs < 100 else f"{epochs:.0f}"
-
-
-def _interval(forecast: Forecast[float]) -> str:
-    return f"{forecast.loss:.4g} ({forecast.low:.4g}-{forecast.high:.4g})"
-
-
-def _duration(seconds: float) -> str:
-    size, unit = (3600, "hours") if seconds >= 5400 else (60, "minutes") if seconds >= 90 else (1, "seconds")
-    return f"{seconds / size:.3g} {unit}"
+        curve = self.curve
+        plan = f" of {_epochs(curve.planned / curve.unique)}" if curve.planned else ""
+        return f"Epoch {_epochs(curve.seen[-1] / curve.unique)}{plan}: "
 
 
 def too_short(validations: float) -> str | None:
@@ -111,3 +213,22 @@ def too_short(validations: float) -> str | None:
         f"This run will validate only {counted(max(int(validations), 0), 'time')}, and a verdict needs "
         f"{FEWEST_VALIDATIONS} before the end. Validate more often, such as four times an epoch."
     )
+
+
+def _epochs(epochs: float) -> str:
+    return f"{float(f'{epochs:.2g}'):g}" if epochs < 1 else f"{round(epochs, 1 if epochs < 100 else 0):g}"
+
+
+def _chance(chance: float) -> str:
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
+
+
+def _interval(forecast: Forecast[float]) -> str:
+    dash = " to " if forecast.low < 0 else "-"
+    return f"{forecast.loss:.4g} ({forecast.low:.4g}{dash}{forecast.high:.4g})"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 5400:
+        return counted(round(seconds / 60), "minute")
+    return counted(round(seconds / 3600, 1 if seconds < 36000 else 0), "hour")

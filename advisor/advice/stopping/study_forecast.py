@@ -9,13 +9,15 @@ from typing import Protocol
 import numpy as np
 
 from ...data.arrays import Points
-from ...data.curves import FINISHED_SHARE, Curve
+from ...data.curves import Curve
+from ...data.scales import MetricScale
 from ...data.settings import Settings
 from ...errors import AdvisorError
+from ...forecast.curve.history import standing_plan
 from ...forecast.curve.neighbours import Memory
+from ...forecast.curve.outlook import Reading, StudyCurves, shipped_weights
 from ...forecast.surface.base import Forecast, Surface, forecast
 from ...forecast.surface.evidence import Evidence
-from ...forecast.surface.named import NamedSurface
 from ..allocation.recommendation import Recommendation
 from ..findings import Finding
 
@@ -36,6 +38,8 @@ class Fitted(Protocol):
     @property
     def memory(self) -> Memory: ...
     @property
+    def scale(self) -> MetricScale: ...
+    @property
     def findings(self) -> tuple[Finding, ...]: ...
     def recommend(self, unique: float, *, work: float | None) -> Recommendation: ...
 
@@ -48,10 +52,11 @@ class PlannedRun:
     params: float
     unique: float
     planned: float | None
+    score_name: str | None = None
 
     @classmethod
     def of(cls, curve: Curve) -> PlannedRun:
-        return cls(curve.run, curve.params, curve.unique, standing_plan(curve))
+        return cls(curve.run, curve.params, curve.unique, standing_plan(curve), curve.score_name)
 
 
 @dataclass(frozen=True)
@@ -69,39 +74,44 @@ class BestLength:
 class StudyForecast:
     """Plain data that holds until the next refit, so the refit process can work it out for a live run."""
 
-    memory: Memory
+    curves: StudyCurves
     uninformed_loss: float | None
+    # The final loss by the fitted surface, for a run that has yet to validate.
     final: Forecast[float] | None
-    # The mean and variance of the final log loss; None from bare constants or a law blind to a rise.
-    ending: tuple[float, float] | None
     # None where the loss is still falling at the longest length searched.
     best_length: BestLength | None
+    # Whether the fit is of a score, rather than of the loss.
+    is_of_score: bool
     # The best run on the same data for no more compute.
     recommendation: Recommendation | None
 
 
-def standing_plan(curve: Curve) -> float | None:
-    """A run that is well past its plan evidently has none."""
-    planned, seen = curve.planned, curve.seen[-1] if len(curve.seen) else 0
-    return planned if planned and 0 < planned < np.inf and seen * FINISHED_SHARE <= planned else None
-
-
-def forecast_run(fit: Fitted, run: PlannedRun, *, recommend: bool = True) -> StudyForecast:
-    """The run's own points are left out of the fit, so that they count once."""
-    surface = fit.surface.without(run.run)
+def forecast_run(
+    fit: Fitted, run: PlannedRun, *, curves: StudyCurves | None = None, recommend: bool = True
+) -> StudyForecast:
+    """The run's own points are left out of the fit, so that they count once. `curves` replaces its memory."""
+    scale, surface = fit.scale, fit.surface.without(run.run)
+    if curves is None:
+        nearest = fit.memory.nearest(run.run, run.params, run.unique, run.planned)
+        curves = StudyCurves.of([Reading.of_earlier_run(history, shipped_weights()) for history in nearest])
     end = Points.of(run.params, run.unique, run.planned or run.unique)
-    final = ending = recommendation = None
-    if run.planned:
+    final = recommendation = None
+    if run.planned and scale.is_run_loss:
         band = forecast(surface, end)
-        final = Forecast(float(band.loss[0]), float(band.low[0]), float(band.high[0]))
-        blind = isinstance(surface, NamedSurface) and not surface.law.turns_upward
-        if len(fit.evidence) and not (blind and run.planned > run.unique):
-            ending = float(np.log(final.loss)), float((surface.variance(end) + surface.noise(end))[0])
+        final = Forecast(*(float(x[0]) for x in scale.interval(band.loss, band.low, band.high)))
     if recommend:
         with suppress(AdvisorError):  # nothing is affordable
             recommendation = fit.recommend(run.unique, work=run.planned and run.params * run.planned)
-    best_length = _best_length(fit, surface, end)
-    return StudyForecast(fit.memory, fit.settings.uninformed_loss, final, ending, best_length, recommendation)
+    return StudyForecast(
+        curves,
+        fit.settings.uninformed_loss if scale.is_run_loss and scale.is_identity else None,
+        final,
+        _best_length(fit, surface, end)
+        if scale.is_run_loss or scale.name in ("score", run.score_name)
+        else None,
+        not scale.is_run_loss,
+        recommendation,
+    )
 
 
 def _best_length(fit: Fitted, surface: Surface, end: Points) -> BestLength | None:

@@ -82,11 +82,14 @@ class Advice(Displayed):
     warns: bool = False
     # With a score, `verdict`, `best_checkpoint_epoch` and the length to plan are about it.
     score: ScoreOutlook | None = None
+    # What to do now, where the verdict `warns`.
+    action: str | None = None
 
     @property
     def message(self) -> str:
         """All that there is to say."""
-        return f"{self.reason} {self.early_word.message}" if self.early_word else self.reason
+        shorter = self.early_word.message if self.early_word else None
+        return " ".join(filter(None, [self.reason, self.action, shorter]))
 
     @property
     def should_stop(self) -> bool:

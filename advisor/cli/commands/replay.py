@@ -33,11 +33,13 @@ def replay(
 ) -> None:
     """Show when each run would have been warned, what that saves and gives up, beside patience rules."""
     from ...api import replay as replaying
+    from ...importers.progress import working
 
     if patience and min(patience) < 1:
         raise AdvisorError(f"--patience counts validations, from 1 up, not {min(patience)}")
     settings = source.settings if tolerance is None else replace(source.settings, tolerance=tolerance)
-    result = replaying.replay(source.table, settings, sorted(set(patience or replaying.PATIENCES)))
+    with working("Replaying"):
+        result = replaying.replay(source.table, settings, sorted(set(patience or replaying.PATIENCES)))
     if as_json:
         print_json(result)
     else:
@@ -45,25 +47,27 @@ def replay(
 
 
 def _show(result: Replay) -> None:
+    scores = {run.score_name for run in result.runs}
+    metric = "loss" if scores == {None} else "loss or score" if None in scores else "score"
     print_table(
-        ["run", "epochs", "early word", "verdict", *(rule.name for rule in result.rules)],
+        ["run", "epochs", "shorter plan", "verdict", *(rule.name for rule in result.rules)],
         [
             [
                 run.run,
                 run.epochs,
                 None
                 if run.epochs_to_plan is None
-                else f"@{run.early_word_epoch:.3g}: plan {run.epochs_to_plan:.3g}",
+                else f"{run.epochs_to_plan:.3g} epochs, told at {run.early_word_epoch:.3g}",
                 run.verdict if run.advisor.saved else None,
                 *map(_stop, (run.advisor, *run.patience.values())),
             ]
             for run in result.runs
         ],
-        title="Each rule shows the epoch of its stop, the share of the run saved, and the loss given up.",
+        title=f"Each rule shows the epoch of its stop, the share of the run saved and the {metric} given up.",
     )
     say("")
     print_table(
-        ["rule", "compute saved", "loss given up", "waste", "wrong stops"],
+        ["rule", "compute saved", f"{metric} given up", "waste", "wrong stops"],
         [
             [
                 rule.name,

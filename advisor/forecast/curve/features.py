@@ -1,161 +1,166 @@
-"""What a run's points so far show, beside what its neighbours showed at the same share of their length.
+"""What a run has shown by each of its points. No feature looks at a later point.
 
-The prior's weights are trained on these columns: after changing one, run `benchmarks.train_prior`.
+The shipped weights are trained on these: after changing one, run `benchmarks.training.forecaster`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...data.arrays import Floats
-from ...data.curves import FINISHED_SHARE
-from ..rates import GRID, IDLE_RATE, rates_at, summed
-from ..schedule import Schedule
-from .smoothing import Trace
+from .history import LOSS, MOST_AVERAGED, SCORE, TRAIN, History
+from .rates import Rates
 
-# How far back, in log progress, the short, middle and long trends look.
-REACHES = np.array([0.12, 0.35, 0.9])
-# A typical change in log loss, and typical noise; they bring the prior's inputs near 1.
-TYPICAL, TYPICAL_NOISE = 0.03, 0.003
+# Trends weight a validation by its number to these powers: the last spans a few percent of the run so far.
+POWERS = np.array([1.0, 3.0, 8.0, 20.0])
+# A change in log loss, or in a score, that is small but not negligible.
+SMALL = 0.003
+# Forecasts are for these shares of the way to the end, in log length, so they are closer together at first.
+HORIZONS = np.array([0.08, 0.2, 0.35, 0.55, 0.78, 1.0])
+
+SERIES_CHANGES = (
+    *("last_step", "second_last_step", "third_last_step"),
+    *(f"slope_{power:.0f}" for power in POWERS),
+    *("trend_3_less_last", "trend_8_less_last", "last_less_best", "trend_8_less_best", "first_less_last"),
+    *("surprise", "typical_rise", "typical_step", "slope_change"),
+    *(f"extrapolated_gain_{power:.0f}" for power in POWERS[1:]),
+)
+SERIES_SHAPES = (
+    "share_rising",
+    "relative_step",
+    "relative_slope",
+    "since_best",
+    "length_since_best",
+    "known",
+)
+GAP = ("gap", "gap_growth", "gap_slope_3", "gap_slope_8", "gap_slope_20", "gap_share")
+MOMENT = (
+    *("error", "log_error", "progress", "log_progress", "log_remaining", "log_count", "few_points"),
+    *("validations_left", "averaged", "epochs", "first_epoch", "planned_epochs"),
+    *("rate", "rate_step", "mean_rate_ahead", "rate_halfway", "rate_at_end", "highest_rate_ahead"),
+    *("clock_ahead", "log_clock_ahead", "cuts_on_plateau", "unknown_schedule"),
+)
+FEATURES = (
+    *(f"{series}.{name}" for name in SERIES_CHANGES + SERIES_SHAPES for series in ("loss", "score", "train")),
+    *GAP,
+    *MOMENT,
+)
+# A forecast is a mix of these changes, so that it is as fine or as steep as the curve itself.
+TRENDS = ("slope_3", "slope_8", "slope_20", "gap_slope_8", "trend_3_less_last", "surprise", "constant")
 
 
-class Signs(NamedTuple):
-    """Arrays or tensors shaped (horizon, run, ...); the last run is the one to forecast."""
-
-    # Pure numbers that describe the moment and the horizon.
-    state: Any
-    # Changes in log loss by the horizon, were one trend to go on alone.
-    trends: Any
-    # How each run differs from the last in size, data, length and loss.
-    place: Any
-    noise: Any
-    # The change in log loss that each run went on to have, and 1 where it got that far.
-    change: Any
-    known: Any
+class Features(NamedTuple):
+    inputs: Floats  # (point, FEATURES)
+    trends: Floats  # (point, loss or score, TRENDS)
+    last: Floats  # (point, loss or score): the latest value, from which changes are measured
 
 
-def read_signs(
-    own: Trace, others: Sequence[Trace], horizons: Floats, schedule: Schedule | None = None
-) -> tuple[Signs, float]:
-    """Also gives the run's smoothed log loss now, from which changes are measured."""
-    runs, count = [*others, own], len(own.progress)
-    times = np.log(np.r_[own.progress, horizons])
-    history, future = np.hsplit(np.array([_resampled(times, run) for run in runs]), [count])
-    gaps, has_gap = _gaps(runs)
-    rates, clocks = _rates_and_clocks(own, others, horizons, schedule)
+def squashed(changes: Floats) -> Floats:
+    return np.arcsinh(changes / SMALL) / 3
 
-    to_level, to_slope = _local_lines(times[:count])
-    level, middle_level, _ = (history @ to_level).T
-    pace = np.maximum(clocks[:, :count] @ to_slope, IDLE_RATE)
-    slopes, widening = (history @ to_slope / pace).T, (gaps @ to_slope / pace).T
-    gap, noise = gaps @ to_level[:, 0], _noise(times[:count], history)
-    rate, rate_ahead = rates[:, count - 1], rates[:, count:].T
-    ahead = clocks[:, count:].T - clocks[:, count - 1]
-    reach = ahead / (1 + ahead / 2)
-    params, unique, planned = np.array([run.place for run in runs]).T
-    epochs = planned - unique + times[count - 1 :, None]
 
-    state = _stacked(
-        *_squashed(np.r_[slopes, widening]),
-        _squashed(gap) / 2,
-        gap * 2,
-        has_gap,
-        _squashed(level - history.min(axis=1)),
-        _squashed(history[:, -2:][:, 0] - history[:, -1]) / 2,
-        np.log(noise / TYPICAL_NOISE + 0.1) / 2,
-        np.tanh(epochs[0] / 2 - 1) * 2,
-        np.tanh(epochs[1:] / 2 - 1) * 2,
-        np.log(ahead + 0.01) / 2 + 0.5,
-        np.minimum(ahead, 4),
-        rate,
-        np.sqrt(rate_ahead),
-        np.tanh(rates[:, :count] @ to_slope[:, 1]),
-        2 / count,
-        shape=ahead.shape,
+def features_of(history: History, rates: Rates) -> Features:
+    """Arrays within are shaped (series, point), or (power, series, point)."""
+    known, points = ~np.isnan(history.values), np.arange(len(history.seen))
+    started = np.logical_or.accumulate(known, axis=1)
+    # A gap takes the value before it. Points before a series starts take its first, and are masked below.
+    latest = np.maximum.accumulate(np.where(known, points, known.argmax(axis=1)[:, None]), axis=1)
+    values = np.where(started[:, -1:], np.take_along_axis(history.values, latest, 1), 0)
+    size = history.count - _before(history.count, 0)
+    weights = known * (size * history.count ** POWERS[:, None])[:, None] + 1e-30
+    total = weights.cumsum(axis=2)
+
+    def recent(x: Floats) -> Floats:
+        return np.asarray((weights[1] * x).cumsum(axis=1) / total[1])
+
+    level, slope = _lines(rates.log_clock - rates.log_clock[0], values, weights, total)
+    step = values - _before(values)
+    second_step = _before(step)
+    expected = _before(level[2]) + _before(slope[2]) * (rates.log_clock - _before(rates.log_clock))
+    surprise, typical_step = recent(np.abs(values - expected)), recent(np.abs(step))
+    best = np.minimum.accumulate(values, axis=1)
+    improved = best < _before(best, np.inf)
+    best[:2] = np.fmin(best[:2], history.lowest)
+    at_best = np.maximum.accumulate(np.where(improved | ~_before(started), points, 0), axis=1)
+    reach = rates.clock_ahead / (1 + rates.clock_ahead / 2)
+
+    changes = [
+        *(step, second_step, _before(second_step), *slope, *(level[1:3] - values)),
+        *(values - best, level[2] - best, values[:, :1] - values),
+        *(surprise, recent(step.clip(0)), typical_step, slope[3] - _before(slope[3])),
+        *(best - level[1:] - slope[1:] * reach),
+    ]
+    shapes = [
+        2 * recent(1.0 * (step > 0)),
+        np.tanh(step / (typical_step + 1e-5) / 2),
+        np.tanh(slope[2] / (np.abs(slope[1]) + 1e-4) / 2),
+        np.log1p(points - at_best) / 2,
+        np.tanh(np.log(history.seen / history.seen[at_best])),
+        np.ones_like(values),
+    ]
+    by_series = np.concatenate([squashed(np.array(changes)), shapes]) * started
+    gap, widening = values[LOSS] - values[TRAIN], (slope[1:, LOSS] - slope[1:, TRAIN]) * started[TRAIN]
+    gaps = (
+        np.array([*squashed(np.array([gap, gap - gap[0], *widening])), 2 * np.tanh(gap / 2)]) * started[TRAIN]
     )
-    trends = _stacked(
-        *(slopes[:, None] * reach),
-        *(widening[:, None] * reach / 3),
-        TYPICAL * reach,
-        np.maximum(gap, 0) * reach / 5,
-        TYPICAL * (rate - rate_ahead),
-        TYPICAL * (np.sqrt(rate) - np.sqrt(rate_ahead)),
-        noise * (rate - rate_ahead),
-        history[:, -1] - level,
-        middle_level - level,
-        shape=ahead.shape,
+    error = values[SCORE].clip(0, 1)
+    errors = np.array([2 * error - 1, np.log(error + 0.005) / 2 + 1]) * started[SCORE]
+    inputs = np.concatenate([by_series.reshape(-1, len(points)), gaps, errors, _moment(history, rates, size)])
+
+    trends = np.empty((len(TRENDS), 2, len(points)))
+    trends[:3], trends[3] = slope[1:, :2] * reach, np.tanh(widening[1]) * reach / 5
+    trends[4], trends[5], trends[6] = level[1, :2] - values[:2], surprise[:2], 0.03 * np.sqrt(reach)
+    return Features(inputs.T, trends.T, values[:2].T)
+
+
+def _before(values: NDArray[Any], first: float | None = None) -> NDArray[Any]:
+    earlier = np.empty_like(values)
+    earlier[..., 1:], earlier[..., 0] = values[..., :-1], values[..., 0] if first is None else first
+    return earlier
+
+
+def _lines(x: Floats, values: Floats, weights: Floats, total: Floats) -> tuple[Floats, Floats]:
+    """The height and slope at each point of a weighted line through the points so far."""
+    y = values - values[:, :1]
+    # A spike is known to be one only at the next point, so it counts in full until then.
+    calm = y.copy()
+    calm[:, 1:-1] = np.minimum(y[:, 1:-1], np.maximum(y[:, :-2], y[:, 2:]))
+    mean_x, mean_xx, mean_y, mean_xy = (
+        (weights * term).cumsum(axis=2) / total for term in (x, x * x, calm, x * calm)
     )
-    place = _stacked(params, unique, planned, epochs[0], params - unique, level * 10, shape=ahead.shape)
-    known = horizons[:, None] * FINISHED_SHARE <= np.array([*(run.progress[-1] for run in others), 0])
-    lately = rates[:, :count] @ to_level[:, 1].clip(0)
-    noise_ahead = noise * np.sqrt((rate_ahead + IDLE_RATE) / (lately + IDLE_RATE))
-    change = np.where(known, future.T - level, 0)
-    return Signs(state, trends, place - place[:, -1:], noise_ahead, change, known * 1.0), float(level[-1])
+    spike = weights * (y - calm) / total
+    mean_y, mean_xy = mean_y + spike, mean_xy + spike * x
+    slope = (mean_xy - mean_x * mean_y) / (np.abs(mean_xx - mean_x**2) + 1e-9)
+    return values[:, :1] + mean_y + slope * (x - mean_x), slope.clip(-20, 20)
 
 
-def _stacked(*columns: Floats | float, shape: tuple[int, ...]) -> Floats:
-    result = np.empty((*shape, len(columns)))
-    for index, column in enumerate(columns):
-        result[..., index] = column
-    return result
-
-
-def _squashed(changes: Floats) -> Floats:
-    return np.arcsinh(changes / TYPICAL) / 2
-
-
-def _resampled(times: Floats, run: Trace) -> Floats:
-    """Linear in log progress, also before the run's first point."""
-    at, values = np.log(run.progress), run.log_loss
-    result = np.interp(times, at, values)
-    if times[0] < at[0] and len(at) > 1:
-        result += np.minimum(times - at[0], 0) * (values[1] - values[0]) / (at[1] - at[0])
-    return result
-
-
-def _gaps(runs: Sequence[Trace]) -> tuple[Floats, Floats]:
-    """Neighbours' train losses are of use only if the last run has its own."""
-    own = runs[-1]
-    gaps, has_gap = np.zeros((len(runs), len(own.progress))), np.zeros(len(runs))
-    for row, run in enumerate(runs):
-        if own.gap is not None and run.gap is not None:
-            gaps[row], has_gap[row] = np.interp(own.progress, run.progress, run.gap), 1
-    return gaps, has_gap
-
-
-def _rates_and_clocks(
-    own: Trace, others: Sequence[Trace], horizons: Floats, schedule: Schedule | None
-) -> tuple[Floats, Floats]:
-    """Each run's rate and log summed rate, at the last run's points and then at the horizons."""
-    progress = np.minimum(np.r_[own.progress, horizons], 1)
-    grid = np.union1d(GRID, progress)
-    rates = np.array([*(rates_at(grid, run) for run in others), rates_at(grid, own, schedule, others)])
-    columns = np.searchsorted(grid, progress)
-    return rates[:, columns], np.log(summed(rates, grid)[:, columns])
-
-
-def _local_lines(times: Floats) -> tuple[Floats, Floats]:
-    """Weights, (point, reach), that give the height and the slope of a line through the latest points."""
-    back = (times - times[-1])[:, None]
-    # The point before the last always counts, however sparse validation is.
-    weights = np.exp(back / np.maximum(REACHES, -back[-2:][0] / 4))
-    weights /= weights.sum(axis=0)
-    centre = (weights * back).sum(axis=0)
-    slope = weights * (back - centre) / ((weights * (back - centre) ** 2).sum(axis=0) + 1e-12)
-    return weights - centre * slope, slope
-
-
-def _noise(times: Floats, history: Floats) -> Floats:
-    """The scatter of the latest points, from third differences, which a smooth bend does not feed."""
-    count = len(times)
-    if count < 4:
-        return np.full(len(history), TYPICAL_NOISE)
-    rows = np.arange(max(0, count - 20), count - 3)[:, None] + np.arange(4)
-    contrast = 1 / (times[rows][:, :, None] - times[rows][:, None, :] + np.eye(4)).prod(axis=2)
-    contrast /= np.linalg.norm(contrast, axis=1, keepdims=True)
-    weights = np.exp(2 * (times[rows[:, 0]] - times[rows[-1, 0]]))
-    typical = np.abs((history[:, rows] * contrast).sum(axis=2)) @ weights / weights.sum()
-    return np.asarray(np.sqrt(np.pi / 2) * typical)
+def _moment(history: History, rates: Rates, size: Floats) -> Floats:
+    progress, count, epochs = history.progress, history.count, history.seen / history.unique
+    rate, ahead = np.log(rates.now + 0.02), np.log((rates.ahead + 0.02) / (rates.now[:, None] + 0.02)) / 2
+    return np.array(
+        [
+            2 * progress - 1,
+            np.log(progress + 0.005) / 2 + 1,
+            np.log(1.02 - progress) / 2 + 0.5,
+            np.log(count.clip(max=1000)) / 2 - 1,
+            2 / count,
+            np.log1p((count * (1 - progress) / progress).clip(max=1000)) / 2 - 1,
+            np.log(size.clip(max=MOST_AVERAGED)) / 2,
+            2 * np.tanh(np.log(epochs) / 3 - 0.6),
+            epochs < 1.05,
+            2 * np.tanh(np.log(epochs / progress) / 3 - 0.8),
+            2 * rates.now - 1,
+            np.tanh(3 * (rate - _before(rate))),
+            ahead.mean(axis=1),
+            ahead[:, ahead.shape[1] // 2],
+            ahead[:, -1],
+            ahead.max(axis=1),
+            np.minimum(rates.clock_ahead, 5) / 2,
+            np.log(rates.clock_ahead + 0.003) / 2 + 0.5,
+            np.full(len(count), rates.on_plateau),
+            np.full(len(count), rates.guessed),
+        ]
+    )

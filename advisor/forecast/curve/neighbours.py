@@ -1,56 +1,180 @@
-"""What a running curve can learn from the study's other curves."""
+"""What a running curve can learn from the study's other curves: where the forecaster misjudged them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ...data.arrays import Floats
-from ...data.curves import Curve, usable
-from .smoothing import Trace, trace
+from ...data.arrays import Floats, Ints
+from ...data.curves import Curve
+from ...data.scales import MetricScale
+from .features import FEATURES, Features, squashed
+from .history import SCORE, History, history_of, validations
+from .network import GAINS, RISES, TURNS, Precedents, Prediction, chances, spread
+from .outcomes import horizons_after, outcomes_of
 
 # Bounds a fit's size and the time to make it.
 MOST_REMEMBERED = 400
 # A forecast is cubic in these.
-MOST_NEIGHBOURS = 24
+MOST_NEIGHBOURS = 16
 # Fewer points show no shape.
-FEWEST_POINTS = 4
+FEWEST_POINTS = 3
+# A run that got this far is taken to have ended where it was planned to.
+NEARLY_FINISHED = 0.93
+# A neighbour's first point stands in for moments back to this share of it.
+EARLIEST = 0.6
+
+STATE, MISSED = 16, 22
+_STATE_INPUTS = [
+    [
+        FEATURES.index(name)
+        for name in (f"{x}.slope_3", f"{x}.slope_8", f"{x}.last_less_best", "gap", "gap_slope_8")
+    ]
+    for x in ("loss", "score")
+]
+# Averages the chances of small gains, of large gains, of rises and of turns.
+_KINDS = np.repeat(np.eye(4), [6, len(GAINS) - 6, len(RISES), len(TURNS)], axis=0)
+_KINDS /= _KINDS.sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
 class Memory:
-    """The latest run comes first."""
+    """The curves that a fit keeps, the latest first."""
 
-    traces: tuple[Trace, ...] = ()
+    histories: tuple[History, ...] = ()
     places: Floats = field(default_factory=lambda: np.empty((0, 3)))
 
-    def neighbours(self, own: Trace) -> list[Trace]:
-        """The nearest other runs that got further than this one; among equals, the latest."""
-        distance = np.square(self.places - own.place).sum(axis=1)
-        found: list[Trace] = []
-        for index in np.argsort(distance, kind="stable"):
-            other = self.traces[index]
-            itself = other.run == own.run and np.array_equal(other.place[:2], own.place[:2])
-            if not itself and other.progress[-1] > own.progress[-1]:
-                found.append(other)
-            if len(found) == MOST_NEIGHBOURS:
-                break
-        return found
+    @classmethod
+    def of(cls, histories: Sequence[History]) -> Memory:
+        return cls(
+            tuple(histories),
+            np.reshape([place_of(x.params, x.unique, x.planned) for x in histories], (-1, 3)),
+        )
+
+    def nearest(self, run: str, params: float, unique: float, planned: float | None) -> list[History]:
+        """Other runs, by size, data and length; among equals, the latest."""
+        distance = np.nansum(np.square(self.places - place_of(params, unique, planned)), axis=1)
+        found = (
+            self.histories[index] for index in np.argsort(distance, kind="stable")[: MOST_NEIGHBOURS + 1]
+        )
+        return [x for x in found if (x.run, x.params, x.unique) != (run, params, unique)][:MOST_NEIGHBOURS]
 
 
-def remember(curves: Sequence[Curve]) -> Memory:
-    sound = [
-        curve
-        for curve in reversed(curves)
-        if len(curve.seen) >= FEWEST_POINTS
-        and curve.status != "diverged"
-        and np.isfinite(curve.loss[-1])
-        and usable(curve).sum() >= FEWEST_POINTS
-    ]
-    if not sound:
-        return Memory()
-    spread_out = sound[:: -(-len(sound) // MOST_REMEMBERED)]
-    traces = tuple(trace(curve, curve.planned or curve.seen[-1]) for curve in spread_out)
-    return Memory(traces, np.array([each.place for each in traces]))
+def place_of(params: float, unique: float, planned: float | None) -> Floats:
+    return np.log([params, unique, planned or np.nan])
+
+
+def remembered(curve: Curve) -> History | None:
+    """A run with no plan counts as planned for the length that it ran."""
+    if (
+        len(curve.seen) < FEWEST_POINTS
+        or curve.diverged()
+        or len((curve := validations(curve)).seen) < FEWEST_POINTS
+    ):
+        return None
+    history = history_of(curve)
+    return (
+        history if history.planned else replace(history, planned=float(curve.seen[-1]), schedule="constant")
+    )
+
+
+def remember(curves: Sequence[Curve], scale: MetricScale) -> Memory:
+    """`scale` is that by which a fit has put its metric in place of the curves' loss."""
+    spread_out = curves[::-1][:: max(1, -(-len(curves) // MOST_REMEMBERED))]
+    return Memory.of([found for curve in spread_out if (found := remembered(_as_logged(curve, scale)))])
+
+
+def _as_logged(curve: Curve, scale: MetricScale) -> Curve:
+    if scale.is_run_loss:
+        return curve if scale.is_identity else replace(curve, loss=scale.from_loss(curve.loss))
+    score = scale.from_loss(curve.loss) if scale.name in (curve.score_name, "score") else None
+    return replace(curve, loss=np.full(len(curve.seen), np.nan), loss_name=None, score=score, mode=scale.mode)
+
+
+def state_of(features: Features, alone: Prediction, target: int) -> Floats:
+    """How a run stands at each point, (point, STATE)."""
+    return np.column_stack(
+        [
+            squashed(alone.change),
+            np.log(spread(alone)[:, [1, -1]]) / 2,
+            alone.odds[:, [5, len(GAINS) + 1]] / 4,
+            features.inputs[:, _STATE_INPUTS[target]],
+            features.last[:, target] * (10 if target == SCORE else 5),
+        ]
+    )
+
+
+def hindsight(history: History, features: Features, alone: Prediction, target: int) -> Floats:
+    """For each point: its state, what the first network missed from there, and the share of that known."""
+    progress, values, lowest = history.progress, history.values[target], history.lowest[target]
+    last, count = features.last[:, target], len(history.seen)
+    known = np.ones(count)
+    if progress[-1] < NEARLY_FINISHED:
+        # A stopped run is taken to have gone on as it was last forecast to.
+        known = 1 - np.log(progress[-1]) / np.log(progress)
+        rest = last[-1] + alone.change[-1]
+        progress, values, last = (
+            np.r_[progress, horizons_after(progress[-1:])[0]],
+            np.r_[values, rest],
+            np.r_[last, rest],
+        )
+        lowest = np.fmin.accumulate(np.r_[lowest, rest])
+    change, gain, rise, turn = (x[:count] for x in outcomes_of(progress, values, lowest, last))
+    passed = np.column_stack([gain[:, None] > GAINS, rise[:, None] > RISES, turn[:, None] > TURNS])
+    miss = change - alone.change
+    missed = (
+        3 * np.arcsinh(miss / spread(alone) / 3),
+        np.arcsinh(miss),
+        change.clip(-5, 5),
+        2 * (passed - chances(alone.odds)) @ _KINDS,
+    )
+    return np.column_stack(
+        [state_of(features, alone, target), *missed, known * ~np.isnan(history.lowest[target])]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """The `hindsight` of several runs, one after another."""
+
+    places: Floats
+    ends: Ints
+    progress: Floats
+    rows: Floats
+
+    @classmethod
+    def of(cls, runs: Sequence[tuple[History, Floats]]) -> Neighbours:
+        return cls(
+            np.log([(x.params, x.unique, x.planned or x.seen[-1]) for x, _ in runs]),
+            np.cumsum([len(rows) for _, rows in runs]),
+            np.concatenate([x.progress for x, _ in runs]),
+            np.concatenate([rows for _, rows in runs]),
+        )
+
+    def at(self, history: History, points: slice | Ints, state: Floats) -> Precedents:
+        """Beside these points of a running history, whose `state` at them is given."""
+        count, starts = len(self.ends), np.append(0, self.ends[:-1])
+        place = np.nan_to_num(self.places - place_of(history.params, history.unique, history.planned))
+        if history.planned:
+            wanted, trust = history.progress[points, None], 1.0
+        else:  # met at equal epochs, and trusted less as their ends are not this run's
+            wanted = (
+                history.seen[points, None] / history.unique * np.exp(self.places[:, 1] - self.places[:, 2])
+            )
+            trust = 0.3
+        first, last = self.progress[starts], self.progress[self.ends - 1]
+        # Offset by run, all the progress columns make one rising column for a single search.
+        offsets = 2.0 * np.arange(count)
+        keys = self.progress + np.repeat(offsets, self.ends - starts)
+        position = np.interp(wanted.clip(first, last) + offsets, keys, np.arange(len(keys)))
+        row = np.minimum(position.astype(int), len(keys) - 2)
+        table = np.zeros((len(state), count + 1, STATE + MISSED + 1), np.float32)
+        table[:, :-1] = self.rows[row] + (position - row)[..., None].astype(np.float32) * (
+            self.rows[row + 1] - self.rows[row]
+        )
+        table[:, :-1, -1] *= trust * ((wanted >= EARLIEST * first) & (wanted < last))
+        table[:, -1, :STATE] = state
+        place = np.vstack([place, np.zeros(3)]).astype(np.float32)
+        return Precedents(place[None], table[..., :STATE], table[..., STATE:-1], table[..., -1])

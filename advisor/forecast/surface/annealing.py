@@ -9,15 +9,15 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...data.arrays import Floats
-from ...data.curves import Curve, usable
-from ..curve.smoothing import Trace, trace
-from ..rates import GRID, rates_at, summed
-from ..schedule import OPEN_ENDED, SHAPES
+from ...data.curves import Curve, rows_of, usable
+from ..curve.history import LOSS, history_of, validations
+from ..curve.rates import rates_of
+from ..schedule import OPEN_ENDED, Schedule
 
 # The shorter runs, as shares of the summed rate. They reach far down, as a run's best point may.
 SHARES = 2.0 ** np.array([-7, -6, -5.25, -4.5, -3.75, -3, -2.5, -2, -1.5, -1, -0.5])
@@ -28,6 +28,8 @@ FEWEST_POINTS = 4
 MOST_RUNS, MANY_LENGTHS = 100, 8.0
 # Points are smoothed over this many e-folds of the clock, and slopes are taken over this many each way.
 SMOOTHING, SLOPE_REACH = 0.1, 0.3
+# A point this many typical steps above its neighbours' median is a spike.
+SPIKE_STEPS = 4.0
 
 # The rest were measured against real shorter runs, in the tuning sweeps of benchmarks/sweeps.
 # Log loss shed by cooling from the peak rate, and its spread, until finished runs show their own.
@@ -58,7 +60,8 @@ class Annealed:
 
 @dataclass(frozen=True, eq=False)
 class _Clocked:
-    run: Trace
+    progress: Floats
+    log_loss: Floats
     rate: Floats
     clock: Floats  # the share of the whole plan's summed rate
     clock_error: float
@@ -102,26 +105,44 @@ def _least_shares(curves: Sequence[Curve]) -> dict[int, float]:
 
 def _clocked(curve: Curve) -> _Clocked | None:
     """None where the rate is known to stay as it is."""
-    if usable(curve).sum() < FEWEST_POINTS or not (curve.planned or curve.finished):
+    known = usable(curve)
+    if known.sum() < FEWEST_POINTS or not (curve.planned or curve.finished):
         return None
-    run = trace(curve, _plan(curve))
-    unknown = run.rate is None and (run.schedule or "").partition("_")[0] not in SHAPES
-    # Midway between a constant rate and one that decays to nothing.
-    rates = 1 - 0.65 * GRID if unknown else rates_at(GRID, run)
-    if rates.min() > 0.99 * rates.max():
+    plan = max(_plan(curve), float(curve.seen[-1]))
+    run = history_of(validations(replace(rows_of(curve, known), planned=plan, score=None, loss_name=None)))
+    rates = rates_of(run)
+    unknown = run.lr is None and (rates.guessed or rates.on_plateau)
+    if unknown:
+        # Midway between a constant rate and one that decays to nothing.
+        rates = rates_of(run, Schedule.sampled([0, 1], [1, 0.35]))
+    _, rate, clock = rates.whole_run(run)
+    if rate.min() > 0.99 * rate.max():
         return None
-    clock = summed(rates)
-    return _Clocked(
-        run,
-        np.interp(run.progress, GRID, rates),
-        np.interp(run.progress, GRID, clock / clock[-1]),
-        UNKNOWN_CLOCK if unknown else SHARED_CLOCK,
-    )
+    points = slice(1, len(run.seen) + 1)
+    error = UNKNOWN_CLOCK if unknown else SHARED_CLOCK
+    return _Clocked(run.progress, _without_spikes(run.values[LOSS]), rate[points], clock[points], error)
+
+
+def _without_spikes(values: Floats) -> Floats:
+    if len(values) < 5:
+        return values
+    rows, usual = np.arange(len(values)), _rolling_median(values, 5)
+    step = _rolling_median(np.abs(np.diff(values, prepend=values[1])), 9)
+    # The first points fall steeply by nature.
+    spike = (values > usual + SPIKE_STEPS * step) & (rows > 1)
+    return np.interp(rows, rows[~spike], values[~spike])
+
+
+def _rolling_median(values: Floats, width: int) -> Floats:
+    """Windows keep their width at the ends."""
+    width = min(width, len(values))
+    first = np.clip(np.arange(len(values)) - width // 2, 0, len(values) - width)
+    return np.sort(values[first[:, None] + np.arange(width)])[:, width // 2]
 
 
 def _correct(found: _Clocked, shares: Floats, cooling: float, doubt: float) -> tuple[Floats, Floats, Floats]:
     """The log loss of runs planned for these shares, with each one's own error and the shared ones."""
-    clock, log_loss, at = np.log(found.clock), found.run.log_loss, np.log(shares)
+    clock, log_loss, at = np.log(found.clock), found.log_loss, np.log(shares)
     near = np.minimum(SMOOTHING, np.minimum(at - clock[0], clock[-1] - at))
     level = np.interp(at + np.outer(np.linspace(-1.5, 1.5, 7), near), clock, log_loss).mean(axis=0)
     ends = np.clip([at - SLOPE_REACH, at + SLOPE_REACH], clock[0], clock[-1])
@@ -129,7 +150,7 @@ def _correct(found: _Clocked, shares: Floats, cooling: float, doubt: float) -> t
     # Scaled by how far the clock has to be trusted, which is not at all for the run's own length.
     slope = (after - before) / np.maximum(ends[1] - ends[0], 1e-9) * np.sqrt(np.abs(at))
 
-    hot = log_loss[: max(5, np.count_nonzero(found.run.progress <= 0.6))]
+    hot = log_loss[: max(5, np.count_nonzero(found.progress <= 0.6))]
     # Third differences are blind to the curve's own bend; 0.55 puts them on the scale of second ones.
     jitter = 0.55 * float(np.median(np.abs(np.diff(hot, 3)))) if len(hot) > 3 else 0.0
     rate = np.interp(at, clock, found.rate)
@@ -143,7 +164,7 @@ def _cooling(finished: Sequence[_Clocked]) -> tuple[float, float]:
     """The part of log loss that goes with the rate rather than the clock: its median over runs, and doubt."""
     found = []
     for each in finished:
-        late, log_loss = each.run.progress >= 0.15, each.run.log_loss
+        late, log_loss = each.progress >= 0.15, each.log_loss
         # Overfitting follows the clock in a way that these terms cannot.
         if late.sum() >= 6 and log_loss[-1] < log_loss.min() + 0.005 and each.clock_error == SHARED_CLOCK:
             clock = each.clock[late]

@@ -1,0 +1,155 @@
+"""The rest of one running curve, as it could be foreseen at each point so far."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.resources import files
+from types import MappingProxyType
+
+import numpy as np
+
+from ...data.arrays import Floats
+from ..schedule import Schedule
+from . import network
+from .features import HORIZONS, features_of
+from .history import LOSS, SCORE, History
+from .neighbours import Neighbours, hindsight, state_of
+from .network import GAINS, RISES, TURNS, Weights
+from .rates import FIXED, Rates, logged_schedule, rates_of
+
+TARGETS = {LOSS: "loss", SCORE: "score"}
+# The networks' intervals hold on the runs that they were trained on. Others' runs need this much more.
+WIDER_ALONE, WIDER_IN_A_STUDY = 1.3, 1.1
+
+
+@cache
+def shipped_weights() -> Weights:
+    with (files(__package__) / "weights.npz").open("rb") as file:
+        return MappingProxyType(dict(np.load(file)))
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """For the loss or the score, in the units of `History.values`. Row i is for point `start + i`."""
+
+    history: History
+    target: int
+    start: int
+    # At each of `HORIZONS`: the median, and how far below and above it the 90% interval ends.
+    centre: Floats
+    below: Floats
+    above: Floats
+    # The chances of passing each of the network's `GAINS`, `RISES` and `TURNS`.
+    gains: Floats
+    rises: Floats
+    turns: Floats
+
+    @cached_property
+    def expected_gain(self) -> Floats:
+        """As a share of the best loss so far, or of the score's full range."""
+        sizes = GAINS if self.target == SCORE else -np.expm1(-GAINS)
+        return np.asarray((self.gains[:, 1:] + self.gains[:, :-1]) / 2 @ np.diff(sizes))
+
+    def chance_of_gain(self, size: float) -> Floats:
+        return self.gains[:, np.searchsorted(GAINS, size)]
+
+    def chance_of_rise(self, size: float) -> Floats:
+        """That the run ends this far above the best that it will have had."""
+        return self.rises[:, np.searchsorted(RISES, size)]
+
+    def gain_quantiles(self, point: int, shares: Sequence[float]) -> Floats:
+        return np.asarray(np.interp(shares, 1 - self.gains[point - self.start], GAINS))
+
+    def turn_quantile(self, point: int, share: float) -> float | None:
+        """The share of the run at which its best will come; None where, by this quantile, it has come."""
+        later = self.turns[point - self.start]
+        if 1 - later[0] >= share:
+            return None
+        way = np.interp(share, 1 - later, TURNS, right=1)
+        return float(self.history.progress[point] ** (1 - way))
+
+    def band(self, point: int, progress: Floats) -> Floats:
+        """The median and the ends of the interval at these later shares of the run, (3, len(progress))."""
+        row, now = point - self.start, self.history.progress[point]
+        way = 1 - np.log(progress) / np.log(now) if now < 1 else np.ones(len(progress))
+        centre, below, above = (
+            np.interp(way, HORIZONS, x[row]) for x in (self.centre, self.below, self.above)
+        )
+        # No value to come is better than the best to come, and this keeps the two forecasts from disagreeing.
+        floor = self.history.lowest[self.target, point] - WIDER_ALONE * self.gain_quantiles(point, [0.975])
+        return np.array([centre, np.clip(floor, centre - below, centre - below / 4), centre + above])
+
+
+@dataclass(frozen=True, eq=False)
+class StudyCurves:
+    """A run's nearest neighbours, ready to forecast it from. Plain data."""
+
+    neighbours: dict[int, Neighbours]
+    # The rates that finished runs logged, by the name of their schedule.
+    schedules: dict[str, Schedule]
+
+    @classmethod
+    def of(cls, readings: Sequence[Reading]) -> StudyCurves:
+        """The nearest comes first."""
+        known = {
+            target: [(x.history, x.hindsight[target]) for x in readings if target in x.alone]
+            for target in TARGETS
+        }
+        schedules = {x.schedule.name: x.schedule for x in reversed(readings) if x.schedule}
+        return cls({target: Neighbours.of(runs) for target, runs in known.items() if runs}, schedules)
+
+    def schedule_for(self, history: History, schedule: Schedule | None) -> Schedule | None:
+        """Where a name leaves the rates open, they are taken to be those of the study's runs of that name."""
+        if schedule is not None and schedule.rates is not None:
+            return schedule
+        return self.schedules.get(schedule.name if schedule else history.schedule or "", schedule)
+
+
+class Reading:
+    """One run as the first network sees it, which is all that there is to go by without a study."""
+
+    def __init__(self, history: History, schedule: Schedule | None, weights: Weights) -> None:
+        self.history, self.schedule, self.weights = history, schedule, weights
+        self.rates: Rates = rates_of(history, schedule)
+        self.features = features_of(history, self.rates)
+        self.hidden = network.encode(self.features.inputs.astype(np.float32), weights)
+        self.alone = {
+            target: network.predict(self.hidden, self.features.trends[:, target], weights, name)
+            for target, name in TARGETS.items()
+            if history.has(target)
+        }
+
+    @classmethod
+    def of_earlier_run(cls, history: History, weights: Weights) -> Reading:
+        return cls(history, None if history.schedule in FIXED else logged_schedule(history), weights)
+
+    @cached_property
+    def hindsight(self) -> dict[int, Floats]:
+        return {
+            target: hindsight(self.history, self.features, alone, target).astype(np.float32)
+            for target, alone in self.alone.items()
+        }
+
+    def outlook(self, target: int, study: StudyCurves | None = None, start: int = 0) -> Outlook:
+        """From point `start` on."""
+        said = network.Prediction(*(x[start:] for x in self.alone[target]))
+        wider = np.full((len(said.change), 1), WIDER_ALONE)
+        if study and target in study.neighbours:
+            state = state_of(self.features, self.alone[target], target)[start:]
+            others = study.neighbours[target].at(self.history, slice(start, None), state)
+            said = network.correct(said, self.hidden[start:], others, self.weights, TARGETS[target])
+            wider[others.known.any(axis=1)] = WIDER_IN_A_STUDY
+        chances = network.chances(said.odds.astype(float))
+        gains, rises, turns = (
+            np.minimum.accumulate(chances[:, first:last], axis=1)
+            for first, last in ((0, len(GAINS)), (len(GAINS), -len(TURNS)), (-len(TURNS), None))
+        )
+        last, values = self.features.last[start:, target, None], self.history.values[target]
+        below, above = (wider * np.exp(x.clip(-9, 2)) for x in (said.log_below, said.log_above))
+        centre = last + said.change.clip(-10, 10)
+        if self.history.progress[-1] >= 1:  # nothing is left to forecast
+            gains[-1] = turns[-1] = below[-1] = above[-1] = 0
+            centre[-1], rises[-1] = last[-1], last[-1] - np.nanmin(values) > RISES
+        return Outlook(self.history, target, start, centre, below, above, gains, rises, turns)

@@ -1,0 +1,126 @@
+"""Scores, perplexities, and losses that reach zero."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import advisor
+from advisor import Verdict, advise
+from advisor.api.replay import replay
+from tests.curves.runs import falling, history, noisy, overfitting, study, table
+
+EPOCHS = np.arange(1, 41)
+RISING = 0.9 - 0.4 * EPOCHS**-0.5
+PEAKED = 0.9 - 0.4 * np.exp(-EPOCHS / 3) - 0.003 * EPOCHS
+
+
+def scored(score, loss=None, name="val_acc", mode="max"):
+    loss = overfitting(harm=0.06) if loss is None else loss
+    return table(loss, score=score, score_name=name, mode=mode, loss_name="val_loss")
+
+
+def test_a_rising_score_outweighs_a_loss_past_its_best():
+    said = history(scored(RISING)[:28])
+    assert not any(advice.should_stop or advice.early_word for advice in said)
+    last = said[-1]
+    assert "val_loss is past its best; val_acc is still rising" in last.reason
+    assert last.score.loss_verdict == Verdict.COUNTERPRODUCTIVE
+    assert last.score.final.low < RISING[-1] < last.score.final.high <= 1
+    assert last.final.loss == pytest.approx(overfitting(harm=0.06)[-1], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("score", "name", "mode", "verb"),
+    [
+        (PEAKED, "val_acc", "max", "lower"),
+        (100 * PEAKED, "val_acc", "max", "lower"),
+        (1 - PEAKED, "wer", "min", "raise"),
+        (100 * (1 - PEAKED), "wer", "min", "raise"),
+    ],
+)
+def test_a_score_is_judged_alike_in_any_unit_and_direction(score, name, mode, verb):
+    advice, plain = advise(scored(score, name=name, mode=mode)[:28]), advise(scored(PEAKED)[:28])
+    assert advice.verdict == Verdict.COUNTERPRODUCTIVE
+    assert f"{verb} {name}" in advice.reason
+    assert advice.best_checkpoint_epoch == PEAKED.argmax() + 1
+    assert advice.score.best.loss == score[PEAKED.argmax()]
+    unit = 100 if score.max() > 1 else 1
+    assert advice.score.expected_gain == pytest.approx(unit * plain.score.expected_gain, rel=1e-3)
+
+
+@pytest.mark.parametrize(("score", "stops"), [(RISING, False), (PEAKED, True)])
+def test_a_score_alone_is_enough_in_either_column(score, stops):
+    alone = advise(scored(score).drop(columns=["loss", "loss_name"])[:24])
+    as_loss = advise(table(score)[:24], metric="val_acc")
+    assert alone.should_stop == stops and alone.final is None
+    assert as_loss.reason == alone.reason
+
+
+def test_a_score_logged_at_every_other_validation():
+    rows = scored(np.where(EPOCHS % 2, np.nan, RISING))
+    assert not any(advice.should_stop for advice in history(rows[:25]))
+
+
+def test_an_unbounded_score_is_not_held_under_one_hundred():
+    advice = advise(scored(150 * RISING - 20, name="reward")[:20])
+    assert advice.verdict == Verdict.IMPROVING and advice.score.final.high > 100
+
+
+def test_a_loss_that_triples_while_the_score_rises_has_not_diverged():
+    rows = scored(RISING, loss=0.2 + 0.05 * EPOCHS)[:20]
+    assert advise(rows).verdict == Verdict.IMPROVING
+    assert advise(rows.assign(score=RISING[19::-1])).verdict == Verdict.DIVERGED
+
+
+@pytest.mark.parametrize("shift", [2.9, 3.2, 5])
+def test_a_loss_below_zero_gets_verdicts(shift):
+    rows = table(overfitting(harm=0.04) - shift - 0.3)
+    assert advise(rows[:4]).verdict == Verdict.IMPROVING
+    advice = advise(rows[:28])
+    assert advice.verdict == Verdict.COUNTERPRODUCTIVE
+    assert advice.best.loss == rows.loss.min() < 0
+    assert advice.final.low < rows.loss.iloc[-1] < advice.final.high
+
+
+def test_a_likelihood_that_climbs_out_of_the_negative_is_stopped():
+    assert advise(table(-0.24 + 3.17 * ((EPOCHS - 4) / 36) ** 2)[:20]).verdict == Verdict.COUNTERPRODUCTIVE
+
+
+def test_an_error_of_zero_has_nothing_left_to_gain():
+    assert advise(table(np.maximum(0.5 - 0.1 * EPOCHS, 0))[:25]).verdict == Verdict.PLATEAUED
+
+
+@pytest.mark.parametrize("train_as", [np.exp, np.asarray])
+def test_a_perplexity_is_judged_by_its_log(train_as):
+    rows = table(overfitting(), train_loss=falling())[:24]
+    plain = advise(rows)
+    advice = advise(
+        rows.assign(loss=np.exp(rows.loss), train_loss=train_as(rows.train_loss)), metric="val_ppl"
+    )
+    assert advice.verdict == plain.verdict
+    assert advice.final.loss == pytest.approx(np.exp(plain.final.loss), rel=1e-4)
+
+
+def test_a_study_of_losses_does_not_shorten_a_run_whose_score_is_rising():
+    runs = study()
+    rows = runs[runs.run == "r9"].assign(run="new")
+    fit = advisor.fit(runs)
+    assert advise(rows[:6], fit).early_word
+    assert advise(rows.assign(score=RISING, mode="max")[:6], fit).early_word is None
+
+
+def test_earlier_scores_sharpen_the_forecast_of_a_score():
+    runs = study()
+    runs = runs.assign(score=1.2 - runs.loss / 8, score_name="val_acc")
+    rows = runs[runs.run == "r6"]
+    for metric in (None, "val_acc"):
+        fit = advisor.fit(runs[runs.run != "r6"], metric=metric)
+        alone, informed = advise(rows[:8]).score.final, advise(rows[:8], fit).score.final
+        assert abs(informed.loss - rows.score.iloc[-1]) < abs(alone.loss - rows.score.iloc[-1])
+
+
+def test_replay_judges_a_scored_run_by_its_score():
+    rows = pd.concat([scored(RISING).assign(run="rising"), scored(noisy(PEAKED, 0.001)).assign(run="peaked")])
+    rising, peaked = sorted(replay(rows).runs, key=lambda run: run.run, reverse=True)
+    assert rising.score_name == "val_acc" and rising.advisor.epoch > 28 and rising.patience[3].saved == 0
+    assert peaked.advisor.saved > 0.5 and peaked.advisor.regret < 0.003
