@@ -48,7 +48,7 @@ class MeanLoss:
         self._batches = 0
 
     def add(self, loss: Tensor) -> None:
-        self._losses.append(loss)
+        self._losses.append(loss.detach() if loss.requires_grad else loss)
         if len(self._losses) == LOSSES_AT_ONCE:
             self._add_up()
 
@@ -60,5 +60,5 @@ class MeanLoss:
     def _add_up(self) -> None:
         losses, self._losses = self._losses, []
         if losses:
-            total = torch.stack(losses).detach().float().mean() * len(losses)
+            total = torch.stack(losses).float().mean() * len(losses)
             self._sum, self._batches = self._sum + total, self._batches + len(losses)

@@ -88,10 +88,7 @@ class DiskCache(GlobalGenerators):
 
 class Initial(lrs.LRScheduler):
     def get_lr(self):
-        return [
-            group["initial_lr"] if self.last_epoch < 2 else group["lr"] * 0.9
-            for group in self.optimizer.param_groups
-        ]
+        return [group["initial_lr"] if self.last_epoch < 8 else 1e-3 for group in self.optimizer.param_groups]
 
 
 def counting(optimizer):
