@@ -21,6 +21,7 @@ def arguments(run: PlannedRun) -> dict[str, Any]:
         "unique": round(run.unique),
         "seen": round(run.seen),
         "epochs": int(epochs) if epochs.is_integer() else epochs,
+        **({"trunk": run.trunk, "branched_at": round(run.branched_at)} if run.branched_at else {}),
     }
     if clashes := sorted(own.keys() & run.config.keys()):
         raise AdvisorError(f"the plan sets {', '.join(clashes)} itself; rename that key in the size's config")

@@ -65,6 +65,7 @@ def ask(
                 settings=runs.settings,
                 max_runs=int(min(room, HORIZON)),
                 pending=ledger.pending,
+                branches=False,  # a worker may not have another's checkpoints
                 **options,
             )
         except NothingAffordable:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.optimiser import Optimiser
+from ..advice.planning.branches import as_branches, trunks_among, with_trunks
 from ..advice.planning.candidates import EPOCHS, Candidates, halvings, rivals, unnamed_sizes
 from ..advice.planning.goals import ForecastGoal, TuningGoal
 from ..advice.planning.next_runs import HORIZON, Design, Plan, Sweep, affordable, next_runs
@@ -25,11 +26,12 @@ from ..errors import AdvisorError, NotEnoughData
 from ..forecast.hyperparameters.space import Trials
 from ..forecast.hyperparameters.tuned import planned_points
 from ..forecast.surface.base import Forecast, Surface
+from ..forecast.surface.branches import Decays
 from ..laws.law import Law
 from .arguments import Sizes, one_budget, optional, several, with_sizes
 from .fit import Fit, evidence_for
 from .fit import fit as fit_runs
-from .hyperparameters import read_ranges
+from .hyperparameters import read_ranges, varied_config
 from .logged import measure_throughput
 from .proposals import read_candidates, read_points, vary_hyperparameters
 from .tables import Runs, Table, select_runs
@@ -60,6 +62,7 @@ def plan(
     epochs: Sequence[float] | None = None,
     tune: Mapping[str, Sequence[float]] | None = None,
     batch_size: Quantity | None = None,
+    branches: bool | None = None,
     max_runs: int | None = None,
     design: Design = "informative",
     law: str | Law = "auto",
@@ -79,6 +82,9 @@ def plan(
     The runs also vary the hyperparameters that the study or the candidates vary, and those in `tune`: for
     each, its lowest and highest value, or three or more values to choose from. `batch_size`, in the study's
     unit, keeps out runs of too few steps; by default it is that of the runs so far.
+
+    With `branches`, a run may be a cooldown from a checkpoint of an earlier one, at the cost of the decay
+    alone. That is the default in a study that has cooldown branches and varies no hyperparameter.
 
     `max_runs` caps the whole set. `pending` are runs in progress that the table does not show yet. `fit`, of
     the same runs, spares fitting them again.
@@ -116,7 +122,13 @@ def plan(
         )
     cap = cap or Budget.compute(DEFAULT_SHARE * float(aims.work.max()), settings)
 
-    choices = affordable(offered or _generate(settings, tried, aims, subsets, epochs), cap)
+    choices = offered or _generate(settings, tried, aims, subsets, epochs)
+    if _may_branch(runs, branches, tunes=bool(wanted) or _sets_hyperparameters(offered)):
+        trunks = trunks_among(runs.curves, settings.uninformed_loss)
+        if not offered and subsets is None:
+            choices = with_trunks(choices, trunks, np.unique(choices.points.epochs.round(2)), settings.sizes)
+        choices = as_branches(choices, trunks)
+    choices = affordable(choices, cap)
     response = None
     if design == "informative":
         choices, response = vary_hyperparameters(
@@ -145,6 +157,22 @@ def plan(
         design=design,
         tolerance=settings.effective_tolerance,
     )
+
+
+def _sets_hyperparameters(offered: Candidates | None) -> bool:
+    return offered is not None and any(np.isfinite(x).any() for x in offered.trials().config.values())
+
+
+def _may_branch(runs: Runs, asked: bool | None, *, tunes: bool) -> bool:
+    """A branch has its trunk's hyperparameters, so it cannot try others."""
+    if not (any(runs.curves.trunk) and Decays.of(runs.curves) if asked is None else asked):
+        return False
+    tunes = tunes or bool(varied_config(runs))
+    if asked and tunes:
+        raise AdvisorError(
+            "a branch cannot try other hyperparameters than its trunk's; leave out `branches=`"
+        )
+    return not tunes
 
 
 def _rough_target(settings: Settings) -> Points:

@@ -158,6 +158,7 @@ class Study(Displayed):
         epochs: Sequence[float] | None = None,
         tune: Mapping[str, Sequence[float]] | None = None,
         batch_size: Quantity | None = None,
+        branches: bool | None = None,
         max_runs: int | None = None,
         design: Design = "informative",
         law: str | Law = "auto",

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import advisor
+from advisor.advice.launching import arguments
 
 GAIN, STARTS = 0.04, (4, 8, 16)
 
@@ -65,3 +66,27 @@ def test_a_branch_at_a_constant_rate_adds_only_its_own_checkpoints():
     evidence = advisor.fit(pd.concat([*map(trunk, (1e4, 1e5, 1e6)), other])).evidence
     assert evidence[np.array(evidence.runs) == "other"].points.seen.min() > 2e5
     assert not evidence.doubt.any()
+
+
+TARGET = {"unique": 1e4, "compute": 6e12, "count": 8}
+
+
+def test_a_plan_prices_a_branch_at_its_decay_alone():
+    table = pd.concat([*map(trunk, (1e4, 1e5, 1e6)), branch(1e4, 8)]).assign(unit="tokens")
+    proposed = [run for run in advisor.plan(table, budget=1e11, **TARGET) if run.trunk]
+    assert proposed
+    for run in proposed:
+        assert run.trunk == f"{run.params:g}" and run.branched_at % 1e4 == 0
+        assert 0.5 <= run.branched_at / run.seen <= 0.9
+        assert run.cost == pytest.approx(6 * run.params * (run.seen - run.branched_at))
+        assert f"branch from {run.trunk}" in run.reason
+        assert arguments(run)["branched_at"] == run.branched_at
+    assert not any(run.trunk for run in advisor.plan(table, budget=1e11, branches=False, **TARGET))
+
+
+def test_a_study_without_branches_is_offered_them_only_on_request():
+    table = pd.concat(map(trunk, (1e4, 1e5, 1e6))).assign(unit="tokens")
+    assert not any(run.trunk for run in advisor.plan(table, budget=1e11, **TARGET))
+    assert any(run.trunk for run in advisor.plan(table, budget=1e11, branches=True, **TARGET))
+    with pytest.raises(advisor.AdvisorError, match="hyperparameters"):
+        advisor.plan(table, branches=True, tune={"lr": (0.001, 0.1)}, **TARGET)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,11 +31,20 @@ _OUTCLASSED = 0.05
 _FEWEST_CONFIGS, _MOST_CONFIGS, _MOST_TUNED = 4, 64, 1500
 
 
+class Branch(NamedTuple):
+    """A run that resumes from the checkpoint of the run `trunk` that had seen `start`."""
+
+    trunk: str
+    start: float
+
+
 @dataclass(frozen=True, eq=False)
 class Candidates:
     points: Points
     names: Sequence[str | None]
     configs: Sequence[dict[str, Any]]
+    # Empty if all start from nothing.
+    branches: Sequence[Branch | None] = ()
 
     @classmethod
     def grid(cls, sizes: Sequence[Size], subsets: Floats, epochs: Floats) -> Candidates:
@@ -47,7 +56,17 @@ class Candidates:
 
     def __getitem__(self, rows: Ints) -> Candidates:
         kept = rows.tolist()
-        return Candidates(self.points[rows], [self.names[i] for i in kept], [self.configs[i] for i in kept])
+        columns: list[Any] = [x and [x[i] for i in kept] for x in (self.names, self.configs, self.branches)]
+        return Candidates(self.points[rows], *columns)
+
+    def __add__(self, other: Candidates) -> Candidates:
+        points = Points.join(self.points, other.points)
+        return Candidates(points, [*self.names, *other.names], [*self.configs, *other.configs])
+
+    def costs(self, budget: Budget) -> Floats:
+        """A branch costs only what it adds to its trunk."""
+        shared = np.array([branch.start if branch else 0.0 for branch in self.branches] or 0.0)
+        return budget.cost(replace(self.points, seen=self.points.seen - shared))
 
     def trials(self, names: Iterable[str] = NAMES) -> Trials:
         return Trials(self.points, {name: as_numbers([x.get(name) for x in self.configs]) for name in names})

@@ -55,9 +55,12 @@ class PlannedRun(Displayed):
     reason: str
     size: str | None = None
     config: dict[str, Any] = field(default_factory=dict)
+    trunk: str | None = None
+    """For a cooldown branch, the run to resume at `branched_at`. `cost` is then that of the decay."""
+    branched_at: float | None = None
 
     def _summary(self) -> Summary:
-        shown = ("size", "params", "unique", "epochs", "config", "cost", "forecast")
+        shown = ("size", "params", "unique", "epochs", "config", "trunk", "cost", "forecast")
         return Summary(self.reason, [attributes(self, *shown)])
 
 
@@ -93,7 +96,7 @@ class Sweep:
 
 
 def affordable(candidates: Candidates, budget: Budget) -> Candidates:
-    costs = budget.cost(candidates.points)
+    costs = candidates.costs(budget)
     if costs.min() > budget.amount:
         raise NothingAffordable(
             f"no candidate fits in {budget}; the cheapest costs {format_quantity(costs.min())}, "
@@ -113,7 +116,7 @@ def next_runs(
     design: Design,
     tolerance: float,
 ) -> Plan:
-    trials, costs = candidates.trials(sweep.ended.config), budget.cost(candidates.points)
+    trials, costs = candidates.trials(sweep.ended.config), candidates.costs(budget)
     bought = Trials.join(sweep.ended, sweep.running)
     open_ = matches(trials, bought) == 0
     if not open_.any():
@@ -140,6 +143,10 @@ def next_runs(
         run, before, known = trials[[row]], known, known.after(place)
         gain = 1 - known.left / before.left if before.left else 0.0
         narrowing = 1 - (1 - gain) ** 0.5
+        reason = f"{_novelty(run, bought)}; narrows the target's interval by {_share(narrowing)}"
+        if branch := candidates.branches[row] if candidates.branches else None:
+            epoch = format_quantity(branch.start / run.points.unique[0])
+            reason += f"; branch from {branch.trunk} at epoch {epoch} and decay to the end"
         runs.append(
             PlannedRun(
                 params=float(run.points.params[0]),
@@ -150,9 +157,11 @@ def next_runs(
                 cost_unit=budget.unit,
                 forecast=loss,
                 gain=gain,
-                reason=f"{_novelty(run, bought)}; narrows the target's interval by {_share(narrowing)}",
+                reason=reason,
                 size=candidates.names[row],
                 config=dict(candidates.configs[row]),
+                trunk=branch.trunk if branch else None,
+                branched_at=branch.start if branch else None,
             )
         )
         bought = Trials.join(bought, run)

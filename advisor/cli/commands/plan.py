@@ -59,6 +59,10 @@ def plan(
     batch_size: Annotated[
         str | None, typer.Option(help="Tokens or examples in one step, to keep out runs of too few steps.")
     ] = None,
+    branches: Annotated[
+        bool | None,
+        typer.Option(help="Allow cooldowns from earlier runs' checkpoints. Default: if there are any."),
+    ] = None,
     candidates: Annotated[
         Path | None, typer.Option(help="A CSV of params, unique and seen to choose from.")
     ] = None,
@@ -97,6 +101,7 @@ def plan(
         epochs=epochs,
         tune=read_named_values(tune, "--tune"),
         batch_size=batch_size,
+        branches=branches,
         max_runs=max_runs,
         design=design,  # type: ignore[arg-type]  # plan checks it
         law=law,
