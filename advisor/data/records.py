@@ -181,7 +181,12 @@ def has_seal(content: bytes) -> bool:
 
 
 def seal_holds(content: bytes) -> bool:
-    return content[-_SEAL_BYTES:] == _SEAL % zlib.crc32(content[:-_SEAL_BYTES])
+    return _all_seals_hold([content])
+
+
+def _all_seals_hold(contents: list[bytes]) -> bool:
+    checksums = tuple([zlib.crc32(content[:-_SEAL_BYTES]) for content in contents])
+    return b"".join([content[-_SEAL_BYTES:] for content in contents]) == _SEAL * len(contents) % checksums
 
 
 def checked(record: R) -> R:
@@ -199,8 +204,13 @@ def to_line(record: Record) -> bytes:
 
 def from_lines(lines: bytes, place: object) -> tuple[list[Record], int]:
     """The records in these lines, and the number of lines that are damaged."""
+    each = list(filter(None, lines.split(b"\n")))
+    with suppress(*_UNREADABLE):  # all at once is twice as fast
+        records: list[Record] = _DECODER.decode_lines(lines)
+        if _all_seals_hold(each) if b'"crc"' in lines else all(record.format == 1 for record in records):
+            return records, 0
     records, damaged = [], 0
-    for line in filter(bytes.strip, lines.splitlines()):
+    for line in filter(None, map(bytes.strip, each)):
         if (record := _from_line(line, place)) is not None:
             records.append(record)
             continue
