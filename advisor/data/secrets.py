@@ -29,15 +29,18 @@ def _any_of(words: str) -> re.Pattern[str]:
 # A setting whose name ends in one of these describes a model or its training.
 _SETTING = _any_of(
     """
-    act activation adapter algo algorithm arch architecture attention attn aug augment augmentation backbone
-    backend benchmark bias block class cls corpus criterion data dataset decay decoder device dtype embedding
-    encoder encoding experiment family fn format framework func function fusion group head impl implementation
-    init initializer interpolation interval kernel kind lang language layer layout loss method metric mixture
-    mlp mode model modules monitor name net network nonlinearity norm normalization objective opt optim
-    optimiser optimizer padding path peft policy pool pooling pos precision preset pretrained quantization
-    recipe reduction regularization regularizer sampler sampling scale scaling sched schedule scheduler scheme
-    shape size solver split stage strategy style subset tag target task tokenizer transform type unit variant
-    version warmup weights
+    ablation accelerator act activation adapter algo algorithm amp arch architecture attention attn aug
+    augment augmentation backbone backend base benchmark bias block cell cfg checkpoint ckpt class cls
+    condition config corpus criterion curriculum data dataset decay decoder device dir distribution domain
+    dtype emb embedding enc encoder encoding exp experiment family ffn file filter flavor fn format
+    framework func function fusion gate group head impl implementation init initializer interpolation
+    interval kernel kind label lang language layer layout level loss method metric mix mixture mlp modality
+    mode model modules monitor name net network noise nonlinearity norm normalization objective opt optim
+    optimiser optimizer order padding path peft policy pool pooling pos precision preset pretrained project
+    quantization recipe reduction regularization regularizer rnn root router run sampler sampling scale
+    scaling sched schedule scheduler scheme shape size solver source split stage strategy student style
+    subset sweep tag target task teacher tokenizer transform type unit variant version warmup weighting
+    weights
     """
 )
 # Text made of these words and numbers says nothing secret, whatever the setting is called.
@@ -62,6 +65,7 @@ _CAUSES = re.compile(
     r"|exited unexpectedly|size mismatch|its process ended",
     re.IGNORECASE,
 )
+_LIKE_A_KEY = re.compile(r"^(sk|pk|hf|gh[a-z]|xox.|glpat)[-_]|[0-9a-fA-F-]{20}")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
 
@@ -121,8 +125,10 @@ def _is_safe_text(name: str, text: str) -> bool:
     words = _words(text)
     if re.fullmatch(r"[\w .,+\-\[\]()]*", text, re.ASCII) and all(map(_is_term, words)):
         return len(words) <= 12
-    subject = next((word for word in reversed(_words(name)) if not word.isdigit()), "")
-    return bool(_SETTING.fullmatch(subject) or _SETTING.fullmatch(subject[:-1])) and _reads_as_words(text)
+    subject = next((word for word in reversed(_words(name)) if not word.isdigit() and word != "id"), "")
+    return bool(
+        _SETTING.fullmatch(subject) or _SETTING.fullmatch(subject.removesuffix("s"))
+    ) and _reads_as_words(text)
 
 
 def _is_term(word: str) -> bool:
@@ -131,9 +137,7 @@ def _is_term(word: str) -> bool:
 
 def _reads_as_words(text: str) -> bool:
     """True of `bert-base-uncased` and `CosineAnnealingLR`; not of URLs, sentences and random strings."""
-    if not re.fullmatch(r"[\w./+\-]+", text, re.ASCII) or re.match(
-        r"(sk|pk|hf|gh[a-z]|xox.|glpat)[-_]", text
-    ):
+    if not re.fullmatch(r"[\w./+\-]+", text, re.ASCII) or _LIKE_A_KEY.search(text):
         return False
     pieces = [_WORD.findall(piece) for piece in re.split(r"[_./+\-]", text)]
     words = [word for piece in pieces for word in piece]

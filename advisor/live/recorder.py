@@ -117,6 +117,7 @@ class Recorder:
             **_metric_fields(DEFAULT_LOSS if self._picks_score else monitor, score, mode),
             **(details or {}),
         )
+        self._monitors_score = monitor is not None and monitor == run.score_name
         run, state = self._resume(run, state or {})
         name = name or state.get("name") or default_name or f"run-{run.run[-6:]}"
         self.run = checked(msgspec.structs.replace(run, name=name))
@@ -240,6 +241,7 @@ class Recorder:
             "attempt": run.attempt,
             "name": run.name,
             "study": self.study,
+            "claim": run.claim,
             "identity": _identity(run),
             "loss_name": run.loss_name,
             "score_name": run.score_name,
@@ -300,7 +302,8 @@ class Recorder:
             return run, {}
         if run.score_name not in (None, state.get("score_name", run.score_name)):
             trace.pop("score", None)
-        run = msgspec.structs.replace(run, run=state.get("run", run.run), parent=state.get("attempt"))
+        links = {"run": state.get("run", run.run), "parent": state.get("attempt")}
+        run = msgspec.structs.replace(run, claim=run.claim or state.get("claim"), **links)
         return run, {**state, "trace": trace}
 
     def _sort_metrics(
@@ -319,7 +322,9 @@ class Recorder:
             self.revise(score=found)
         score = others.pop(self.run.score_name or "", score)
         if run.loss_name is None:
-            if score is None:  # the value that comes second is the one that is monitored
+            if (
+                score is None and self._monitors_score
+            ):  # the value that comes second is the one that is monitored
                 return None, loss, others
             losses = sorted(
                 filter(is_loss, candidates), key=lambda x: not same_loss(x, self._start.loss_name)

@@ -31,6 +31,7 @@ def train(study, *validations, **options):
             [2, "val_loss", 0.5, "val_f1", "max"],
         ),
         ({"monitor": "val_loss"}, {"loss": 2, "metrics": {"val_f1": 0.5}}, [2, "val_loss", None, None, None]),
+        ({"score": "val_acc"}, {"loss": 2}, [2, "val_loss", None, "val_acc", "max"]),
         ({"monitor": "val_acc"}, {"loss": 0.5}, [None, None, 0.5, "val_acc", "max"]),
         ({"monitor": "wer"}, {"metrics": {"wer": 0.5, "val_nll": -2}}, [-2, "val_nll", 0.5, "wer", "min"]),
         ({"monitor": "mine", "mode": "max"}, {"loss": 2, "score": 0}, [2, "val_loss", 0, "mine", "max"]),

@@ -20,6 +20,7 @@ SECRETS = {
     "dataset": f"https://host/data?sig={SECRET}",
     "data": f"user:{SECRET}@host",
     "model": f"sk-{SECRET}",
+    "name": "3f2b8c1e-7a4d-4e9f-b6c2-1d5e8a7f9c03",
     "db_password": 987654321,
 }
 HARMLESS = {
@@ -33,6 +34,7 @@ HARMLESS = {
     "lrScheduler": "CosineAnnealingWarmRestarts",
     "model_name_or_path": "meta-llama/Llama-3.2-1B-Instruct",
     "model.arch": "tf_efficientnetv2_b0.in21k",
+    "model_id": "gpt2",
     "precision": "bf16-mixed",
     "fusion_type": "gated",
 }
@@ -63,7 +65,7 @@ def test_only_harmless_settings_are_stored(study, cli, tmp_path, writer, caplog)
         with recorder(study, details={"config": config if writer == "recorder" else {}}) as run:
             run.revise(config=config)
     stored = study.runs().filter(like="config.").rename(columns=lambda name: name.removeprefix("config."))
-    assert stored.iloc[0].map(str).to_dict() == {name: str(value) for name, value in HARMLESS.items()}
+    assert stored.iloc[0].replace({"True": True}).to_dict() == HARMLESS
     assert SECRET not in everything_in(study.store.root) and "987654321" not in everything_in(
         study.store.root
     )

@@ -1,5 +1,7 @@
 """A study's settings, and the advice that it hands on."""
 
+from inspect import signature
+
 import numpy as np
 import pytest
 
@@ -73,3 +75,20 @@ def test_advice_is_that_of_the_table_and_settings(study, tmp_path):
     assert planned[0].params == advisor.plan(sweep(), budget=1e20, count=1, settings=settings)[0].params
     assert study.ask(max_runs=10_000).params > 0 and len(study.store.leases("s")) == 1
     assert "<html" in study.report(tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("verb", "function", "left_out"),
+    [
+        (Study.fit, advisor.fit, ""),
+        (Study.recommend, advisor.Fit.recommend, ""),
+        (Study.plan, advisor.plan, "pending fit"),
+        (Study.ask, advisor.plan, "pending count fit"),
+    ],
+)
+def test_a_verb_takes_the_options_of_its_function_with_the_same_defaults(verb, function, left_out):
+    def defaults(of):
+        skipped = ["self", "table", "settings", *left_out.split()]
+        return {name: each.default for name, each in signature(of).parameters.items() if name not in skipped}
+
+    assert defaults(function).items() <= defaults(verb).items()
