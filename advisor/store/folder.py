@@ -54,7 +54,7 @@ class FolderStore(Store):
         self.root = root
         self._format_checked = self._mount_checked = False
         # Our file in each log, and its size after our last write. By process, because of forks.
-        self._writers: dict[tuple[int, Path], tuple[Path, int]] = {}
+        self._writers: dict[tuple[int, str, Log], tuple[Path, int]] = {}
 
     def __reduce__(self) -> tuple[type["FolderStore"], tuple[Path]]:
         return FolderStore, (self.root,)
@@ -90,7 +90,7 @@ class FolderStore(Store):
             lines = [(log_of(record), to_line(record)) for record in records]
             for log in LOGS:
                 if data := b"".join(line for home, line in lines if home == log):
-                    self._extend_file(self._create(study) / log, data)
+                    self._extend_file(study, log, data)
 
     def read(self, study: str, cursor: Cursor, log: Log = "runs") -> Iterator[list[Record]]:
         with self._access():
@@ -173,18 +173,19 @@ class FolderStore(Store):
                 with suppress(KeyError, OSError):  # without its end line a file is only slower to skip
                     _append_lines(*self._writers.pop(key), END)
 
-    def _extend_file(self, folder: Path, lines: bytes) -> None:
+    def _extend_file(self, study: str, log: Log, lines: bytes) -> None:
         # Taken out while in use, so that another thread starts a file of its own instead of waiting.
-        key = os.getpid(), folder
-        path, size = self._writers.pop(key, (_new_log_file(folder), 0))
+        key = os.getpid(), study, log
+        writer = self._writers.pop(key, None)
+        path, size = writer or (_new_log_file(self._folder(study) / log), 0)
         try:
             if not size:
-                make_folder(folder, self.root)
+                make_folder(self._create(study) / log, self.root)
                 with suppress(FileExistsError):
                     create(path, self.root).close()
             size = _append_lines(path, size, lines)
         except FileNotFoundError:  # somebody removed the study
-            path, size = _new_log_file(folder), 0
+            size = 0
             raise
         finally:
             self._writers[key] = path, size

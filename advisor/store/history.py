@@ -208,7 +208,7 @@ def require_loss(study: str, stored: str | None, given: str | None) -> None:
     if not same_loss(stored, given):
         raise AdvisorError(
             f"the loss of study {study!r} is {stored}, which cannot be compared with {given}; "
-            f"record {stored}, or use another study"
+            f"use another study or, if they are the same quantity, call it {stored}"
         )
 
 

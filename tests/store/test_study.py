@@ -67,12 +67,12 @@ def test_the_name_may_be_left_out_only_where_there_is_one_study(study):
 
 def test_advice_is_that_of_the_table_and_settings(study, tmp_path):
     study.add(sweep())
-    settings = study.configure(target_unique="2B", target_compute="1e20")
+    settings = study.configure(target_unique="200B", target_compute="1e23")
     direct = advisor.fit(sweep(), settings=settings)
     assert study.fit().predict(1e8, 1e9, 4e9).loss == pytest.approx(direct.predict(1e8, 1e9, 4e9).loss)
-    assert study.recommend().params == pytest.approx(direct.recommend("2B", "1e20").params)
-    planned = study.plan(budget=1e20, count=1)
-    assert planned[0].params == advisor.plan(sweep(), budget=1e20, count=1, settings=settings)[0].params
+    assert study.recommend().params == pytest.approx(direct.recommend("200B", "1e23").params)
+    planned = study.plan(budget=1e22, count=1)
+    assert planned[0].params == advisor.plan(sweep(), budget=1e22, count=1, settings=settings)[0].params
     assert study.ask(max_runs=10_000).params > 0 and len(study.store.leases("s")) == 1
     assert "<html" in study.report(tmp_path / "report.html").read_text()
 
