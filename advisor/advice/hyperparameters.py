@@ -11,11 +11,10 @@ from ..data.arrays import Floats, Points
 from ..data.quantities import value_text
 from ..fitting.solver import spread_evenly
 from ..forecast.hyperparameters.response import Response
-from ..forecast.hyperparameters.space import Axis
+from ..forecast.hyperparameters.space import REGULARISERS, Axis
 from .allocation.recommendation import Uncertain
 from .findings import Finding, FindingCode
 
-REGULARISERS = ("weight_decay", "dropout")
 # The best values' rivals: this many along each axis, and this many scattered over all of them.
 _ALONG, _SCATTERED, _DRAWS = 11, 60, 300
 _CLOSE = np.array([[-0.5], [-0.25], [0.25], [0.5]])
@@ -118,9 +117,17 @@ class Retuning:
 
 
 def retuning(
-    response: Response, run: Points, config: Mapping[str, float], shortening: float, tolerance: float
+    response: Response,
+    run: Points,
+    config: Mapping[str, float],
+    shortening: float,
+    tolerance: float,
+    lowers: str,
 ) -> Retuning | None:
-    """`shortening` is the log loss that the run would gain from fewer epochs, at its own hyperparameters."""
+    """`shortening` is the log loss that the run would gain from fewer epochs, at its own hyperparameters.
+
+    `lowers` names the fitted loss.
+    """
     names = response.space.names
     own = {name: config[name] for name in names if name in config}
     if not own:
@@ -154,7 +161,8 @@ def retuning(
         f"{name}={value_text(own[name])} is too {'low' if value > own[name] else 'high'}"
         for name, value in changes.items()
     )
-    message = f"For this size and length, {faults}: {config_text(changes)} should end about {gain:.0%} lower"
+    message = f"For this size and length, {faults}: "
+    message += f"{config_text(changes)} should lower the final {lowers} by about {gain:.0%}"
     if beats:
         message += f", which beats the {-np.expm1(-shortening):.0%} that fewer epochs would give"
     return Retuning(f"{message}.", changes, gain, beats)

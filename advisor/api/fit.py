@@ -162,11 +162,16 @@ class Fit(Displayed):
         """Of runs with these hyperparameters, where `surface` is of well-tuned ones."""
         axes = self.response.space.names if self.response else ()
         varied = {name: values for name, values in config.items() if name in axes}
-        fixed = (config.keys() & self.logged.ranges.keys()) - varied.keys()
-        untried = np.sqrt(sum(e_folds_outside(x, config[x], *self.logged.ranges[x]) ** 2 for x in fixed))
+        untried = self.untried(config)
         if not (varied or untried.any()):
             return self.surface
         return ConfiguredSurface(self.surface, self.response if varied else None, varied, untried)
+
+    def untried(self, config: Mapping[str, Floats]) -> Floats:
+        """How many e-folds these hyperparameters lie from those that the study holds fixed."""
+        ranges, varied = self.logged.ranges, self.response.space.names if self.response else ()
+        fixed = (config.keys() & ranges.keys()) - set(varied)
+        return np.asarray(np.sqrt(sum(e_folds_outside(x, config[x], *ranges[x]) ** 2 for x in fixed)))
 
     def recommend(
         self,
@@ -358,7 +363,7 @@ def tuned_evidence(runs: Runs, law: str | Law) -> tuple[Evidence, Response | Non
         early_stopped=law != "auto" and find_law(law).early_stopped,
         estimates=law == "auto",
     )
-    return (law == "auto" and fit_hyperparameters(runs, found)) or (well_tuned(found, runs.tuning), None)
+    return fit_hyperparameters(runs, found) if law == "auto" else (well_tuned(found, runs.tuning), None)
 
 
 def fit_surface(

@@ -11,9 +11,18 @@ from ..data.arrays import Floats
 from ..data.curves import CONFIG
 from ..errors import AdvisorError
 from ..forecast.hyperparameters.response import Response
-from ..forecast.hyperparameters.space import NAMES, Space, allowed, filled, varied
+from ..forecast.hyperparameters.space import (
+    NAMES,
+    OTHER_VALUE,
+    REGULARISERS,
+    Space,
+    allowed,
+    e_folds_outside,
+    filled,
+    varied,
+)
 from ..forecast.hyperparameters.tuned import as_if_tuned, planned_points, results
-from ..forecast.surface.evidence import Evidence
+from ..forecast.surface.evidence import Evidence, well_tuned
 from .tables import Runs
 
 _RULES = {
@@ -26,22 +35,27 @@ _RULES = {
 
 def varied_config(runs: Runs) -> dict[str, Floats]:
     """Each run's value of the hyperparameters that the study varies."""
-    names = varied(planned_points(runs.curves), runs.config)
+    names = varied(planned_points(runs.curves), runs.tried)
     return filled({name: runs.config[name] for name in names}) if names else {}
 
 
-def fit_hyperparameters(runs: Runs, evidence: Evidence) -> tuple[Evidence, Response] | None:
-    """The evidence as it would be had every run been well tuned, and the response; None if nothing varies."""
-    if not (config := varied_config(runs)):
-        return None
-    from ..forecast.hyperparameters.inference import fit_response
+def fit_hyperparameters(runs: Runs, evidence: Evidence) -> tuple[Evidence, Response | None]:
+    """The evidence as it would be had every run been well tuned, and the response, if any value varies."""
+    curves, ceiling, config = runs.curves, runs.settings.uninformed_loss, varied_config(runs)
+    # Until such a run ends, nothing could correct its curve for regularisation that no other run has.
+    for name in REGULARISERS:
+        if len(tried := runs.tried[name][np.isfinite(runs.tried[name])]) and name not in config:
+            other = e_folds_outside(name, runs.config[name], tried.min(), tried.max()) > OTHER_VALUE
+            if other.any():
+                evidence = evidence[~np.isin(evidence.runs, np.array(curves.names)[other])]
+    if config:
+        from ..forecast.hyperparameters.inference import fit_response
 
-    ceiling = runs.settings.uninformed_loss
-    trials, loss = results(evidence, runs.curves, config, ceiling)
-    if not np.isfinite(loss).any():
-        return None
-    response = fit_response(Space.of(config), trials, loss, ceiling)
-    return as_if_tuned(evidence, runs.curves, config, response), response
+        trials, loss = results(evidence, curves, config, ceiling)
+        if np.isfinite(loss).any():
+            response = fit_response(Space.of({x: runs.tried[x] for x in config}), trials, loss, ceiling)
+            return as_if_tuned(evidence, curves, config, response), response
+    return well_tuned(evidence, runs.tuning), None
 
 
 def read_ranges(tune: Mapping[str, ArrayLike]) -> dict[str, Floats]:

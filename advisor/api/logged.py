@@ -30,13 +30,13 @@ class Logged:
     throughput: Throughput | None = None
     trends: tuple[Trend, ...] = ()
     confounds: tuple[Finding, ...] = ()
-    # The lowest and highest value of each hyperparameter that the runs state.
+    # The lowest and highest value of each hyperparameter that the runs have tried.
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, runs: Runs, evidence: Evidence, surface: Surface, axes: tuple[str, ...] = ()) -> Logged:
         """`axes` are the hyperparameters that the fit models."""
-        known = {name: x for name, values in runs.config.items() if len(x := values[np.isfinite(values)])}
+        known = {name: x for name, values in runs.tried.items() if len(x := values[np.isfinite(values)])}
         trends = [_trend(runs, name) for name in TUNED if name in runs.curves.config]
         return cls(
             measure_throughput(runs),

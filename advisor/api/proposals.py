@@ -16,9 +16,9 @@ from ..data.settings import Settings
 from ..errors import AdvisorError
 from ..forecast.hyperparameters.response import Response
 from ..forecast.hyperparameters.space import NAMES, Space, filled, varied
-from ..forecast.hyperparameters.tuned import results
+from ..forecast.hyperparameters.tuned import planned_points, results
 from ..forecast.surface.evidence import gather_evidence
-from .hyperparameters import read_config, varied_config
+from .hyperparameters import read_config
 from .tables import Runs, Table
 
 # Columns that describe a run or its results. Any other is config for the launcher.
@@ -69,7 +69,8 @@ def vary_hyperparameters(
     """
     listed = (offered or choices).trials()
     stated = {name: x for name, values in listed.config.items() if len(x := values[np.isfinite(values)])}
-    own = varied_config(runs)
+    # Runs in progress count, or parallel workers would stop varying what the first of them began to.
+    own = {name: runs.config[name] for name in varied(planned_points(runs.curves), runs.config)}
     names = {*own, *(varied(listed.points, listed.config) if offered else ())}
     names |= {name for name, values in wanted.items() if len(values) > 1}
     read_config({name: stated[name] for name in names & stated.keys()})

@@ -16,6 +16,7 @@ from ..data.scales import MetricScale, as_losses
 from ..data.settings import Settings
 from ..errors import AdvisorError
 from ..forecast.hyperparameters.space import logged
+from ..forecast.schedule import OPEN_ENDED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,6 +45,17 @@ class Runs:
     def config(self) -> dict[str, Floats]:
         """The hyperparameters that can be axes of a fit, for each run; NaN where unknown."""
         return logged(self.curves)
+
+    @cached_property
+    def tried(self) -> dict[str, Floats]:
+        """`config`, with NaN for each run that has yet to show where it ends."""
+        curves = self.curves
+        shown = (
+            curves.finished
+            | among(curves.schedule, OPEN_ENDED)
+            | curves.diverged(self.settings.uninformed_loss)
+        )
+        return {name: np.where(shown, values, np.nan) for name, values in self.config.items()}
 
     @property
     def tuning(self) -> dict[str, int]:

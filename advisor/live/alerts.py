@@ -21,6 +21,7 @@ class Said:
     epochs: float | None = None
     shorter_plans: int = 0
     planned: float | None = None
+    retuning: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,18 @@ def calls_for_a_stop(advice: Advice, curve: Curve) -> bool:
 
 def next_alert(said: Said, advice: Advice, curve: Curve, sentence: str) -> tuple[Said, Alert | None]:
     """What has now been said, and what to say. `sentence` is the advice in words."""
+    now, alert = _about_length(said, advice, curve, sentence)
+    if said.retuning or advice.retuning is None or (alert is None and is_over(curve)):
+        return now, alert
+    change = advice.retuning.message
+    if alert is None:
+        alert = Alert("Run is badly tuned", change)
+    elif change not in alert.message:
+        alert = replace(alert, message=f"{alert.message} {change}")
+    return replace(now, retuning=True), alert
+
+
+def _about_length(said: Said, advice: Advice, curve: Curve, sentence: str) -> tuple[Said, Alert | None]:
     verdict, seen = advice.verdict, float(curve.seen[-1]) if len(curve.seen) else 0.0
     # A run that resumed from an older checkpoint first goes over ground that it was told about.
     if said.at_seen and seen <= said.at_seen:

@@ -8,7 +8,9 @@ import pytest
 import advisor
 from advisor.advice.launching import to_hydra, to_jsonl
 from advisor.data.arrays import Points
+from advisor.data.curves import split_curves
 from advisor.forecast.hyperparameters.space import varied
+from advisor.live.alerts import Said, next_alert
 from benchmarks import hyperparameters as benchmark
 
 SIZES = ["params", "unique", "seen"]
@@ -218,3 +220,40 @@ def test_overfitting_counts_as_seen_though_decay_cures_it():
     cured = grid((3e-3,), (0.0, 0.5, 2.5), [(n, d, e) for n, d, e in CELLS if e < 48] + [(1.6e8, 1e8, 32)])
     assert "no-overfitting-seen" not in codes(advisor.fit(cured))
     assert "no-overfitting-seen" in codes(advisor.fit(cured[cured.seen <= 4 * cured["unique"]]))
+
+
+def begun(epochs, lr, weight_decay, params=1.6e8):
+    """A run before its first validation."""
+    row = {"run": "live", "params": params, "unique": 1e8, "planned": epochs * 1e8, "seen": 0, "loss": 11.0}
+    return pd.DataFrame([row | {"config.lr": lr, "config.weight_decay": weight_decay}])
+
+
+def test_a_live_run_is_forecast_for_its_own_values_and_told_which_to_change(tuned):
+    slow, good = (advisor.advise(begun(2, lr, 0.1), tuned) for lr in (3e-4, 2e-3))
+    assert slow.final.loss == pytest.approx(truth(1.6e8, 1e8, 2e8, 3e-4), rel=0.015)
+    assert good.final.loss == pytest.approx(truth(1.6e8, 1e8, 2e8, 2e-3), rel=0.015)
+    assert "lr=0.0003 is too low" in slow.message and slow.retuning.config.keys() == {"lr"}
+    assert good.retuning is None
+
+
+def test_an_overfitting_run_is_told_when_more_decay_beats_fewer_epochs(tuned):
+    bare, decayed = (advisor.advise(begun(40, 2e-3, decay), tuned) for decay in (0.0, 2.0))
+    assert bare.retuning.beats_fewer_epochs and bare.retuning.config["weight_decay"] > 0.5
+    assert "weight_decay=0 is too low" in bare.message and "fewer epochs would give" in bare.message
+    assert bare.early_word and not (decayed.early_word or decayed.retuning)
+
+
+def test_the_first_run_with_more_decay_is_not_told_the_length_of_the_others():
+    fit = advisor.fit(pd.concat([grid((3e-3,), (0.1,)), begun(64, 3e-3, 2.0).assign(seen=1e8, loss=4.0)]))
+    assert not fit.recommend(1e8).tuned
+    usual, first = (advisor.advise(begun(64, 3e-3, decay), fit) for decay in (0.1, 2.0))
+    assert usual.early_word and not first.early_word
+    assert first.final.low < truth(1.6e8, 1e8, 64e8, 3e-3, 2.0)
+
+
+def test_a_badly_tuned_run_hears_so_once(tuned):
+    rows = begun(2, 3e-4, 0.1)
+    advice, curve = advisor.advise(rows, tuned), split_curves(rows)[0]
+    said, alert = next_alert(Said(), advice, curve, advice.message)
+    assert alert.message == advice.retuning.message
+    assert next_alert(said, advice, curve, advice.message)[1] is None

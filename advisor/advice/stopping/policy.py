@@ -63,6 +63,9 @@ class RunAdvisor:
             raise AdvisorError(f"seen_per_step must be a positive, finite number, not {self.seen_per_step}")
 
     def advise(self, curve: Curve, study: StudyForecast | None = None) -> Advice:
+        return replace(self._judge(curve, study), retuning=study.retuning if study else None)
+
+    def _judge(self, curve: Curve, study: StudyForecast | None) -> Advice:
         curve = replace(curve, planned=standing_plan(curve), loss_name=self.metric or curve.loss_name)
         curve = with_score(curve)
         if curve.diverged(study.uninformed_loss if study else None):

@@ -12,6 +12,7 @@ from ...data.quantities import counted, format_quantity
 from ...forecast.surface.base import Forecast
 from ..allocation.recommendation import Recommendation
 from ..findings import FindingCode
+from ..hyperparameters import config_text
 from .rules import CLEAR, HARM_LIKELY
 from .verdict import FEWEST_VALIDATIONS, Band, Verdict
 
@@ -197,7 +198,9 @@ class Wording:
         tentative = " (tentative)" if doubts & _UNSETTLED else ""
         if length is None or self.length.option == "max_steps":
             length = counted(max(1, round(better.epochs)), "epoch")
-        return f" With this data and compute, try {model} for {length}{tentative}."
+        values = {name: best.value for name, best in better.tuned.items()}
+        tuned = f", with {config_text(values)}" if values else ""
+        return f" With this data and compute, try {model} for {length}{tuned}{tentative}."
 
     def _moment(self) -> str:
         curve = self.curve

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from ...data.arrays import Points
+from ...data.arrays import Floats, Points
 from ...data.curves import Curve
 from ...data.scales import MetricScale
 from ...data.settings import Settings
@@ -16,10 +17,13 @@ from ...errors import AdvisorError
 from ...forecast.curve.history import standing_plan
 from ...forecast.curve.neighbours import Memory
 from ...forecast.curve.outlook import Reading, StudyCurves, shipped_weights
+from ...forecast.hyperparameters.response import Response
+from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Forecast, Surface, forecast
 from ...forecast.surface.evidence import Evidence
 from ..allocation.recommendation import Recommendation
 from ..findings import Finding
+from ..hyperparameters import Retuning, retuning
 
 # Lengths are searched from one epoch to this many times the plan, or to this many epochs if that is more.
 LONGEST_FACTOR, LONGEST_EPOCHS = 8.0, 256.0
@@ -41,6 +45,10 @@ class Fitted(Protocol):
     def scale(self) -> MetricScale: ...
     @property
     def findings(self) -> tuple[Finding, ...]: ...
+    @property
+    def response(self) -> Response | None: ...
+    def surface_for(self, config: Mapping[str, Floats]) -> Surface: ...
+    def untried(self, config: Mapping[str, Floats]) -> Floats: ...
     def recommend(self, unique: float, *, work: float | None) -> Recommendation: ...
 
 
@@ -53,10 +61,12 @@ class PlannedRun:
     unique: float
     planned: float | None
     score_name: str | None = None
+    config: tuple[tuple[str, float], ...] = ()
 
     @classmethod
     def of(cls, curve: Curve) -> PlannedRun:
-        return cls(curve.run, curve.params, curve.unique, standing_plan(curve), curve.score_name)
+        config = tuple(stated(curve.config, curve.recipe).items())
+        return cls(curve.run, curve.params, curve.unique, standing_plan(curve), curve.score_name, config)
 
 
 @dataclass(frozen=True)
@@ -84,13 +94,17 @@ class StudyForecast:
     is_of_score: bool
     # The best run on the same data for no more compute.
     recommendation: Recommendation | None
+    retuning: Retuning | None = None
 
 
 def forecast_run(
     fit: Fitted, run: PlannedRun, *, curves: StudyCurves | None = None, recommend: bool = True
 ) -> StudyForecast:
     """The run's own points are left out of the fit, so that they count once. `curves` replaces its memory."""
-    scale, surface = fit.scale, fit.surface.without(run.run)
+    # A rate or batch size that no run varied is taken to follow the study's own rule for a new size.
+    axes = (*REGULARISERS, *(fit.response.space.names if fit.response else ()))
+    config = {name: np.asarray(value) for name, value in run.config if name in axes}
+    scale, surface = fit.scale, fit.surface_for(config).without(run.run)
     if curves is None:
         nearest = fit.memory.nearest(run.run, run.params, run.unique, run.planned)
         curves = StudyCurves.of([Reading.of_earlier_run(history, shipped_weights()) for history in nearest])
@@ -99,6 +113,17 @@ def forecast_run(
     if run.planned and scale.is_run_loss:
         band = forecast(surface, end)
         final = Forecast(*(float(x[0]) for x in scale.interval(band.loss, band.low, band.high)))
+    applies = scale.is_run_loss or scale.name in ("score", run.score_name)
+    length = change = None
+    # A study says nothing of the best length under regularisation that it never tried.
+    if applies and fit.untried(config) < OTHER_VALUE:
+        length = _best_length(fit, surface, end)
+    if recommend and applies and run.planned and fit.response:
+        shortening = length.excess if length and length.epochs < end.epochs[0] else 0.0
+        lowers = "loss" if scale.is_run_loss else "error"
+        change = retuning(
+            fit.response, end, dict(run.config), shortening, fit.settings.effective_tolerance, lowers
+        )
     if recommend:
         with suppress(AdvisorError):  # nothing is affordable
             recommendation = fit.recommend(run.unique, work=run.planned and run.params * run.planned)
@@ -106,11 +131,10 @@ def forecast_run(
         curves,
         fit.settings.uninformed_loss if scale.is_run_loss and scale.is_identity else None,
         final,
-        _best_length(fit, surface, end)
-        if scale.is_run_loss or scale.name in ("score", run.score_name)
-        else None,
+        length,
         not scale.is_run_loss,
         recommendation,
+        change,
     )
 
 

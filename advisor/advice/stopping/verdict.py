@@ -8,6 +8,7 @@ from enum import StrEnum
 from ...data.arrays import Floats
 from ...data.display import Displayed, Summary, attributes
 from ...forecast.surface.base import Forecast
+from ..hyperparameters import Retuning
 
 # Two points cannot show a bend.
 FEWEST_VALIDATIONS = 3
@@ -84,12 +85,15 @@ class Advice(Displayed):
     score: ScoreOutlook | None = None
     # What to do now, where the verdict `warns`.
     action: str | None = None
+    # Hyperparameters under which the study expects the same run to end clearly better.
+    retuning: Retuning | None = None
 
     @property
     def message(self) -> str:
         """All that there is to say."""
         shorter = self.early_word.message if self.early_word else None
-        return " ".join(filter(None, [self.reason, self.action, shorter]))
+        change = self.retuning.message if self.retuning else None
+        return " ".join(filter(None, [self.reason, self.action, shorter, change]))
 
     @property
     def should_stop(self) -> bool:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ...data.arrays import Floats, Ints, Mask, Points
-from ...data.curves import Curves
+from ...data.curves import Curves, as_numbers
 from ...data.recipes import regularisation
 from ..surface.evidence import same_point
 
 NAMES = ("lr", "weight_decay", "batch_size", "dropout")
+REGULARISERS = ("weight_decay", "dropout")
 # Dropout moves the loss about as much over this step as the others do over an e-fold.
 DROPOUT_STEP = 0.15
-# A value that lies this many e-folds off its trend with scale was chosen freely, not rounded from a rule.
-OFF_TREND = 0.5
+# A value this many e-folds from a study's own, or from its trend with scale, is more than a rounding of it.
+OTHER_VALUE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,14 +116,21 @@ def allowed(name: str, values: Floats) -> Mask:
 def logged(curves: Curves) -> dict[str, Floats]:
     """Each run's hyperparameters, from its config or else its recipe's name; NaN where unknown."""
     recipes = curves.recipe.tolist()
-    stated = {recipe: regularisation(recipe) for recipe in set(recipes)}
+    by_name = {recipe: regularisation(recipe) for recipe in set(recipes)}
     config = {}
     for name in NAMES:
         values = curves.numeric_config(name)
-        named = np.array([stated[recipe].get(name, np.nan) for recipe in recipes], dtype=float)
+        named = np.array([by_name[recipe].get(name, np.nan) for recipe in recipes], dtype=float)
         values = np.where(np.isnan(values), named, values)
         config[name] = np.where(allowed(name, values), values, np.nan)
     return config
+
+
+def stated(config: Mapping[str, Any], recipe: str | None) -> dict[str, float]:
+    """Those of one run, as for `logged`."""
+    given = regularisation(recipe) | {name: value for name, value in config.items() if value is not None}
+    numbers = dict(zip(NAMES, as_numbers([given.get(name) for name in NAMES]), strict=True))
+    return {name: float(value) for name, value in numbers.items() if allowed(name, value)}
 
 
 def varied(points: Points, config: Mapping[str, Floats]) -> list[str]:
@@ -140,8 +149,8 @@ def e_folds_outside(name: str, values: Floats, low: float, high: float) -> Float
 def filled(config: Mapping[str, Floats]) -> dict[str, Floats]:
     """A run that states some of these is taken to have the usual value of the others."""
     some = np.isfinite(list(config.values())).any(axis=0)
-    stated = {name: np.sort(values[np.isfinite(values)]) for name, values in config.items()}
-    usual = {name: values[len(values) // 2] if len(values) else np.nan for name, values in stated.items()}
+    known = {name: np.sort(values[np.isfinite(values)]) for name, values in config.items()}
+    usual = {name: values[len(values) // 2] if len(values) else np.nan for name, values in known.items()}
     return {name: np.where(np.isnan(values) & some, usual[name], values) for name, values in config.items()}
 
 
@@ -161,4 +170,4 @@ def _free(name: str, points: Points, values: Floats) -> bool:
     if any(len(np.unique(axis)) < len(axis) / 1.5 and not differs_within(axis) for axis in axes):
         return False
     design = np.column_stack([np.ones(len(values)), *np.log(axes)])
-    return bool(np.abs(places - design @ np.linalg.lstsq(design, places)[0]).max() > OFF_TREND)
+    return bool(np.abs(places - design @ np.linalg.lstsq(design, places)[0]).max() > OTHER_VALUE)
