@@ -161,6 +161,9 @@ def build_report(
 
     controls = None
     if fitted is None:
+        if ended := [run for run in summaries if not (run.under_way or run.diverged)]:
+            opening = f"The best run that has ended is {ended[0].curve.run}. " * (len(summaries) > 1)
+            answer = replace(answer, sentences=(*answer.sentences, opening + ended[0].sentence))
         sections += [epochs_section(evidence_for(runs, "auto"), None, scale, unit, None), _first_runs(runs)]
     else:
         given = {"law": law if law != "auto" else None, "recipe": recipe, "metric": metric, "mode": mode}

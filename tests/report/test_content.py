@@ -82,6 +82,7 @@ def test_hover_names_a_run_its_loss_and_the_best_epoch_with_billions_as_b(report
     figure, row = charts(report)["map"].figure, study_table().set_index("run").loc["run29"]
     (text,) = [text for text in traces(figure)["runs on this data"]["hovertext"] if "run29" in text]
     assert "1B parameters" in text
+    assert "runs on other data" not in traces(figure)  # they would lie under these, and take their hover
     assert f"loss {row['loss']:#.4g}" in text
     assert "this size is best at" in figure["data"][1]["hovertext"][-1][0]
     assert not re.search(r"~s\}", json.dumps([chart.figure for chart in report.charts]))  # which writes G

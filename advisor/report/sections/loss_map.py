@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...advice.allocation.recommendation import Recommendation, loss_text
-from ...data.arrays import Floats, Mask, Points
+from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.quantities import epochs_text, format_quantity
 from ...fitting.holdout import repeats_data
 from ..compute import ComputeScale
@@ -81,9 +81,12 @@ class LossMap:
         ]
         faint = {"symbol": "circle-open", "size": 5}
         solid = {"size": 7, "line": {"color": PAPER, "width": 1}}
+        spot = np.unique(np.log([length, runs.points.params]).round(2), axis=1, return_inverse=True)[1].ravel()
+        # A run on other data would take the hover from one on this data at the same spot.
+        others = ~np.isin(spot, spot[here]) & bool(unique)
         self._dots = [
-            *(self._runs(runs, length, ~here, "runs on other data", FAINT, faint) if unique else []),
-            *self._runs(runs, length, here, "runs on this data" if unique else "runs", INK, solid),
+            *self._runs(runs, length, spot, others, "runs on other data", FAINT, faint),
+            *self._runs(runs, length, spot, here, "runs on this data" if unique else "runs", INK, solid),
         ]
         self._layout = figure(
             [],
@@ -223,14 +226,13 @@ class LossMap:
         return lines, labels
 
     def _runs(
-        self, runs: Results, length: Floats, rows: Mask, name: str, colour: str, look: Spec
+        self, runs: Results, length: Floats, spot: Ints, rows: Mask, name: str, colour: str, look: Spec
     ) -> list[Spec]:
         """Of the runs on one spot, the best is named."""
         order = np.flatnonzero(rows)[np.argsort(runs.loss[rows])]
         if not len(order):
             return []
-        spots = np.log([length[order], runs.points.params[order]]).round(2).T
-        _, first, counts = np.unique(spots, axis=0, return_index=True, return_counts=True)
+        _, first, counts = np.unique(spot[order], return_index=True, return_counts=True)
         kept = evenly(len(first), MOST_RUNS)
         shown = order[first[kept]]
         hover = [
