@@ -110,7 +110,9 @@ class RunSummary:
 
     @property
     def needs_action(self) -> bool:
-        return bool(self.under_way and self.advice and (self.advice.warns or self.advice.early_word))
+        """Whether its advice has anything for the user to do, beside the verdict's reason."""
+        advice = self.advice
+        return bool(self.under_way and advice and (advice.warns or advice.message != advice.reason))
 
     @property
     def state(self) -> str:

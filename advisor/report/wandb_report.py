@@ -16,6 +16,7 @@ JOB_TYPE = "advisor-report"
 _PINNED = ("verdict", "advice", "epochs_to_plan", "recommended_params", "recommended_epochs")
 _SCALARS = {
     "Final loss to expect": ("final_loss", "final_loss_low", "final_loss_high"),
+    "Final score to expect": ("final_score", "final_score_low", "final_score_high"),
     "Gain still to come": ("expected_gain",),
     "Best epochs": ("best_checkpoint_epoch", "epochs_to_plan"),
     "Recommended size": ("recommended_params",),

@@ -230,3 +230,25 @@ def test_a_tuned_sweep_shows_what_a_setting_costs_and_how_its_best_value_moves()
     live = split_curves(ONE_RUN)[0]
     panels = draw(live, advisor.advise(live), fit, fit.recommend(live.unique))["plotly"]
     assert {"map", "settings/lr"} <= panels.keys()
+
+
+def test_a_branch_shows_where_it_left_its_trunk_and_their_start_counts_once():
+    trunk = run("trunk", [2, 1, 1.1, 1.2, 1.3, 1.4])
+    report = build_report(
+        pd.concat([trunk, run("cooled", [2, 1, 0.9, 0.8], trunk="trunk", branched_at=200.0)])
+    )
+    point = traces(report.runs[0].charts[0].figure)["branch point"]
+    assert (point["x"], point["y"]) == ([2], [1])
+    assert report.runs[0].facts["branched from"] == "trunk, after 2 epochs"
+    assert "took 50% of the compute" in section(report, "curves").text  # 4 of 6 + 2 epochs
+
+
+def test_a_scored_run_leads_with_its_score_and_its_forecast():
+    score = 0.9 - 0.5 / np.arange(1, 9)
+    rows = run("a", [2, 1, 0.9, 0.95, 1, 1.1, 1.2, 1.3], score=score, score_name="val_acc", planned=2000.0)
+    report, advice = build_report(rows), advisor.advise(rows)
+    first, second = (chart.figure for chart in report.runs[0].charts)
+    assert [figure["layout"]["yaxis"]["title"]["text"] for figure in (first, second)] == ["val_acc", "loss"]
+    assert traces(first)["forecast"]["y"][1:] == pytest.approx(advice.score.band.loss, rel=1e-5)
+    assert report.runs[0].sentence == advice.message
+    assert "best val_acc" in section(report, "runs").listing.header

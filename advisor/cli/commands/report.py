@@ -78,7 +78,7 @@ def report(
     warnings = [f"{built.runs[row].name}: {sentence}" for row, sentence in built.warnings.items()]
     if not as_json:
         if (more := len(warnings) - MOST_WARNINGS) > 1:
-            warnings[MOST_WARNINGS:] = [f"The report lists {more:,} more runs to stop or shorten."]
+            warnings[MOST_WARNINGS:] = [f"The report lists {more:,} more runs to act on."]
         say(f"{answer.headline}.", *answer.sentences, *warnings, *answer.findings, f"Wrote {path}")
     if to_wandb or workspace:
         from ...report.wandb_report import publish_report, save_workspace

@@ -12,7 +12,20 @@ from ...data.arrays import Floats, Ints
 from ...data.curves import Curve
 from ...data.quantities import format_quantity
 from ..content import Chart, Section
-from ..plotting import BLUE, GREEN, INK, MUTED, Spec, band, dots, escaped, figure, line, linear_axis
+from ..plotting import (
+    BLUE,
+    GREEN,
+    INK,
+    MUTED,
+    Spec,
+    band,
+    dots,
+    escaped,
+    figure,
+    hover_name,
+    line,
+    linear_axis,
+)
 from ..run_summary import OVERFIT_SHARE, RunSummary, Series, series_of
 
 # What a reader will look through; the table of runs opens any other.
@@ -50,19 +63,17 @@ def curves_section(runs: Sequence[RunSummary], charts: Sequence[tuple[Chart, ...
 def curve_charts(curve: Curve, advice: Advice | None, state: str) -> tuple[Chart, ...]:
     """The score's chart if there is a score, then the loss's. Without advice, what was observed."""
     loss, score = series_of(curve)
-    planned = curve.planned and curve.planned / curve.unique
     advice = None if curve.finished else advice
     figures = {}
     if score:
-        figures["score"] = curve_figure(
-            score, advice.score.band if advice and advice.score else None, planned
-        )
+        figures["score"] = curve_figure(curve, score, advice.score.band if advice and advice.score else None)
     if loss:
-        figures["curve"] = curve_figure(loss, advice.band if advice else None, planned)
+        figures["curve"] = curve_figure(curve, loss, advice.band if advice else None)
     return tuple(Chart(key, curve.run, drawn, badge=state) for key, drawn in figures.items())
 
 
-def curve_figure(series: Series, ahead: Band | None, planned: float | None) -> Spec:
+def curve_figure(curve: Curve, series: Series, ahead: Band | None) -> Spec:
+    planned = curve.planned and curve.planned / curve.unique
     shown = _thinned(series.values)
     epochs, values = series.epochs[shown], series.values[shown]
     hover = f"epoch %{{x:.3~r}}<br>{escaped(series.name)} %{{y:.4~g}}"
@@ -83,6 +94,10 @@ def curve_figure(series: Series, ahead: Band | None, planned: float | None) -> S
     if np.isfinite(series.best):
         name = "best" if ahead is None else "best so far"
         traces.append(dots([series.best_epoch], [series.best], GREEN, name, hover, size=11, symbol="diamond"))
+    if curve.trunk and curve.branched_at:
+        at = curve.branched_at / curve.unique
+        text = f"branched from {hover_name(curve.trunk)}<br>at epoch {format_quantity(at)}"
+        traces.append(dots([at], np.interp([at], epochs, values), MUTED, "branch point", [text], size=9))
     if planned:
         traces.append(line([planned, planned], [low, high], MUTED, "planned end", width=1.2, dash="dot"))
     return figure(
@@ -100,15 +115,17 @@ def _hindsight(runs: Sequence[RunSummary]) -> list[str]:
     overfitted = [run for run in ended if run.overfitted]
     if not overfitted:
         return []
-    spent = sum(run.curve.params * run.curve.seen[-1] for run in ended)
-    wasted = sum(
-        run.curve.params * (run.curve.seen[-1] - run.judged.best_epoch * run.curve.unique)
-        for run in overfitted
-    )
+    spent = sum(run.curve.params * _own(run.curve, 0) for run in ended)
+    wasted = sum(run.curve.params * _own(run.curve, run.judged.best_epoch) for run in overfitted)
     return [
         f"{len(overfitted):,} of {len(ended):,} ended runs finished over {OVERFIT_SHARE:.0%} worse than "
-        f"their best checkpoint, and the epochs after it took {wasted / spent:.0%} of the compute."
+        f"their best checkpoint, and the epochs after it took {wasted / (spent or 1):.0%} of the compute."
     ]
+
+
+def _own(curve: Curve, epoch: float) -> float:
+    """What a run saw after this epoch, without the start that it shares with its trunk."""
+    return max(float(curve.seen[-1]) - max(epoch * curve.unique, curve.branched_at or 0), 0)
 
 
 def _span(levels: Floats) -> tuple[float, float]:

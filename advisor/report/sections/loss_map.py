@@ -81,7 +81,9 @@ class LossMap:
         ]
         faint = {"symbol": "circle-open", "size": 5}
         solid = {"size": 7, "line": {"color": PAPER, "width": 1}}
-        spot = np.unique(np.log([length, runs.points.params]).round(2), axis=1, return_inverse=True)[1].ravel()
+        spot = np.unique(np.log([length, runs.points.params]).round(2), axis=1, return_inverse=True)[
+            1
+        ].ravel()
         # A run on other data would take the hover from one on this data at the same spot.
         others = ~np.isin(spot, spot[here]) & bool(unique)
         self._dots = [

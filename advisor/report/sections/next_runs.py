@@ -20,6 +20,14 @@ def plan_section(plan: Plan, aim: Recommendation | None, budget: float | None = 
         return Section("next", _TITLE, _TITLE, plan.message)
     columns = {
         "when": [Cell("now" if place < len(plan) else "later") for place in range(len(runs))],
+        "branch from": [
+            Cell(
+                f"{run.trunk} at epoch {format_quantity((run.branched_at or 0) / run.unique)}"
+                if run.trunk
+                else ""
+            )
+            for run in runs
+        ],
         "size": [Cell(run.size or "") for run in runs],
         "params": [count_cell(run.params) for run in runs],
         "unique": [count_cell(run.unique) for run in runs],
