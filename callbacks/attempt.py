@@ -73,6 +73,10 @@ class Attempt:
         if self._count is None and self.loop.is_main and self._options.count != "tokens":
             self._meter = FlopMeter.start(self.loop.model)
 
+    def stop_measuring(self) -> None:
+        if self._meter:
+            self._meter.stop()
+
     def after_batch(self, batch: Any, loss: object) -> None:
         seen = self._seen
         if self._count is None:
@@ -124,8 +128,7 @@ class Attempt:
         return None
 
     def end(self, error: BaseException | None) -> None:
-        if self._meter:
-            self._meter.stop()
+        self.stop_measuring()
         counted = self._seen.agreed if error else self.agree()
         if self._recording:
             with self.notices.surviving("end the run's record"):
@@ -141,8 +144,7 @@ class Attempt:
     def _begin(self, batch: Any) -> None:
         """The first batch shows what to count, and gives lazy modules their size. Mistakes raise here."""
         loop, options, refusal = self.loop, self._options, None
-        if self._meter:
-            self._meter.stop()
+        self.stop_measuring()
         self._count = lambda _: 0
         try:
             counting = choose_counting(loop, batch, options.count, options.settings.get("unit"))

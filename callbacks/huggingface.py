@@ -16,6 +16,7 @@ from advisor.forecast.schedule import Schedule
 
 from .attempt import Attempt
 from .options import Options, StoreOption, study_settings
+from .warm_start import is_warm
 
 try:
     from transformers import Trainer, TrainerCallback
@@ -58,11 +59,16 @@ class ScalingAdvisorCallback(TrainerCallback):
         self._state_key = f"ScalingAdvisor[{monitor or HuggingFaceLoop.usual_loss}]"
         self._run: _Run | None = None
         self._advice: Advice | None = None
+        self._warm = False
 
     @property
     def advice(self) -> Advice | None:
         """The latest advice, on rank 0; it is still there after `train` returns."""
         return self._run.attempt.advice if self._run else self._advice
+
+    def on_init_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        """The last look at the weights before they are sharded, or replaced by a checkpoint's."""
+        self._warm = args.process_index == 0 and is_warm(given["model"])
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         # The Trainer reports no exceptions, so an earlier call of `train` may never have ended.
@@ -72,7 +78,9 @@ class ScalingAdvisorCallback(TrainerCallback):
             each for each in trainer.callback_handler.callbacks if isinstance(each, ScalingAdvisorCallback)
         )
         loop = HuggingFaceLoop(trainer, given["train_dataloader"], is_first_advisor=next(ours) is self)
-        attempt = Attempt(loop, self._options, state.stateful_callbacks.get(self._state_key, {}), [], False)
+        attempt = Attempt(
+            loop, self._options, state.stateful_callbacks.get(self._state_key, {}), [], self._warm
+        )
         self._run = _Run(trainer, loop, attempt, self._end)
         state.stateful_callbacks[self._state_key] = _LiveState(attempt)
 
@@ -145,6 +153,7 @@ class _Run:
         except BaseException as error:
             self._fail(error)
             raise
+        self.attempt.stop_measuring()  # here, since we would not hear of a failure in the optimizer
         self._loss = loss if self._loss is None else self._loss + loss
         return loss
 

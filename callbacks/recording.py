@@ -70,6 +70,7 @@ class Recording:
         self._identity = [float(params), float(unique.size), unit]
         self._flops = start.flops if unit == "examples" or callable(options.count) else None
         state, origin = self._resume(start)
+        self._recorded = "trace" in state
 
         read = self._read_schedule()
         schedule = options.schedule or read
@@ -114,11 +115,11 @@ class Recording:
         with self._notices.surviving("work out the rest of the plan"):
             self._revise_plan()
             self._revise_details()
-        if not (self._logged and metrics.keys() <= self._logged.keys()):
+        if not (self._recorded and metrics.keys() <= self._logged.keys()):
             self._revise_watched(metrics)
         loss, score = (metrics.get(name) if name else None for name in self._watched[:2])
         if loss is not None or score is not None:
-            seen, lr = self._length.seen, self._rates.now
+            seen, lr, self._recorded = self._length.seen, self._rates.now, True
             self.recorder.record(seen, loss, score=score, lr=lr, train_loss=train_loss, metrics=metrics)
             self._publisher.publish()
 
@@ -145,6 +146,7 @@ class Recording:
             "step": self._loop.position.step,
             "recipe": self.recorder.run.recipe,
             "rates": self._rates.known,
+            "earlier": self._rates.earlier,
             "measured": {
                 key: self.recorder.run.config.get(key) for key in ("lr", "batch_size", "seen_per_step")
             },
@@ -157,6 +159,8 @@ class Recording:
             recorder.close(*ending_of(error))
         elif self._loop.told_to_stop and not length.reached(recorder.run.planned):
             ours = self._options.stop and recorder.should_stop
+            if ours and recorder.advice and not recorder.advice.warns:
+                self._notices.once("stop", f"The run was stopped. {recorder.sentence}")
             recorder.close("stopped", recorder.sentence if ours else "the Trainer was told to stop")
         else:
             if recorder.run.planned != length.seen > 0:
@@ -170,6 +174,7 @@ class Recording:
         state, length, weights = start.state, self._length, start.weights
         if state.get("identity") == self._identity:
             length.before, self._rates.known = state["seen"], state["rates"]
+            self._rates.earlier = state.get("earlier", 0.0)
             return state, "warm" if start.warm else None
         if state:  # of another model or other data, which the recorder points out
             return {"identity": state["identity"]}, "warm"
@@ -181,6 +186,8 @@ class Recording:
             return {"seen": length.before}, "warm" if start.warm else None
         if weights and (seen := weights.seen_before(self._identity)):
             length.before = seen
+            if length.per_step:
+                self._rates.earlier = seen / (length.per_step * self._horizon.steps_per_batch)
             return {"seen": seen}, "continued"
         # A shard may be too small to show anything.
         warm = (weights and weights.trained_before) or (start.warm and self._loop.world_size > 1)
@@ -221,7 +228,9 @@ class Recording:
         self._logged |= dict.fromkeys(metrics)
         if mistake := self._monitor.missing(self._logged):
             self._notices.once("metric", f"{mistake}. Training goes on.")
-        elif (watched := self._monitor.choose(self._logged)) != self._watched:
+            return
+        watched = self._monitor.choose(self._logged)
+        if (watched := self._watched.filled(watched) if self._recorded else watched) != self._watched:
             self._watched = watched
             self.recorder.revise(monitor=watched.loss, score=watched.score, mode=watched.mode)
 

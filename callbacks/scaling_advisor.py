@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import lightning.pytorch as unified
@@ -23,7 +22,7 @@ from .options import Options, StoreOption, study_settings
 from .trainers.ddp_spawn import AdviceFile
 from .trainers.lightning import Drawn, LightningLoop, followed_metrics
 from .trainers.lightning_metrics import Validating, may_log_later, sanity_checked_names
-from .warm_start import Weights
+from .warm_start import is_warm
 
 _IDLE_BATCH_HOOKS = (
     "on_before_zero_grad",
@@ -114,8 +113,7 @@ class ScalingAdvisor(Callback):
         if self._attempt is None:
             self._warm, self._logged = False, []
         if stage == "fit" and trainer.is_global_zero:
-            with suppress(Exception):  # the attempt looks again, and reports
-                self._warm = Weights(pl_module).trained_before
+            self._warm = is_warm(pl_module)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.fast_dev_run:  # type: ignore[attr-defined]

@@ -8,6 +8,7 @@ Both tests miss rather than guess: a fresh run that was taken for a warm one wou
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -51,6 +52,13 @@ class Weights:
         changed = _marks(self._watched) - self._initial
         _TRAINED.update(changed)
         _HISTORY[self._model] = changed, data, seen
+
+
+def is_warm(model: nn.Module) -> bool:
+    """A first look. A failure is reported when the run starts and looks again."""
+    with suppress(Exception):
+        return Weights(model).trained_before
+    return False
 
 
 def _marks(params: list[Any]) -> set[bytes]:

@@ -39,6 +39,8 @@ class Rates:
         self._expected: Floats | None = None
         #: Pairs of (batches done, rate) over the whole run; a resume starts from those in its checkpoint.
         self.known: list[list[float]] = []
+        #: Batches that the run's length includes, and that an earlier Trainer's schedule covered.
+        self.earlier = 0.0
 
     def note(self) -> None:
         """Call it before each batch: by validation the scheduler has already moved on."""
@@ -73,8 +75,8 @@ class Rates:
             return None
         self.known += self._expected.tolist()
         batches, rates = np.maximum(self.known, 0).T
-        progress = batches / batches[-1]
-        return Schedule.sampled(progress, rates, shape_of(progress, rates))
+        shape = shape_of(batches / batches[-1], rates)
+        return Schedule.sampled((self.earlier + batches) / (self.earlier + batches[-1]), rates, shape)
 
     def peak(self, horizon: Horizon) -> float | None:
         """The highest rate of the run. None if only the start of a warm-up or the end of a decay is known."""

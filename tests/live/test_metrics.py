@@ -81,6 +81,27 @@ def test_the_trainers_own_metric_is_followed(store, watcher):
     )
 
 
+def test_a_score_that_appears_later_does_not_take_over_anothers_column(store):
+    class Growing(Model):
+        def validation_step(self, *arguments):
+            super().validation_step(*arguments)
+            self.log_dict(
+                {"val_recall": 0.25} | ({"val_acc": 0.5} if self.current_epoch else {}), batch_size=1
+            )
+
+    table = train(store, Growing()).table
+    assert (table.score_name[0], table.score.tolist(), table["metric.val_acc"][2]) == (
+        "val_recall",
+        [0.25] * 3,
+        0.5,
+    )
+
+
+def test_a_metric_that_might_have_come_late_is_reported_missing_once(store, said):
+    train(store, AtEpochEnd(), advisor={"monitor": "val_lost"}, num_sanity_val_steps=1)
+    assert sum("did not log 'val_lost'; it logged val_early, val_loss" in line for line in said()) == 1
+
+
 class Reader(pl.Callback):
     def on_validation_end(self, trainer, _):
         self.read = dict(trainer.callback_metrics)

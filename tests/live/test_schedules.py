@@ -164,6 +164,14 @@ def test_a_resumed_run_reads_the_rest_of_its_schedule(store, tmp_path):
     assert (done.run.schedule, done.table["config.lr"].iloc[0]) == ("cosine", pytest.approx(0.1))
 
 
+def test_a_second_trainers_schedule_covers_its_own_part_of_the_run(store):
+    model, reading = train(store).model, Reading()
+    model.scheduler = lambda optimizer: lrs.CosineAnnealingLR(optimizer, 15)
+    train(store, model, callbacks=[reading])
+    assert reading.first.name == "cosine"
+    assert_foretold(reading.first, model.rates)
+
+
 def test_a_long_schedule_is_read_without_stepping_or_copying_the_model(store, monkeypatch):
     class Long(Model):
         def rate(self, step):
