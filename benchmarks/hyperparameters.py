@@ -13,6 +13,7 @@ import pandas as pd
 
 import advisor
 
+from . import planning
 from .options import OUTPUT, parser, show
 
 TRAINED = OUTPUT / "hyperparameters"
@@ -238,6 +239,7 @@ def main() -> None:
     show("End to end: regret by method and compute, in runs of the target", table.assign(**means))
     options.plot.parent.mkdir(parents=True, exist_ok=True)
     plot(table, options.plot)
+    planning.small_sweeps(options.seeds, options.seeds)
     largest = max(sweeps.values(), key=len)
     show(f"Speed on {len(largest)} runs", speed(largest))
 

@@ -17,6 +17,7 @@ from advisor.forecast.surface.auto.inference import belief
 from advisor.forecast.surface.evidence import gather_evidence
 
 from .options import parser, show
+from .sweeps import tables
 
 SIZES = ["params", "unique", "seen"]
 SHARES = {"tenth": 0.1, "twentieth": 0.05}
@@ -107,6 +108,20 @@ def read_grids(data: Path) -> dict[str, pd.DataFrame]:
     return {path.stem: pd.read_csv(path).astype(dict.fromkeys(SIZES, float)) for path in files}
 
 
+def small_sweeps(seeds: int, pools: int) -> None:
+    """The project's own sweeps: those in auto's calibration, and those left out of it."""
+    for label, folder in (("in the calibration", tables.TUNING), ("left out of it", tables.HELD_OUT)):
+        rows = {}
+        for name, curves in tables.read_sweeps(folder).items():
+            grid = tables.end_points(curves).astype(dict.fromkeys(SIZES, float)).dropna(subset="loss")
+            draws = pd.DataFrame([score(grid, SHARES["tenth"], seeds, pool) for pool in range(pools)])
+            rows[name] = np.exp(np.log(draws).mean()).to_dict() | {"auto, all": error(*split(grid))}
+        table = pd.DataFrame(rows).T
+        means = np.exp(np.log(table).mean())
+        table.loc["all"], table.loc["over the plan's"] = means, (means / means.plan).drop("runs")
+        show(f"Planning with a tenth of the pool's compute, on small sweeps {label}", table)
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--seeds", type=int, default=8, help="random orders to average")
@@ -127,6 +142,7 @@ def main() -> None:
         means = np.exp(pd.concat([logs.groupby(whole.kind).mean(), logs.mean().to_frame("all grids").T]))
         show(f"Error at the target with a {label} of the pool's compute", pd.concat([table, means]))
         show("Each error over the plan's", means.drop(columns=["runs", "plan"]).div(means.plan, axis=0))
+    small_sweeps(options.seeds, options.pools)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from ..advice.planning.branches import as_branches, trunks_among, with_trunks
 from ..advice.planning.candidates import EPOCHS, Candidates, halvings, rivals, unnamed_sizes
 from ..advice.planning.goals import ForecastGoal, TuningGoal
 from ..advice.planning.next_runs import HORIZON, Design, Plan, Sweep, affordable, next_runs
-from ..advice.planning.steps import ASSUMED_BATCH, Batches, long_enough
+from ..advice.planning.steps import Batches, assumed_batch, long_enough
 from ..data.arrays import Points
 from ..data.curves import Curves, among
 from ..data.quantities import Quantity
@@ -90,9 +90,12 @@ def plan(
     the same runs, spares fitting them again.
     """
     if design not in get_args(Design):
-        raise AdvisorError(f"there is no design {design!r}; use {' or '.join(get_args(Design))}")
-    if count < 1 or (max_runs is not None and max_runs < 1):
-        raise AdvisorError(f"the number of runs must be at least 1, not {min(count, max_runs or count, 0)}")
+        raise AdvisorError(
+            f"there is no design {design!r}; give `design=` as {' or '.join(get_args(Design))}"
+        )
+    for name, number in (("count", count), ("max_runs", max_runs)):
+        if number is not None and number < 1:
+            raise AdvisorError(f"`{name}=` must be at least 1, not {number}")
     table = Runs(Curves.of([]), Settings()) if table is None else table
     runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes, ceiling=ceiling)
     settings = with_sizes(runs.settings, sizes)
@@ -104,22 +107,17 @@ def plan(
     aims = None if targets is None else read_points(targets, "targets")
     guess, wanted = aims or _rough_target(settings), read_ranges(tune or {})
     if wanted and design != "informative":
-        raise AdvisorError(f"the {design} design varies only size and length; leave out tune (--tune)")
+        raise AdvisorError(f"the {design} design varies only size and length; leave out `tune=`")
 
     if fit is None:
         with suppress(NotEnoughData):
             fit = fit_runs(runs, law)
-    surface = (
-        fit.surface if fit else _prior(runs, Points.join(guess, offered.points) if offered else _below(guess))
-    )
-    ended = runs.curves.finished | among(
-        runs.curves.status, ("stopped", "diverged")
-    )  # a crash may be retried
-    tried = planned_points(runs.curves)[ended]
+    around = Points.join(guess, offered.points) if offered else _below(guess)
+    surface, sweep = fit.surface if fit else _prior(runs, around), _sweep(runs, fit, pending)
+    tried = sweep.ended.points
     if aims is None:
-        aims = _targets(
-            Optimiser(surface, tried or guess, settings, settings.target_unique), guess, bool(fit)
-        )
+        optimiser = Optimiser(surface, tried or guess, settings, settings.target_unique)
+        aims = _targets(optimiser, guess, fitted=fit is not None)
     cap = cap or Budget.compute(DEFAULT_SHARE * float(aims.work.max()), settings)
 
     choices = offered or _generate(settings, tried, aims, subsets, epochs)
@@ -131,24 +129,14 @@ def plan(
     choices = affordable(choices, cap)
     response = None
     if design == "informative":
-        choices, response = vary_hyperparameters(
-            runs, fit.response if fit else None, choices, offered, wanted, aims
-        )
+        fitted = fit.response if fit else None
+        choices, response = vary_hyperparameters(runs, fitted, choices, offered, wanted, aims)
     choices = _long_enough(runs, choices, aims, optional(batch_size, "batch_size"), assume=not offered)
     if not len(choices.points):
         return Plan([], message=_TOO_SHORT)
-
-    trials = Trials(planned_points(runs.curves), runs.config)
-    running = trials[~runs.curves.finished & among(runs.curves.status, (None, "running"))]
-    running, names = (
-        Trials.join(running, *([pending] if pending else [])),
-        response.space.names if response else (),
-    )
-    fitted = len(fit.evidence.names) if fit and not fit.response else int(ended.sum())
+    names = response.space.names if response else ()
     return next_runs(
-        Sweep(
-            trials[ended].only(names), running.only(names), fitted, partial(_forecasts, fit) if fit else None
-        ),
+        replace(sweep, ended=sweep.ended.only(names), running=sweep.running.only(names)),
         choices,
         TuningGoal.of(response, aims) if response else ForecastGoal.of(surface, aims),
         cap,
@@ -157,6 +145,16 @@ def plan(
         design=design,
         tolerance=settings.effective_tolerance,
     )
+
+
+def _sweep(runs: Runs, fit: Fit | None, pending: Trials | None) -> Sweep:
+    curves, trials = runs.curves, Trials(planned_points(runs.curves), runs.config)
+    # A run that crashed or was pre-empted may be tried again.
+    ended = trials[curves.finished | among(curves.status, ("stopped", "diverged"))]
+    running = trials[~curves.finished & among(curves.status, (None, "running"))]
+    fitted = len(fit.evidence.names) if fit and not fit.response else len(ended)
+    forecast = partial(_forecasts, fit) if fit else None
+    return Sweep(ended, Trials.join(running, pending) if pending else running, fitted, forecast)
 
 
 def _sets_hyperparameters(offered: Candidates | None) -> bool:
@@ -184,12 +182,12 @@ def _rough_target(settings: Settings) -> Points:
         params = min(sizes, key=lambda size: abs(math.log(size / ideal)), default=ideal)
         return Points.of(params, unique or work / params, work / params)
     if unique is None:
-        raise AdvisorError("say which run to plan for: give its unique and compute, or store a target")
+        raise AdvisorError("say which run to plan for: give its `unique=` and `compute=`, or store a target")
     seen = unique * float(np.median(EPOCHS))
     return Points.of(max(sizes, default=seen / SEEN_PER_PARAM), unique, seen)
 
 
-def _targets(optimiser: Optimiser, guess: Points, fitted: bool) -> Points:
+def _targets(optimiser: Optimiser, guess: Points, *, fitted: bool) -> Points:
     """Around the recommendation, once there is one."""
     settings = optimiser.settings
     cap = Budget.flops(settings.target_compute, settings) if settings.target_compute else None
@@ -219,7 +217,7 @@ def _long_enough(
     batches = Batches.of(runs.curves.params, runs.seen_per_step, runs.config["batch_size"])
     guessed = assume and batch_size is None and not len(batches.params)
     if batch_size or guessed:
-        usual = batch_size or ASSUMED_BATCH[runs.settings.unit or "tokens"]
+        usual = batch_size or assumed_batch(runs.settings.unit, float(aims.seen.max()))
         batches = replace(batches, params=np.ones(1), seen_per_step=np.array([usual]))
     steps = batches.steps(choices.trials(["batch_size"]))
     target = batches.steps(Trials(aims, {"batch_size": np.full(len(aims), np.nan)})).max()

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.arrays import Floats, Mask
+from ...data.settings import Unit
 from ...forecast.hyperparameters.space import Trials
 
 # Runs shorter than this mostly measure their warm-up. A short target lowers it, but never below the second.
 ENOUGH_STEPS, FEWEST_STEPS = 64, 20
-# Until a run or the user says otherwise, in each unit.
-ASSUMED_BATCH = {"examples": 64.0, "tokens": 4096.0}
+# Until a run or the user says otherwise. Toy language models take far fewer tokens, and thousands of steps.
+USUAL_EXAMPLES, USUAL_TOKENS, USUAL_STEPS = 64.0, 4096.0, 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,10 @@ class Batches:
             usual = np.interp(np.log(runs.points.params), np.log(self.params), self.seen_per_step)
         own = runs.config["batch_size"] * self.seen_per_item
         return runs.points.seen / np.where(np.isnan(own), usual, own)
+
+
+def assumed_batch(unit: Unit | None, target_seen: float) -> float:
+    return USUAL_EXAMPLES if unit == "examples" else min(USUAL_TOKENS, target_seen / USUAL_STEPS)
 
 
 def long_enough(steps: Floats, target_steps: float) -> Mask:

@@ -89,6 +89,12 @@ class Response:
         explained = ((self._explained(at) - self._explained(best)) ** 2).sum(axis=0)
         return self.mean(at, level=False) - self.mean(best, level=False), np.maximum(prior - explained, 0.0)
 
+    def remoteness(self, at: Features) -> Floats:
+        """The mean distance in e-folds of size, data and length to the three nearest fitted runs."""
+        asked, had = at.inputs[:, :3], self.observed.inputs[:, :3]
+        squared = np.vecdot(asked, asked)[:, None] - 2 * asked @ had.T + np.vecdot(had, had)
+        return np.asarray(np.sqrt(np.abs(np.sort(squared, axis=1)[:, :3])).mean(axis=1))
+
     def best(self, points: Points) -> dict[str, Floats]:
         """The hyperparameters under which each of these runs is expected to end lowest."""
         return self.space.config(self.search(points))

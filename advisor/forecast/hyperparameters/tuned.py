@@ -24,6 +24,8 @@ MOST_ROWS = 400
 NEGLIGIBLE_DOUBT = 0.01
 # The spread of log loss for each e-fold of a hyperparameter that the study never varied.
 UNTRIED_SPREAD = 0.06
+# A forecast excess errs by this share of itself for each e-fold from the runs, beyond what the fit expects.
+REMOTE_SHARE = 0.27
 
 
 def planned_points(curves: Curves) -> Points:
@@ -133,4 +135,5 @@ class ConfiguredSurface:
         config = {name: np.broadcast_to(values, len(points)) for name, values in self.config.items()}
         at = response.at(points, response.complete(points, config))
         excess, variance = response.excess(at, response.at(points, response.search(points)))
+        variance += (REMOTE_SHARE * excess * response.remoteness(at)) ** 2
         return excess, variance + unknown, response.noise(at)
