@@ -55,6 +55,7 @@ def epochs_section(
     text = "Each model size has a colour. Dots are results" + (", and lines the fit." if surface else ".")
     if tuned:
         text += " Each dot is the best run of its size and length, corrected to the best settings."
+        text += " A hollow one is less certain." * bool(evidence.doubt.any())
     elif evidence.doubt.any():
         text += (
             " A hollow dot estimates, from the middle of a run, how a run of that length would have ended."

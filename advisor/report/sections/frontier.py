@@ -35,6 +35,8 @@ class FrontierCharts:
             **({"seen": ("Best amount of data", unit)} if fresh else {"epochs": ("Best epochs", "epochs")}),
             "loss": (expected_label(metric.name), metric.name),
         }
+        if all("params" in step.held for step in steps.values()):
+            del self._panels["size"]
         self._caps = sorted(cap for cap in steps if cap)
         self._charts = [self._chart(key) for key in self._panels] if len(self._caps) > 1 else []
 

@@ -127,6 +127,8 @@ class LossMap:
                 " In the hatched region, a run planned for fewer epochs ends better. That is no reason to "
                 "stop a run whose learning rate has yet to decay: go by its own verdict."
             )
+        if "params" in best.held:
+            text += " The runs have one size, so nothing above or below them has been tested."
         if self._unique and not repeats_data(self._fit.evidence.points).any():
             text += " No run has repeated its data, so nothing past one epoch has been tested."
         text += " Far from the runs the map is a guess, so the greenest spot need not be the wisest."
