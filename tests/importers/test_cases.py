@@ -1,9 +1,12 @@
 """Logs in the shapes that people have them. The files in cases/ copy public ones, with invented values."""
 
+import itertools
 import json
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from advisor import AdvisorError, Study
 from advisor.importers.options import ReadOptions
@@ -168,6 +171,22 @@ def test_a_version_that_trained_nothing_is_left_out_beside_others(tmp_path):
 def test_which_versions_are_one_run(tmp_path, logs, runs):
     table = read_table(versions(tmp_path, *logs), values=SIZES)
     assert [[loss for _, loss in curve] for curve in curves(table).values()] == runs
+
+
+@given(st.integers(4, 400), st.integers(1, 60), st.sets(st.integers(1, 7), max_size=3), st.booleans())
+def test_a_log_gives_the_same_curve_however_it_was_cut_by_resumes(
+    tmp_path_factory, length, every, cuts, validates
+):
+    logs = []
+    for first, end in itertools.pairwise([0, *sorted(cuts), 8]):
+        rows = ["0,0,,99"] * validates
+        for epoch in range(first, end):
+            steps = range(epoch * length, (epoch + 1) * length)
+            rows += [f"{epoch},{step},5," for step in steps if (step + 1) % every == 0]
+            rows.append(f"{epoch},{steps[-1]},,{9 - epoch}")
+        logs.append(" ".join(rows + [f"{end},{end * length},,99"] * validates))
+    folder = versions(tmp_path_factory.mktemp("cut"), *logs, header="epoch,step,train_loss,val_loss")
+    assert curves(read_table(folder, values=SIZES)) == {"x/version_0": numbered(*range(9, 1, -1))}
 
 
 def test_other_hyperparameters_make_another_run_but_a_longer_plan_does_not(tmp_path):

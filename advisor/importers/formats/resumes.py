@@ -18,7 +18,7 @@ from ..sheet import ORIGIN, Sheet, join_logs, renamed
 
 # What people change in order to resume.
 _NOT_THE_MODEL = re.compile("epochs|max_steps|max_time|ckpt|checkpoint|resume|_dir$|workers")
-# A log starts late if more than this many of its usual gaps between steps lie before its first row.
+# A log surely starts late if this many of the longest gaps between its steps lie before its first row.
 LATE = 1.5
 
 
@@ -49,6 +49,11 @@ class _Attempt:
         return np.unique(self.steps[self.steps > 0])
 
     @property
+    def first_epoch(self) -> float:
+        epochs = self.log.cells.get("epoch", pd.Series(np.nan, self.log.cells.index))
+        return float(read_numbers(epochs[self.steps > 0].head(1)).values[0])
+
+    @property
     def version(self) -> int | None:
         found = re.fullmatch(r"version_(\d+)", self.folder.name)
         return int(found[1]) if found else None
@@ -76,7 +81,8 @@ def join_resumed(logs: Mapping[Path, Sheet]) -> list[Sheet]:
 def _resumed_from(attempt: _Attempt, earlier: list[_Attempt]) -> int | None:
     """The one earlier run that has the same settings and got to where this log starts."""
     own, misses = attempt.logged, {}
-    if not len(own) or (len(own) > 1 and own[0] + 1 <= LATE * np.diff(own).max()):
+    own_gap = np.diff(own).max(initial=0)
+    if not len(own) or own[0] + 1 <= own_gap:
         return None
     for at, run in enumerate(earlier):
         if run.settings != attempt.settings or not len(theirs := run.logged) or "trunk" in run.log.facts:
@@ -86,9 +92,12 @@ def _resumed_from(attempt: _Attempt, earlier: list[_Attempt]) -> int | None:
             is_kin = run.version < attempt.version
         else:  # nothing but their hyperparameters ties other folders together
             is_kin = bool(attempt.settings) or (is_sibling and is_dated(attempt.folder))
-        spacing = np.diff(theirs, prepend=-1).max()
-        starts_late = own[0] + 1 > LATE * spacing and (len(own) > 1 or own[0] > theirs[-1] + 1)
-        if is_kin and starts_late and own[0] - theirs[-1] < 2 * spacing:
+        gap = max(np.diff(theirs, prepend=-1).max(), own_gap)
+        # A lone row just after another run's end is a validate() or a test().
+        is_late = own[0] + 1 > LATE * gap and (len(own) > 1 or own[0] > theirs[-1] + 1)
+        # To replace rows it must be surely late; to follow on, starting in a later epoch is enough.
+        follows = len(own) > 1 and own[0] >= theirs[-1] and attempt.first_epoch > run.first_epoch
+        if is_kin and (is_late or follows) and own[0] - theirs[-1] < 2 * gap:
             misses[at] = (not is_sibling, max(theirs[-1] - own[0], -1))
     nearest = [at for at, miss in misses.items() if miss == min(misses.values())]
     return nearest[0] if len(nearest) == 1 else None

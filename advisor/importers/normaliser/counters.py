@@ -74,7 +74,11 @@ def outside_training(frame: pd.DataFrame, rows: Mask, columns: Columns) -> tuple
         return frame, none, none
     run, step = frame["run"], frame["step"] - 1
     evaluated = step.where(rows)
-    every_step = (evaluated == 1).groupby(run).transform("any")
+    # In a run that validates after every step, step 0 is a true evaluation.
+    steps = evaluated.groupby(run)
+    every_step = (steps.transform("nunique") > 0.75 * (steps.transform("max") + 1)) & (
+        steps.transform("max") > 0
+    )
     before = rows & ((step == 0) & ~every_step).to_numpy()
     if "epoch_index" not in frame:
         return frame, before, none
