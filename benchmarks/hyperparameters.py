@@ -168,7 +168,7 @@ def targets(sweeps: dict[str, pd.DataFrame], trained: Path):
     for name, sweep in sweeps.items():
         if name == "qin":
             for params, unique, epochs in QIN_TARGETS:
-                rows = sweep[(sweep[SIZES] == (params, unique, unique * epochs)).all(axis=1)]
+                rows = sweep[(sweep[SIZES] == [params, unique, unique * epochs]).all(axis=1)]
                 yield f"qin, {epochs} epochs", sweep, rows
         elif (path := trained / "targets" / f"{name}.csv.gz").exists():
             yield name, sweep, read_curves(path)

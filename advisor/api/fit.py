@@ -17,8 +17,8 @@ from ..advice.allocation.optimiser import Optimiser
 from ..advice.allocation.recommendation import Recommendation, Span, Uncertain
 from ..advice.allocation.targets import OutOfReach, least_compute, least_data
 from ..advice.findings import Finding, FindingCode, examine_fit, examine_points
-from ..advice.hyperparameters import best_values, edge_findings
 from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, forecast_run
+from ..advice.tuning.best_values import best_values, edge_findings
 from ..data import serialization
 from ..data.arrays import Floats, Points
 from ..data.curves import Curves

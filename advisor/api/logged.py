@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..advice.allocation.costs import Throughput
-from ..advice.confounds import find_confounds
 from ..advice.findings import Finding
-from ..advice.tuning import Trend, fit_trend
+from ..advice.tuning.confounds import find_confounds
+from ..advice.tuning.trends import Trend, fit_trend
 from ..data.arrays import Points
 from ..data.curves import Curve
 from ..forecast.surface.auto.posterior import AutoSurface

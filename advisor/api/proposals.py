@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..advice.hyperparameters import usable
 from ..advice.planning.candidates import Candidates
+from ..advice.tuning.best_values import usable
 from ..data.arrays import Floats, Points
 from ..data.quantities import parse_quantity
 from ..data.settings import Settings

@@ -19,7 +19,8 @@ _SCHEDULE = (
 _DERIVED = re.compile(
     rf"(?P<head>[a-z0-9_+]*(?:{_OPTIMIZER})[a-z0-9_+]*-[a-z0-9_]*(?:{_SCHEDULE})[a-z0-9_]*)"
     rf"(?:-wd(?P<weight_decay>{_NUMBER}))?(?:-dropout(?P<dropout>{_NUMBER}))?"
-    r"(?P<tail>(?:-(?:frozen|lora|warm))*)"
+    # Endings such as -lora and -warm.
+    r"(?P<tail>(?:-[a-z][a-z0-9_]*)*)"
 )
 
 

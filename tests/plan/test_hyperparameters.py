@@ -1,5 +1,8 @@
 import itertools
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -257,3 +260,19 @@ def test_a_badly_tuned_run_hears_so_once(tuned):
     said, alert = next_alert(Said(), advice, curve, advice.message)
     assert alert.message == advice.retuning.message
     assert next_alert(said, advice, curve, advice.message)[1] is None
+
+
+def test_a_real_sweep_that_shaped_nothing():
+    """The final losses of `test_shapes_scattered`, from benchmarks.sweeps.hyperparameters."""
+    scores = benchmark.held_out(benchmark.read_curves(Path(__file__).with_name("scattered_sweep.csv.gz")), 6)
+    assert all(scores[f"ours, {x}"] < scores[f"copying, {x}"] / 2 for x in ("all", "40"))
+    assert min(scores["covered, all"], scores["covered, 40"]) > 80
+
+
+def test_the_example_tunes_a_sweep_and_trains_its_recommendation(tmp_path):
+    command = [sys.executable, Path(__file__).parents[2] / "examples/tune_sweep.py", "store", "5e9", "6"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    table = advisor.Study(tmp_path / "store").table().drop_duplicates("run")
+    assert len(table) == 7 and table["config.weight_decay"].nunique() > 3
+    assert "Use lr=" in done.stdout

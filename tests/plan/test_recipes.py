@@ -18,7 +18,7 @@ def under(*recipes):
         ("adamw-cosine-wd0.1-dropout0.2", "adamw-cosine*", 0.1, 0.2),
         ("sgd-multistep-wd5e-05", "sgd-multistep*", 5e-5, 0),
         ("adamw+muon-wsd", "adamw+muon-wsd*", 0, 0),
-        ("adamw-linear-dropout0.1-lora-warm", "adamw-linear-lora-warm*", 0, 0.1),
+        ("adamw-linear-dropout0.1-ia3-continued", "adamw-linear-ia3-continued*", 0, 0.1),
     ],
 )
 def test_a_derived_name_states_its_regularisation(name, shared, decay, dropout):
@@ -30,7 +30,7 @@ def test_a_derived_name_states_its_regularisation(name, shared, decay, dropout):
     "names", [("wd0.1", "wd1.6"), ("base-wd0.1", "base-wd1"), ("adam-cosine", "sgd-cosine")]
 )
 def test_other_names_still_split(names):
-    with pytest.raises(advisor.AdvisorError, match="--recipe"):
+    with pytest.raises(advisor.AdvisorError, match="recipe="):
         select_runs(under(*names))
 
 

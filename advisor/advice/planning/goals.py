@@ -13,7 +13,7 @@ from ...forecast.hyperparameters.residual import Features
 from ...forecast.hyperparameters.response import Response
 from ...forecast.hyperparameters.space import Trials
 from ...forecast.surface.base import Surface
-from ..hyperparameters import Rivals
+from ..tuning.best_values import Rivals
 
 # Targets weighed; more are thinned evenly, since near neighbours ask for the same runs.
 _MOST_TARGETS, _MOST_TUNED_TARGETS = 64, 3

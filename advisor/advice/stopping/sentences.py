@@ -12,7 +12,7 @@ from ...data.quantities import counted, format_quantity
 from ...forecast.surface.base import Forecast
 from ..allocation.recommendation import Recommendation
 from ..findings import FindingCode
-from ..hyperparameters import config_text
+from ..tuning.best_values import config_text
 from .rules import CLEAR, HARM_LIKELY
 from .verdict import FEWEST_VALIDATIONS, Band, Verdict
 

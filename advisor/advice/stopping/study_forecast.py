@@ -23,7 +23,7 @@ from ...forecast.surface.base import Forecast, Surface, forecast
 from ...forecast.surface.evidence import Evidence
 from ..allocation.recommendation import Recommendation
 from ..findings import Finding
-from ..hyperparameters import Retuning, retuning
+from ..tuning.retuning import Retuning, retuning
 
 # Lengths are searched from one epoch to this many times the plan, or to this many epochs if that is more.
 LONGEST_FACTOR, LONGEST_EPOCHS = 8.0, 256.0

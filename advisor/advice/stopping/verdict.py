@@ -8,7 +8,7 @@ from enum import StrEnum
 from ...data.arrays import Floats
 from ...data.display import Displayed, Summary, attributes
 from ...forecast.surface.base import Forecast
-from ..hyperparameters import Retuning
+from ..tuning.retuning import Retuning
 
 # Two points cannot show a bend.
 FEWEST_VALIDATIONS = 3

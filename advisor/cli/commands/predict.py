@@ -32,7 +32,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Forecast the final loss of a run planned for this size, data and length."""
-    from ...advice.hyperparameters import config_text
+    from ...advice.tuning.best_values import config_text
     from ...api.fit import fit
     from ...data.arrays import Points
 

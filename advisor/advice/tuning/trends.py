@@ -1,4 +1,4 @@
-"""How the best learning rate and batch size move with the size and length of a run."""
+"""How the best learning rate and batch size move with size and length, read off the runs alone."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.arrays import Floats, Points
-from ..forecast.surface.evidence import same_point
-from .allocation.recommendation import Uncertain
+from ...data.arrays import Floats, Points
+from ...forecast.surface.evidence import same_point
+from ..allocation.recommendation import Uncertain
 
 # An axis needs this many e-folds of spread, apart from the other's, before its exponent is worth fitting.
 _LEAST_SPREAD = 0.25

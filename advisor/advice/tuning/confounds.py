@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..data.arrays import Floats, Ints, Points
-from .findings import Finding, FindingCode
+from ...data.arrays import Floats, Ints, Points
+from ..findings import Finding, FindingCode
 
 # Dozens of settings may be tested at once, so one must be this unlikely to be chance.
 SIGNIFICANCE = 1e-4

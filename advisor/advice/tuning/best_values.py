@@ -1,4 +1,4 @@
-"""Advice on hyperparameters: the best values for a run, and what to change in one that is badly tuned."""
+"""The best hyperparameters for a run, how sure that is, and whether they lie at the edge of those tried."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.arrays import Floats, Points
-from ..data.quantities import value_text
-from ..fitting.solver import spread_evenly
-from ..forecast.hyperparameters.response import Response
-from ..forecast.hyperparameters.space import REGULARISERS, Axis
-from .allocation.recommendation import Uncertain
-from .findings import Finding, FindingCode
+from ...data.arrays import Floats, Points
+from ...data.quantities import value_text
+from ...fitting.solver import spread_evenly
+from ...forecast.hyperparameters.response import Response
+from ...forecast.hyperparameters.space import Axis
+from ..allocation.recommendation import Uncertain
+from ..findings import Finding, FindingCode
 
 # The best values' rivals: this many along each axis, and this many scattered over all of them.
 _ALONG, _SCATTERED, _DRAWS = 11, 60, 300
@@ -21,11 +21,7 @@ _CLOSE = np.array([[-0.5], [-0.25], [0.25], [0.5]])
 # A rival forecast this much worse, in log loss, is uncertain only in how bad it is.
 _OUTCLASSED = 0.15
 # A value within this many e-folds of another is the same one.
-_SAME = 0.15
-# A run hears of a change that is worth this much log loss, with this many standard deviations to spare.
-_WORTHWHILE, _SURE = 0.02, 1.28
-# One change is named alone if it gives this share of what changing everything would.
-_MOST_OF_IT = 0.7
+SAME = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +59,7 @@ def best_values(response: Response, run: Points, level: float) -> dict[str, Unce
     for axis, places in zip(response.space.axes, rivals.coordinates.T, strict=True):
         ends = np.quantile(places, tails, weights=rivals.chances, method="inverted_cdf")
         # A rival that wins stands for the values around it too.
-        low, high = np.clip(ends + np.array([-_SAME, _SAME]), places.min(), places.max())
+        low, high = np.clip(ends + np.array([-SAME, SAME]), places.min(), places.max())
         value, low, high = (usable(axis, place) for place in (places[0], low, high))
         found[axis.name] = Uncertain(value, min(value, low), max(value, high))
     return found
@@ -78,19 +74,19 @@ def usable(axis: Axis, place: float) -> float:
         return nearest if apart < 0.01 else float(f"{value:.3g}")
     octave = 2.0 ** np.floor(np.log2(value))
     plain = min((octave, 1.5 * octave, 2 * octave), key=lambda size: abs(np.log(size / value)))
-    return max(1, round(nearest if apart < 2 * _SAME else plain))
+    return max(1, round(nearest if apart < 2 * SAME else plain))
 
 
 def edge_findings(response: Response, best: Mapping[str, Uncertain]) -> list[Finding]:
     found = []
     for axis in response.space.axes:
         place, (low, high) = float(axis.coordinate(np.asarray(best[axis.name].value))), axis.ends
-        above = place > high - _SAME
-        if not above and (place > low + _SAME or not axis.tried[0]):
+        above = place > high - SAME
+        if not above and (place > low + SAME or not axis.tried[0]):
             continue
         edge, side = (axis.tried[-1], "high") if above else (axis.tried[0], "low")
         beyond = usable(axis, max(place, high) + 0.7 if above else min(place, low) - 0.7)
-        where = "at" if min(abs(place - low), abs(place - high)) <= _SAME else "above" if above else "below"
+        where = "at" if min(abs(place - low), abs(place - high)) <= SAME else "above" if above else "below"
         message = (
             f"The best {axis.name} lies {where} the {side}est value tried, "
             f"{value_text(edge)}, so a {side}er one may do better."
@@ -103,66 +99,3 @@ def edge_findings(response: Response, best: Mapping[str, Uncertain]) -> list[Fin
 def config_text(config: Mapping[str, float]) -> str:
     *others, last = (f"{name}={value_text(value)}" for name, value in config.items())
     return f"{', '.join(others)} and {last}" if others else last
-
-
-@dataclass(frozen=True)
-class Retuning:
-    """A change of hyperparameters under which the same run would end clearly better."""
-
-    message: str
-    config: dict[str, float]
-    gain: float  # as a share of the loss
-    # The run overfits, and more regularisation at its planned length would beat its best shorter one.
-    beats_fewer_epochs: bool = False
-
-
-def retuning(
-    response: Response,
-    run: Points,
-    config: Mapping[str, float],
-    shortening: float,
-    tolerance: float,
-    lowers: str,
-) -> Retuning | None:
-    """`shortening` is the log loss that the run would gain from fewer epochs, at its own hyperparameters.
-
-    `lowers` names the fitted loss.
-    """
-    names = response.space.names
-    own = {name: config[name] for name in names if name in config}
-    if not own:
-        return None
-    regularisers = [name for name in own if name in REGULARISERS]
-    freed = [[], *([name] for name in own), regularisers, list(own)]
-    runs = run[[0] * len(freed)]
-    given = {name: np.array([np.nan if name in free else x for free in freed]) for name, x in own.items()}
-    places = response.complete(runs, given)
-    loses, variance = response.excess(response.at(runs, places[[0] * len(freed)]), response.at(runs, places))
-    sure = loses - _SURE * np.sqrt(variance) > max(_WORTHWHILE, tolerance)
-
-    moves = places - places[0]
-    stronger = moves[-2, [names.index(name) for name in regularisers]].sum() > _SAME
-    beats = bool(sure[-2] and stronger and tolerance < shortening < loses[-2] - tolerance)
-    single = 1 + int(loses[1:-2].argmax())
-    if beats:
-        enough = loses[single] > max(shortening + tolerance, _MOST_OF_IT * loses[-2])
-        row = single if enough and freed[single][0] in regularisers else -2
-    else:
-        row = single if sure[single] and loses[single] > _MOST_OF_IT * loses[-1] else -1
-    changes = {
-        axis.name: usable(axis, place)
-        for axis, place, move in zip(response.space.axes, places[row], moves[row], strict=True)
-        if axis.name in freed[row] and abs(move) > _SAME
-    }
-    if not (changes and (beats or sure[row])):
-        return None
-    gain = float(-np.expm1(-loses[row]))
-    faults = " and ".join(
-        f"{name}={value_text(own[name])} is too {'low' if value > own[name] else 'high'}"
-        for name, value in changes.items()
-    )
-    message = f"For this size and length, {faults}: "
-    message += f"{config_text(changes)} should lower the final {lowers} by about {gain:.0%}"
-    if beats:
-        message += f", which beats the {-np.expm1(-shortening):.0%} that fewer epochs would give"
-    return Retuning(f"{message}.", changes, gain, beats)

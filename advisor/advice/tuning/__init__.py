@@ -1,0 +1,1 @@
+"""Advice on learning rate, weight decay, batch size and dropout."""
