@@ -29,8 +29,7 @@ class Request:
     job: Job
     attempt: str
     curve: Curve
-    draws: bool = False  # whether figures will be wanted
-    advice: Advice | None = None  # given when they are wanted now
+    advice: Advice | None = None  # given when figures are wanted
     last: bool = False  # the run has ended: refit once more, for the runs that follow
     id: str = field(default_factory=new_id)
 

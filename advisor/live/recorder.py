@@ -356,7 +356,7 @@ class Recorder:
 
     def _subject(self) -> tuple[object, ...]:
         """What the refit process's replies depend on."""
-        return PlannedRun.of(self.curve), self.run.recipe, self.run.config, self.run.score_name, self.draws
+        return PlannedRun.of(self.curve), self.run.recipe, self.run.config, self.run.score_name
 
     def _inform_refits(self, *, figures: bool = False) -> None:
         if self.run.status == "running" and (self._subject() != self._asked or figures):
@@ -369,7 +369,7 @@ class Recorder:
         step = math.ceil(rows / MOST_DRAWN) if advice else max(rows, 1)
         job = Job(self.store.address, self.study, family(self.run.recipe))
         thinned = rows_of(curve, slice((rows - 1) % step, None, step))
-        return Request(job, self.run.attempt, thinned, self.draws, advice)
+        return Request(job, self.run.attempt, thinned, advice)
 
     def _take_reply(self, reply: Reply) -> None:
         if reply.failure and (reply.drawn or self.run.status == "running"):

@@ -7,7 +7,6 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import replace
-from importlib import import_module
 from typing import IO
 
 from ..errors import AdvisorError
@@ -93,9 +92,6 @@ class Worker:
                 with suppress(AdvisorError):
                     refitter.leave()
                 self._send(Reply(request.attempt, last=True))
-            elif request.draws:
-                with suppress(Exception):  # it is reported when the figures are asked for
-                    import_module("..report.page", __package__)  # loads plotly before a run waits for it
 
     def _refitter_for(self, job: Job) -> Refitter:
         if self._refitter is None or job != self._job:
