@@ -95,7 +95,7 @@ class Study(Displayed):
     def relabel(self, *runs: str, recipe: str | None = None, name: str | None = None) -> None:
         """Move runs to another recipe, or rename one."""
         if not (recipe or name):
-            raise AdvisorError("give the new recipe or name")
+            raise AdvisorError("give the new `recipe=` or `name=`")
         self._current().label(runs, recipe=recipe, name=name)
 
     def copy_to(self, store: Location, name: str | None = None) -> Copied:

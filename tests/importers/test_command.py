@@ -94,6 +94,7 @@ RECIPES = "recipe,N,D,T,loss,score\na,1M,1M,1M,3,1\nb,1M,1M,1M,2,2\n"
         (RECIPES, ["fit"], ["--recipe"]),
         (RECIPES, ["predict", "--params", "1M", "--unique", "1M", "--epochs", 1], ["--recipe"]),
         (RECIPES, ["fit", "--recipe", "a", "--metric", "score"], ["--mode"]),
+        (TEXT, ["plan"], ["--unique", "--compute"]),
     ],
 )
 def test_an_error_names_the_options_that_fix_it(cli, file, text, command, named):

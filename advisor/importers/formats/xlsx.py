@@ -7,7 +7,6 @@ import re
 import zipfile
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
@@ -30,26 +29,29 @@ _FAR_COLUMN = re.compile(rb"""r=["']([A-Z]{2,})\d""")
 def read_workbook(path: Path, wanted: str | None) -> Sheet:
     try:
         content, row_numbers = _without_empty_areas(path)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        titles = [page.name for page in book.sheets_metadata if page.typ == SheetTypeEnum.WorkSheet]
-        if wanted is not None and wanted not in titles:
-            raise AdvisorError(f"it has no sheet {wanted!r}; choose with --sheet from {listed(titles)}")
-        pages = {
-            title: book.get_sheet_by_name(title, load_merged_cells=False)
-            for title in ([wanted] if wanted else titles)
-        }
+        rows, notes = _read_rows(content, wanted)
     except (zipfile.BadZipFile, zlib.error, CalamineError) as error:
         raise AdvisorError(f"it is not an xlsx workbook ({error}); save it again as xlsx or CSV") from None
-    title = _choose(pages)
-    rows = _rows(pages[title])
     top = find_header(rows)
     numbers = (row_numbers or range(1, len(rows) + 1))[top + 1 : len(rows)]
     body = pd.DataFrame(rows[top + 1 :], index=numbers)
     for position in body.columns[body.dtypes == "object"]:
         cells = [cell.value if isinstance(cell, CellError) else cell for cell in body[position]]
         body[position] = pd.Series(cells, body.index, dtype=object)
-    sheet = Sheet(name_columns(body, rows[top]))
-    return replace(sheet, notes=(f"Read the sheet {title}.",)) if len(pages) > 1 else sheet
+    return Sheet(name_columns(body, rows[top]), notes=notes)
+
+
+def _read_rows(content: bytes, wanted: str | None) -> tuple[Sequence[Sequence[Any]], tuple[str, ...]]:
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    titles = [page.name for page in book.sheets_metadata if page.typ == SheetTypeEnum.WorkSheet]
+    if wanted is not None and wanted not in titles:
+        raise AdvisorError(f"it has no sheet {wanted!r}; choose with --sheet from {listed(titles)}")
+    pages = {
+        title: book.get_sheet_by_name(title, load_merged_cells=False)
+        for title in ([wanted] if wanted else titles)
+    }
+    title = _choose(pages)
+    return _rows(pages[title]), (f"Read the sheet {title}.",) if len(pages) > 1 else ()
 
 
 def _rows(page: CalamineSheet, count: int | None = None) -> Sequence[Sequence[Any]]:
