@@ -6,6 +6,7 @@ Both callbacks only pass their framework's events on to this.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
@@ -14,6 +15,7 @@ from advisor.advice.stopping.verdict import Advice
 from advisor.errors import AdvisorError
 from advisor.live.console import Notices, describe
 
+from .cooldown import RateController, obstacle
 from .counting.batches import Counter
 from .counting.data import choose_counting
 from .counting.flops import FlopMeter
@@ -39,7 +41,8 @@ class Attempt:
     def __init__(
         self, loop: Loop, options: Options, state: dict[str, Any], logged: Iterable[str], warm: bool
     ) -> None:
-        self.loop, self._options, self.notices = loop, options, Notices()
+        self.loop, self.notices = loop, Notices()
+        self._options = options = self._feasible(options)
         self.monitor = Monitor(options.monitor, options.mode, loop.followed, loop.usual_loss)
         #: The names of the validation metrics so far, the same on all ranks.
         self.logged = dict.fromkeys(logged)
@@ -54,6 +57,11 @@ class Attempt:
         self._recording: Recording | None = None
         self._meter: FlopMeter | None = None
         self._weights: Weights | None = None
+        saved = self._state.get("decay") if options.may_cool else None
+        steps = options.cooldown or (saved and tuple(saved["steps"]))
+        self._decay = RateController(loop, steps, saved) if steps else None
+        if self._cooled:
+            loop.stop()
         if loop.is_main:
             with self.notices.surviving("tell whether the model starts from trained weights"):
                 self._weights = Weights(loop.model)
@@ -67,7 +75,12 @@ class Attempt:
         """Whether a batch has been trained on."""
         return self._count is not None
 
+    def set_rates(self) -> None:
+        if self._decay:
+            self._decay.set_rates()
+
     def before_batch(self) -> None:
+        self.set_rates()
         self._rates.note()
         # Tokens that we count ourselves are known to follow 6 * params * seen.
         if self._count is None and self.loop.is_main and self._options.count != "tokens":
@@ -88,6 +101,8 @@ class Attempt:
                 seen.missed += 1
                 self.notices.failed("count a batch, so it counts as an average one", describe(error))
         seen.batches += 1
+        if self._decay:
+            self._decay.batch_ended()
         if isinstance(loss, Tensor):
             try:
                 self._loss.add(loss)
@@ -124,22 +139,45 @@ class Attempt:
     def state(self) -> dict[str, Any] | None:
         """For a checkpoint, which may be saved in a signal handler: this meets no other rank."""
         with self.notices.surviving("save the advisor's state"):
-            return self._recording.state(self._seen.estimate()) if self._recording else None
+            decay = {"decay": self._decay.state()} if self._decay else {}
+            return self._recording.state(self._seen.estimate()) | decay if self._recording else None
         return None
 
     def end(self, error: BaseException | None) -> None:
         self.stop_measuring()
+        self.loop.release()
         counted = self._seen.agreed if error else self.agree()
         if self._recording:
             with self.notices.surviving("end the run's record"):
-                self._recording.end(counted, error)
+                self._recording.end(counted, error, cooled=self._cooled)
         if error is None and self.loop.world_size > 1:
             self.loop.barrier()  # a launcher may kill rank 0, still closing, once another rank has left
 
     def _act(self) -> None:
         """The one place where advice changes a run: rank 0 decides, and every rank follows."""
-        if self.loop.broadcast(self._recording is not None and self._recording.recorder.should_stop):
+        recording = self._recording
+        stop, steps = self.loop.broadcast(recording.orders() if recording else (False, None))
+        if steps and not self._decay:
+            self._decay = RateController(self.loop, steps)
+        if stop:
             self.loop.stop()
+
+    @property
+    def _cooled(self) -> bool:
+        return self._decay is not None and self.loop.position.step >= self._decay.steps[1]
+
+    def _feasible(self, options: Options) -> Options:
+        if not options.may_cool or not (reason := obstacle(self.loop)):
+            return options
+        if options.cooldown:
+            raise AdvisorError(f"cooldown= cannot take over the learning rate, since {reason}; leave it out")
+        if self.loop.is_main:
+            self.notices.once(
+                "cooldown",
+                f"stop='cooldown' cannot take over the learning rate, since {reason}. "
+                "The run will be stopped without a decay, as with stop=True.",
+            )
+        return replace(options, stop=True)
 
     def _begin(self, batch: Any) -> None:
         """The first batch shows what to count, and gives lazy modules their size. Mistakes raise here."""

@@ -15,7 +15,7 @@ from advisor.errors import AdvisorError
 from advisor.forecast.schedule import Schedule
 
 from .attempt import Attempt
-from .options import Options, StoreOption, study_settings
+from .options import Options, StopOption, StoreOption, study_settings
 from .warm_start import is_warm
 
 try:
@@ -43,7 +43,8 @@ class ScalingAdvisorCallback(TrainerCallback):
         *,
         monitor: str | None = None,
         mode: Mode | None = None,
-        stop: bool = False,
+        stop: StopOption = False,
+        cooldown: tuple[int, int] | None = None,
         count: Unit | Callable[[Any], Any] | None = None,
         unique: Quantity | None = None,
         params: Quantity | None = None,
@@ -54,7 +55,7 @@ class ScalingAdvisorCallback(TrainerCallback):
     ) -> None:
         monitor, given = monitor and f"eval_{monitor.removeprefix('eval_')}", study_settings(**settings)
         self._options = Options.parse(
-            store, study, monitor, mode, stop, count, unique, params, recipe, schedule, name, given
+            store, study, monitor, mode, stop, cooldown, count, unique, params, recipe, schedule, name, given
         )
         self._state_key = f"ScalingAdvisor[{monitor or HuggingFaceLoop.usual_loss}]"
         self._run: _Run | None = None
@@ -91,6 +92,10 @@ class ScalingAdvisorCallback(TrainerCallback):
     def on_substep_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self._run:
             self._run.batch_ended()
+
+    def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if self._run:
+            self._run.attempt.set_rates()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self._run:

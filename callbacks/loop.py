@@ -55,6 +55,8 @@ class Loop(ABC):
     replays = False
     #: The schedule's name, where the Trainer has one for it.
     schedule_family: str | None = None
+    #: What sets the learning rate in a way that cannot be overruled, if anything does.
+    rate_owner: str | None = None
     #: The share or the number of validation batches that are used.
     validation_limit: float = 1.0
 
@@ -80,6 +82,14 @@ class Loop(ABC):
         return None
 
     @property
+    def min_steps(self) -> int:
+        return 0
+
+    @property
+    def min_epochs(self) -> int:
+        return 0
+
+    @property
     @abstractmethod
     def ends_by_steps(self) -> bool:
         """Whether the user gave the run's length in steps."""
@@ -98,6 +108,21 @@ class Loop(ABC):
 
     @abstractmethod
     def stop(self) -> None: ...
+
+    @abstractmethod
+    def validate_and_stop(self) -> None:
+        """After this batch, so that its weights can be kept as the best checkpoint."""
+
+    @abstractmethod
+    def overrule_schedulers(self) -> None:
+        """The groups' rates are ours from here on, also in what the Trainer logs."""
+
+    @abstractmethod
+    def checkpoints(self) -> dict[int, str]:
+        """The paths of those that are saved, by their step. Call it at every validation."""
+
+    def release(self) -> None:  # noqa: B027
+        """Undo any change to the Trainer's options."""
 
     @abstractmethod
     def validations(self, batches: int | None, epoch_batches: float) -> Validations | None:

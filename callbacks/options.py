@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field
 from multiprocessing.context import get_spawning_popen
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from advisor.data.metrics import Mode, parse_mode
 from advisor.data.quantities import Quantity, parse_quantity
 from advisor.data.settings import ParamsConvention, Unit
 from advisor.errors import AdvisorError
 from advisor.forecast.schedule import Schedule
+from advisor.live.cooling import parse_span
 from advisor.store import Store, hide_password, open_store
 from advisor.store.contract import check_study_name
 from advisor.store.study_settings import settings_change
@@ -19,6 +20,7 @@ from advisor.store.study_settings import settings_change
 from .counting.data import CountOption
 
 StoreOption = str | os.PathLike[str] | Store | None
+StopOption = bool | Literal["cooldown"]
 
 
 def study_settings(
@@ -46,7 +48,8 @@ class Options:
     study: str | None
     monitor: str | None
     mode: Mode | None
-    stop: bool
+    stop: StopOption
+    cooldown: tuple[int, int] | None
     count: CountOption
     unique: float | None
     params: float | None
@@ -62,7 +65,8 @@ class Options:
         study: str | None,
         monitor: str | None,
         mode: str | None,
-        stop: bool,
+        stop: StopOption,
+        cooldown: tuple[int, int] | None,
         count: CountOption,
         unique: Quantity | None,
         params: Quantity | None,
@@ -73,6 +77,9 @@ class Options:
     ) -> Options:
         if study is not None:
             check_study_name(study)
+        if stop not in (False, True, None, "cooldown"):
+            raise AdvisorError(f"stop is {stop!r}; give False, True or 'cooldown'")
+        start, end = (0, 0) if cooldown is None else map(round, parse_span(cooldown))
         if mode is not None and monitor is None:
             raise AdvisorError(f"mode is {mode!r}, but of which metric? Pass monitor= too")
         if not (count is None or callable(count) or count in get_args(Unit)):
@@ -85,6 +92,7 @@ class Options:
             monitor,
             None if mode is None else parse_mode(mode),
             stop,
+            (start, end) if end else None,
             count,
             None if unique is None else parse_quantity(unique, "unique"),
             None if params is None else parse_quantity(params, "params"),
@@ -93,6 +101,10 @@ class Options:
             name,
             settings,
         )
+
+    @property
+    def may_cool(self) -> bool:
+        return self.stop == "cooldown" or self.cooldown is not None
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle may end up in a checkpoint. Only the one that starts a rank keeps the password."""

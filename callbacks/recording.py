@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from advisor.advice.stopping.sentences import too_short
@@ -90,6 +90,7 @@ class Recording:
             score=self._watched.score,
             mode=self._watched.mode,
             state=state,
+            cooldown=options.stop == "cooldown" and not options.cooldown,
             details={
                 "trainable_params": None if options.params else counted.trainable,
                 "embedding_params": None if options.params else counted.embedding,
@@ -107,12 +108,14 @@ class Recording:
         )
         self._publisher = Publisher(loggers, self.recorder, prefix)
         with notices.surviving("check the run's plan"):
+            self._revise_cooldown()
             self._check_plan()
             self._publisher.publish()
 
     def validated(self, counted: int, metrics: dict[str, float], train_loss: float | None) -> None:
         self._length.update(counted)
         with self._notices.surviving("work out the rest of the plan"):
+            self._revise_cooldown()
             self._revise_plan()
             self._revise_details()
         if not (self._recorded and metrics.keys() <= self._logged.keys()):
@@ -122,6 +125,14 @@ class Recording:
             seen, lr, self._recorded = self._length.seen, self._rates.now, True
             self.recorder.record(seen, loss, score=score, lr=lr, train_loss=train_loss, metrics=metrics)
             self._publisher.publish()
+
+    def orders(self) -> tuple[bool, tuple[int, int] | None]:
+        """Whether to stop, and the steps of a cooldown that the recorder has committed to."""
+        recorder, step, each = self.recorder, self._loop.position.step, self._length.per_step
+        if not (recorder.cooling.span and each):
+            return recorder.should_stop, None
+        left = round((recorder.cooling.span[1] - self._length.seen) / each)
+        return recorder.should_stop, (step, step + max(left, 1))
 
     def epoch_ended(self) -> None:
         """A stream may turn out to be shorter than its length had promised."""
@@ -152,12 +163,12 @@ class Recording:
             },
         }
 
-    def end(self, counted: int, error: BaseException | None) -> None:
+    def end(self, counted: int, error: BaseException | None, *, cooled: bool) -> None:
         recorder, length = self.recorder, self._length
         length.update(counted)
         if error is not None:
             recorder.close(*ending_of(error))
-        elif self._loop.told_to_stop and not length.reached(recorder.run.planned):
+        elif self._loop.told_to_stop and not (cooled or length.reached(recorder.run.planned)):
             ours = self._options.stop and recorder.should_stop
             if ours and recorder.advice and not recorder.advice.warns:
                 self._notices.once("stop", f"The run was stopped. {recorder.sentence}")
@@ -241,11 +252,32 @@ class Recording:
         if self._flops and run.flops_factor is None and (first := int(self._first)):
             self.recorder.revise(flops_factor=self._flops / (run.params * first))
 
+    def _revise_cooldown(self) -> None:
+        """Tell the recorder, in data seen, what the Trainer and the user give in steps."""
+        loop, length, cooling = self._loop, self._length, self.recorder.cooling
+        if not (each := length.per_step):
+            return
+        step = loop.position.step
+
+        def seen_at(other: int) -> float:
+            return round(length.seen + (other - step) * each)
+
+        if self._options.cooldown and not cooling.span:
+            start, end = map(seen_at, self._options.cooldown)
+            self.recorder.cool(max(start, 0), end)
+        cooling.options = replace(
+            cooling.options,
+            least_seen=max(loop.min_steps * each, loop.min_epochs * (length.per_epoch or 0)),
+            checkpoints={seen_at(other): path for other, path in loop.checkpoints().items()},
+        )
+
     def _revise_plan(self) -> None:
         recorder, planned = self.recorder, self._length.plan()
         before, schedule = recorder.run.planned, recorder.schedule
         recorder.seen_per_step = self._length.per_step
         recorder.seen_per_length = self._length_option()["seen_per_length"]
+        if recorder.cooling.span:
+            return
         if planned and _moved(planned, before, REVISED_SHARE):
             recorder.revise(planned=planned)
         if not self._rates.check(self._horizon):

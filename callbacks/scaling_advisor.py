@@ -18,7 +18,7 @@ from advisor.forecast.schedule import Schedule
 
 from .attempt import Attempt
 from .monitor import Monitor
-from .options import Options, StoreOption, study_settings
+from .options import Options, StopOption, StoreOption, study_settings
 from .trainers.ddp_spawn import AdviceFile
 from .trainers.lightning import Drawn, LightningLoop, followed_metrics
 from .trainers.lightning_metrics import Validating, may_log_later, sanity_checked_names
@@ -28,7 +28,6 @@ _IDLE_BATCH_HOOKS = (
     "on_before_zero_grad",
     "on_before_backward",
     "on_after_backward",
-    "on_before_optimizer_step",
     "on_validation_batch_start",
     "on_validation_batch_end",
 )
@@ -50,7 +49,9 @@ class ScalingAdvisor(Callback):
         monitor: The logged metric to advise on. By default that of the Trainer's `ModelCheckpoint` or
             `EarlyStopping`, else `val_loss` together with any well-known score.
         mode: Whether `monitor` should be "min" or "max". Well-known names need none.
-        stop: End the run when the advice is to stop.
+        stop: True ends the run when the advice is to stop. "cooldown" decays the learning rate to zero as the
+            run is about to overfit, and ends it there.
+        cooldown: The optimizer steps at which to start such a decay and to end, if you choose them yourself.
         count: What data is counted in: "examples" (the default), "tokens", or a function of the batch.
         unique: The distinct training data in that unit, where the loader cannot tell.
         params: The model's size, in place of a count of its parameters.
@@ -67,7 +68,8 @@ class ScalingAdvisor(Callback):
         *,
         monitor: str | None = None,
         mode: Mode | None = None,
-        stop: bool = False,
+        stop: StopOption = False,
+        cooldown: tuple[int, int] | None = None,
         count: Unit | Callable[[Any], Any] | None = None,
         unique: Quantity | None = None,
         params: Quantity | None = None,
@@ -78,7 +80,7 @@ class ScalingAdvisor(Callback):
     ) -> None:
         given = study_settings(**settings)
         self._options = Options.parse(
-            store, study, monitor, mode, stop, count, unique, params, recipe, schedule, name, given
+            store, study, monitor, mode, stop, cooldown, count, unique, params, recipe, schedule, name, given
         )
         self._state_key = f"ScalingAdvisor[{monitor or LightningLoop.usual_loss}]"
         self._state: dict[str, Any] = {}
@@ -92,8 +94,8 @@ class ScalingAdvisor(Callback):
         self._validating: Validating | None = None
         self._drawn: Drawn | None = None
         # Lightning pays for its profiler around even an empty hook, but skips a hook that is None.
-        for hook in _IDLE_BATCH_HOOKS:
-            if getattr(type(self), hook) is getattr(unified.Callback, hook):
+        for hook in (*_IDLE_BATCH_HOOKS, *["on_before_optimizer_step"] * (not self._options.may_cool)):
+            if getattr(type(self), hook) is getattr(ScalingAdvisor, hook):
                 vars(self).setdefault(hook, None)
 
     @property
@@ -130,6 +132,10 @@ class ScalingAdvisor(Callback):
             attempt.before_batch()
             if attempt.loop.draws_freely:
                 self._drawn = Drawn(trainer)
+
+    def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, optimizer: Any) -> None:
+        if self._attempt is not None:
+            self._attempt.set_rates()
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..advice.stopping.verdict import Advice, Verdict
 from ..data.curves import Curve
+from ..forecast.schedule import COOLDOWN
 
 # A shorter plan is withdrawn when the best length has grown by this factor, and is given at most so often.
 LONGER, MOST_SHORTER_PLANS = 1.25, 2
@@ -22,6 +23,9 @@ class Said:
     shorter_plans: int = 0
     planned: float | None = None
     retuning: bool = False
+    # The end of the decay that was advised or announced, and whether that is a branch from a checkpoint.
+    cooldown_end: float | None = None
+    branch: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,14 +43,33 @@ def calls_for_a_stop(advice: Advice, curve: Curve) -> bool:
 def next_alert(said: Said, advice: Advice, curve: Curve, sentence: str) -> tuple[Said, Alert | None]:
     """What has now been said, and what to say. `sentence` is the advice in words."""
     now, alert = _about_length(said, advice, curve, sentence)
+    if len(curve.seen) and curve.seen[-1] > said.at_seen:
+        now, further = _about_cooldown(now, advice, float(curve.seen[-1]))
+        alert = _joined(alert, further)
     if said.retuning or advice.retuning is None or (alert is None and is_over(curve)):
         return now, alert
-    change = advice.retuning.message
-    if alert is None:
-        alert = Alert("Run is badly tuned", change)
-    elif change not in alert.message:
-        alert = replace(alert, message=f"{alert.message} {change}")
-    return replace(now, retuning=True), alert
+    return replace(now, retuning=True), _joined(alert, Alert("Run is badly tuned", advice.retuning.message))
+
+
+def _joined(alert: Alert | None, further: Alert | None) -> Alert | None:
+    if alert is None or further is None or further.message in alert.message:
+        return alert or further
+    return replace(alert, message=f"{alert.message} {further.message}")
+
+
+def _about_cooldown(said: Said, advice: Advice, seen: float) -> tuple[Said, Alert | None]:
+    cooldown = advice.cooldown
+    if cooldown is None and seen > (said.cooldown_end or seen) and advice.verdict == Verdict.IMPROVING:
+        alert = Alert("Run needs no cooldown yet", "The advice to decay the rate no longer holds.", False)
+        return replace(said, at_seen=seen, cooldown_end=None, branch=False), alert
+    if not (cooldown and cooldown.worthwhile):
+        return said, None
+    passed = cooldown.moment == "passed"
+    # A branch is named once the run has been told to stop, and a decay only while there is time for it.
+    if (said.branch or not advice.should_stop) if passed else said.cooldown_end:
+        return said, None
+    now = replace(said, at_seen=seen, cooldown_end=cooldown.end, branch=passed)
+    return now, Alert("Time for a cooldown", cooldown.message, is_warning=False)
 
 
 def _about_length(said: Said, advice: Advice, curve: Curve, sentence: str) -> tuple[Said, Alert | None]:
@@ -60,6 +83,8 @@ def _about_length(said: Said, advice: Advice, curve: Curve, sentence: str) -> tu
         if milder or verdict == said.verdict:
             return said, None
         return replace(now, verdict=verdict), Alert(f"Run is {verdict}", sentence)
+    if curve.schedule == COOLDOWN:  # earlier advice was about the plan that this has replaced
+        return said, None
     if said.verdict.should_stop:
         if verdict != Verdict.IMPROVING:
             return said, None

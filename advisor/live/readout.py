@@ -23,6 +23,7 @@ def summary(advice: Advice, study: StudyAdvice) -> dict[str, str]:
     texts = {
         "verdict": advice.verdict,
         "advice": advice.message,
+        "cooldown": advice.cooldown and advice.cooldown.message,
         "recommendation": study.recommendation,
         "target_advice": study.target,
     }
@@ -43,6 +44,10 @@ def scalars(advice: Advice, study: StudyAdvice) -> dict[str, float]:
     if advice.score:
         values |= _interval("final_score", advice.score.final) | _interval("best_score", advice.score.best)
         values["expected_score_gain"] = advice.score.expected_gain
+    if cooldown := advice.cooldown:
+        values |= _interval("cooldown_score" if advice.score else "cooldown_loss", cooldown.forecast)
+        values |= {"cooldown_start_step": cooldown.start_step, "cooldown_end_step": cooldown.end_step}
+        values |= {"cooldown_start_epoch": cooldown.start_epoch, "cooldown_end_epoch": cooldown.end_epoch}
     for name, run in (("recommended", study.recommendation), ("target", study.target)):
         if run:
             values |= {f"{name}_params": run.params, f"{name}_epochs": run.epochs}

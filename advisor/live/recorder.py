@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import msgspec
 
+from ..advice.stopping.cooldown import rate_factor
 from ..advice.stopping.policy import RunAdvisor
 from ..advice.stopping.study_forecast import PlannedRun
 from ..advice.stopping.verdict import Advice, Verdict
@@ -24,7 +25,7 @@ from ..data.recipes import family
 from ..data.records import Observation, Run, Status, checked
 from ..data.settings import Unit
 from ..errors import AdvisorError
-from ..forecast.schedule import Schedule
+from ..forecast.schedule import COOLDOWN, Schedule
 from ..store import Location, open_store
 from ..store.history import require_loss, same_loss
 from ..store.lineage import same_plan
@@ -32,6 +33,7 @@ from ..store.outbox import Outbox
 from . import readout
 from .alerts import Alert, Said, calls_for_a_stop, is_over, next_alert
 from .console import Notices, describe, say
+from .cooling import Cooling, parse_span
 from .live_curve import LiveCurve
 from .messages import Job, Reply, Request
 from .refit_client import RefitClient
@@ -63,6 +65,7 @@ class Recorder:
         state: The `state_dict()` in the checkpoint that the run resumes from.
         name: The run's name. A resume under a new one is a branch.
         default_name: The name if neither `name` nor `state` gives one.
+        cooldown: Follow the advice on a cooldown: scale your rate by `rate_factor`, and end on `should_stop`.
         details: Further fields of the run's record, such as `config` and `devices`.
         length_option: The option that advice on the run's length names, of which one is `seen_per_length`.
         prefix: That of the keys in `scalars` and `summary`.
@@ -86,6 +89,7 @@ class Recorder:
         score: str | None = None,
         mode: str | None = None,
         state: Mapping[str, Any] | None = None,
+        cooldown: bool = False,
         details: Mapping[str, Any] | None = None,
         seen_per_step: float | None = None,
         length_option: str = "max_epochs",
@@ -119,6 +123,9 @@ class Recorder:
         )
         self._monitors_score = monitor is not None and monitor == run.score_name
         run, state = self._resume(run, state or {})
+        self.cooling = Cooling.of(cooldown, state.get("cooldown"))
+        if span := self.cooling.span:
+            run = msgspec.structs.replace(run, planned=span[1], schedule=COOLDOWN)
         name = name or state.get("name") or default_name or f"run-{run.run[-6:]}"
         self.run = checked(msgspec.structs.replace(run, name=name))
         self._client = StudyClient(self.store, study, self.run)
@@ -191,6 +198,16 @@ class Recorder:
                     self._advise()
         return self.advice or Advice(Verdict.UNKNOWN, "No advice could be worked out.")
 
+    def cool(self, start: Quantity, end: Quantity) -> None:
+        """Commit the run to a decay between these amounts of data seen. Its plan then ends with the decay."""
+        with self._lock:
+            self.cooling.span = parse_span((start, end))
+            self.revise(planned=self.cooling.span[1], schedule=COOLDOWN)
+
+    def rate_factor(self, seen: float) -> float:
+        """What to multiply the learning rate by for the step that comes after `seen`; 1 before a cooldown."""
+        return rate_factor(seen, *self.cooling.span) if self.cooling.span else 1.0
+
     def revise(self, **changes: Any) -> None:
         """Correct what was said of the run at its start, such as `planned` or `monitor`."""
         with self._lock, self.notices.surviving("revise the run"):
@@ -249,12 +266,16 @@ class Recorder:
             "seconds": self.seconds,
             "said": msgspec.to_builtins(self._said),
             "trace": self._live.saved(),
+            "cooldown": self.cooling.state(),
         }
 
     @property
     def should_stop(self) -> bool:
-        """The advice's, but for a run that has merely reached its end."""
-        return self.advice is not None and calls_for_a_stop(self.advice, self.curve)
+        """The advice's, but for a run that has merely reached its end or that waits for its cooldown's."""
+        if self.advice is None:
+            return False
+        cooled = self.cooling.ends_run(self.advice, self._last_seen or 0.0)
+        return calls_for_a_stop(self.advice, self.curve) if cooled is None else cooled
 
     @property
     def seconds(self) -> float:
@@ -338,15 +359,19 @@ class Recorder:
             curve, study = self.curve, self._study_advice
             self._judged = len(curve.seen)
             advisor = RunAdvisor(
-                schedule=self.schedule,
+                schedule=self.cooling.schedule(curve) if self.cooling.span else self.schedule,
                 tolerance=study.settings.tolerance,
                 metric=curve.loss_name,
                 seen_per_step=self.seen_per_step,
                 length_option=self.length_option,
                 seen_per_length=self.seen_per_length,
+                cooldown=self.cooling.options,
             )
             comparable = same_loss(self._start.loss_name, curve.loss_name)
-            self.advice = advisor.advise(curve, study.forecast if comparable else None)
+            advice = advisor.advise(curve, study.forecast if comparable and not self.cooling.span else None)
+            if self.run.status == "running" and (span := self.cooling.begin(advice)):
+                self.cool(*span)
+            self.advice = self.cooling.applied_to(advice)
             self._said, alert = next_alert(self._said, self.advice, curve, self.sentence)
             if alert:
                 say(alert.message)

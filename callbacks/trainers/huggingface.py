@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sized
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import torch
@@ -94,6 +95,21 @@ class HuggingFaceLoop(Loop):
 
     def stop(self) -> None:
         self._trainer.control.should_training_stop = True
+
+    def validate_and_stop(self) -> None:
+        """What the Trainer does by the epoch, it also does for an epoch that is cut short."""
+        control = self._trainer.control
+        control.should_evaluate |= self._args.eval_strategy == "steps"
+        control.should_save |= self._args.save_strategy == "steps"
+        self.stop()
+
+    def overrule_schedulers(self) -> None:
+        """The Trainer logs its scheduler's rates."""
+        self.schedulers[0].scheduler._last_lr = [group["lr"] for group in self.optimizers[0].param_groups]
+
+    def checkpoints(self) -> dict[int, str]:
+        folders = Path(self._args.output_dir).glob("checkpoint-*")
+        return {int(step): str(x) for x in folders if (step := x.name.partition("-")[2]).isdecimal()}
 
     def validations(self, batches: int | None, epoch_batches: float) -> Validations | None:
         strategy = self._args.eval_strategy

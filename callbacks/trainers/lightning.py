@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar, cast
@@ -64,6 +65,11 @@ class LightningLoop(Loop):
         inside = 0 < progress.current.processed < self.epoch_batches and not progress.is_last_batch
         keeps_place = all(hasattr(loader, "load_state_dict") for loader in self._loaders.flattened)
         self.replays = inside and self._loop.restarting and not keeps_place
+        averaging = both("callbacks.StochasticWeightAveraging")
+        if any(isinstance(each, averaging) for each in trainer.callbacks):  # type: ignore[attr-defined]
+            self.rate_owner = "StochasticWeightAveraging"
+        self._epochs_between_validations = trainer.check_val_every_n_epoch
+        self._saved_at: dict[str, int] = {}
         #: The step at which loggers got the latest validation.
         self.logged_step = self._loop._batches_that_stepped
 
@@ -94,6 +100,14 @@ class LightningLoop(Loop):
         return limit if limit is not None and limit >= 0 and chosen else None
 
     @property
+    def min_steps(self) -> int:
+        return self._trainer.min_steps or 0
+
+    @property
+    def min_epochs(self) -> int:
+        return self._trainer.min_epochs or 0
+
+    @property
     def ends_by_steps(self) -> bool:
         return self.max_steps is not None
 
@@ -113,6 +127,33 @@ class LightningLoop(Loop):
 
     def stop(self) -> None:
         self._trainer.should_stop = True
+
+    def validate_and_stop(self) -> None:
+        """Lightning validates before it stops, but only in an epoch that validates anyway."""
+        if not self._loop._should_check_val_epoch():
+            self._trainer.check_val_every_n_epoch = 1
+        self.stop()
+
+    def overrule_schedulers(self) -> None:
+        for config in self.schedulers:
+            config.frequency = sys.maxsize
+
+    def checkpoints(self) -> dict[int, str]:
+        """A `ModelCheckpoint` knows the step of its latest file only."""
+        kept: set[str] = set()
+        savers: list[Any] = list(self._trainer.checkpoint_callbacks)
+        for saver in savers:
+            if step := getattr(saver, "_last_global_step_saved", 0):
+                self._saved_at[saver._last_checkpoint_saved] = step
+                self._saved_at.setdefault(saver.best_model_path, step)
+                kept |= {saver.best_model_path, *saver.best_k_models}
+                kept |= {x for x in self._saved_at if saver.save_top_k == -1 and x.startswith(saver.dirpath)}
+                kept -= {saver.last_model_path, ""}  # the next validation writes over it
+        self._saved_at = {path: step for path, step in self._saved_at.items() if path in kept}
+        return {step: path for path, step in self._saved_at.items()}
+
+    def release(self) -> None:
+        self._trainer.check_val_every_n_epoch = self._epochs_between_validations
 
     def validations(self, batches: int | None, epoch_batches: float) -> Validations | None:
         trainer = self._trainer

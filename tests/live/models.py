@@ -24,6 +24,8 @@ QUIET = {
 }
 FALLING = [1 + 2 / (epoch + 1) for epoch in range(100)]
 OVERFITTING = [3.0, 2.4, 2.1, 2.0, 2.02, 2.1, 2.2, 2.35, 2.5, 2.65, 2.8, 2.95, 3.1, 3.2, 3.3, 3.4]
+# It is lowest at the ninth epoch.
+TURNING = [1 + 2 / epoch + epoch**2 / 700 for epoch in range(1, 61)]
 
 
 class Numbered(Dataset):

@@ -25,6 +25,7 @@ from advisor.live import recorder
 from tests.live.models import (
     OVERFITTING,
     QUIET,
+    TURNING,
     Model,
     Numbered,
     Padded,
@@ -86,7 +87,7 @@ def fit(case, model=None, data=None, advisor=None, callbacks=(), ckpt_path=None,
         trainer.fit(model, loader(21) if data is None else data, validation(), ckpt_path=ckpt_path)
     except AdvisorError as error:
         refusal = str(error)
-    report(case, fed=model.fed, at_validation=model.fed_at_validation, refusal=refusal)
+    report(case, fed=model.fed, at_validation=model.fed_at_validation, refusal=refusal, rates=model.rates)
 
 
 def report(case, **facts):
@@ -123,6 +124,14 @@ def main():
     fit("one rank's mistake", advisor={"count": lambda batch: 4 // (1 - rank)})
     fit("late", Late(), advisor={"stop": True}, max_epochs=16)
     fit("stop", Model(OVERFITTING), advisor={"stop": True}, max_epochs=16)
+    saving = {
+        "callbacks": [ModelCheckpoint("cooling", "{step}", save_top_k=-1)],
+        "enable_checkpointing": True,
+    }
+    cooling = {"advisor": {"stop": "cooldown"}, "study": "cooldown", "max_epochs": 40}
+    fit("cooldown", Model(TURNING), **cooling, **saving)
+    last = sorted(Path("cooling").iterdir(), key=lambda path: int(path.stem[5:]))[-2]
+    fit("cooldown resumed", Model(TURNING), **cooling, ckpt_path=last)
     fit(
         "first",
         study="resumed",

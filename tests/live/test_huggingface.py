@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
 from advisor import AdvisorError, Study
-from tests.live.models import OVERFITTING, Stream
+from tests.live.models import OVERFITTING, TURNING, Stream
 from tests.live.test_wandb import Logged, finished, no_service_left  # noqa: F401
 
 TEXT = torch.randint(1, 30, (60, 12), generator=torch.Generator().manual_seed(0))
@@ -252,3 +252,22 @@ def test_two_ranks_are_summed_and_stop_together():
         "stopped",
         2,
     )
+
+
+@pytest.mark.parametrize("strategy", ["epoch", "steps"])
+def test_it_cools_down_saves_the_end_and_resumes_in_mid_decay(store, strategy):
+    options = {"eval_strategy": strategy, "save_strategy": strategy, "eval_steps": 2, "save_steps": 2}
+    options |= {"num_train_epochs": 40, "logging_steps": 1, "gradient_accumulation_steps": 2}
+    options |= {"data": TRAINING[:16], "scripted": lambda epoch: {"eval_loss": TURNING[epoch]}}
+    done = train(store, {"stop": "cooldown"}, **options)
+    cooldown, rates = done.callback.advice.cooldown, logged(done.trainer, "learning_rate")
+    start, end = cooldown.start_step, cooldown.end_step
+    assert len(rates) == done.trainer.state.global_step == end < 50
+    assert rates[start:] == pytest.approx(
+        [rates[start] * (end - step) / (end - start) for step in range(start, end)]
+    )
+    assert done.lr[-1] == rates[-1] and Path(f"out/checkpoint-{end}").is_dir()
+
+    resumed = train(store, {"stop": "cooldown"}, resume=f"out/checkpoint-{end - 2}", **options)
+    assert resumed.lr == done.lr[-1:] and resumed.trainer.state.global_step == end
+    assert Study(store).runs().status.tolist() == ["finished"]

@@ -152,3 +152,12 @@ def test_spawned_and_forked_ranks_hand_their_advice_back(tmp_path):
         study = Study(tmp_path / "store", strategy)
         assert study.table().seen.tolist() == list(range(20, 241, 20))
         assert study.runs().status.tolist() == ["finished"]
+
+
+def test_all_ranks_cool_down_alike_and_resume_in_mid_decay(launch):
+    study, first, second = launch("cooldown")
+    assert first.rates == second.rates
+    assert first.rates[0] == 0.1 and first.rates[-1] < 0.02 and len(first.at_validation) < 25
+    for resumed in launch("cooldown resumed", "cooldown")[1:]:
+        assert resumed.rates == first.rates[-3:]
+    assert study.runs().status.tolist() == ["finished"]

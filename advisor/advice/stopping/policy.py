@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -26,10 +26,11 @@ from ...forecast.curve.network import Weights
 from ...forecast.curve.outlook import Outlook, Reading, shipped_weights
 from ...forecast.schedule import Schedule
 from ...forecast.surface.base import Forecast
+from .cooldown import CooldownAdvisor, CooldownOptions
 from .rules import CLEAR, LOOK_BACK, Rulings
 from .sentences import Length, MetricState, Wording
 from .study_forecast import StudyForecast
-from .verdict import Advice, Band, ScoreOutlook, ShorterPlan, Verdict
+from .verdict import Advice, Band, Cooldown, ScoreOutlook, ShorterPlan, Verdict
 
 # A plan is called too long only if it is this many times the best length; the optimum is no sharper.
 TOO_LONG = 1.25
@@ -55,6 +56,7 @@ class RunAdvisor:
     # The option that sets the run's length, and how much is seen in one unit of it if not `unique`.
     length_option: str = "max_epochs"
     seen_per_length: float | None = None
+    cooldown: CooldownOptions = field(default_factory=CooldownOptions)
     weights: Weights = field(default_factory=shipped_weights, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -73,7 +75,9 @@ class RunAdvisor:
         curve = validations(curve)
         if not len(curve.seen):
             return self.before_validation(curve, study)
-        return Assessment(self, curve, study, LOOK_BACK).advice(-1, curve)
+        assessment = Assessment(self, curve, study, LOOK_BACK)
+        advice = assessment.advice(-1, curve)
+        return replace(advice, cooldown=assessment.cooldown(advice))
 
     def before_validation(self, curve: Curve, study: StudyForecast | None) -> Advice:
         advice = Advice(Verdict.UNKNOWN, self.wording(curve).too_few(0), study.final if study else None)
@@ -197,6 +201,17 @@ class Assessment:
             better = self.study.recommendation if self.study and not advice.early_word else None
             advice = replace(advice, action=words.action(judged, better))
         return advice
+
+    def cooldown(self, advice: Advice) -> Cooldown | None:
+        """At the latest point, whose advice is given."""
+        if not self.outlooks:
+            return None
+        curve, target, advisor = self.curve, max(self.outlooks), self.advisor
+        raw = curve.score if target == SCORE and curve.score is not None else curve.loss
+        in_units = partial(self._in_units, target, raw=raw)
+        return CooldownAdvisor(
+            curve, self.outlooks, target, in_units, advisor.seen_per_step, advisor.cooldown
+        ).advise(should_stop=advice.should_stop)
 
     def length(self, point: int, target: int) -> tuple[float | None, bool, float | None]:
         """The best epochs to plan, whether the plan is too long, and the chance of a rise if that is why."""

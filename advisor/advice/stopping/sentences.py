@@ -99,10 +99,12 @@ class Wording:
         if curve.planned and curve.seen[-1] >= curve.planned:
             end = f", with {name} at {judged.latest:.4g}" if math.isfinite(judged.latest) else ""
             return f"{self._moment()}the plan is complete{end}. {best}."
-        ending = f"finishing would end near {_interval(judged.final)}" if judged.final else ""
+        ending = f"finishing would end near {interval_text(judged.final)}" if judged.final else ""
         if judged.verdict == Verdict.IMPROVING:
             if judged.best.loss != judged.best_so_far:
-                best = f"Expect a best of {_interval(judged.best)} near epoch {_epochs(judged.best_epoch)}"
+                best = (
+                    f"Expect a best of {interval_text(judged.best)} near epoch {_epochs(judged.best_epoch)}"
+                )
             return f"{self._moment()}{self._gain(judged, loss)}. {'; '.join(filter(None, [best, ending]))}."
         if judged.stuck:
             state = f"the model is not learning: {name} is no better than at the start"
@@ -226,7 +228,7 @@ def _chance(chance: float) -> str:
     return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
-def _interval(forecast: Forecast[float]) -> str:
+def interval_text(forecast: Forecast[float]) -> str:
     dash = " to " if forecast.low < 0 else "-"
     return f"{forecast.loss:.4g} ({forecast.low:.4g}{dash}{forecast.high:.4g})"
 

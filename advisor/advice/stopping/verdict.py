@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal
 
 from ...data.arrays import Floats
 from ...data.display import Displayed, Summary, attributes
@@ -12,6 +13,8 @@ from ..tuning.retuning import Retuning
 
 # Two points cannot show a bend.
 FEWEST_VALIDATIONS = 3
+
+Moment = Literal["ahead", "now", "passed"]
 
 
 class Verdict(StrEnum):
@@ -62,6 +65,28 @@ class ShorterPlan:
     epochs: float | None = None
 
 
+@dataclass(frozen=True)
+class Cooldown:
+    """A decay of the rate in a straight line to zero. `start` and `end` are amounts of data seen."""
+
+    # Whether `start` is still to come, is the latest validation, or is a checkpoint to branch from.
+    moment: Moment
+    start: float
+    end: float
+    start_epoch: float
+    end_epoch: float
+    start_step: int | None
+    end_step: int | None
+    # The value of `metric` at the end: the score if the run has one, and else the loss.
+    metric: str
+    forecast: Forecast[float]
+    # The file to branch from, where it is known.
+    checkpoint: str | None
+    # Whether it is likely to gain enough to interrupt the user for.
+    worthwhile: bool
+    message: str
+
+
 @dataclass(frozen=True, repr=False)
 class Advice(Displayed):
     """A field is None while the evidence cannot give it."""
@@ -87,13 +112,16 @@ class Advice(Displayed):
     action: str | None = None
     # Hyperparameters under which the study expects the same run to end clearly better.
     retuning: Retuning | None = None
+    # The decay that would end the run better than a bare stop, once it is near.
+    cooldown: Cooldown | None = None
 
     @property
     def message(self) -> str:
         """All that there is to say."""
         shorter = self.early_word.message if self.early_word else None
+        cooldown = self.cooldown.message if self.cooldown and self.cooldown.worthwhile else None
         change = self.retuning.message if self.retuning else None
-        return " ".join(filter(None, [self.reason, self.action, shorter, change]))
+        return " ".join(filter(None, [self.reason, self.action, cooldown, shorter, change]))
 
     @property
     def should_stop(self) -> bool:

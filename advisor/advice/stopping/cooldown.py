@@ -1,0 +1,196 @@
+"""When to decay the learning rate to zero and end the run, and what that is expected to reach."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.arrays import Floats
+from ...data.curves import Curve
+from ...forecast.cooldown.network import FEWEST_POINTS, endings
+from ...forecast.curve.history import SCORE, History
+from ...forecast.curve.outlook import Outlook
+from ...forecast.schedule import COOLDOWN
+from ...forecast.surface.base import Forecast
+from .rules import CLEAR
+from .sentences import interval_text
+from .verdict import Cooldown, Moment
+
+# The thresholds were chosen on the branches of benchmarks/training/cooldown_branches.py. Pairs are for the
+# loss, in shares of it, and for the score, in shares of its range.
+# A run overfits if it ends this far above its best. A decay needs the first chance, a message the second.
+CLEAR_RISE, PROBABLE, LIKELY = (0.03, 0.03), 0.75, 0.9
+# It is due when this quantile of the best checkpoint's length is within this multiple of the run so far,
+TURN_QUANTILE, REACH = (0.6, 0.6), 1.4
+# unless going on has this chance of this large a gain.
+LARGE_GAIN = ((0.06, 0.3), (0.01, 0.3))
+# A run that should stop is cooled in any case if it ends clearly above its best with this chance.
+TURNED = 0.5
+# A decay lasts this share of the run so far, and has to end by this share of the plan.
+LENGTH, LATEST_END = 0.25, 0.9
+# It is foretold once it is within this share of the run so far, and worth a message if it gains this much.
+NOTICE, WORTH_GAINING = 0.6, 0.005
+# Branches are sought between these multiples of the best checkpoint's length, among so many validations.
+BRANCH_RANGE, MOST_BRANCHES = (0.55, 1.3), 8
+
+
+@dataclass(frozen=True)
+class CooldownOptions:
+    # Whether the run will follow the advice by itself, and so cannot go back to a checkpoint.
+    automatic: bool = False
+    # The run may not end before it has seen this much.
+    least_seen: float = 0.0
+    # The saved checkpoints' paths by the data seen. With None, every validation is taken to have one.
+    checkpoints: Mapping[float, str] | None = None
+
+
+def rate_factor(position: float, start: float, end: float) -> float:
+    """The share of its rate that a cooldown has left."""
+    return 0.0 if position >= end else 1.0 if position <= start else (end - position) / (end - start)
+
+
+class Timing(NamedTuple):
+    due: bool
+    # Whether the run has turned already, and whether it is sure enough to overfit for a message.
+    turned: bool
+    likely: bool
+
+
+def timing(outlooks: Mapping[int, Outlook], series: int, point: int, *, should_stop: bool) -> Timing:
+    """A decay is due once the run will probably overfit and has its best within reach, or has turned."""
+    outlook = outlooks[series]
+    row, progress = point - outlook.start, outlook.history.progress[point]
+    overfits = max(float(each.chance_of_rise(CLEAR_RISE[target])[row]) for target, each in outlooks.items())
+    turn = outlook.turn_quantile(point, TURN_QUANTILE[series]) or 0.0
+    size, chance = LARGE_GAIN[series]
+    due = overfits >= PROBABLE and turn <= REACH * progress and outlook.chance_of_gain(size)[row] < chance
+    turned = should_stop and any(each.chance_of_rise(CLEAR)[row] >= TURNED for each in outlooks.values())
+    return Timing(bool(due or turned), turned, turned or overfits >= LIKELY)
+
+
+@dataclass(frozen=True)
+class CooldownAdvisor:
+    """`series` is the row of the history to follow; `in_units` turns its forecasts into the metric's."""
+
+    curve: Curve
+    outlooks: Mapping[int, Outlook]
+    series: int
+    in_units: Callable[[Floats], Floats]
+    seen_per_step: float | None
+    options: CooldownOptions
+
+    @property
+    def history(self) -> History:
+        return self.outlooks[self.series].history
+
+    def advise(self, *, should_stop: bool) -> Cooldown | None:
+        history = self.history
+        measured = np.count_nonzero(~np.isnan(history.values[self.series]))
+        if measured < FEWEST_POINTS or self.curve.schedule == COOLDOWN:
+            return None
+        now, point = float(self.curve.seen[-1]), len(history.seen) - 1
+        due, turned, likely = timing(self.outlooks, self.series, point, should_stop=should_stop)
+        if not due:
+            wait = (self.outlooks[self.series].turn_quantile(point, 0.5) or 0.0) / history.progress[point] - 1
+            soon = likely and 0 < wait <= NOTICE
+            return self._best("ahead", {self._after(now, wait): None}, likely) if soon else None
+        present = self._best("now", {now: None}, likely)
+        if self.options.automatic or (present and self._gain(present) > 0 and not turned):
+            return present
+        branch = self._best("passed", self._checkpoints(), likely)
+        return branch if branch and self._gain(branch) > 0 else None
+
+    @property
+    def _metric(self) -> str:
+        curve = self.curve
+        return (curve.score_name or "the score") if self.series == SCORE else (curve.loss_name or "the loss")
+
+    def _checkpoints(self) -> Mapping[float, str | None]:
+        history, saved = self.history, self.options.checkpoints
+        known = ~np.isnan(history.values[self.series])
+        seen, values = history.seen[known], history.values[self.series, known]
+        low, high = seen[values.argmin()] * np.array(BRANCH_RANGE)
+        lengths = self.curve.seen if saved is None else np.array(sorted(saved))
+        lengths = lengths[(lengths >= max(low, seen[FEWEST_POINTS - 1])) & (lengths <= high)]
+        chosen = lengths[:: math.ceil(len(lengths) / MOST_BRANCHES) or 1].tolist()
+        return {length: saved[length] if saved else None for length in chosen}
+
+    def _best(self, moment: Moment, starts: Mapping[float, str | None], likely: bool) -> Cooldown | None:
+        """Of the decays from these lengths that fit in the plan, the one that is forecast to end best."""
+        latest = LATEST_END * (self.curve.planned or math.inf)
+        least = self.options.least_seen
+        spans = [(start, max(self._after(start, LENGTH), least)) for start in starts]
+        if not (spans := [(start, end) for start, end in spans if end <= latest]):
+            return None
+        values = endings(self.history, self.series, *np.array(spans).T)
+        index = int(values[0].argmin())
+        (start, end), forecast = spans[index], Forecast(*self.in_units(values[:, index]).tolist())
+        gain = self.history.lowest[self.series, -1] - values[0, index]
+        unique, each = self.curve.unique, self.seen_per_step
+        return Cooldown(
+            moment=moment,
+            start=start,
+            end=end,
+            start_epoch=start / unique,
+            end_epoch=end / unique,
+            start_step=round(start / each) if each else None,
+            end_step=round(end / each) if each else None,
+            metric=self._metric,
+            forecast=forecast,
+            checkpoint=starts[start],
+            worthwhile=bool(likely and gain >= WORTH_GAINING and not self.options.automatic),
+            message=self._message(moment, start, end, forecast, starts[start]),
+        )
+
+    def _after(self, start: float, share: float) -> float:
+        """The validation that comes nearest to this share further on; the next one at least."""
+        seen = self.curve.seen[-9:]
+        spacing = float((seen[-1] - seen[0]) / (len(seen) - 1))
+        return start + max(1, round(share * start / spacing)) * spacing
+
+    def _gain(self, cooldown: Cooldown) -> float:
+        sign = 1 if self.history.scales[self.series].mode == "max" else -1
+        return sign * (cooldown.forecast.loss - self._best_so_far)
+
+    @property
+    def _best_so_far(self) -> float:
+        values = self.curve.score if self.series == SCORE else self.curve.loss
+        assert values is not None
+        return float((np.fmax if self.history.scales[self.series].mode == "max" else np.fmin).reduce(values))
+
+    def _message(
+        self, moment: Moment, start: float, end: float, forecast: Forecast[float], checkpoint: str | None
+    ) -> str:
+        if each := self.seen_per_step:
+            first, last = f"step {round(start / each):,}", f"step {round(end / each):,}"
+        else:
+            first, last = (f"epoch {round(x / self.curve.unique, 2):g}" for x in (start, end))
+        outcome = (
+            f"Expect {self._metric} to end near {interval_text(forecast)}; "
+            f"the best so far is {self._best_so_far:.4g}."
+        )
+        if moment == "passed":
+            source = f"{checkpoint}, saved at {first}," if checkpoint else f"the checkpoint of {first}"
+            how = (
+                f", with cooldown=({round(start / each)}, {round(end / each)})" * self._is_trainer
+                if each
+                else ""
+            )
+            return (
+                f"A cooldown should still beat the best checkpoint: branch from {source} and decay the "
+                f"learning rate to zero by {last}{how}. {outcome}"
+            )
+        if self.options.automatic:
+            verb = "is decaying" if moment == "now" else "is expected to decay"
+            return f"The learning rate {verb} from {first} to zero at {last}, where the run ends. {outcome}"
+        how = ' Pass stop="cooldown" to have that done for you.' * self._is_trainer
+        return f"Start the decay of the learning rate at {first}, and end at zero at {last}. {outcome}{how}"
+
+    @property
+    def _is_trainer(self) -> bool:
+        """Only a Trainer's callback knows the checkpoints, and only it has the options that messages name."""
+        return self.options.checkpoints is not None
