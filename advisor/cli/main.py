@@ -12,7 +12,7 @@ import typer
 from ..errors import AdvisorError
 from .output import note
 
-# Modules of .commands, in the order of --help.
+# Modules of .commands, each with a function of its own name, in the order of --help.
 COMMANDS = (
     "demo",
     "import_",
@@ -37,7 +37,7 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     for name in COMMANDS:
-        import_module(f".commands.{name}", __package__).register(app)
+        app.command(name.rstrip("_"))(getattr(import_module(f".commands.{name}", __package__), name))
     return app
 
 

@@ -102,7 +102,3 @@ def _print(found: "Comparison") -> None:
         for finding in each.best.findings:
             if finding.code != "unit-assumed":
                 say(f"Note on {each.recipe}: {finding}")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(compare)

@@ -32,7 +32,3 @@ def copy(
     for copied in results:
         counts = f"{copied.records:,} records, {copied.fits:,} fits and {copied.leases:,} leases"
         say(f"{copied.study}: added {counts} to {destination.location}")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(copy)

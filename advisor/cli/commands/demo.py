@@ -35,7 +35,3 @@ def demo(
         f"Ask your own question: advisor recommend {where} --unique 100K --compute 1e11",
         f"Open the report: {study.report(folder / 'report.html')}",
     )
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(demo)

@@ -67,7 +67,3 @@ def fit(
     else:
         show.print_scores(scores, level)
         show.print_slopes(free)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(fit)

@@ -13,12 +13,8 @@ from ..output import Json, print_json, say
 from ..sources import UNIT_ASSUMED, Source, reads_runs
 
 
-def register(app: typer.Typer) -> None:
-    app.command("import")(import_runs)
-
-
 @reads_runs
-def import_runs(
+def import_(
     source: Source,
     store: Annotated[
         str | None, typer.Option(help="The store to add to. Default: the default store.")

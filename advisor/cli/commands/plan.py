@@ -168,7 +168,3 @@ def _print(planned: "Plan") -> None:
     say(planned.message)
     if planned.later:
         say(f"Plan again as these finish, or add the other {len(planned.later)} now with a higher --count.")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(plan)

@@ -66,7 +66,3 @@ def predict(
             f"({level:.0%} interval {forecast.low:.4g} to {forecast.high:.4g}).",
             *(f"[{finding.code}] {finding}" for finding in findings),
         )
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(predict)

@@ -109,7 +109,3 @@ def recommend(
         print_json(vars(best) | {"message": str(best)} | vars(extras))
     else:
         show.print_recommendation(best, extras, level)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(recommend)

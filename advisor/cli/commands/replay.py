@@ -16,10 +16,6 @@ if TYPE_CHECKING:
     from ...api.replay import Replay
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(replay)
-
-
 @reads_runs
 def replay(
     source: Source,

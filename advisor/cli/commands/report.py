@@ -136,7 +136,3 @@ def _watch(source: Source, build: Callable[[Source], "Report"], path: Path, ever
             time.sleep(every)
             source = source.again()
     return built
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(report)

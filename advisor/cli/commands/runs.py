@@ -97,7 +97,3 @@ def _differing_settings(listing: pd.DataFrame) -> list[str]:
     return sorted(
         map(str, differing), key=lambda x: (settings[x].nunique() < 2, x.removeprefix(CONFIG) not in DEFINING)
     )
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(runs)

@@ -82,7 +82,3 @@ def _rows(settings: Settings) -> list[tuple[str, object]]:
     return rows + [
         (f"size {s.name}", f"{format_quantity(s.params)} {s.config or ''}") for s in settings.sizes
     ]
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(study)
