@@ -23,6 +23,7 @@ PAPER, INK, MUTED, FAINT, RULE = "#ffffff", "#1c2430", "#66707f", "#a9b1bd", "#e
 BLUE, BLUE_WASH = "#2458d3", "rgba(36,88,211,0.13)"
 RED, RED_HATCH, RED_WASH = "#c8372d", "rgba(200,55,45,0.45)", "rgba(200,55,45,0.08)"
 GOLD, GREEN, VEIL = "#ffc233", "#12805c", "rgba(255,255,255,0.6)"
+ORANGE, ORANGE_WASH = "#e07b12", "rgba(224,123,18,0.12)"
 SHADES = ("#3fa796", "#66bba8", "#8dcdba", "#b0ddcd", "#cde9de", "#e2f1eb", "#f1f6f4", "#fafbfb")
 _DARK_SHADES = ("#2f9e8b", "#2a8878", "#267366", "#225f56", "#1f4d48", "#1c3d3c", "#1a2f33", "#18232b")
 # What the page's dark theme puts in place of each colour.

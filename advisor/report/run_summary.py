@@ -13,11 +13,13 @@ from ..advice.stopping.verdict import Advice
 from ..data.arrays import Floats
 from ..data.curves import Curve
 from ..data.metrics import Mode
-from ..data.quantities import format_quantity
 from .content import metric_text
 
-# An ended run overfitted if it finished this far from its best; less may be noise.
+# An ended run overfitted if it finished this far from its best.
 OVERFIT_SHARE = 0.02
+# It must also clear this many median second differences, or 4 standard deviations, unless it is too short
+# to show its noise.
+_NOISE_MARGIN, _SHORT_RUN = 2.4, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,18 +58,27 @@ class Series:
 
     @cached_property
     def given_back(self) -> float:
-        """The share of its best that it lost by the end. In a long run, one bad validation is not enough."""
-        costs = self._costs[-3:].tolist()
-        end = min(costs[-1], median(costs)) if len(self.values) > 5 else costs[-1]
-        return (end - self.rank) / abs(self.rank) if math.isfinite(end) and self.rank else 0.0
+        """The share of its best that it lost by the end; 0 where a long run's noise can explain that."""
+        costs = self._costs[np.isfinite(self._costs)]
+        if len(costs) < 2 or not self.rank:
+            return 0.0
+        end, noise = float(costs[-1]), 0.0
+        if len(costs) > _SHORT_RUN:
+            end = min(end, median(costs[-3:].tolist()))
+            noise = median(np.abs(np.diff(costs[len(costs) // 2 :], 2)).tolist())
+        return (end - self.rank) / abs(self.rank) if end - self.rank > _NOISE_MARGIN * noise else 0.0
 
     @property
     def ending(self) -> str:
-        last, end = metric_text(self.last), format_quantity(self.epochs[-1])
+        last, end = metric_text(self.last), _epoch(self.epochs[-1])
         if self.best_row == len(self.values) - 1 or not math.isfinite(self.best):
             return f"The last {self.name} was {last}, after epoch {end}."
-        best = f"{metric_text(self.best)} at epoch {format_quantity(self.best_epoch)}"
+        best = f"{metric_text(self.best)} at epoch {_epoch(self.best_epoch)}"
         return f"The best {self.name} was {best}; the last was {last}, after epoch {end}."
+
+
+def _epoch(epoch: float) -> str:
+    return f"{epoch:.3g}" if epoch < 100 else f"{epoch:,.0f}"
 
 
 def series_of(curve: Curve) -> tuple[Series | None, Series | None]:

@@ -100,6 +100,8 @@ def _choices(curve: Curve, advice: Advice, best: Recommendation | None) -> Listi
         ("its best checkpoint", curve.params, advice.best_checkpoint_epoch, name, outlook.best),
         ("planned afresh", curve.params, advice.epochs_to_plan, name, None),
     ]
+    if cooldown := advice.cooldown:
+        choices.append(("with a cooldown", curve.params, cooldown.end_epoch, name, cooldown.forecast))
     if best:
         choices.append(
             ("best for this data and compute", best.params, best.epochs, best.metric, best.forecast)

@@ -19,6 +19,7 @@ _SCALARS = {
     "Final score to expect": ("final_score", "final_score_low", "final_score_high"),
     "Gain still to come": ("expected_gain",),
     "Best epochs": ("best_checkpoint_epoch", "epochs_to_plan"),
+    "Cooldown": ("cooldown_start_epoch", "cooldown_end_epoch"),
     "Recommended size": ("recommended_params",),
 }
 

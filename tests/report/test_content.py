@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 from plotly.graph_objects import Figure
 
 import advisor
+from advisor.advice.stopping.verdict import Cooldown
 from advisor.api.report import build_report, write_report
 from advisor.data.curves import Curve, split_curves
 from advisor.data.quantities import parse_quantity
@@ -122,6 +124,7 @@ def test_ended_runs_are_called_what_they_are():
         "diverged": [run("exploded", [2, 1, 0.9, 50, 4e6]), run("nan", [2, 1, np.nan])],
         "overfitted": [run("rose", rising), run("signed", [0.5, -0.3, -0.2, -0.1])],
         "finished": [
+            run("noisy", 1 + np.random.default_rng(0).normal(0, 0.05, 60)),
             run("one spike", [2, 1.2, 1.1, 1.05, 1.01, 1, 1.3]),
             run("score still gains", rising, score=np.linspace(0.5, 0.9, 6), score_name="acc"),
         ],
@@ -129,7 +132,7 @@ def test_ended_runs_are_called_what_they_are():
     report = build_report(pd.concat([table for tables in runs.values() for table in tables]))
     expected = {table["run"][0]: state for state, tables in runs.items() for table in tables}
     assert {run.name: run.state for run in report.runs} == expected
-    assert section(report, "curves").text.startswith("2 of 6 ended runs")
+    assert section(report, "curves").text.startswith("2 of 7 ended runs")
 
 
 def test_the_law_that_made_the_runs_forecasts_them(report):
@@ -252,3 +255,18 @@ def test_a_scored_run_leads_with_its_score_and_its_forecast():
     assert traces(first)["forecast"]["y"][1:] == pytest.approx(advice.score.band.loss, rel=1e-5)
     assert report.runs[0].sentence == advice.message
     assert "best val_acc" in section(report, "runs").listing.header
+
+
+def test_an_advised_cooldown_is_drawn_with_its_forecast_and_is_one_of_the_choices():
+    (curve,) = split_curves(ONE_RUN.head(8))
+    cooldown = Cooldown(
+        "ahead", 9e8, 12e8, 9, 12, None, None, "loss", advisor.Forecast(3.5, 3.4, 3.6), None, True, "Decay."
+    )
+    panels = draw(curve, replace(advisor.advise(curve), cooldown=cooldown), None, None)
+    figure = json.loads(panels["plotly"]["curve"])
+    end = traces(figure)["after the advised cooldown"]
+    assert (end["x"], end["y"]) == ([12], [3.5])
+    assert figure["layout"]["yaxis"]["range"][0] < 3.4
+    assert ["with a cooldown", 5e8, 12, "loss", 3.5, 3.4, 3.6] in json.loads(panels["table"]["choices"])[
+        "data"
+    ]

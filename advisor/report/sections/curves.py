@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...advice.stopping.verdict import Advice, Band
+from ...advice.allocation.recommendation import loss_text
+from ...advice.stopping.verdict import Advice, Band, Cooldown
 from ...data.arrays import Floats, Ints
 from ...data.curves import Curve
 from ...data.quantities import format_quantity
@@ -17,7 +18,10 @@ from ..plotting import (
     GREEN,
     INK,
     MUTED,
+    ORANGE,
+    ORANGE_WASH,
     Spec,
+    area,
     band,
     dots,
     escaped,
@@ -26,7 +30,7 @@ from ..plotting import (
     line,
     linear_axis,
 )
-from ..run_summary import OVERFIT_SHARE, RunSummary, Series, series_of
+from ..run_summary import RunSummary, Series, series_of
 
 # What a reader will look through; the table of runs opens any other.
 FEWEST_CHARTS, MOST_CHARTS = 6, 12
@@ -64,15 +68,20 @@ def curve_charts(curve: Curve, advice: Advice | None, state: str) -> tuple[Chart
     """The score's chart if there is a score, then the loss's. Without advice, what was observed."""
     loss, score = series_of(curve)
     advice = None if curve.finished else advice
+    cooldown = advice.cooldown if advice and advice.cooldown and advice.cooldown.worthwhile else None
     figures = {}
     if score:
-        figures["score"] = curve_figure(curve, score, advice.score.band if advice and advice.score else None)
+        figures["score"] = curve_figure(
+            curve, score, advice.score.band if advice and advice.score else None, cooldown
+        )
     if loss:
-        figures["curve"] = curve_figure(curve, loss, advice.band if advice else None)
+        figures["curve"] = curve_figure(
+            curve, loss, advice.band if advice else None, None if score else cooldown
+        )
     return tuple(Chart(key, curve.run, drawn, badge=state) for key, drawn in figures.items())
 
 
-def curve_figure(curve: Curve, series: Series, ahead: Band | None) -> Spec:
+def curve_figure(curve: Curve, series: Series, ahead: Band | None, cooldown: Cooldown | None) -> Spec:
     planned = curve.planned and curve.planned / curve.unique
     shown = _thinned(series.values)
     epochs, values = series.epochs[shown], series.values[shown]
@@ -90,7 +99,12 @@ def curve_figure(curve: Curve, series: Series, ahead: Band | None) -> Spec:
         reach = 0.5 * np.abs(ahead.loss).max()
         levels += [ahead.loss, np.clip([*ahead.low, *ahead.high], centre.min() - reach, centre.max() + reach)]
         end = max(end, float(ahead.epochs[-1]))
+    if cooldown:
+        levels.append(np.array([cooldown.forecast.low, cooldown.forecast.high]))
+        end = max(end, cooldown.end_epoch)
     low, high = _span(np.concatenate(levels))
+    if cooldown:
+        traces += _cooldown(cooldown, low, high)
     if np.isfinite(series.best):
         name = "best" if ahead is None else "best so far"
         traces.append(dots([series.best_epoch], [series.best], GREEN, name, hover, size=11, symbol="diamond"))
@@ -103,6 +117,20 @@ def curve_figure(curve: Curve, series: Series, ahead: Band | None) -> Spec:
     return figure(
         traces, linear_axis("epochs", 0, 1.04 * end or 1.0), linear_axis(series.name, low, high, nticks=6)
     )
+
+
+def _cooldown(cooldown: Cooldown, low: float, high: float) -> list[Spec]:
+    """The stretch over which to decay the rate, and where the run would then end."""
+    start, end, forecast = cooldown.start_epoch, cooldown.end_epoch, cooldown.forecast
+    text = (
+        f"decay from epoch {format_quantity(start)} to {format_quantity(end)}"
+        f"<br>{escaped(cooldown.metric)} {loss_text(forecast)}"
+    )
+    return [
+        area([start, end, end, start], [low, low, high, high], ORANGE_WASH),
+        line([end, end], [forecast.low, forecast.high], ORANGE),
+        dots([end], [forecast.loss], ORANGE, "after the advised cooldown", [text], size=9),
+    ]
 
 
 def _caption(run: RunSummary) -> str:
@@ -118,8 +146,8 @@ def _hindsight(runs: Sequence[RunSummary]) -> list[str]:
     spent = sum(run.curve.params * _own(run.curve, 0) for run in ended)
     wasted = sum(run.curve.params * _own(run.curve, run.judged.best_epoch) for run in overfitted)
     return [
-        f"{len(overfitted):,} of {len(ended):,} ended runs finished over {OVERFIT_SHARE:.0%} worse than "
-        f"their best checkpoint, and the epochs after it took {wasted / (spent or 1):.0%} of the compute."
+        f"{len(overfitted):,} of {len(ended):,} ended runs overfitted, and the epochs after their best "
+        f"checkpoints took {wasted / (spent or 1):.0%} of the compute."
     ]
 
 

@@ -16,8 +16,13 @@ def plan_section(plan: Plan, aim: Recommendation | None, budget: float | None = 
     `budget` is in FLOPs, and None for the planner's default.
     """
     runs = [*plan, *plan.later]
+    text = [plan.message]
+    if aim:
+        target = f"{aim.model} for {epochs_text(aim.epochs)} on {format_quantity(aim.unique)} {aim.unit}"
+        spent = f"{format_quantity(budget)} FLOPs" if budget else "about a tenth of its cost"
+        text.insert(0, f"The target is the run that this page opened with, {target}. The budget is {spent}.")
     if not runs:
-        return Section("next", _TITLE, _TITLE, plan.message)
+        return Section("next", _TITLE, _TITLE, " ".join([*text, "`advisor plan` takes another budget."]))
     columns = {
         "when": [Cell("now" if place < len(plan) else "later") for place in range(len(runs))],
         "branch from": [
@@ -45,11 +50,6 @@ def plan_section(plan: Plan, aim: Recommendation | None, budget: float | None = 
         for name, cells in columns.items()
         if any(cell.text for cell in cells)
     }
-    text = [plan.message]
-    if aim:
-        target = f"{aim.model} for {epochs_text(aim.epochs)} on {format_quantity(aim.unique)} {aim.unit}"
-        spent = f"{format_quantity(budget)} FLOPs" if budget else "about a tenth of its cost"
-        text.insert(0, f"The target is the run that this page opened with, {target}. The budget is {spent}.")
     if plan.later:
         text.append(f"Launch the first {len(plan)} now; their results may change the rest.")
     text.append("`advisor plan` takes a budget, and exports the runs for a launcher.")
