@@ -24,7 +24,7 @@ def work(store: str, budget: str) -> None:
     torch.set_num_threads(1)
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     study = advisor.Study(store, STUDY)
-    while run := study.ask(budget, max_runs=16, subsets=[2048, 4096, 8192, 16384, 32768]):
+    while run := study.ask(budget, max_runs=16, batch_size=256, subsets=[2048, 4096, 8192, 16384, 32768]):
         print(f"{run.size} on {run.unique:,.0f} tokens, {run.epochs:g} epoch(s). {run.reason}.", flush=True)
         with run:  # if this worker dies, the run goes to another
             trainer = Trainer(

@@ -131,12 +131,13 @@ def plan(
     if design == "informative":
         fitted = fit.response if fit else None
         choices, response = vary_hyperparameters(runs, fitted, choices, offered, wanted, aims)
-    choices = _long_enough(runs, choices, aims, optional(batch_size, "batch_size"), assume=not offered)
+    sweep = sweep.only(response.space.names if response else ())
+    batch_size = optional(batch_size, "batch_size")
+    choices = _long_enough(runs, sweep, choices, aims, cap, batch_size, assume=not offered)
     if not len(choices.points):
         return Plan([], message=_TOO_SHORT)
-    names = response.space.names if response else ()
     return next_runs(
-        replace(sweep, ended=sweep.ended.only(names), running=sweep.running.only(names)),
+        sweep,
         choices,
         TuningGoal.of(response, aims) if response else ForecastGoal.of(surface, aims),
         cap,
@@ -211,7 +212,14 @@ def _prior(runs: Runs, around: Points) -> Surface:
 
 
 def _long_enough(
-    runs: Runs, choices: Candidates, aims: Points, batch_size: float | None, *, assume: bool
+    runs: Runs,
+    sweep: Sweep,
+    choices: Candidates,
+    aims: Points,
+    cap: Budget,
+    batch_size: float | None,
+    *,
+    assume: bool,
 ) -> Candidates:
     """`assume` a usual batch size where none is known, unless that leaves no run."""
     batches = Batches.of(runs.curves.params, runs.seen_per_step, runs.config["batch_size"])
@@ -221,7 +229,8 @@ def _long_enough(
         batches = replace(batches, params=np.ones(1), seen_per_step=np.array([usual]))
     steps = batches.steps(choices.trials(["batch_size"]))
     target = batches.steps(Trials(aims, {"batch_size": np.full(len(aims), np.nan)})).max()
-    kept = long_enough(steps, target)
+    shares = np.where(sweep.has(choices), np.inf, choices.costs(cap) / cap.amount)
+    kept = long_enough(steps, target, shares, sweep.owed)
     return choices if guessed and not kept.any() else choices[np.flatnonzero(kept)]
 
 

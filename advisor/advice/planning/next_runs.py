@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -94,6 +94,18 @@ class Sweep:
     fitted: int  # runs that the belief rests on
     forecast: Callable[[Trials], list[Forecast[float]]] | None  # None while they are too few
 
+    @property
+    def owed(self) -> int:
+        """How many more runs a fit will need."""
+        enough = _ENOUGH_RUNS + _RUNS_PER_AXIS * len(self.ended.config)
+        return max(0, enough - self.fitted - len(self.running))
+
+    def only(self, names: Sequence[str]) -> Sweep:
+        return replace(self, ended=self.ended.only(names), running=self.running.only(names))
+
+    def has(self, candidates: Candidates) -> Mask:
+        return matches(candidates.trials(self.ended.config), Trials.join(self.ended, self.running)) > 0
+
 
 def affordable(candidates: Candidates, budget: Budget) -> Candidates:
     costs = candidates.costs(budget)
@@ -118,7 +130,7 @@ def next_runs(
 ) -> Plan:
     trials, costs = candidates.trials(sweep.ended.config), candidates.costs(budget)
     bought = Trials.join(sweep.ended, sweep.running)
-    open_ = matches(trials, bought) == 0
+    open_ = ~sweep.has(candidates)
     if not open_.any():
         return Plan([], message="Every candidate within the budget has been run or is running.")
     if design == "l-shape":
@@ -133,8 +145,7 @@ def next_runs(
     prices = np.r_[costs[rows], np.full(len(running), np.inf)]
     basket = list(range(len(rows)))
     if design == "informative":
-        enough = _ENOUGH_RUNS + _RUNS_PER_AXIS * len(trials.config)
-        limits = Limits(budget.amount, max(1, enough - sweep.fitted - len(running)), most)
+        limits = Limits(budget.amount, max(1, sweep.owed), most)
         basket = rank(start, best_basket(start, prices, limits), prices)
 
     runs, known = [], start

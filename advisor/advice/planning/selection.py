@@ -82,18 +82,20 @@ def shortlist(goal: Goal, candidates: Trials, costs: Floats) -> Ints:
 
 def best_basket(known: Uncertainty, costs: Floats, limits: Limits) -> list[int]:
     """A candidate that cannot be bought has an infinite cost."""
+
+    def merit(filled: tuple[list[int], float]) -> tuple[int, float]:
+        return max(limits.least - len(filled[0]), 0), filled[1]
+
     baskets = [_fill(known, [], costs, limits, exponent) for exponent in _COST_EXPONENTS]
-    basket, left = min(baskets, key=lambda filled: filled[1])
+    best = min(baskets, key=merit)
     # Only giving up a dear run frees enough of the budget to matter.
-    for dropped in sorted(basket, key=lambda run: -costs[run])[:4]:
-        kept = [run for run in basket if run != dropped]
+    for dropped in sorted(best[0], key=lambda run: -costs[run])[:4]:
+        kept = [run for run in best[0] if run != dropped]
         start, others = known.after(*kept), costs.copy()
         others[dropped] = np.inf
         for exponent in _COST_EXPONENTS[::2]:
-            rival, rival_left = _fill(start, kept, others, limits, exponent)
-            if rival_left < left:
-                basket, left = rival, rival_left
-    return basket
+            best = min(best, _fill(start, kept, others, limits, exponent), key=merit)
+    return best[0]
 
 
 def rank(known: Uncertainty, basket: list[int], costs: Floats) -> list[int]:

@@ -10,7 +10,7 @@ from ...data.arrays import Floats, Mask
 from ...data.settings import Unit
 from ...forecast.hyperparameters.space import Trials
 
-# Runs shorter than this mostly measure their warm-up. A short target lowers it, but never below the second.
+# Runs shorter than this mostly measure their warm-up. A short target or a tight budget lowers it.
 ENOUGH_STEPS, FEWEST_STEPS = 64, 20
 # Until a run or the user says otherwise. Toy language models take far fewer tokens, and thousands of steps.
 USUAL_EXAMPLES, USUAL_TOKENS, USUAL_STEPS = 64.0, 4096.0, 5000
@@ -44,7 +44,11 @@ def assumed_batch(unit: Unit | None, target_seen: float) -> float:
     return USUAL_EXAMPLES if unit == "examples" else min(USUAL_TOKENS, target_seen / USUAL_STEPS)
 
 
-def long_enough(steps: Floats, target_steps: float) -> Mask:
-    """Runs whose steps are unknown pass."""
-    least = min(np.clip(target_steps / 8, FEWEST_STEPS, ENOUGH_STEPS), target_steps)
-    return np.asarray(~(steps < np.nan_to_num(least, nan=ENOUGH_STEPS)))
+def long_enough(steps: Floats, target_steps: float, shares: Floats, owed: int) -> Mask:
+    """Runs whose steps are unknown pass. `shares` are of the budget, which must still buy `owed` runs."""
+    wanted = np.nan_to_num(np.clip(target_steps / 8, FEWEST_STEPS, ENOUGH_STEPS), nan=ENOUGH_STEPS)
+    for least in (wanted, max(wanted / 2, FEWEST_STEPS), FEWEST_STEPS):
+        kept: Mask = ~(steps < np.fmin(least, target_steps))
+        if np.sort(np.append(shares[kept], np.full(owed, np.inf)))[:owed].sum() <= 1:
+            break
+    return kept
