@@ -27,7 +27,7 @@ from .tables import Runs, Table, load_runs
 
 PATIENCES = (3, 5, 10)
 # A sweep of more runs is refitted only when it has grown by this factor, which keeps a replay linear.
-REFIT_EVERY_RUN_UP_TO, REFIT_GROWTH = 100, 1.3
+REFIT_EVERY_RUN_UP_TO, REFIT_GROWTH = 100, 1.5
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def in_turn(runs: Runs, weights: Weights | None = None) -> Iterator[tuple[Curve,
             run = PlannedRun.of(curve)
             nearest = memory.nearest(run.run, run.params, run.unique, run.planned)
             others = StudyCurves.of([readings[id(history)] for history in nearest])
-            study = forecast_run(known, run, curves=others, recommend=False)
+            study = forecast_run(known, run, curves=others, brief=True)
         yield curve, study
         if history := remembered(curve):
             readings[id(history)] = Reading.of_earlier_run(history, weights)

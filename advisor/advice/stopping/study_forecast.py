@@ -24,6 +24,7 @@ from ...forecast.surface.evidence import Evidence
 from ..allocation.recommendation import Recommendation
 from ..findings import Finding
 from ..tuning.retuning import Retuning, retuning
+from .rules import CLEAR
 
 # Lengths are searched from one epoch to this many times the plan, or to this many epochs if that is more.
 LONGEST_FACTOR, LONGEST_EPOCHS = 8.0, 256.0
@@ -75,7 +76,7 @@ class BestLength:
 
     epochs: float
     excess: float
-    excess_spread: float
+    excess_spread: float  # worked out only where the plan is clearly too long
     # No run has shown the turn that the surface foresees.
     rests_on_form: bool
 
@@ -98,9 +99,12 @@ class StudyForecast:
 
 
 def forecast_run(
-    fit: Fitted, run: PlannedRun, *, curves: StudyCurves | None = None, recommend: bool = True
+    fit: Fitted, run: PlannedRun, *, curves: StudyCurves | None = None, brief: bool = False
 ) -> StudyForecast:
-    """The run's own points are left out of the fit, so that they count once. `curves` replaces its memory."""
+    """The run's own points are left out of the fit, so that they count once.
+
+    `curves` replaces the fit's memory. A `brief` forecast has only what verdicts and the best length need.
+    """
     # A rate or batch size that no run varied is taken to follow the study's own rule for a new size.
     axes = (*REGULARISERS, *(fit.response.space.names if fit.response else ()))
     config = {name: np.asarray(value) for name, value in run.config if name in axes}
@@ -110,7 +114,7 @@ def forecast_run(
         curves = StudyCurves.of([Reading.of_earlier_run(history, shipped_weights()) for history in nearest])
     end = Points.of(run.params, run.unique, run.planned or run.unique)
     final = recommendation = None
-    if run.planned and scale.is_run_loss:
+    if run.planned and scale.is_run_loss and not brief:
         band = forecast(surface, end)
         final = Forecast(*(float(x[0]) for x in scale.interval(band.loss, band.low, band.high)))
     applies = scale.is_run_loss or scale.name in ("score", run.score_name)
@@ -118,13 +122,13 @@ def forecast_run(
     # A study says nothing of the best length under regularisation that it never tried.
     if applies and fit.untried(config) < OTHER_VALUE:
         length = _best_length(fit, surface, end)
-    if recommend and applies and run.planned and fit.response:
+    if not brief and applies and run.planned and fit.response:
         shortening = length.excess if length and length.epochs < end.epochs[0] else 0.0
         lowers = "loss" if scale.is_run_loss else "error"
         change = retuning(
             fit.response, end, dict(run.config), shortening, fit.settings.effective_tolerance, lowers
         )
-    if recommend:
+    if not brief:
         with suppress(AdvisorError):  # nothing is affordable
             recommendation = fit.recommend(run.unique, work=run.planned and run.params * run.planned)
     return StudyForecast(
@@ -145,7 +149,9 @@ def _best_length(fit: Fitted, surface: Surface, end: Points) -> BestLength | Non
     best = int(losses[:-1].argmin())
     if losses[-2] - losses[best] < 1e-6:
         return None
-    pair, contrast = Points.join(lengths[[best]], end), np.array([-1, 1])
-    spread = np.sqrt(max(contrast @ surface.covariance(pair, pair) @ contrast, 0))
+    excess, spread = losses[-1] - losses[best], 0.0
+    if excess > CLEAR and lengths.epochs[best] < end.epochs[0]:
+        pair, contrast = Points.join(lengths[[best]], end), np.array([-1, 1])
+        spread = np.sqrt(max(contrast @ surface.covariance(pair, pair) @ contrast, 0))
     shown = len(fit.evidence) and all(finding.code != "no-overfitting-seen" for finding in fit.findings)
-    return BestLength(float(lengths.epochs[best]), float(losses[-1] - losses[best]), float(spread), not shown)
+    return BestLength(float(lengths.epochs[best]), float(excess), float(spread), not shown)
