@@ -13,7 +13,7 @@ from .practice_runs import trained
 from .simulated_runs import simulated
 
 FOLDS = 4
-PRACTICE_SEEDS, SLOW_SEEDS, SIMULATED_SEEDS = range(77), range(100, 114), range(600)
+PRACTICE_SEEDS, SLOW_SEEDS, SIMULATED_SEEDS = range(77), range(100, 114), range(800)
 OURS = ("trained for this project", "this project's")
 UNSTATED = "none stated"
 # Each public file's source and licence.
@@ -87,7 +87,7 @@ def read(data: Path, practice: Path, *, partial: bool = False) -> tuple[list[Gro
             trained(seed, slow=seed in SLOW_SEEDS).to_parquet(path)
     made = {
         "practice": pd.concat(map(pd.read_parquet, paths.values())),
-        "simulated": pd.concat(map(simulated, SIMULATED_SEEDS)),
+        "simulated": pd.concat(simulated(seed, late_decay=seed % 4 == 0) for seed in SIMULATED_SEEDS),
     }
     for source, table in made.items():
         origin = (f"benchmarks/training/{source}_runs.py", OURS[1])

@@ -14,7 +14,7 @@ from advisor.forecast.curve.network import GAINS, RISES, TURNS, Prediction
 from .corpus import Group
 from .examples import Example
 
-HIDDEN, STEPS, BATCH = 128, 5000, 512
+HIDDEN, STEPS, BATCH = 128, 6000, 512
 RATE, DECAY, INPUT_NOISE = 6e-3, 0.2, 0.1
 # Each source's share of a batch.
 SHARES = {
@@ -24,8 +24,8 @@ SHARES = {
     "small_mlps": 0.03,
     "detectors": 0.03,
     "curves": 0.15,
-    "practice": 0.34,
-    "simulated": 0.14,
+    "practice": 0.32,
+    "simulated": 0.18,
 }
 # In these sources one person's runs are much alike, so a large group counts for less than its size.
 UNEVEN = ("finetunes", "detectors", "curves")

@@ -25,7 +25,7 @@ from .examples import Example
 from .first_network import cost, descend, layers
 
 HIDDEN, BATCH, RATE, DECAY = 48, 128, 8e-3, 0.1
-STEPS = {LOSS: 4000, SCORE: 1500}
+STEPS = {LOSS: 3500, SCORE: 1000}
 # Runs drawn from each study of a source, and points from each run. Public sweeps are the only ones at scale.
 RUNS, USUAL_RUNS, POINTS = {"curves": 24}, 7, 5
 LARGEST_STUDY, STOPPED_STUDIES = 40, 0.2

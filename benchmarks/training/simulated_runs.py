@@ -40,33 +40,36 @@ def overfitting(dice: Dice):
     return at
 
 
-def simulated(seed: int) -> pd.DataFrame:
+def simulated(seed: int, late_decay: bool = False) -> pd.DataFrame:
+    """With `late_decay` the rate is held for long, and its fall gains what it does in large models."""
     dice = Dice(seed)
     random, schedule = dice.random, dice.one_of(*SCHEDULES, "constant", "wsd")
+    if late_decay:
+        schedule = dice.one_of("wsd", "wsd", "plateau", "plateau", "step")
     count = int(dice.spread(150, 3000) if dice.chance(0.08) else dice.spread(8, 128))
     progress = np.arange(1, count + 1) / count
     first_cut, between_cuts = dice.spread(0.15, 0.5), dice.spread(0.08, 0.25)
     rate = rate_shape(schedule, dice)(progress - 0.5 / count)
     if schedule == "plateau":
         rate *= 0.5 ** np.ceil(np.maximum(progress - first_cut, 0) / between_cuts)
-    falling, rising = descent(dice), overfitting(dice)
+    falling, rising, pace = descent(dice), overfitting(dice), dice.one_of(20, 20, 20, 80, 200)
     # The loss that a high rate adds builds up over a few validations, and takes as long to go.
     heat = pd.Series(rate ** dice.spread(0.25, 1)).ewm(span=1 + dice.sometimes(0.5, 0.02, 0.1) * count).mean()
-    cooling = dice.sometimes(0.9, 0.005, 0.15) * heat.to_numpy()
+    cooling = (dice.spread(0.015, 0.18) if late_decay else dice.sometimes(0.9, 0.005, 0.15)) * heat.to_numpy()
     onset, noise, spikes = (
         dice.spread(4, 150) * dice.one_of(1, 1, 1, 1, 30),
         dice.sometimes(0.85, 5e-4, 0.05),
-        dice.sometimes(0.25, 0.01, 0.06),
+        dice.sometimes(0.35, 0.01, 0.08),
     )
     longest, unit = dice.spread(1, 100) * dice.one_of(*[1] * 6, 10), dice.spread(1e3, 1e10)
     by_size, by_data, scatter = random.uniform(0.1, 0.7), random.uniform(0, 0.6), dice.spread(0.01, 0.2)
     error, steepness, felt = dice.spread(0.05, 2), dice.spread(0.7, 3), dice.sometimes(0.6, 0.03, 0.5)
-    score_noise, memory = dice.spread(0.002, 0.06), dice.one_of(0, 0.3, 0.7)
+    score_noise, memory = dice.spread(0.002, 0.06), dice.one_of(0, 0.3, 0.6, 0.8)
     runs = []
     for size, data, length in itertools.product((0.3, 1, 2, 5), (0.4, 1, 3), dice.one_of([1], [1], [0.3, 1])):
         luck = np.exp(scatter * random.standard_normal(3))
         clock = np.cumsum(rate) / count * length
-        base = 1 + 0.2 * size**-0.3 + 0.1 * data**-0.3 + luck[0] * falling(20 * clock * data * size**0.3)
+        base = 1 + 0.2 * size**-0.3 + 0.1 * data**-0.3 + luck[0] * falling(pace * clock * data * size**0.3)
         base *= 1 + luck[1] * cooling
         repeats = np.maximum(clock * longest - 1, 0)
         memorised, rise = rising(repeats / (luck[2] * onset * size**-by_size * data**by_data))
@@ -74,7 +77,7 @@ def simulated(seed: int) -> pd.DataFrame:
         shocks += (random.random(count) < spikes * rate) * random.exponential(
             dice.one_of(0.1, 0.2, 0.5), count
         )
-        shocks = np.convolve(shocks, memory ** np.arange(6))[:count]
+        shocks = np.convolve(shocks, memory ** np.arange(10))[:count]
         odds = error * (base / 1.3) ** steepness * np.exp(felt * rise + shocks)
         odds *= np.exp(score_noise * np.sqrt(rate + 0.1) * random.standard_normal(count))
         planned = longest * length * data * unit

@@ -14,7 +14,7 @@ from tests.curves.runs import cooled, history, noisy, table
 LEVEL = table(noisy(2 + 2 * np.exp(-np.arange(1, 41) / 2), 0.002))[:28]
 
 
-@pytest.mark.parametrize("schedule", ["wsd", Schedule.sampled([0, 0.7, 1], [3e-4, 3e-4, 0])])
+@pytest.mark.parametrize("schedule", ["wsd", "plateau", Schedule.sampled([0, 0.7, 1], [3e-4, 3e-4, 0])])
 def test_a_decay_to_come_is_gain_to_come(schedule):
     constant, decaying = advise(LEVEL), advise(LEVEL, schedule=schedule)
     assert constant.verdict == Verdict.PLATEAUED
@@ -35,7 +35,6 @@ def test_earlier_runs_show_what_the_decay_buys():
     assert advise(rows[:10], fit).final.loss == pytest.approx(rows.loss.iloc[-1], rel=0.02)
 
 
-@pytest.mark.xfail(reason="the weights do not yet read earlier cuts")
 def test_a_plateau_schedule_is_judged_by_its_earlier_cuts():
     epochs = np.arange(1, 61)
     cuts = (epochs > 15) * 1 + (epochs > 27)

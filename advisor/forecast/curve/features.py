@@ -26,6 +26,8 @@ SERIES_CHANGES = (
     *(f"slope_{power:.0f}" for power in POWERS),
     *("trend_3_less_last", "trend_8_less_last", "last_less_best", "trend_8_less_best", "first_less_last"),
     *("surprise", "typical_rise", "typical_step", "slope_change"),
+    *(f"bend_{power:.0f}" for power in POWERS[1:]),
+    "gain_from_cuts",
     *(f"extrapolated_gain_{power:.0f}" for power in POWERS[1:]),
 )
 SERIES_SHAPES = (
@@ -49,7 +51,17 @@ FEATURES = (
     *MOMENT,
 )
 # A forecast is a mix of these changes, so that it is as fine or as steep as the curve itself.
-TRENDS = ("slope_3", "slope_8", "slope_20", "gap_slope_8", "trend_3_less_last", "surprise", "constant")
+TRENDS = (
+    "slope_3",
+    "slope_8",
+    "slope_20",
+    "gap_slope_8",
+    "trend_3_less_last",
+    "surprise",
+    "constant",
+    "decay",
+    "cuts",
+)
 
 
 class Features(NamedTuple):
@@ -87,10 +99,18 @@ def features_of(history: History, rates: Rates) -> Features:
     at_best = np.maximum.accumulate(np.where(improved | ~_before(started), points, 0), axis=1)
     reach = rates.clock_ahead / (1 + rates.clock_ahead / 2)
 
+    # What sudden cuts of the rate have bought for each e-fold, beyond the step before them.
+    fall = np.log((_before(rates.now) + 0.02) / (rates.now + 0.02))
+    cut = (fall - 2 * _before(fall).clip(0) - 0.2).clip(0) * (points > 3)
+    bought = (cut > 0) * (second_step - step) + _before(cut > 0) * (_before(second_step) - step)
+    from_cuts = bought.cumsum(axis=1) / (cut.cumsum() + 0.5)
+
     changes = [
         *(step, second_step, _before(second_step), *slope, *(level[1:3] - values)),
         *(values - best, level[2] - best, values[:, :1] - values),
         *(surprise, recent(step.clip(0)), typical_step, slope[3] - _before(slope[3])),
+        *(slope[1:] - slope[:-1]),
+        from_cuts,
         *(best - level[1:] - slope[1:] * reach),
     ]
     shapes = [
@@ -113,6 +133,8 @@ def features_of(history: History, rates: Rates) -> Features:
     trends = np.empty((len(TRENDS), 2, len(points)))
     trends[:3], trends[3] = slope[1:, :2] * reach, np.tanh(widening[1]) * reach / 5
     trends[4], trends[5], trends[6] = level[1, :2] - values[:2], surprise[:2], 0.03 * np.sqrt(reach)
+    trends[7] = 0.03 * (1 - rates.ahead[:, -1] / (rates.now + 0.02)).clip(0) * np.sqrt(rates.now)
+    trends[8] = from_cuts[:2] * trends[7] / 0.06
     return Features(inputs.T, trends.T, values[:2].T)
 
 
