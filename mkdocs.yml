@@ -43,6 +43,7 @@ nav:
   - Methods and measurements:
       - What is counted: units-and-recipes.md
       - Warnings against EarlyStopping: warnings.md
+      - Model card: model-card.md
       - The default law: auto.md
       - The published laws: laws.md
       - The papers' figures: reproduction.md

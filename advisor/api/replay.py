@@ -10,6 +10,7 @@ import numpy as np
 
 from ..advice.stopping.hindsight import Judged, Outcome, Rule
 from ..advice.stopping.policy import Assessment, RunAdvisor
+from ..advice.stopping.rules import CLEAR
 from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, forecast_run
 from ..advice.stopping.verdict import FEWEST_VALIDATIONS, Advice, Verdict
 from ..data.curves import Curve, Curves, rows_of
@@ -65,8 +66,8 @@ def replay(
     advisor, replayed = RunAdvisor(tolerance=runs.settings.tolerance), list[ReplayedRun]()
     families = np.array([family(recipe) or "" for recipe in runs.curves.recipe.tolist()])
     for name in np.unique(families):
-        for curve, study in in_turn(replace(runs, curves=runs.curves.select(families == name))):
-            replayed.append(_replayed(advisor, curve, study, patiences))
+        turns = _turns(replace(runs, curves=runs.curves.select(families == name)), advisor.weights)
+        replayed += [_replayed(advisor, *turn, patiences) for turn in turns]
     if not replayed:
         raise NotEnoughData("a replay needs curves, and no run has two validations of a loss or a score")
     rules = [Rule.of("advisor", [run.advisor for run in replayed])]
@@ -76,13 +77,18 @@ def replay(
 
 def in_turn(runs: Runs, weights: Weights | None = None) -> Iterator[tuple[Curve, StudyForecast | None]]:
     """Curves in order of planned compute, each with what the runs before it say of it."""
+    return ((curve, study) for curve, study, _ in _turns(runs, weights or shipped_weights()))
+
+
+def _turns(runs: Runs, weights: Weights) -> Iterator[tuple[Curve, StudyForecast | None, Reading | None]]:
+    """With each curve's reading, which serves both its own verdicts and the later runs'."""
     lengths = np.where(runs.curves.planned > 0, runs.curves.planned, runs.curves.seen[runs.curves.last])
     curves: Curves = runs.curves.select(np.argsort(runs.curves.params * lengths, kind="stable"))
     growth = 1 if len(curves) <= REFIT_EVERY_RUN_UP_TO else REFIT_GROWTH
-    weights = weights or shipped_weights()
     known, fitted, memory, readings = None, 0, Memory(), dict[int, Reading]()
     for turn, curve in enumerate(tracked(curves, "Runs")):
-        if len(validations(curve).seen) < 2:
+        history = remembered(curve)
+        if history is None and len(validations(curve).seen) < 2:
             continue
         if turn > fitted * growth:
             fitted = turn
@@ -92,22 +98,28 @@ def in_turn(runs: Runs, weights: Weights | None = None) -> Iterator[tuple[Curve,
         if known:
             run = PlannedRun.of(curve)
             nearest = memory.nearest(run.run, run.params, run.unique, run.planned)
-            others = StudyCurves.of([readings[id(history)] for history in nearest])
+            others = StudyCurves.of([readings[id(other)] for other in nearest])
             study = forecast_run(known, run, curves=others, brief=True)
-        yield curve, study
-        if history := remembered(curve):
-            readings[id(history)] = Reading.of_earlier_run(history, weights)
-            for forgotten in memory.histories[MOST_REMEMBERED - 1 :]:
-                del readings[id(forgotten)]
-            places = np.vstack([place_of(history.params, history.unique, history.planned), memory.places])
-            memory = Memory((history, *memory.histories)[:MOST_REMEMBERED], places[:MOST_REMEMBERED])
+        if history is None:
+            yield curve, study, None
+            continue
+        readings[id(history)] = Reading.of_earlier_run(history, weights)
+        yield curve, study, readings[id(history)] if standing_plan(curve) else None
+        for forgotten in memory.histories[MOST_REMEMBERED - 1 :]:
+            del readings[id(forgotten)]
+        places = np.vstack([place_of(history.params, history.unique, history.planned), memory.places])
+        memory = Memory((history, *memory.histories)[:MOST_REMEMBERED], places[:MOST_REMEMBERED])
 
 
 def _replayed(
-    advisor: RunAdvisor, curve: Curve, study: StudyForecast | None, patiences: Sequence[int]
+    advisor: RunAdvisor,
+    curve: Curve,
+    study: StudyForecast | None,
+    reading: Reading | None,
+    patiences: Sequence[int],
 ) -> ReplayedRun:
     told: tuple[float | None, float | None] = (None, None)
-    for count, advice in _turning_points(advisor, curve, study):
+    for count, advice in _turning_points(advisor, curve, study, reading):
         if advice.early_word and told[0] is None:
             told = (float(curve.seen[count - 1] / curve.unique) if count else 0.0, advice.epochs_to_plan)
         if advice.should_stop:
@@ -128,7 +140,7 @@ def _replayed(
 
 
 def _turning_points(
-    advisor: RunAdvisor, curve: Curve, study: StudyForecast | None
+    advisor: RunAdvisor, curve: Curve, study: StudyForecast | None, reading: Reading | None
 ) -> Iterator[tuple[int, Advice]]:
     """What `advise` says of the first rows, at each count where it may first warn, and at the last."""
 
@@ -136,7 +148,7 @@ def _turning_points(
         return count, advisor.advise(rows_of(curve, slice(count)), study)
 
     curve = with_score(replace(curve, status=None))  # how it ended was not known on the way
-    if study and study.best_length:
+    if study and study.best_length and study.best_length.excess > CLEAR:
         yield advised(0)
     ceiling = study.uninformed_loss if study else None
     total = _rows_until_diverged(curve, ceiling)
@@ -149,7 +161,12 @@ def _turning_points(
         # One pass would read the first rows by what later ones reveal, such as a loss that turns negative.
         yield from map(advised, np.unique(np.geomspace(1, total, 200).round().astype(int)).tolist())
         return
-    whole = Assessment(advisor, replace(sound, planned=standing_plan(sound)), study)
+    whole = Assessment(
+        advisor,
+        replace(sound, planned=standing_plan(sound)),
+        study,
+        reading=reading if total == len(curve.seen) else None,
+    )
     for point in whole.turning_points():
         rows = rows_of(whole.curve, slice(whole.history.count[point]))
         count = int(np.searchsorted(curve.seen, rows.seen[-1], "right"))

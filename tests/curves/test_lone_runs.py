@@ -122,7 +122,7 @@ def test_a_healthy_run_is_never_warned_and_a_best_is_never_an_alarm(seed):
     [
         ({}, 40, "max_epochs=14,"),
         ({"length_option": "max_steps", "seen_per_length": 1000}, 40, "max_steps=14000,"),
-        ({"seen_per_step": 1000}, 2, "max_steps=700,"),
+        ({"seen_per_step": 1000}, 4, "max_steps=1400,"),
     ],
 )
 def test_a_shorter_plan_is_given_in_the_users_terms(options, epochs, setting):

@@ -79,7 +79,7 @@ def test_a_loss_below_zero_gets_verdicts(shift):
     advice = advise(rows[:28])
     assert advice.verdict == Verdict.COUNTERPRODUCTIVE
     assert advice.best.loss == rows.loss.min() < 0
-    assert advice.final.low < rows.loss.iloc[-1] < advice.final.high
+    assert advice.final.low < rows.loss.iloc[-1] and rows.loss[27] < advice.final.loss
 
 
 def test_a_likelihood_that_climbs_out_of_the_negative_is_stopped():

@@ -134,14 +134,21 @@ class Assessment:
     """A run's forecasts and rulings at its latest `points`, or at all of them; no point sees a later one."""
 
     def __init__(
-        self, advisor: RunAdvisor, curve: Curve, study: StudyForecast | None, points: int | None = None
+        self,
+        advisor: RunAdvisor,
+        curve: Curve,
+        study: StudyForecast | None,
+        points: int | None = None,
+        reading: Reading | None = None,
     ) -> None:
-        """`curve` holds `validations`."""
+        """`curve` holds `validations`. `reading` spares a pass, where this very curve has been read."""
         self.advisor, self.curve, self.study = advisor, curve, study
-        self.history = history = history_of(curve)
+        self.history = history = reading.history if reading else history_of(curve)
         others = study.curves if study else None
         schedule = others.schedule_for(history, advisor.schedule) if others else advisor.schedule
-        self.reading = Reading(history, schedule, advisor.weights)
+        if reading is None or reading.schedule is not schedule:
+            reading = Reading(history, schedule, advisor.weights)
+        self.reading = reading
         self.start = max(0, len(history.seen) - points) if points else 0
         self.outlooks = {
             target: self.reading.outlook(target, others, self.start) for target in self.reading.alone

@@ -21,7 +21,7 @@ from .rates import FIXED, Rates, logged_schedule, rates_of
 
 TARGETS = {LOSS: "loss", SCORE: "score"}
 # The networks' intervals hold on the runs that they were trained on. Others' runs need this much more.
-WIDER_ALONE, WIDER_IN_A_STUDY = 1.3, 1.1
+WIDER_ALONE, WIDER_IN_A_STUDY = 1.45, 1.15
 
 
 @cache

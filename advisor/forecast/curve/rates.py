@@ -75,7 +75,9 @@ def rates_of(history: History, schedule: Schedule | None = None) -> Rates:
         latest = np.maximum.accumulate(np.where(logged, np.arange(len(progress)), logged.argmax()))
         rate = history.lr[latest] / history.lr[(history.lr > 0).argmax()]
     peak = np.maximum(np.maximum.accumulate(rate), 1e-6)
-    if sampled and shape:
+    # With no logged rate to show that a plateau schedule has made any cut, its cuts are all still to come.
+    uncut = name == "plateau" and history.lr is None
+    if shape and (sampled or uncut):
         ahead = shape(coming)
     else:
         ahead = rate[:, None] * (
@@ -94,7 +96,7 @@ def rates_of(history: History, schedule: Schedule | None = None) -> Rates:
         ahead,
         np.log(clock),
         np.log1p(to_come / clock),
-        name == "plateau",
+        name == "plateau" and not uncut,
         shape is None and name not in ("constant", "plateau"),
     )
 

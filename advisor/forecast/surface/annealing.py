@@ -111,7 +111,7 @@ def _clocked(curve: Curve) -> _Clocked | None:
     plan = max(_plan(curve), float(curve.seen[-1]))
     run = history_of(validations(replace(rows_of(curve, known), planned=plan, score=None, loss_name=None)))
     rates = rates_of(run)
-    unknown = run.lr is None and (rates.guessed or rates.on_plateau)
+    unknown = run.lr is None and (rates.guessed or run.schedule == "plateau")
     if unknown:
         # Midway between a constant rate and one that decays to nothing.
         rates = rates_of(run, Schedule.sampled([0, 1], [1, 0.35]))
