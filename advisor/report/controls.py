@@ -93,7 +93,7 @@ def _answers(
             f"This is the run to choose on {data} {f'within {scale.text(cap)}' if cap else 'at any compute'}."
         )
         answers[cap] = replace(
-            recommended(best, question, scale),
+            recommended(best, question, scale, fresh=not unique),
             command=_command(scale, unique, cap, options),
             sections=tuple(filter(None, (loss_map.section(best, cap), frontier.section(cap)))),
         )

@@ -15,12 +15,12 @@ _HARMLESS = (FindingCode.UNIT_ASSUMED, FindingCode.RUNS_LEFT_OUT, FindingCode.TU
 _OUTSIDE = 1.1
 
 
-def recommended(best: Recommendation, question: str, scale: ComputeScale) -> Answer:
+def recommended(best: Recommendation, question: str, scale: ComputeScale, *, fresh: bool) -> Answer:
     forecast, cost = best.forecast, format_quantity(scale.shown(best.params * best.seen))
     tiles = (
         _choice(best, "Model size", "params", ("smallest", "largest")),
         _choice(best, "Epochs", "epochs", ("fewest", "most"))
-        if best.interval.unique.low == best.interval.unique.high
+        if not fresh
         else _choice(best, best.unit.capitalize(), "unique", ("least", "most")),
         Tile(
             expected_label(best.metric),
@@ -64,7 +64,7 @@ def sentence_of(error: AdvisorError | OSError) -> str:
 def _choice(best: Recommendation, label: str, axis: str, ends: tuple[str, str]) -> Tile:
     value, notes = format_quantity(getattr(best, axis)), []
     if axis in best.held:
-        return Tile(label, value, ("held, since the runs never varied it",))
+        return Tile(label, value, ("held: no run varied it",))
     for name, spans in (("90% range", best.interval), ("about as good", best.near_equal)):
         span = getattr(spans, axis)
         low, high = format_quantity(span.low), format_quantity(span.high)

@@ -117,7 +117,8 @@ class RunSummary:
 
     @property
     def overfitted(self) -> bool:
-        return not (self.under_way or self.diverged) and self.judged.given_back > OVERFIT_SHARE
+        repeated = bool(self.curve.seen[-1] > self.curve.unique)
+        return repeated and not (self.under_way or self.diverged) and self.judged.given_back > OVERFIT_SHARE
 
     @property
     def needs_action(self) -> bool:

@@ -21,7 +21,7 @@ def test_a_file_gives_a_page_and_the_advice_as_safe_text(cli, tmp_path):
     outcome = cli("report", "runs.csv")
     assert f"{printable(HOSTILE)}: Epoch 30" in outcome.out
     assert "\x1b" not in outcome.out
-    assert "Training curves" in (tmp_path / "advisor-report.html").read_text(encoding="utf-8")
+    assert "Training curve" in (tmp_path / "advisor-report.html").read_text(encoding="utf-8")
 
 
 def test_a_study_reports_from_python_and_as_json(cli, tmp_path):

@@ -173,7 +173,7 @@ def test_a_doubtful_answer_is_called_a_guess():
     answer = build_report(sweep(params=[1e8], unique=[1e9])).answer
     assert answer.headline.startswith("Best guess so far")
     assert {"narrow-sizes", "size-held"} & {finding.code for finding in answer.findings}
-    assert answer.tiles[0].notes == ("held, since the runs never varied it",)
+    assert answer.tiles[0].notes == ("held: no run varied it",)
 
 
 def test_the_commonest_recipe_leads_and_the_others_are_still_judged():
@@ -264,7 +264,7 @@ def test_an_advised_cooldown_is_drawn_with_its_forecast_and_is_one_of_the_choice
     )
     panels = draw(curve, replace(advisor.advise(curve), cooldown=cooldown), None, None)
     figure = json.loads(panels["plotly"]["curve"])
-    end = traces(figure)["after the advised cooldown"]
+    end = traces(figure)["cooldown"]
     assert (end["x"], end["y"]) == ([12], [3.5])
     assert figure["layout"]["yaxis"]["range"][0] < 3.4
     assert ["with a cooldown", 5e8, 12, "loss", 3.5, 3.4, 3.6] in json.loads(panels["table"]["choices"])[

@@ -50,6 +50,10 @@ def curves_section(runs: Sequence[RunSummary], charts: Sequence[tuple[Chart, ...
     chosen = live + list(dict.fromkeys(ended[: (room + 1) // 2] + worst + ended))[:room]
     if not chosen:
         return None
+    if len(chosen) == 1:  # a lone run has room for both its score and its loss
+        (row,) = chosen
+        own = [replace(chart, key=f"curves/{n}", run=row) for n, chart in enumerate(charts[row], 1)]
+        return Section("curves", "Curve", "Training curve", _caption(runs[row]), tuple(own), "wide")
     shown = [
         replace(charts[row][0], key=f"curves/{number}", caption=_caption(runs[row]), run=row)
         for number, row in enumerate(chosen, 1)
@@ -129,13 +133,14 @@ def _cooldown(cooldown: Cooldown, low: float, high: float) -> list[Spec]:
     return [
         area([start, end, end, start], [low, low, high, high], ORANGE_WASH),
         line([end, end], [forecast.low, forecast.high], ORANGE),
-        dots([end], [forecast.loss], ORANGE, "after the advised cooldown", [text], size=9),
+        dots([end], [forecast.loss], ORANGE, "cooldown", [text], size=9),
     ]
 
 
 def _caption(run: RunSummary) -> str:
     params, unique = map(format_quantity, (run.curve.params, run.curve.unique))
-    return f"{params} parameters, {unique} unique. {run.sentence}"
+    # The whole advice would not fit under a chart. It is in the run's details.
+    return f"{params} parameters, {unique} unique. {run.advice.reason if run.advice else run.sentence}"
 
 
 def _hindsight(runs: Sequence[RunSummary]) -> list[str]:

@@ -34,7 +34,7 @@ def epochs_section(
 
     `tuned` says that the evidence has been corrected for its runs' hyperparameters.
     """
-    if not len(evidence):
+    if len(evidence.names) < 2:  # one run's curve says more
         return None
     points, amount = evidence.points, _alike(evidence.points.unique)
     repeated = np.unique(amount[repeats_data(points)])
