@@ -126,12 +126,12 @@ def _runs_of(table: pd.DataFrame, unit: Any) -> list[_Incoming]:
     """As in a fit, a row with no name is a run of its own."""
     names = table["run"].astype(object).to_numpy(copy=True) if "run" in table else np.full(len(table), None)
     blank = np.flatnonzero(pd.isna(names) | (names == ""))
-    names[blank] = [f"\0{row}" for row in blank]
+    names[blank] = [f"\1{row}" for row in blank]  # not NUL, at which pandas 2 cuts text that it compares
     warm = set(map(str, names[table["warm_start"].isin([True, "True"])])) if "warm_start" in table else set()
     now = time.time()
     runs: dict[str, _Incoming] = {}
     for index, curve in enumerate(split_curves(table.assign(run=names))):
-        name = None if curve.run.startswith("\0") else curve.run
+        name = None if curve.run.startswith("\1") else curve.run
         facts = {
             "unit": unit,
             "warm_start": curve.run in warm,

@@ -127,6 +127,8 @@ def test_one_line_attaches_it_and_changes_nothing(store, said):
     ],
 )
 def test_tokens_are_counted_without_padding(store, arguments):
+    if not all(name in TrainingArguments.__dataclass_fields__ for name in arguments):
+        pytest.skip("this release of transformers has no train_sampling_strategy")
     done = train(store, {"count": "tokens"}, **arguments)
     table = Study(store).table()
     assert table.seen.tolist() == done.tokens

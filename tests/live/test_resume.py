@@ -13,6 +13,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from advisor import Study
 from tests.live.models import FALLING, OVERFITTING, QUIET, Model, OnDevice, loader, train, validation
+from tests.versions import skip_below
 
 
 @pytest.fixture
@@ -44,6 +45,7 @@ def test_an_older_checkpoint_of_a_finished_run_starts_a_branch(store, saving):
     ("step", "seen"), [(7, [20, 40, 60]), (10, [20, 40, 60])], ids=["inside", "at its end"]
 )
 def test_a_step_checkpoint_in_an_epoch(store, saving, step, seen):
+    skip_below("lightning", "2.5", "it validates once more and repeats a batch on such a resume")
     train(store, **saving(every_n_train_steps=step))
     done = train(store, ckpt_path=f"step={step}.ckpt")
     assert done.table.seen.tolist() == seen

@@ -14,6 +14,7 @@ from advisor import Study
 from advisor.live.shared_fit import Refitter
 from advisor.store import open_store
 from tests.live.models import OVERFITTING, QUIET, Behaviour, Model, earlier_runs, loader, train, validation
+from tests.versions import skip_below
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +33,7 @@ def no_service_left():
 class Logged:
     def __init__(self, folder):
         wandb.finish()
+        skip_below("wandb", "0.32", "it has no command that prints a run's records")
         (file,) = folder.glob("wandb/offline-*/*.wandb")
         command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", file]
         records = [json.loads(line) for line in subprocess.check_output(command, text=True).splitlines()]

@@ -17,6 +17,7 @@ from advisor.report.wandb_panels import MOST_ROWS, Drawings, as_drawings, draw, 
 from tests.importers.wandb_server import Wandb, serving
 from tests.report.studies import HOSTILE, study_table
 from tests.synthetic import sweep
+from tests.versions import skip_below
 
 
 def test_a_runs_drawings_grow_with_the_study_and_cross_processes():
@@ -66,6 +67,7 @@ def test_the_overview_is_a_run_of_its_own(tmp_path):
     answer = json.loads(done.stdout)
     folder = Path(answer["wandb_run"])
     (file,) = folder.glob("*.wandb")
+    skip_below("wandb", "0.32", "it has no command that prints a run's records")
     inspect = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", file]
     records = subprocess.run(inspect, env=environment, capture_output=True, text=True, check=True).stdout
     for expected in (answer["headline"], "advisor/recommended_params", "lm overview", "advisor-report"):
