@@ -31,7 +31,7 @@ TREES_STOP = 0.004
 
 def plain_features(judged: Judged) -> np.ndarray:
     curve, values = judged.curve, pd.Series(judged.values).ffill()
-    gap = np.log(curve.loss / (np.nan if curve.train_loss is None else curve.train_loss + 1e-6))
+    gap = np.log(curve.loss / (np.nan if curve.train_loss is None else curve.train_loss.clip(1e-6)))
     rate = (
         np.full(len(values), np.nan) if curve.lr is None else curve.lr / np.fmax.accumulate(curve.lr + 1e-12)
     )

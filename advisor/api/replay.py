@@ -27,7 +27,8 @@ from .fit import fit
 from .tables import Runs, Table, load_runs
 
 PATIENCES = (3, 5, 10)
-# A sweep of more runs is refitted only when it has grown by this factor, which keeps a replay linear.
+# A sweep of more runs is refitted only when it has grown by this factor, which keeps a replay linear. Its
+# forecasts of the final loss then come from the curves alone; no verdict depends on that.
 REFIT_EVERY_RUN_UP_TO, REFIT_GROWTH = 100, 1.5
 
 
@@ -84,13 +85,13 @@ def _turns(runs: Runs, weights: Weights) -> Iterator[tuple[Curve, StudyForecast 
     """With each curve's reading, which serves both its own verdicts and the later runs'."""
     lengths = np.where(runs.curves.planned > 0, runs.curves.planned, runs.curves.seen[runs.curves.last])
     curves: Curves = runs.curves.select(np.argsort(runs.curves.params * lengths, kind="stable"))
-    growth = 1 if len(curves) <= REFIT_EVERY_RUN_UP_TO else REFIT_GROWTH
+    small = len(curves) <= REFIT_EVERY_RUN_UP_TO
     known, fitted, memory, readings = None, 0, Memory(), dict[int, Reading]()
     for turn, curve in enumerate(tracked(curves, "Runs")):
         history = remembered(curve)
         if history is None and len(validations(curve).seen) < 2:
             continue
-        if turn > fitted * growth:
+        if turn > fitted * (1 if small else REFIT_GROWTH):
             fitted = turn
             with suppress(NotEnoughData):
                 known = fit(replace(runs, curves=curves.select(np.arange(turn))), previous=known)
@@ -99,7 +100,7 @@ def _turns(runs: Runs, weights: Weights) -> Iterator[tuple[Curve, StudyForecast 
             run = PlannedRun.of(curve)
             nearest = memory.nearest(run.run, run.params, run.unique, run.planned)
             others = StudyCurves.of([readings[id(other)] for other in nearest])
-            study = forecast_run(known, run, curves=others, brief=True)
+            study = forecast_run(known, run, curves=others, recommend=False, final=small)
         if history is None:
             yield curve, study, None
             continue

@@ -40,6 +40,8 @@ SURE = 1.28
 RISE_DOUBTFUL = 0.3
 # A stop is worth a warning if this share of the run is left; twice as much if going on does no harm.
 WORTH_SAVING = 0.15
+# The surface knows less of this run than of the runs that it was fitted to.
+SURFACE_DOUBT = 2.0
 # A band has a point for each coming validation, up to this many.
 MOST_BAND_POINTS = 128
 
@@ -114,7 +116,7 @@ class RunAdvisor:
             better = study.recommendation if study else None
             on_form = chance is None and bool(study and study.best_length and study.best_length.rests_on_form)
             shorter = ShorterPlan(
-                words.shorter_plan(epochs, chance, better, on_form=on_form),
+                words.shorter_plan(epochs, chance, better, on_form=on_form, warned=advice.warns),
                 needless / curve.planned,
                 words.seconds_for(needless),
                 *((better.params, better.epochs) if better else ()),
@@ -248,7 +250,10 @@ class Assessment:
             verdict = Verdict.PLATEAUED
         now, horizon = curve.seen[-1], curve.planned or OPEN_HORIZON * curve.seen[-1]
         coming = _coming_validations(curve.seen, horizon)
-        centre, low, high = self._in_units(target, outlook.band(point, coming), raw)
+        band, study = outlook.band(point, coming), self.study
+        if target == LOSS and scale.link != "exp" and study and study.final and study.final_is_evidence:
+            band = _drawn_towards(band, scale.to_loss([study.final.loss, study.final.low, study.final.high]))
+        centre, low, high = self._in_units(target, band, raw)
         lowest = history.lowest[target, point] - outlook.gain_quantiles(point, (0.5, 0.95, 0.05))
         better = np.maximum if scale.mode == "max" else np.minimum
         best = np.where(
@@ -305,6 +310,21 @@ class Assessment:
         # A score on a small validation set wanders by chance, so it gets more room.
         moved = np.abs(values[:, 0] - values[:, -half:].mean(axis=1)) > np.array([1, 3, 2]) * CLEAR
         return not (moved.any() or (values[LOSS, 0] - history.lowest[LOSS, point]) > 3 * CLEAR)
+
+
+def _drawn_towards(band: Floats, ending: Floats) -> Floats:
+    """Pull a band's end towards the surface's forecast, and earlier points by their share of its width.
+
+    The band stays as wide, since the surface and the neighbours have learned from the same runs.
+    """
+    width = band[2] - band[1]
+    if not (width[-1] > 0 and ending.min() > 0):
+        return band
+    centre, low, high = np.log(ending)
+    apart = centre - band[0, -1]
+    # Far apart, this run is unlike the study's, and its own points win.
+    weight = width[-1] ** 2 / (width[-1] ** 2 + SURFACE_DOUBT * ((high - low) ** 2 + apart**2))
+    return np.asarray(band + weight * apart * np.minimum(width / width[-1], 1))
 
 
 def _row_of_best(values: Floats, mode: str) -> int:

@@ -126,7 +126,13 @@ class Wording:
         return f"Stop now and keep that checkpoint.{self._other_size(better)}"
 
     def shorter_plan(
-        self, epochs: float, chance: float | None, better: Recommendation | None, *, on_form: bool
+        self,
+        epochs: float,
+        chance: float | None,
+        better: Recommendation | None,
+        *,
+        on_form: bool,
+        warned: bool,
     ) -> str:
         """`chance` is that of ending clearly worse than the best; None where the study is the reason."""
         curve = self.curve
@@ -140,8 +146,13 @@ class Wording:
         needless = curve.planned - epochs * curve.unique
         seconds, share = self.seconds_for(needless), min(needless / curve.planned, 0.99)
         time = f", or {_duration(seconds)}" if seconds and seconds >= LEAST_SECONDS else ""
+        # A warning has given the reason already.
         message = (
-            f"This run is planned for {_epochs(curve.planned / curve.unique)} epochs, but {why}. "
+            ""
+            if warned
+            else f"This run is planned for {_epochs(curve.planned / curve.unique)} epochs, but {why}. "
+        )
+        message += (
             f"Next time try {self.length.setting(epochs * curve.unique, curve.planned)}, "
             f"which saves {share:.0%} of the run{time}.{self._other_size(better)}"
         )

@@ -21,6 +21,7 @@ from ...forecast.hyperparameters.response import Response
 from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Forecast, Surface, forecast
 from ...forecast.surface.evidence import Evidence
+from ...forecast.surface.named import NamedSurface
 from ..allocation.recommendation import Recommendation
 from ..findings import Finding
 from ..tuning.retuning import Retuning, retuning
@@ -87,8 +88,9 @@ class StudyForecast:
 
     curves: StudyCurves
     uninformed_loss: float | None
-    # The final loss by the fitted surface, for a run that has yet to validate.
+    # The final loss by the fitted surface. Bare constants, or a law blind to a rise, say nothing of a curve.
     final: Forecast[float] | None
+    final_is_evidence: bool
     # None where the loss is still falling at the longest length searched.
     best_length: BestLength | None
     # Whether the fit is of a score, rather than of the loss.
@@ -99,11 +101,16 @@ class StudyForecast:
 
 
 def forecast_run(
-    fit: Fitted, run: PlannedRun, *, curves: StudyCurves | None = None, brief: bool = False
+    fit: Fitted,
+    run: PlannedRun,
+    *,
+    curves: StudyCurves | None = None,
+    recommend: bool = True,
+    final: bool = True,
 ) -> StudyForecast:
     """The run's own points are left out of the fit, so that they count once.
 
-    `curves` replaces the fit's memory. A `brief` forecast has only what verdicts and the best length need.
+    `curves` replaces the fit's memory. Verdicts need neither a recommendation nor the final loss.
     """
     # A rate or batch size that no run varied is taken to follow the study's own rule for a new size.
     axes = (*REGULARISERS, *(fit.response.space.names if fit.response else ()))
@@ -113,28 +120,30 @@ def forecast_run(
         nearest = fit.memory.nearest(run.run, run.params, run.unique, run.planned)
         curves = StudyCurves.of([Reading.of_earlier_run(history, shipped_weights()) for history in nearest])
     end = Points.of(run.params, run.unique, run.planned or run.unique)
-    final = recommendation = None
-    if run.planned and scale.is_run_loss and not brief:
+    ending = recommendation = None
+    if final and run.planned and scale.is_run_loss:
         band = forecast(surface, end)
-        final = Forecast(*(float(x[0]) for x in scale.interval(band.loss, band.low, band.high)))
+        ending = Forecast(*(float(x[0]) for x in scale.interval(band.loss, band.low, band.high)))
     applies = scale.is_run_loss or scale.name in ("score", run.score_name)
     length = change = None
     # A study says nothing of the best length under regularisation that it never tried.
     if applies and fit.untried(config) < OTHER_VALUE:
         length = _best_length(fit, surface, end)
-    if not brief and applies and run.planned and fit.response:
+    if recommend and applies and run.planned and fit.response:
         shortening = length.excess if length and length.epochs < end.epochs[0] else 0.0
         lowers = "loss" if scale.is_run_loss else "error"
         change = retuning(
             fit.response, end, dict(run.config), shortening, fit.settings.effective_tolerance, lowers
         )
-    if not brief:
+    if recommend:
         with suppress(AdvisorError):  # nothing is affordable
             recommendation = fit.recommend(run.unique, work=run.planned and run.params * run.planned)
+    blind = isinstance(fit.surface, NamedSurface) and not fit.surface.law.turns_upward
     return StudyForecast(
         curves,
         fit.settings.uninformed_loss if scale.is_run_loss and scale.is_identity else None,
-        final,
+        ending,
+        bool(len(fit.evidence)) and not (blind and end.epochs[0] > 1),
         length,
         not scale.is_run_loss,
         recommendation,

@@ -121,7 +121,7 @@ class Advice(Displayed):
         shorter = self.early_word.message if self.early_word else None
         cooldown = self.cooldown.message if self.cooldown and self.cooldown.worthwhile else None
         change = self.retuning.message if self.retuning else None
-        return " ".join(filter(None, [self.reason, self.action, cooldown, shorter, change]))
+        return " ".join(filter(None, [self.reason, cooldown or self.action, shorter, change]))
 
     @property
     def should_stop(self) -> bool:
