@@ -110,6 +110,18 @@ def image_curves(data):
     return pd.DataFrame(rows)[["law", "held out", "error", "coverage"]]
 
 
+def other_people(data):
+    """Public sweeps that the calibration never saw: CNNs on CIFAR-100, and Step Law's best-tuned runs."""
+    cells = pd.read_csv(data / "settings" / "steplaw.csv.gz").groupby(["params", "unique", "seen"])
+    grids = {
+        "cnn_cifar100": tables.end_points(pd.read_csv(data / "curves" / "cnn_cifar100.csv")),
+        "steplaw": cells.loss.min().reset_index(),
+    }
+    auto = forecasts.summarise(forecasts.extrapolate(grids, forecasts.by_law("auto")))
+    laws = forecasts.published_laws(grids).min().groupby(level=0).min()
+    return auto.assign(**{"best published": laws, "times better": laws / auto.error})
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--tuning", action="store_true", help="score the sweeps that shaped the method")
@@ -136,6 +148,7 @@ def main() -> None:
         figures += [better[kind], auto.coverage[kind]]
     figures.append(each.coverage["single-epoch"].min())
     if (options.data / "more_data").is_dir():
+        show("Other people's sweeps", other_people(options.data))
         images = image_curves(options.data)
         show("Image curves", images.groupby(["law", "held out"]).mean())
         ours = images[images.law == "auto"]

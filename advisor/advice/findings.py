@@ -180,7 +180,7 @@ def _narrow(points: Points, unit: Unit | None) -> list[Finding]:
         ),
         (
             FindingCode.NARROW_DATA,
-            "unique data",
+            "data size",
             points.used,
             run_text(params, points.used.min() / 4, epochs, unit),
         ),

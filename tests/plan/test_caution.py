@@ -155,6 +155,17 @@ def test_a_learning_curve_of_one_model_gives_the_labels_needed():
     assert (best.params, best.epochs) == (1e6, pytest.approx(1))
 
 
+def test_one_amount_of_data_cannot_tell_how_much_is_needed():
+    with pytest.raises(advisor.NotEnoughData, match="add a run on 333M"):
+        advisor.fit(sweep(unique=[1e9])).recommend(loss=3.0)
+
+
+def test_with_no_budget_the_size_stays_near_those_tried():
+    assert advisor.fit(sweep("chinchilla", epochs=[1])).recommend("1B").params < 12e9
+    flat = sweep().assign(loss=lambda x: true_loss("chinchilla", 1e8, x.unique, x.unique))
+    assert advisor.fit(flat).recommend("1B").params > 5e6
+
+
 def test_a_single_epoch_grid_says_nothing_of_turning_back():
     frontier = advisor.fit(sweep("chinchilla", epochs=[1])).frontier("1B")
     assert frontier.threshold is None and frontier.largest_params is None

@@ -81,7 +81,7 @@ class Budget:
 
 def unit_text(unit: CostUnit) -> str:
     """For a heading or an axis."""
-    return {"params x seen": "parameters times examples seen", "in money": "cost"}.get(unit, unit)
+    return {"params x seen": "parameters times data seen", "in money": "cost"}.get(unit, unit)
 
 
 def cost_text(amount: float, unit: CostUnit) -> str:

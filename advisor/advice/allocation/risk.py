@@ -14,8 +14,8 @@ from ...forecast.surface.base import Surface
 # Standard deviations of the forecast that are added to it. An optimiser seeks out the fit's errors, so the
 # lowest plain forecast is usually too low.
 RISK_PRICE = 1.0
-# A loss that still falls at the most epochs tried may turn at any point after. The share of the forecast
-# gain that is believed falls by e with each of this many e-folds of epochs.
+# A loss that still falls at the most epochs or params tried may turn at any point after. The share of the
+# forecast gain that is believed falls by e with each of this many e-folds past them.
 BELIEF_LENGTH = 1.0
 # What such a turn is expected to cost, in log loss, for the square of those e-folds.
 TURN_COST = 0.01
@@ -23,6 +23,8 @@ TURN_COST = 0.01
 OTHER_DATA = 2.0
 # Even if no run repeats its data: Muennighoff et al. found a few epochs nearly as good as fresh data.
 SAFE_EPOCHS = 2.0
+# A model of up to this many times the largest counts as tried, and more in proportion to further data.
+LARGER = 4.0
 # An e-fold of compute must buy this share of the study's tolerance, and with a bare law next to nothing.
 THRIFT, LEAST_THRIFT = 0.5, 1e-5
 
@@ -33,31 +35,38 @@ class Objective:
 
     surface: Surface
     risk_price: float = 0.0
-    thrift: float = LEAST_THRIFT
+    thrift: float = 0.0
     epochs_tried: float = np.inf
+    params_tried: float = np.inf
+    # Thrift is no reason to go below the least params and seen that were tried.
+    least: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
     def cautious(cls, surface: Surface, runs: Points, unique: float | None, tolerance: float) -> Objective:
-        return cls(surface, RISK_PRICE, max(THRIFT * tolerance, LEAST_THRIFT), epochs_tried(runs, unique))
+        largest = LARGER * runs.params.max() * max(1.0, unique / runs.used.max()) if unique else np.inf
+        least = float(runs.params.min()), float(runs.seen.min())
+        return cls(surface, RISK_PRICE, THRIFT * tolerance, epochs_tried(runs, unique), float(largest), least)
 
     def __call__(self, points: Points) -> Floats:
         return self.score(points, *self.assess(points))
 
     def score(self, points: Points, expected: Floats, spread: Floats) -> Floats:
-        return np.asarray(expected + self.risk_price * spread + self.thrift * np.log(points.work))
+        work = np.maximum(points.params, self.least[0]) * np.maximum(points.seen, self.least[1])
+        return np.asarray(expected + self.risk_price * spread + max(self.thrift, LEAST_THRIFT) * np.log(work))
 
     def assess(self, points: Points) -> tuple[Floats, Floats]:
         """The log loss to expect, and the standard deviation of its forecast where that has a price."""
         if not self.risk_price:
             return self.surface.log_loss(points), np.zeros(len(points))
-        past = points.epochs > self.epochs_tried
-        longer = points[past]
-        both = Points.join(points, Points(longer.params, longer.unique, longer.unique * self.epochs_tried))
+        params = np.minimum(points.params, self.params_tried)
+        tried = Points(params, points.unique, np.minimum(points.seen, points.unique * self.epochs_tried))
+        past = tried.work < points.work
+        both = Points.join(points, tried[past])
         if isinstance(self.surface, AutoSurface):
             centre, variance = self.surface.moments(both)
         else:
             centre, variance = self.surface.log_loss(both), self.surface.variance(both)
-        expected, beyond = centre[: len(points)], np.log(longer.epochs / self.epochs_tried)
+        expected, beyond = centre[: len(points)], np.log(points.work / tried.work)[past]
         gain = np.maximum(centre[len(points) :] - expected[past], 0)
         expected[past] += TURN_COST * beyond**2 - gain * np.expm1(-beyond / BELIEF_LENGTH)
         return expected, np.sqrt(variance[: len(points)])

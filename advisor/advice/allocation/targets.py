@@ -8,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from ...data.arrays import Floats, Points
-from ...errors import AdvisorError
+from ...data.quantities import format_quantity
+from ...errors import AdvisorError, NotEnoughData
 from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import departures
 from .costs import Budget
-from .optimiser import Optimiser
+from .optimiser import VARIED, Optimiser
 from .recommendation import Recommendation, Uncertain
 from .search import REACH, ROUGH
 
@@ -62,6 +63,11 @@ def least_budget(
 def least_data(optimiser: Optimiser, loss: float, cap: Budget | None) -> Recommendation:
     """The best run on the least data whose central forecast reaches `loss`, with that amount's interval."""
     runs, surface, target = optimiser.scale, optimiser.surface, math.log(loss)
+    if runs.used.max() < VARIED * runs.used.min():
+        raise NotEnoughData(
+            "every run has the same amount of data, so they cannot tell how much is needed; add a run on "
+            f"{format_quantity(runs.used.max() / 3)}, or give `unique=` to ask for the least compute"
+        )
     if optimiser.cautious and not repeats_data(runs).any():
         optimiser = replace(optimiser, epochs=1.0)  # nothing shows how much data repeats would save
 
