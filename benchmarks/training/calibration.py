@@ -28,9 +28,14 @@ from ..options import grid_files, parser
 from ..sweeps import tables
 
 START = Calibration.read(Path(__file__).with_name("calibration_start.json"))
-BATCH, RATE, PULL = 8, 0.035, 0.012
-# New sweeps are covered a little less than these, so the 90% interval aims higher here.
-COVERAGE, COVERAGE_WEIGHT, COVERAGE_PULL = 0.925, 60, 0.004
+BATCH, RATE = 8, 0.035
+# Each study rescales the process and undoes what the gradient asks of it, so that is pulled back harder.
+PULL = dict.fromkeys(TABLES, 0.05) | {"priors": 0.012, "log_factors": 0.005}
+# New sweeps are covered less than these, so the 90% interval aims higher here, and higher still on the
+# public grids, which shaped the form too.
+COVERAGE, PUBLIC_COVERAGE, COVERAGE_WEIGHT = 0.915, 0.945, 60
+# Towards the first stage: of the drift and the base of each factor, and of a factor's dependence on traits.
+COVERAGE_PULL, TRAIT_PULL = 0.002, 0.012
 MOST_FITTED, MOST_SCORED = 140, 60
 # How often each kind of question is drawn. Sweeps from published laws with random constants keep the priors
 # open to exponents unlike the real ones.
@@ -227,8 +232,11 @@ def calibration_at(shift) -> Calibration:
 def calibrate(kinds, steps: int) -> Calibration:
     rng = np.random.default_rng(0)
     shift = {name: torch.tensor(0 * getattr(START, name), requires_grad=True) for name in TABLES}
-    optimizer = torch.optim.Adam(shift.values(), RATE, (0.8, 0.97), eps=0.003, weight_decay=PULL)
+    optimizer = torch.optim.Adam(
+        [{"params": x, "weight_decay": PULL[name]} for name, x in shift.items()], RATE, (0.8, 0.97), eps=0.003
+    )
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 2 - 2 * step / steps))
+    visited = []
     for _ in range(steps):
         calibration, gradients = calibration_at(shift), []
         for _, fitted, held, ceiling in (draw(kinds, rng) for _ in range(BATCH)):
@@ -239,7 +247,9 @@ def calibrate(kinds, steps: int) -> Calibration:
             tensor.grad = sum(parts) / BATCH
         optimizer.step()
         schedule.step()
-    return calibration_at(shift)
+        visited.append({name: x.detach().clone() for name, x in shift.items()})
+    later = visited[steps // 3 :]  # their mean is free of the last batches' luck
+    return calibration_at({name: sum(each[name] for each in later) / len(later) for name in shift})
 
 
 def with_coverage(calibration: Calibration, kinds, questions: int) -> Calibration:
@@ -261,7 +271,8 @@ def with_coverage(calibration: Calibration, kinds, questions: int) -> Calibratio
     members = torch.nn.functional.one_hot(group).T * weights
     start = {name: torch.tensor(getattr(calibration, name)) for name in ("drift", "log_factors")}
     drift, factors = (torch.zeros_like(x, requires_grad=True) for x in start.values())
-    optimizer = torch.optim.Adam([drift, factors], 0.04, weight_decay=COVERAGE_PULL)
+    optimizer = torch.optim.Adam([drift, factors], 0.04)
+    aims = torch.tensor([PUBLIC_COVERAGE if kind.startswith("public") else COVERAGE for kind, _ in groups])
     for _ in range(min(questions, 200)):
         moved = {
             "drift": start["drift"] * torch.exp(2 * drift),
@@ -271,11 +282,12 @@ def with_coverage(calibration: Calibration, kinds, questions: int) -> Calibratio
         covered = (
             members @ torch.sigmoid(5 * (1.645**2 * widths / (misses**2 + 1e-12)).log()) / members.sum(1)
         )
-        cost = (
-            surprise(misses, widths) @ weights + COVERAGE_WEIGHT * members.sum(1) @ (covered - COVERAGE) ** 2
-        )
+        cost = surprise(misses, widths) @ weights + COVERAGE_WEIGHT * members.sum(1) @ (covered - aims) ** 2
         optimizer.zero_grad()
-        (cost / questions).backward()
+        pull = (
+            COVERAGE_PULL * ((drift**2).sum() + (factors**2).sum()) + TRAIT_PULL * (factors[:, 1:] ** 2).sum()
+        )
+        (cost / questions + pull).backward()
         optimizer.step()
     return replace(calibration, **{name: x.detach().numpy() for name, x in moved.items()})
 
