@@ -13,7 +13,7 @@ from ..data.settings import Unit
 from ..fitting.holdout import repeats_data
 from ..forecast.distances import AXES, Reach
 from ..forecast.surface.base import Surface
-from ..forecast.surface.evidence import Evidence, same_point
+from ..forecast.surface.evidence import NOT_A_LOSS, Evidence, same_point
 from ..forecast.surface.named import NamedSurface
 
 # An exponent and a floor cannot be told apart over less than this ratio, or from under three values.
@@ -24,6 +24,10 @@ LOCKSTEP = 0.98
 VISIBLE_RISE = 0.01
 # Held-out scores reach about this far past the runs; compute moves with both size and length.
 FAR = {"params": 5.0, "unique": 5.0, "seen": 5.0, "epochs": 3.0, "compute": 25.0}
+_REASONS = {
+    "badly tuned": "that ended well behind another run of the same size, data and length",
+    NOT_A_LOSS: "with no positive loss",
+}
 
 
 class FindingCode(StrEnum):
@@ -217,15 +221,13 @@ def _overfitting(evidence: Evidence, surface: Surface, unit: Unit | None) -> lis
     return []
 
 
+def left_out_text(evidence: Evidence) -> str:
+    return ", ".join(f"{count} {_REASONS.get(reason, reason)}" for reason, count in evidence.left_out.items())
+
+
 def _left_out(evidence: Evidence) -> list[Finding]:
     if not evidence.left_out:
         return []
-    counts = ", ".join(f"{count} {reason}" for reason, count in evidence.left_out.items())
-    message = f"The fit leaves out {counted(sum(evidence.left_out.values()), 'run')}: {counts}."
-    return [
-        Finding(
-            FindingCode.RUNS_LEFT_OUT,
-            message,
-            "Repeat any that should have counted.",
-        )
-    ]
+    count = counted(sum(evidence.left_out.values()), "run")
+    message = f"The fit leaves out {count}: {left_out_text(evidence)}."
+    return [Finding(FindingCode.RUNS_LEFT_OUT, message, "Repeat any that should have counted.")]

@@ -16,7 +16,7 @@ from ..advice.allocation.frontier import Frontier, frontier, ratio_exponent
 from ..advice.allocation.optimiser import Optimiser
 from ..advice.allocation.recommendation import Recommendation, Span, Uncertain
 from ..advice.allocation.targets import OutOfReach, least_compute, least_data
-from ..advice.findings import Finding, FindingCode, examine_fit, examine_points
+from ..advice.findings import Finding, FindingCode, examine_fit, examine_points, left_out_text
 from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, forecast_run
 from ..advice.tuning.best_values import best_values, edge_findings
 from ..data import serialization
@@ -384,7 +384,7 @@ def fit_surface(
         from ..forecast.surface.auto.inference import fit_auto, refit_auto
 
         if protocol not in (None, Protocol()):
-            raise AdvisorError("auto has its own objective and priors; name a law to change how it is fitted")
+            raise AdvisorError("auto has its own objective and priors; to change the fitting, name a `law=`")
         if previous is not None and isinstance(previous.surface, AutoSurface):
             return refit_auto(evidence, settings.uninformed_loss, previous.surface)
         return fit_auto(evidence, settings.uninformed_loss)
@@ -397,13 +397,16 @@ def fit_surface(
 
 def _require_runs(evidence: Evidence, law: str | Law) -> None:
     distinct = int(same_point(evidence.points).max(initial=-1)) + 1
-    if not distinct or (law == "auto" and (distinct < FEWEST_POINTS or len(evidence.names) < 2)):
-        left_out = ", ".join(f"{count} {reason}" for reason, count in evidence.left_out.items())
-        raise NotEnoughData(
-            f"a fit needs {FEWEST_POINTS} results that differ in size, data or length, from 2 runs or more; "
-            f"there {'is' if distinct == 1 else 'are'} {distinct}, from {counted(len(evidence.names), 'run')}"
-            + (f" (left out: {left_out})" if left_out else "")
-        )
+    if not distinct or (law == "auto" and distinct < FEWEST_POINTS):
+        lack = f"{FEWEST_POINTS} results that differ in size, data or length, and there"
+        lack += " is 1" if distinct == 1 else f" are {distinct}"
+    elif law == "auto" and len(evidence.names) < 2:
+        lack = "at least 2 runs, and there is 1"
+    else:
+        return
+    raise NotEnoughData(
+        f"a fit needs {lack}" + (f" (left out: {left_out_text(evidence)})" if evidence.left_out else "")
+    )
 
 
 def optimiser(
@@ -432,7 +435,7 @@ def stored_target(fit: Fit) -> tuple[float | None, float | None]:
     unique, compute = fit.settings.target_unique, fit.settings.target_compute
     if unique is None and compute is None:
         raise AdvisorError(
-            "say what to recommend for: unique, compute or a target loss; or store a target with the study"
+            "say what to recommend for, with `unique=`, `compute=` or `loss=`; or store a target in the study"
         )
     return unique, compute
 
@@ -441,7 +444,7 @@ def money(
     fit: Fit, budget: Quantity, data_price: float, flop_price: float | None, hour_price: float | None
 ) -> Budget:
     if (flop_price is None) == (hour_price is None):
-        raise AdvisorError("give the price of compute once: per FLOP or per GPU-hour")
+        raise AdvisorError("give the price of compute once, as `flop_price=` or `hour_price=`")
     if flop_price is not None:
         meter, price = Budget.flops(1.0, fit.settings), parse_quantity(flop_price, "the price of a FLOP")
     else:
@@ -456,10 +459,11 @@ def money(
 def judged(fit: Fit, best: Recommendation, level: float = 0.9) -> Recommendation:
     """With the fit's findings that bear on this answer, and the settings that its size calls for."""
     epochs_matter = repeats_data(best.point)[0] or best.unspent
+    moot = [*(() if epochs_matter else _ABOUT_EPOCHS), *[FindingCode.NARROW_SIZES] * ("params" in best.held)]
     findings = [
         *best.findings,
         *fit.findings_at(best.point),
-        *(finding for finding in fit.findings if epochs_matter or finding.code not in _ABOUT_EPOCHS),
+        *(finding for finding in fit.findings if finding.code not in moot),
     ]
     if not len(fit.evidence):
         findings.append(_CONSTANTS_ALONE)

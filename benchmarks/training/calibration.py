@@ -30,23 +30,23 @@ from ..sweeps import tables
 START = Calibration.read(Path(__file__).with_name("calibration_start.json"))
 BATCH, RATE = 8, 0.035
 # Each study rescales the process and undoes what the gradient asks of it, so that is pulled back harder.
-PULL = dict.fromkeys(TABLES, 0.05) | {"priors": 0.012, "log_factors": 0.005}
+PULL = dict.fromkeys(TABLES, 0.05) | {"priors": 0.005, "log_factors": 0.005}
 # New sweeps are covered less than these, so the 90% interval aims higher here, and higher still on the
 # public grids, which shaped the form too.
-COVERAGE, PUBLIC_COVERAGE, COVERAGE_WEIGHT = 0.915, 0.945, 60
+COVERAGE, PUBLIC_COVERAGE, COVERAGE_WEIGHT = 0.925, 0.94, 60
 # Towards the first stage: of the drift and the base of each factor, and of a factor's dependence on traits.
 COVERAGE_PULL, TRAIT_PULL = 0.002, 0.012
 MOST_FITTED, MOST_SCORED = 140, 60
 # How often each kind of question is drawn. Sweeps from published laws with random constants keep the priors
 # open to exponents unlike the real ones.
 SHARES = {
-    "public multi-epoch": 0.19,
+    "public multi-epoch": 0.17,
     "public single-epoch": 0.13,
     "small multi-epoch": 0.22,
     "small single-epoch": 0.11,
     "one length": 0.14,
-    "more data": 0.13,
-    "synthetic": 0.08,
+    "more data": 0.17,
+    "synthetic": 0.06,
 }
 # The share of a grid's questions that are about one of its models alone, as in a fine-tune.
 ONE_SIZE = 0.08
@@ -69,7 +69,7 @@ def shifted(shift):
     start = {name: torch.tensor(getattr(START, name)) for name in TABLES}
     moved = {name: x * torch.exp(1.5 * shift[name]) for name, x in start.items()}
     means, spreads = start["priors"][:, :-1], start["priors"][:, -1:]
-    units = spreads * torch.tensor([1, 0.6, 0, 0.6, 0.6, 2])
+    units = spreads * torch.tensor([1, 0.6, 0, 0.6, 0.6, 3])
     ratio = TRAITS.index("params per unique")
     units[:, ratio] = 0.3 * (means[:, ratio] != 0)
     by = shift["priors"]
