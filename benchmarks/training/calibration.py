@@ -31,11 +31,6 @@ START = Calibration.read(Path(__file__).with_name("calibration_start.json"))
 BATCH, RATE = 8, 0.035
 # Each study rescales the process and undoes what the gradient asks of it, so that is pulled back harder.
 PULL = dict.fromkeys(TABLES, 0.05) | {"priors": 0.005, "log_factors": 0.005}
-# New sweeps are covered less than these, so the 90% interval aims higher here, and higher still on the
-# public grids, which shaped the form too.
-COVERAGE, PUBLIC_COVERAGE, COVERAGE_WEIGHT = 0.925, 0.94, 60
-# Towards the first stage: of the drift and the base of each factor, and of a factor's dependence on traits.
-COVERAGE_PULL, TRAIT_PULL = 0.002, 0.012
 MOST_FITTED, MOST_SCORED = 140, 60
 # How often each kind of question is drawn. Sweeps from published laws with random constants keep the priors
 # open to exponents unlike the real ones.
@@ -48,6 +43,12 @@ SHARES = {
     "more data": 0.17,
     "synthetic": 0.06,
 }
+# New sweeps are covered less than these, so the 90% interval aims higher here. It aims highest for sweeps
+# of one length, where all of a sweep's forecasts can err together.
+COVERAGE = dict.fromkeys(SHARES, 0.925) | {"one length": 0.95, "more data": 0.935, "public single-epoch": 0.9}
+COVERAGE_WEIGHT = 60
+# Towards the first stage: of the drift and the base of each factor, and of a factor's dependence on traits.
+COVERAGE_PULL, TRAIT_PULL = 0.002, 0.012
 # The share of a grid's questions that are about one of its models alone, as in a fine-tune.
 ONE_SIZE = 0.08
 OWN = ("trained for this project", "the project's own")
@@ -272,7 +273,7 @@ def with_coverage(calibration: Calibration, kinds, questions: int) -> Calibratio
     start = {name: torch.tensor(getattr(calibration, name)) for name in ("drift", "log_factors")}
     drift, factors = (torch.zeros_like(x, requires_grad=True) for x in start.values())
     optimizer = torch.optim.Adam([drift, factors], 0.04)
-    aims = torch.tensor([PUBLIC_COVERAGE if kind.startswith("public") else COVERAGE for kind, _ in groups])
+    aims = torch.tensor([COVERAGE[kind] for kind, _ in groups])
     for _ in range(min(questions, 200)):
         moved = {
             "drift": start["drift"] * torch.exp(2 * drift),
