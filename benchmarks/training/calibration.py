@@ -43,9 +43,11 @@ SHARES = {
     "more data": 0.17,
     "synthetic": 0.06,
 }
-# New sweeps are covered less than these, so the 90% interval aims higher here. It aims highest for sweeps
-# of one length, where all of a sweep's forecasts can err together.
-COVERAGE = dict.fromkeys(SHARES, 0.925) | {"one length": 0.95, "more data": 0.935, "public single-epoch": 0.9}
+# The 90% interval aims higher here, since new sweeps are covered less than these. It aims highest for sweeps
+# of one length, all of whose forecasts can err together, and lowest for single-epoch ones, where the
+# questions about a few cheap runs would otherwise make those about a whole sweep too wide.
+COVERAGE = dict.fromkeys(SHARES, 0.925) | {"one length": 0.95, "more data": 0.935}
+COVERAGE |= {"public single-epoch": 0.875, "small single-epoch": 0.91}
 COVERAGE_WEIGHT = 60
 # Towards the first stage: of the drift and the base of each factor, and of a factor's dependence on traits.
 COVERAGE_PULL, TRAIT_PULL = 0.002, 0.012
