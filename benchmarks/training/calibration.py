@@ -334,19 +334,19 @@ def main(argv: list[str] | None = None) -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--steps", type=int, default=420)
     arguments.add_argument("--out", type=Path, default=FILE)
-    arguments.add_argument("--leave-out", nargs="+", default=[], metavar="NAME", help="sweeps to do without")
-    arguments.add_argument("--allow-less", action="store_true", help="train on less than was shipped")
+    arguments.add_argument("--without", nargs="+", default=[], metavar="NAME", help="sweeps to do without")
+    arguments.add_argument("--allow-partial", action="store_true", help="train on less than was shipped")
     options = arguments.parse_args(argv)
     files = {
         name: file
         for name, file in sources(options.data).items()
-        if file.name.partition(".csv")[0] not in options.leave_out
+        if file.name.partition(".csv")[0] not in options.without
     }
     trained_on = {name: provenance(file) for name, file in files.items()}
-    if (missing := shortfall(trained_on)) and not options.allow_less:
+    if (missing := shortfall(trained_on)) and not options.allow_partial:
         arguments.error(
             f"the shipped calibration had more of {', '.join(missing)}; "
-            "give their folder as --data, or train on less with --allow-less"
+            "give their folder as --data, or train on less with --allow-partial"
         )
     torch.set_num_threads(1)
     kinds = questions(files, options.data)

@@ -49,7 +49,7 @@ def test_its_trainer_refuses_to_train_on_less_unless_told_to(tmp_path, capsys):
     arguments = ["--data", str(tmp_path), "--steps", "1", "--out", str(tmp_path / "new.json")]
     with pytest.raises(SystemExit):
         calibration.main(arguments)
-    assert "--allow-less" in capsys.readouterr().err and not (tmp_path / "new.json").exists()
+    assert "--allow-partial" in capsys.readouterr().err and not (tmp_path / "new.json").exists()
     others = [name for name in tables.files_in(tables.TUNING) if name != "code_once"]
-    calibration.main([*arguments, "--allow-less", "--leave-out", *others])
+    calibration.main([*arguments, "--allow-partial", "--without", *others])
     assert Calibration.read(tmp_path / "new.json").priors.shape == CALIBRATION.priors.shape
