@@ -1,5 +1,7 @@
 """Any recorded metric can be fitted, and answers come back in its own terms."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -109,6 +111,13 @@ def test_a_shared_fit_keeps_its_metric():
     fit = advisor.fit(SCORED, metric="accuracy")
     shared = advisor.Fit.from_bytes(fit.to_bytes())
     assert shared.predict(1e8, 1e9, 2e9).loss == pytest.approx(fit.predict(1e8, 1e9, 2e9).loss)
+
+
+def test_commands_take_a_metric(cli, tmp_path):
+    SCORED.to_csv(tmp_path / "runs.csv", index=False)
+    asked = ("--params", "100M", "--unique", "1B", "--epochs", 2, "--metric", "accuracy", "--json")
+    answer = json.loads(cli("predict", tmp_path / "runs.csv", *asked).out)
+    assert answer["loss"] == pytest.approx(advisor.fit(SCORED, metric="score").predict(1e8, 1e9, 2e9).loss)
 
 
 @given(st.floats(0.01, 0.99), st.sampled_from(["min", "max"]), st.sampled_from(["linear", "exp"]))
