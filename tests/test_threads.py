@@ -14,8 +14,10 @@ def threads():
 
 
 def test_a_fit_runs_on_one_thread_and_leaves_the_users_setting(monkeypatch):
-    during, whitener = set(), inference._whitener
-    monkeypatch.setattr(inference, "_whitener", lambda *given: during.update(threads()) or whitener(*given))
+    during, whitener = set(), inference.inverse_root
+    monkeypatch.setattr(
+        inference, "inverse_root", lambda *given: during.update(threads()) or whitener(*given)
+    )
     with POOLS.limit(limits=2):
         advisor.fit(sweep(), previous=advisor.fit(sweep()))
         assert (during, threads()) == ({1}, {2})

@@ -83,7 +83,7 @@ def test_advice_is_that_of_the_table_and_settings(study, tmp_path):
         (Study.fit, advisor.fit, ""),
         (Study.recommend, advisor.Fit.recommend, ""),
         (Study.plan, advisor.plan, "pending fit"),
-        (Study.ask, advisor.plan, "pending count fit"),
+        (Study.ask, advisor.plan, "pending count fit branches"),
     ],
 )
 def test_a_verb_takes_the_options_of_its_function_with_the_same_defaults(verb, function, left_out):
