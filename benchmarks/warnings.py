@@ -20,6 +20,7 @@ from advisor.forecast.curve.outlook import shipped_weights
 
 from . import options
 from .advised_runs import AdvisedRun
+from .sweeps.tables import HELD_OUT, files_in
 from .training.simulated_runs import simulated
 
 PATIENCES = (1, 2, 3, 5, 7, 10, 15, 10**9)
@@ -155,28 +156,33 @@ def timings() -> pd.DataFrame:
 
 def main() -> None:
     parser = options.parser(__doc__)
-    parser.add_argument("--plot", type=Path, help="where to draw regret against waste")
+    parser.add_argument("--plot", type=Path, help="where to draw regret against waste on held-out sweeps")
     parser.add_argument(
         "--weights", type=Path, help="weights from training.forecaster, in place of those shipped"
     )
     arguments = parser.parse_args()
     weights = dict(np.load(arguments.weights)) if arguments.weights else shipped_weights()
     threadpool_limits(1)
-    files = {path.stem: judge(path, weights) for path in sorted(arguments.data.glob("curves/*.csv"))}
-    mean = score("curves", files)
-    baseline, ours = trade_off(files, by_patience, PATIENCES), trade_off(files, by_tolerance, TOLERANCES)
-    options.show(
-        "EarlyStopping by patience, in percent", baseline.rename({PATIENCES[-1]: "never"}).T.round(2)
-    )
-    options.show("The advisor by tolerance, in percent", ours.T.round(2))
-    theirs = np.interp(mean.regret, baseline.regret[::-1], baseline.waste[::-1])
-    print(f"\nAt our regret EarlyStopping wastes {theirs:.1f}%, which is {theirs / mean.waste:.2f}x ours.")
-    if arguments.plot:
-        draw(baseline, ours, arguments.plot)
-    if unscored := {
-        path.stem: judge(path, weights) for path in sorted(arguments.data.glob("more_curves/*.csv"))
-    }:
-        score("more_curves", unscored)
+    held_out = [path for name, path in files_in(HELD_OUT).items() if not name.endswith("_once")]
+    for title, paths in {
+        "curves, which the networks were trained on": sorted(arguments.data.glob("curves/*.csv")),
+        "held-out sweeps": held_out,
+        "more_curves": sorted(arguments.data.glob("more_curves/*.csv")),
+    }.items():
+        if not (files := {path.name.partition(".")[0]: judge(path, weights) for path in paths}):
+            continue
+        mean = score(title, files)
+        baseline, ours = trade_off(files, by_patience, PATIENCES), trade_off(files, by_tolerance, TOLERANCES)
+        options.show(
+            "EarlyStopping by patience, in percent", baseline.rename({PATIENCES[-1]: "never"}).T.round(2)
+        )
+        options.show("The advisor by tolerance, in percent", ours.T.round(2))
+        theirs = np.interp(mean.regret, baseline.regret[::-1], baseline.waste[::-1])
+        print(
+            f"\nAt our regret EarlyStopping wastes {theirs:.1f}%, which is {theirs / mean.waste:.2f}x ours."
+        )
+        if arguments.plot and paths == held_out:
+            draw(baseline, ours, arguments.plot)
     options.show("advise, in ms", timings())
 
 

@@ -78,10 +78,12 @@ def replay(
 
 def in_turn(runs: Runs, weights: Weights | None = None) -> Iterator[tuple[Curve, StudyForecast | None]]:
     """Curves in order of planned compute, each with what the runs before it say of it."""
-    return ((curve, study) for curve, study, _ in _turns(runs, weights or shipped_weights()))
+    return ((curve, study) for curve, study, _ in _turns(runs, weights or shipped_weights(), final=True))
 
 
-def _turns(runs: Runs, weights: Weights) -> Iterator[tuple[Curve, StudyForecast | None, Reading | None]]:
+def _turns(
+    runs: Runs, weights: Weights, *, final: bool = False
+) -> Iterator[tuple[Curve, StudyForecast | None, Reading | None]]:
     """With each curve's reading, which serves both its own verdicts and the later runs'."""
     lengths = np.where(runs.curves.planned > 0, runs.curves.planned, runs.curves.seen[runs.curves.last])
     curves: Curves = runs.curves.select(np.argsort(runs.curves.params * lengths, kind="stable"))
@@ -100,7 +102,7 @@ def _turns(runs: Runs, weights: Weights) -> Iterator[tuple[Curve, StudyForecast 
             run = PlannedRun.of(curve)
             nearest = memory.nearest(run.run, run.params, run.unique, run.planned)
             others = StudyCurves.of([readings[id(other)] for other in nearest])
-            study = forecast_run(known, run, curves=others, recommend=False, final=small)
+            study = forecast_run(known, run, curves=others, recommend=False, final=final or small)
         if history is None:
             yield curve, study, None
             continue

@@ -1,11 +1,14 @@
 """Scores, perplexities, and losses that reach zero."""
 
+import re
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import advisor
-from advisor import Verdict, advise
+from advisor import NotEnoughData, Verdict, advise
 from advisor.api.replay import replay
 from tests.curves.runs import falling, history, noisy, overfitting, study, table
 
@@ -124,3 +127,41 @@ def test_replay_judges_a_scored_run_by_its_score():
     rising, peaked = sorted(replay(rows).runs, key=lambda run: run.run, reverse=True)
     assert rising.score_name == "val_acc" and rising.advisor.epoch > 28 and rising.patience[3].saved == 0
     assert peaked.advisor.saved > 0.5 and peaked.advisor.regret < 0.003
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_untidy_runs_get_ordered_forecasts_and_plain_sentences(seed):
+    random = np.random.default_rng(seed)
+
+    def column(count, gaps=0.3):
+        values = [
+            random.random(count),
+            np.zeros(count),
+            random.normal(0, 1, count).cumsum(),
+            np.geomspace(1e4, 1e-9, count),
+            random.integers(0, 100, count) * 1.0,
+            np.full(count, np.nan),
+        ][random.integers(6)]
+        return np.where(random.random(count) < gaps * random.integers(2), np.nan, values)
+
+    for _ in range(25):
+        count = random.choice([1, 2, 3, 6, 20, 70, 300])
+        rows = table(
+            column(count, 0.05),
+            schedule=random.choice(["cosine", "wsd", "plateau", "onecycle", None]),
+            **{name: column(count) for name in ("score", "train_loss", "lr", "seconds")},
+            mode=random.choice(["min", "max"]),
+            score_name=random.choice(["acc", "mae", "wer", "reward", None]),
+            loss_name=random.choice(["val_loss", "ppl", None]),
+        )
+        rows["seen"] -= rows.seen[0] * random.integers(2)
+        rows["planned"] *= random.choice([0.5, 1, 1.5, 100, np.nan])
+        advice = advise(rows)
+        assert advice.verdict == Verdict.DIVERGED or not re.search(r"\b(nan|inf)\b", advice.message)
+        for said in (advice, advice.score):
+            for forecast in filter(None, (said.final, said.best) if said else ()):
+                assert -np.inf < forecast.low <= forecast.loss <= forecast.high < np.inf
+        with suppress(NotEnoughData):
+            (run,) = replay(rows).runs
+            assert 0 <= run.advisor.saved <= 1 and run.advisor.regret >= 0
