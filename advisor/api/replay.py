@@ -11,7 +11,7 @@ import numpy as np
 from ..advice.stopping.hindsight import Judged, Outcome, Rule
 from ..advice.stopping.policy import Assessment, RunAdvisor
 from ..advice.stopping.rules import CLEAR
-from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, forecast_run
+from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, brief_forecasts, forecast_run
 from ..advice.stopping.verdict import FEWEST_VALIDATIONS, Advice, Verdict
 from ..data.curves import Curve, Curves, rows_of
 from ..data.metrics import diverged
@@ -89,20 +89,22 @@ def _turns(
     curves: Curves = runs.curves.select(np.argsort(runs.curves.params * lengths, kind="stable"))
     small = len(curves) <= REFIT_EVERY_RUN_UP_TO
     known, fitted, memory, readings = None, 0, Memory(), dict[int, Reading]()
-    for turn, curve in enumerate(tracked(curves, "Runs")):
-        history = remembered(curve)
-        if history is None and len(validations(curve).seen) < 2:
-            continue
+    briefs: Iterator[StudyForecast] = iter(())
+    turns = [(turn, curve) for turn, curve in enumerate(curves) if len(validations(curve).seen) >= 2]
+    for index, (turn, curve) in enumerate(tracked(turns, "Runs")):
         if turn > fitted * (1 if small else REFIT_GROWTH):
             fitted = turn
             with suppress(NotEnoughData):
                 known = fit(replace(runs, curves=curves.select(np.arange(turn))), previous=known)
-        study = None
+                briefs = brief_forecasts(known, (PlannedRun.of(later) for _, later in turns[index:]))
+        study, history = None, remembered(curve)
         if known:
-            run = PlannedRun.of(curve)
-            nearest = memory.nearest(run.run, run.params, run.unique, run.planned)
+            nearest = memory.nearest(curve.run, curve.params, curve.unique, standing_plan(curve))
             others = StudyCurves.of([readings[id(other)] for other in nearest])
-            study = forecast_run(known, run, curves=others, recommend=False, final=final or small)
+            if final or small:
+                study = forecast_run(known, PlannedRun.of(curve), curves=others, recommend=False)
+            else:
+                study = replace(next(briefs), curves=others)
         if history is None:
             yield curve, study, None
             continue

@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import advisor
 from advisor import Verdict
 from advisor.advice.stopping.hindsight import Judged, patience_stop
 from advisor.advice.stopping.policy import RunAdvisor
+from advisor.api import replay as replaying
 from advisor.api.replay import in_turn, replay
 from advisor.api.tables import load_runs
 from advisor.data.curves import rows_of, split_curves
@@ -110,3 +112,13 @@ def test_one_pass_gives_what_advise_says_of_each_prefix(seed):
             assert [x.verdict for x in AdvisedRun.of(RunAdvisor(), curve, known).advice] == [
                 x.verdict for x in said
             ]
+
+
+def test_a_large_sweep_is_refitted_seldom_and_judged_as_well(monkeypatch):
+    exact, fits = replay(study()), []
+    monkeypatch.setattr(replaying, "REFIT_EVERY_RUN_UP_TO", 5)
+    monkeypatch.setattr(replaying, "fit", lambda *x, **more: fits.append(1) or advisor.fit(*x, **more))
+    sparse = replay(study())
+    assert len(fits) <= 5
+    assert [run.advisor for run in sparse.runs] == [run.advisor for run in exact.runs]
+    assert any(run.early_word_epoch == 0 for run in sparse.runs)

@@ -1,5 +1,5 @@
 import re
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pytest
 import advisor
 from advisor import Fit, Verdict, advise
 from advisor.advice.stopping.policy import RunAdvisor
-from advisor.advice.stopping.study_forecast import PlannedRun, forecast_run
+from advisor.advice.stopping.study_forecast import PlannedRun, brief_forecasts, forecast_run
 from advisor.api.fit import published
 from advisor.data.curves import Curve, split_curves
 from advisor.data.settings import Settings, Size
@@ -122,3 +122,12 @@ def test_a_warning_never_sends_the_user_far_outside_the_runs(fit):
 def test_the_size_in_a_warning_is_the_one_that_recommend_gives(fit):
     best, word = fit.recommend(2e8, work=2e8 * 40 * 2e8), advise(starting(40), fit).early_word
     assert (word.params, word.epochs) == (best.params, best.epochs)
+
+
+def test_forecasts_for_many_runs_at_once_give_each_its_own_best_length(fit):
+    runs = [PlannedRun("new", params, 2e8, epochs * 2e8) for params in (1e7, 2e8) for epochs in (2, 40, 80)]
+    for run, brief in zip(runs, brief_forecasts(fit, runs), strict=True):
+        alone = forecast_run(fit, run, recommend=False).best_length
+        assert (alone and pytest.approx(astuple(alone), rel=1e-4)) == (
+            brief.best_length and astuple(brief.best_length)
+        )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
 from typing import Protocol
 
 import numpy as np
@@ -29,7 +30,7 @@ from .rules import CLEAR
 
 # Lengths are searched from one epoch to this many times the plan, or to this many epochs if that is more.
 LONGEST_FACTOR, LONGEST_EPOCHS = 8.0, 256.0
-LENGTHS = 48
+LENGTHS, RUNS_AT_ONCE = 48, 32
 
 
 class Fitted(Protocol):
@@ -101,66 +102,87 @@ class StudyForecast:
 
 
 def forecast_run(
-    fit: Fitted,
-    run: PlannedRun,
-    *,
-    curves: StudyCurves | None = None,
-    recommend: bool = True,
-    final: bool = True,
+    fit: Fitted, run: PlannedRun, *, curves: StudyCurves | None = None, recommend: bool = True
 ) -> StudyForecast:
-    """The run's own points are left out of the fit, so that they count once.
-
-    `curves` replaces the fit's memory. Verdicts need neither a recommendation nor the final loss.
-    """
-    # A rate or batch size that no run varied is taken to follow the study's own rule for a new size.
-    axes = (*REGULARISERS, *(fit.response.space.names if fit.response else ()))
-    config = {name: np.asarray(value) for name, value in run.config if name in axes}
-    scale, surface = fit.scale, fit.surface_for(config).without(run.run)
+    """The run's own points are left out of the fit, so that they count once. `curves` replaces its memory."""
+    scale, end = fit.scale, _ends([run])
+    surface = fit.surface_for(_settings(fit, run)).without(run.run)
     if curves is None:
         nearest = fit.memory.nearest(run.run, run.params, run.unique, run.planned)
         curves = StudyCurves.of([Reading.of_earlier_run(history, shipped_weights()) for history in nearest])
-    end = Points.of(run.params, run.unique, run.planned or run.unique)
-    ending = recommendation = None
-    if final and run.planned and scale.is_run_loss:
+    (length,) = _best_lengths(fit, surface, [run])
+    study = replace(_brief(fit, length), curves=curves)
+    if run.planned and scale.is_run_loss:
         band = forecast(surface, end)
-        ending = Forecast(*(float(x[0]) for x in scale.interval(band.loss, band.low, band.high)))
-    applies = scale.is_run_loss or scale.name in ("score", run.score_name)
-    length = change = None
-    # A study says nothing of the best length under regularisation that it never tried.
-    if applies and fit.untried(config) < OTHER_VALUE:
-        length = _best_length(fit, surface, end)
-    if recommend and applies and run.planned and fit.response:
+        final = Forecast(*(float(x[0]) for x in scale.interval(band.loss, band.low, band.high)))
+        blind = isinstance(fit.surface, NamedSurface) and not fit.surface.law.turns_upward
+        informed = bool(len(fit.evidence)) and not (blind and run.planned > run.unique)
+        study = replace(study, final=final, final_is_evidence=informed)
+    if not recommend:
+        return study
+    if _applies(fit, run) and run.planned and fit.response:
         shortening = length.excess if length and length.epochs < end.epochs[0] else 0.0
-        lowers = "loss" if scale.is_run_loss else "error"
-        change = retuning(
-            fit.response, end, dict(run.config), shortening, fit.settings.effective_tolerance, lowers
+        lowers, tolerance = "loss" if scale.is_run_loss else "error", fit.settings.effective_tolerance
+        study = replace(
+            study, retuning=retuning(fit.response, end, dict(run.config), shortening, tolerance, lowers)
         )
-    if recommend:
-        with suppress(AdvisorError):  # nothing is affordable
-            recommendation = fit.recommend(run.unique, work=run.planned and run.params * run.planned)
-    blind = isinstance(fit.surface, NamedSurface) and not fit.surface.law.turns_upward
-    return StudyForecast(
-        curves,
-        fit.settings.uninformed_loss if scale.is_run_loss and scale.is_identity else None,
-        ending,
-        bool(len(fit.evidence)) and not (blind and end.epochs[0] > 1),
-        length,
-        not scale.is_run_loss,
-        recommendation,
-        change,
-    )
+    with suppress(AdvisorError):  # nothing is affordable
+        study = replace(
+            study, recommendation=fit.recommend(run.unique, work=run.planned and run.params * run.planned)
+        )
+    return study
 
 
-def _best_length(fit: Fitted, surface: Surface, end: Points) -> BestLength | None:
-    longest = max(LONGEST_FACTOR * end.epochs[0], LONGEST_EPOCHS)
-    lengths = Points.of(end.params, end.unique, end.unique * np.geomspace(1, longest, LENGTHS))
-    losses = surface.log_loss(Points.join(lengths, end))
-    best = int(losses[:-1].argmin())
-    if losses[-2] - losses[best] < 1e-6:
-        return None
-    excess, spread = losses[-1] - losses[best], 0.0
-    if excess > CLEAR and lengths.epochs[best] < end.epochs[0]:
-        pair, contrast = Points.join(lengths[[best]], end), np.array([-1, 1])
-        spread = np.sqrt(max(contrast @ surface.covariance(pair, pair) @ contrast, 0))
-    shown = len(fit.evidence) and all(finding.code != "no-overfitting-seen" for finding in fit.findings)
-    return BestLength(float(lengths.epochs[best]), float(excess), float(spread), not shown)
+def brief_forecasts(fit: Fitted, runs: Iterable[PlannedRun]) -> Iterator[StudyForecast]:
+    """Only what the verdicts of runs outside the fit need of its surface, worked out for many at a time."""
+    for _, group in groupby(runs, lambda run: (run.config, run.score_name)):
+        while alike := list(islice(group, RUNS_AT_ONCE)):
+            surface = fit.surface_for(_settings(fit, alike[0]))
+            yield from (_brief(fit, length) for length in _best_lengths(fit, surface, alike))
+
+
+def _brief(fit: Fitted, length: BestLength | None) -> StudyForecast:
+    scale = fit.scale
+    ceiling = fit.settings.uninformed_loss if scale.is_run_loss and scale.is_identity else None
+    return StudyForecast(StudyCurves({}, {}), ceiling, None, False, length, not scale.is_run_loss, None)
+
+
+def _ends(runs: Sequence[PlannedRun]) -> Points:
+    return Points(*np.array([(run.params, run.unique, run.planned or run.unique) for run in runs], float).T)
+
+
+def _settings(fit: Fitted, run: PlannedRun) -> dict[str, Floats]:
+    """A rate or batch size that no run varied is taken to follow the study's own rule for a new size."""
+    axes = (*REGULARISERS, *(fit.response.space.names if fit.response else ()))
+    return {name: np.asarray(value) for name, value in run.config if name in axes}
+
+
+def _applies(fit: Fitted, run: PlannedRun) -> bool:
+    return fit.scale.is_run_loss or fit.scale.name in ("score", run.score_name)
+
+
+def _best_lengths(fit: Fitted, surface: Surface, runs: Sequence[PlannedRun]) -> list[BestLength | None]:
+    """For runs that share their settings."""
+    # A study says nothing of the best length under regularisation that it never tried.
+    if not _applies(fit, runs[0]) or fit.untried(_settings(fit, runs[0])) >= OTHER_VALUE:
+        return [None] * len(runs)
+    ends, rows = _ends(runs), np.arange(len(runs))
+    longest = np.maximum(LONGEST_FACTOR * ends.epochs, LONGEST_EPOCHS)
+    epochs = np.column_stack([longest[:, None] ** np.linspace(0, 1, LENGTHS), ends.epochs])
+    lengths = Points.of(ends.params[:, None], ends.unique[:, None], ends.unique[:, None] * epochs)
+    losses = surface.log_loss(lengths).reshape(epochs.shape)
+    best = losses[:, :-1].argmin(axis=1)
+    lowest, best_epochs = losses[rows, best], epochs[rows, best]
+    excess, spread = losses[:, -1] - lowest, np.zeros(len(runs))
+    if (too_long := (excess > CLEAR) & (best_epochs < ends.epochs)).any():
+        pairs = Points.join(lengths[(rows * (LENGTHS + 1) + best)[too_long]], ends[too_long])
+        covariance, count = surface.covariance(pairs, pairs), len(pairs) // 2
+        variance = covariance.diagonal().reshape(2, count).sum(axis=0) - 2 * covariance.diagonal(count)
+        spread[too_long] = np.sqrt(variance.clip(0))
+    turns = losses[:, -2] - lowest >= 1e-6
+    shown = turns.any() and len(fit.evidence) and all(x.code != "no-overfitting-seen" for x in fit.findings)
+    figures = np.column_stack([best_epochs, excess, spread]).tolist()
+    return [
+        BestLength(x[0], x[1], x[2], not shown) if turn else None
+        for x, turn in zip(figures, turns, strict=True)
+    ]
