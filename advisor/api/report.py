@@ -116,7 +116,7 @@ def page_path(path: str | PathLike[str] | None) -> Path:
 
 def write_page(report: Report, path: Path, watching: tuple[float, float] | None = None) -> Path:
     with replacing(path) as file:  # a browser that is watching never meets half a page
-        file.write(render_page(report, watching).encode())
+        file.write(render_page(report, watching))
     return path
 
 
@@ -156,8 +156,8 @@ def build_report(
             answer = Answer("No size or length can be recommended yet", (sentence_of(lack),))
     scale, unit = runs.scale or MetricScale(), study.settings.unit or "tokens"
     summaries = _summaries(study, family(runs.recipe), fitted if law == "auto" and not metric else None)
-    details = tuple(run_detail(run, unit) for run in tracked(summaries, "Drawing curves"))
-    sections = [curves_section(summaries, [run.charts for run in details])]
+    details = tuple(run_detail(run, unit) for run in summaries)
+    sections = [curves_section(summaries, details)]
 
     controls = None
     if fitted is None:

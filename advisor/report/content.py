@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -92,7 +92,12 @@ class RunDetail:
     state: str
     sentence: str
     facts: dict[str, str]
-    charts: tuple[Chart, ...]
+    # Called when needed, since the charts of thousands of runs would fill the memory. None without a curve.
+    draw: Callable[[], tuple[Chart, ...]] | None
+
+    @property
+    def charts(self) -> tuple[Chart, ...]:
+        return self.draw() if self.draw else ()
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import msgspec
 from markupsafe import Markup
 
 from ..data.safe_text import printable
+from ..importers.progress import tracked
 from .content import Chart, Listing, Report, RunDetail, Section
 from .plotting import DARK, LOOK
 
@@ -22,7 +23,7 @@ from .plotting import DARK, LOOK
 MOST_WARNINGS = 3
 
 
-def render_page(report: Report, watching: tuple[float, float] | None = None) -> str:
+def render_page(report: Report, watching: tuple[float, float] | None = None) -> bytes:
     """`watching` is the seconds between an open page's looks at its file, and until it has stalled."""
     answers = report.controls.answers if report.controls else {(0, 0): report.answer}
     pool = _Pool()
@@ -34,30 +35,34 @@ def render_page(report: Report, watching: tuple[float, float] | None = None) -> 
         "charts": pool.charts(report.study_sections),
         "answers": {f"{i}-{j}": pool.charts(answer.sections) for (i, j), answer in answers.items()},
         "tables": {part.key: _table(part.listing) for part in report.study_sections if part.listing},
-        "runs": [_run(run, pool) for run in report.runs],
+        "runs": [_run(run, pool) for run in tracked(report.runs, "Drawing curves")],
         "pool": pool.items,
     }
     scripts = {name: _asset(f"{name}.js") for name in ("probe", "page")}
     scripts["plotly"] = _plotly() if pool.items else ""
     # The policy names our scripts by hash, so nothing else could run even if it reached the page.
     hashes = [base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in scripts.values()]
-    return _template().render(
+    page = _template().render(
         report=report,
         answers=answers,
+        watched=bool(watching),
         warnings=list(report.warnings.items())[:MOST_WARNINGS],
         written=data["written"],
-        data=Markup(msgspec.json.encode(data).replace(b"<", rb"\u003c").decode()),
         style=Markup(_asset("page.css")),
         scripts={name: Markup(text) for name, text in scripts.items()},
         hashes=hashes,
     )
+    # Joined as bytes, since the content may be tens of megabytes. Users' text cannot hold the marker's "<".
+    head, _, tail = page.encode().partition(b"<!--content-->")
+    return b"".join([head, msgspec.json.encode(data).replace(b"<", rb"\u003c"), tail])
 
 
 class _Pool:
     """Traces and layouts, each written once, however many answers' figures share it."""
 
     def __init__(self) -> None:
-        self.items: list[dict[str, Any]] = []
+        self.items: list[Any] = []
+        self._styles: dict[bytes, int] = {}
         self._places: dict[int, int] = {}
 
     def figure(self, chart: Chart) -> list[int]:
@@ -68,6 +73,14 @@ class _Pool:
                 self.items.append(part)
         return [self._places[id(part)] for part in parts]
 
+    def styled(self, part: dict[str, Any]) -> tuple[int, dict[str, Any]]:
+        """The place of a trace's or axis's style, which runs' curves share, and its own numbers."""
+        own: dict[str, Any] = {key: part[key] for key in ("x", "y", "range") if key in part}
+        style = msgspec.json.encode(part | dict.fromkeys(own))
+        if self._styles.setdefault(style, len(self.items)) == len(self.items):
+            self.items.append(msgspec.Raw(style))
+        return self._styles[style], own
+
     def charts(self, sections: Iterable[Section]) -> dict[str, list[int]]:
         return {chart.key: self.figure(chart) for section in sections for chart in section.charts}
 
@@ -76,16 +89,26 @@ def _table(listing: Listing) -> dict[str, Any]:
     return {
         "header": [printable(name) for name in listing.header],
         "numeric": listing.numeric,
-        "rows": [[(printable(cell.text), cell.value) for cell in row] for row in listing.rows],
+        "rows": [_encoded([(printable(cell.text), cell.value) for cell in row]) for row in listing.rows],
     }
 
 
-def _run(run: RunDetail, pool: _Pool) -> dict[str, Any]:
-    return {
+def _run(run: RunDetail, pool: _Pool) -> msgspec.Raw:
+    figures = [chart.figure for chart in run.charts]
+    detail = {
         **{field: printable(getattr(run, field)) for field in ("name", "state", "sentence")},
         "facts": [(printable(name), printable(text)) for name, text in run.facts.items()],
-        "figures": [pool.figure(chart) for chart in run.charts],
+        "figures": [
+            [pool.styled(part) for part in (each["layout"]["xaxis"], each["layout"]["yaxis"], *each["data"])]
+            for each in figures
+        ],
     }
+    return _encoded(detail)
+
+
+def _encoded(value: object) -> msgspec.Raw:
+    """As JSON, what there is for every run takes far less memory."""
+    return msgspec.Raw(msgspec.json.encode(value))
 
 
 @cache

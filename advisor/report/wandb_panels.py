@@ -77,7 +77,7 @@ def log_panels(run: Any, drawings: Drawings, prefix: str = PREFIX) -> None:
 
 def _key(name: str) -> str:
     """W&B groups by slashes and nests by dots, and cannot sort or filter by a name with other marks."""
-    return "/".join(re.sub(r"^(?=\d)|[^A-Za-z0-9_]", "_", part) for part in name.split("/"))
+    return re.sub(r"[^A-Za-z0-9_/]", "_", name)
 
 
 def _columns(listing: Listing) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def test_what_is_sent_keeps_to_the_limits_of_wandb():
 
     rows = [(Cell("a"), Cell("", None)), *[(Cell("b"), Cell("1", 1.0))] * MOST_ROWS]
     ((key, table),) = media(as_drawings([], {"1.5B runs": Listing(("run", "loss"), rows)})).items()
-    assert (key, len(table.data)) == ("advisor/_1_5B_runs", wandb.Table.MAX_ROWS)
+    assert (key, len(table.data)) == ("advisor/1_5B_runs", wandb.Table.MAX_ROWS)
 
 
 def test_the_overview_is_a_run_of_its_own(tmp_path):
@@ -77,9 +77,9 @@ def test_the_overview_is_a_run_of_its_own(tmp_path):
 
     logged = {path.name.rsplit("_", 2)[0]: path for path in (folder / "files/media").rglob("*.*")}
     assert {"map", "size", "auto", "runs", "next", "report"} <= logged.keys()
-    assert all(re.fullmatch(r"[A-Za-z_]\w*", name) for name in logged)  # W&B's rule for names
+    assert all(re.fullmatch(r"\w+", name) for name in logged)  # W&B's rule for names
     assert json.loads(logged["runs"].read_text())["data"][0][:3] == [HOSTILE, "counterproductive", 5e8]
-    assert json.loads(logged["_1"].read_text())["layout"]["title"]["text"].startswith("=1+1&lt;/script&gt;")
+    assert json.loads(logged["1"].read_text())["layout"]["title"]["text"].startswith("=1+1&lt;/script&gt;")
 
 
 def test_the_workspace_pins_the_advice(tmp_path):

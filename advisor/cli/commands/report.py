@@ -73,7 +73,8 @@ def report(
             )
 
     built = _watch(source, build, path, every) if watch else build(source)
-    written: dict[str, object] = {"report": write_page(built, path)}
+    with working("Writing the page"):
+        written: dict[str, object] = {"report": write_page(built, path)}
     answer = built.answer
     warnings = [f"{built.runs[row].name}: {sentence}" for row, sentence in built.warnings.items()]
     if not as_json:

@@ -24,11 +24,20 @@ const themed = (value) => {
   return JSON.parse(JSON.stringify(value), (_, item) => (dark && Object.hasOwn(content.dark, item) ? content.dark[item] : item));
 };
 
-function show(chart, places) {
+function pooledFigure(places) {
   const [layout, ...data] = places.map((place) => content.pool[place]);
-  drawn.set(chart, places);
-  waiting.set(chart, { layout, data });
-  chart.previousElementSibling.replaceChildren(...data.filter((trace) => trace.showlegend).map(legendEntry));
+  return { layout, data };
+}
+
+function runFigure(parts) {
+  const [xaxis, yaxis, ...data] = parts.map(([style, own]) => ({ ...content.pool[style], ...own }));
+  return { layout: { xaxis, yaxis }, data };
+}
+
+function show(chart, figure) {
+  drawn.set(chart, figure);
+  waiting.set(chart, figure);
+  chart.previousElementSibling.replaceChildren(...figure.data.filter((trace) => trace.showlegend).map(legendEntry));
   document.body.ariaBusy = "true";
   if (window.Plotly) drawing ??= drawWaiting();
 }
@@ -112,7 +121,7 @@ function showAnswer() {
     $("#answer").replaceChildren(...headline.childNodes);
     holder.replaceChildren(...sections.childNodes);
   }
-  for (const chart of $$(".chart", holder)) show(chart, content.answers[key][chart.dataset.chart]);
+  for (const chart of $$(".chart", holder)) show(chart, pooledFigure(content.answers[key][chart.dataset.chart]));
 }
 
 for (const control of controls) {
@@ -226,7 +235,7 @@ function openRun(run) {
   const charts = run.figures.map(() => element("div", { className: "chart", role: "img", ariaLabel: `The curve of ${run.name}` }));
   $(".charts", dialog).replaceChildren(...charts.map((chart) => element("div", {}, element("div", { className: "legend" }), chart)));
   dialog.showModal();
-  charts.forEach((chart, place) => show(chart, run.figures[place]));
+  charts.forEach((chart, place) => show(chart, runFigure(run.figures[place])));
 }
 
 document.addEventListener("click", ({ target }) => {
@@ -310,7 +319,7 @@ function restorePlace() {
 
 applyTheme();
 showAnswer();
-for (const chart of $$("main > section .chart")) show(chart, content.charts[chart.dataset.chart]);
+for (const chart of $$("main > section .chart")) show(chart, pooledFigure(content.charts[chart.dataset.chart]));
 $$("table").forEach(setUpTable);
 $("#updated").textContent = `Written ${moment(1000 * content.written)}`;
 if (content.watching) watch(content.watching);

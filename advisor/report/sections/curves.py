@@ -12,7 +12,7 @@ from ...advice.stopping.verdict import Advice, Band, Cooldown
 from ...data.arrays import Floats, Ints
 from ...data.curves import Curve
 from ...data.quantities import format_quantity
-from ..content import Chart, Section
+from ..content import Chart, RunDetail, Section
 from ..plotting import (
     BLUE,
     GREEN,
@@ -40,9 +40,9 @@ MOST_POINTS = 400
 OPENING_SHARE = 0.08
 
 
-def curves_section(runs: Sequence[RunSummary], charts: Sequence[tuple[Chart, ...]]) -> Section | None:
-    """`runs` are in the table's order, and `charts` are each one's own."""
-    drawable = [row for row, own in enumerate(charts) if own]
+def curves_section(runs: Sequence[RunSummary], details: Sequence[RunDetail]) -> Section | None:
+    """Both are in the order of the table of runs."""
+    drawable = [row for row, own in enumerate(details) if own.draw]
     live = [row for row in drawable if runs[row].under_way][:MOST_CHARTS]
     room = max(FEWEST_CHARTS - len(live), 0)
     ended = [row for row in drawable if not runs[row].under_way]
@@ -52,10 +52,10 @@ def curves_section(runs: Sequence[RunSummary], charts: Sequence[tuple[Chart, ...
         return None
     if len(chosen) == 1:  # a lone run has room for both its score and its loss
         (row,) = chosen
-        own = [replace(chart, key=f"curves/{n}", run=row) for n, chart in enumerate(charts[row], 1)]
+        own = [replace(chart, key=f"curves/{n}", run=row) for n, chart in enumerate(details[row].charts, 1)]
         return Section("curves", "Curve", "Training curve", _caption(runs[row]), tuple(own), "wide")
     shown = [
-        replace(charts[row][0], key=f"curves/{number}", caption=_caption(runs[row]), run=row)
+        replace(details[row].charts[0], key=f"curves/{number}", caption=_caption(runs[row]), run=row)
         for number, row in enumerate(chosen, 1)
     ]
     text = ["A run under way shows the forecast of the rest, with its 90% band."] if live else []

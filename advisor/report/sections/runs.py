@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from ...data.quantities import epochs_text, format_quantity
 from ..content import Cell, Listing, RunDetail, Section, count_cell, metric_cell, setting_cell
@@ -77,8 +78,10 @@ def run_detail(run: RunSummary, unit: str) -> RunDetail:
         text = setting_cell(value).text
         stated[name if stated.get(name, text) == text else f"config.{name}"] = text
     if len(curve.seen) < 2:
-        return RunDetail(curve.run, run.state, f"{run.sentence} One evaluation makes no curve.", stated, ())
-    return RunDetail(curve.run, run.state, run.sentence, stated, curve_charts(curve, run.advice, run.state))
+        return RunDetail(curve.run, run.state, f"{run.sentence} One evaluation makes no curve.", stated, None)
+    return RunDetail(
+        curve.run, run.state, run.sentence, stated, partial(curve_charts, curve, run.advice, run.state)
+    )
 
 
 def _differing_settings(runs: Sequence[RunSummary]) -> list[str]:
