@@ -32,6 +32,7 @@ nav:
       - Attach it in Hugging Face: huggingface.md
       - Read a warning: advice.md
       - Choose the big run: recommend.md
+      - Fit a score: metrics.md
       - Plan a sweep: planning.md
       - Tune the rate and decay: hyperparameters.md
       - Import your runs: importing.md
