@@ -1,7 +1,7 @@
 """Progress on the terminal, for imports that take long enough to need it. It is silent anywhere else."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -19,15 +19,16 @@ _SHOWN: ContextVar[Progress | None] = ContextVar("progress", default=None)
 def working(doing: str) -> Iterator[None]:
     """Show a step whose length is unknown, and under it the loops that it has `tracked`."""
     console = Console(stderr=True)
-    text = TextColumn("{task.description}", markup=False)
-    columns = (text, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        progress.add_task(printable(doing), total=None)
-        token = _SHOWN.set(progress)
-        try:
-            yield
-        finally:
-            _SHOWN.reset(token)
+    with ExitStack() as stack:
+        progress = _SHOWN.get()
+        if progress is None and console.is_terminal:
+            text = TextColumn("{task.description}", markup=False)
+            columns = (text, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+            progress = stack.enter_context(Progress(*columns, console=console, transient=True))
+            stack.callback(_SHOWN.reset, _SHOWN.set(progress))
+        if progress is not None:
+            progress.add_task(printable(doing), total=None)
+        yield
 
 
 def tracked(items: Sequence[T], doing: str) -> Iterator[T]:
