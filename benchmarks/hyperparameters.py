@@ -198,10 +198,11 @@ def plot(table: pd.DataFrame, path: Path) -> None:
         "OLMo on Dolma (shaped the priors)": table.filter(like="qin"),
         "Small sweeps that shaped nothing": table.filter(like="test_"),
     }
-    colours = {"advisor": "#0072b2", "TPE": "#d55e00", "TPE + Hyperband": "#e69f00", "random": "#888888"}
+    colours = {"advisor": "#0072b2", "TPE": "#d55e00", "TPE + Hyperband": "#e69f00", "random": "#222222"}
     for axes, (title, columns) in zip(figure.subplots(1, 2), groups.items(), strict=True):
         for method, line in columns.mean(axis=1).dropna().groupby(level=0, sort=False):
-            axes.plot(line.droplevel(0), "o-", label=method, color=colours[method], markersize=4)
+            style = ":" if method == "random" else "o-"  # TPE's first ten trials are random ones
+            axes.plot(line.droplevel(0), style, label=method, color=colours[method], markersize=4)
         axes.set(
             xscale="log",
             title=title,
