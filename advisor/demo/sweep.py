@@ -22,6 +22,8 @@ from .text import CLASSES, loaders
 WIDTHS = (16, 48, 160, 480)
 UNIQUES = (4_096, 12_288, 36_864)
 EPOCHS = 16
+# The run that is trained again with a cooldown: the second largest model on the most data.
+TWIN = -2
 
 
 class Progress(Callback):
@@ -29,35 +31,54 @@ class Progress(Callback):
 
     def __init__(self, bar: "tqdm[Never]") -> None:
         self._bar = bar
+        self.losses: list[float] = []
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._bar.set_postfix_str(f"val_loss {trainer.callback_metrics['val_loss']:.3f}", refresh=False)
+        self.losses.append(float(trainer.callback_metrics["val_loss"]))
+        self._bar.set_postfix_str(f"val_loss {self.losses[-1]:.3f}", refresh=False)
         self._bar.update()
 
 
 def train_sweep(store: Path, study: str, logs: Path) -> None:
-    """Small runs first, so that the dearer ones start with what those have taught."""
+    """Small runs first, so that the dearer ones start with what those have taught. One is then cooled."""
     _quieten()
-    runs = list(product(UNIQUES, WIDTHS))
+    runs, losses = list(product(UNIQUES, WIDTHS)), []
     for number, (unique, width) in enumerate(runs, start=1):
-        torch.manual_seed(number)
-        name, began = f"width{width}-data{format_quantity(unique)}", time.monotonic()
         tqdm.write(f"\nRun {number} of {len(runs)}")
-        advisor = ScalingAdvisor(store, study, classes=CLASSES)
-        logged = wandb.init(project="advisor-demo", name=name, dir=logs, mode="offline")
-        with logged, tqdm(total=EPOCHS, unit="epoch", leave=False, disable=None) as bar:
-            trainer = Trainer(
-                accelerator="cpu",
-                max_epochs=EPOCHS,
-                callbacks=[advisor, Progress(bar)],
-                logger=WandbLogger(experiment=logged),
-                enable_checkpointing=False,
-                enable_model_summary=False,
-                enable_progress_bar=False,
-            )
-            trainer.fit(CharModel(width), *loaders(unique))
-        loss, seconds = trainer.callback_metrics["val_loss"], time.monotonic() - began
-        tqdm.write(f"Ended at val_loss {loss:.3f} after {seconds:.0f} s.")
+        losses.append(_train(ScalingAdvisor(store, study, classes=CLASSES), unique, width, number, logs))
+
+    twin, (unique, width) = losses[TWIN], runs[TWIN]
+    number = runs.index(runs[TWIN]) + 1
+    tqdm.write(f'\nRun {number} again, from the same seed, with stop="cooldown"')
+    advisor = ScalingAdvisor(store, study, classes=CLASSES, stop="cooldown")
+    cooled = _train(advisor, unique, width, number, logs, suffix="-cooled")
+    tqdm.write(
+        f"The cooled run's best was {min(cooled):.3f}, in {len(cooled)} epochs. Its twin's best checkpoint "
+        f"was {min(twin):.3f}, and it ended at {twin[-1]:.3f} after {len(twin)}."
+    )
+
+
+def _train(
+    advisor: Callback, unique: int, width: int, seed: int, logs: Path, suffix: str = ""
+) -> list[float]:
+    """The validation loss after each epoch."""
+    name, began = f"width{width}-data{format_quantity(unique)}{suffix}", time.monotonic()
+    logged = wandb.init(project="advisor-demo", name=name, dir=logs, mode="offline")
+    torch.manual_seed(seed)
+    with logged, tqdm(total=EPOCHS, unit="epoch", leave=False, disable=None) as bar:
+        progress = Progress(bar)
+        trainer = Trainer(
+            accelerator="cpu",
+            max_epochs=EPOCHS,
+            callbacks=[advisor, progress],
+            logger=WandbLogger(experiment=logged),
+            enable_checkpointing=False,
+            enable_model_summary=False,
+            enable_progress_bar=False,
+        )
+        trainer.fit(CharModel(width), *loaders(unique))
+    tqdm.write(f"Ended at val_loss {progress.losses[-1]:.3f} after {time.monotonic() - began:.0f} s.")
+    return progress.losses
 
 
 def _quieten() -> None:

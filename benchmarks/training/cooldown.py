@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from advisor.advice.stopping import cooldown
+from advisor.advice.stopping.cooldown import LATEST_END
+from advisor.advice.stopping.cooldown_timing import timing
 from advisor.advice.stopping.policy import Assessment, RunAdvisor
 from advisor.data.curves import Curve
 from advisor.forecast.cooldown import network
@@ -24,12 +25,13 @@ from advisor.forecast.curve.history import LOSS, SCORE, history_of
 from advisor.forecast.curve.outlook import TARGETS
 
 from ..options import OUTPUT, show
-from .cooldown_branches import SEEDS, train_group
+from .cooldown_branches import FIRST_LARGE, SEEDS, train_group
 
 MEMBERS, HIDDEN, STEPS, BATCH = 4, 24, 2000, 384
 QUANTILES = torch.tensor([0.05, 0.5, 0.95])
-# Each trunk is learned from as it ran, and in this many variants.
-VARIANTS = 2
+# Each trunk is learned from as it ran, and in this many variants: more of the larger and the smooth
+# ones, which are few but more like real runs.
+VARIANTS = (1, 4, 10)
 PATIENCE = 3
 
 
@@ -95,7 +97,11 @@ def train(runs, series):
     """Quantile regression, in scales from the level at a decay's start."""
     random = np.random.default_rng(0)
     torch.manual_seed(0)
-    trunks = (as_trunk(run, series, each) for run in runs for each in [None] + [random] * VARIANTS)
+    trunks = (
+        as_trunk(run, series, each)
+        for run in runs
+        for each in [None] + [random] * VARIANTS[run["seed"] // FIRST_LARGE]
+    )
     table = torch.tensor(np.vstack([examples(trunk, random) for trunk in trunks]), dtype=torch.float32)
     shapes = {"first": (table.shape[1] - 1, HIDDEN), "second": (HIDDEN, HIDDEN), "output": (HIDDEN, 3)}
     weights = {name: torch.randn(MEMBERS, *shape) * 0.5 / shape[0] ** 0.5 for name, shape in shapes.items()}
@@ -133,12 +139,10 @@ def outcome(trunk, assessment):
     values, stops = assessment.history.values[series], assessment.rulings[series].stop
     best, length = values.min(), planned
     for start in range(FEWEST_POINTS, len(values) + 1):
-        end = start + max(1, round(cooldown.LENGTH * start))
-        due = cooldown.timing(assessment.outlooks, series, start - 1, should_stop=stops[start - 1]).due
-        if due and end <= cooldown.LATEST_END * planned:
-            real = sorted(
-                (s, x.min()) for s, x in trunk.branches if len(x) == max(1, round(cooldown.LENGTH * s))
-            )
+        due, share, *_ = timing(assessment.outlooks, series, start - 1, should_stop=stops[start - 1])
+        end = start + max(1, round(share * start))
+        if due and end <= LATEST_END * planned:
+            real = sorted((s, x.min()) for s, x in trunk.branches if len(x) == max(1, round(share * s)))
             inside = real and real[0][0] <= start <= real[-1][0]
             reached = np.interp(start, *np.transpose(real)) if inside else values[: (start + end) // 2].min()
             best, length = min(reached, values[:start].min()), end

@@ -12,17 +12,20 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from advisor.advice.stopping.cooldown_timing import LONG, SHORT
+from advisor.demo.text import source_text
+
 from ..sweeps import tasks
 from ..sweeps.training import SCHEDULES
 
 TRUNKS, VALIDATION = 6, 768
-# A branch lasts these shares of its trunk's length so far, and at least one validation.
-LENGTHS = (0.25, 0.6)
 # Branches start after these numbers of validations.
 STARTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 20, 24, 29, 35, 42, 50)
 # Groups from this seed on have more data and wider models.
 FIRST_LARGE = 1000
-SEEDS = (*range(139), *range(FIRST_LARGE, FIRST_LARGE + 27))
+# From this one on, they are wide character models with large batches, whose curves are smooth.
+FIRST_SMOOTH = 2000
+SEEDS = (*range(139), *range(FIRST_LARGE, FIRST_LARGE + 27), *range(FIRST_SMOOTH, FIRST_SMOOTH + 3))
 PLANS = ("constant", "constant", "constant", "cosine", "cosine", "wsd", "wsd", "linear", "onecycle")
 
 
@@ -42,6 +45,12 @@ def _letters():
 def letters(count):
     chosen = torch.randperm(400_000)[:count]
     return tuple(part[chosen] for part in _letters())
+
+
+def characters(count):
+    windows = source_text().unfold(0, 9, 9)
+    chosen = windows[torch.randperm(len(windows))[:count]]
+    return chosen[:, :-1], chosen[:, -1]
 
 
 TASKS = (
@@ -173,23 +182,25 @@ class Group:
         return loss.detach()
 
 
-def draw_group(random, large):
+def draw_group(random, seed):
     task, batch = TASKS[random.integers(len(TASKS))], int(random.choice([16, 32, 32, 64]))
     steps = 2 * round(math.exp(random.uniform(math.log(6), math.log(50))))
-    if large:
+    if large := seed >= FIRST_LARGE:
         steps, batch = steps + 40, 64
+    if smooth := seed >= FIRST_SMOOTH:
+        task, steps, batch = characters, steps // 2, 2 * batch * int(random.integers(1, 3))
     if task is digits:
         steps = min(steps, 1024 // batch)
     unique = steps * batch
-    inputs, targets = task(unique + VALIDATION)
+    inputs, targets = task(unique + VALIDATION * (1 + 2 * smooth))
     outputs = targets.shape[1] if targets.is_floating_point() else int(targets.max()) + 1
-    noisy = torch.rand(len(targets)) < random.choice([0, 0, 0.1, 0.2]) * (task is not letters)
+    noisy = torch.rand(len(targets)) < random.choice([0, 0, 0.1, 0.2]) * (task not in (letters, characters))
     noisy[unique:] &= bool(random.integers(2))
     if targets.is_floating_point():
         targets = targets + random.choice([0, 0.2, 0.5]) * torch.randn(targets.shape)
     else:
         targets = torch.where(noisy, torch.randint(outputs, targets.shape), targets)
-    held = slice(unique, unique + int(random.choice([384, VALIDATION, VALIDATION])))
+    held = slice(unique, unique + int(random.choice([384, VALIDATION, VALIDATION])) * (1 + 2 * smooth))
     group = Group(
         Network(inputs, outputs, random, large),
         (inputs[:unique], targets[:unique]),
@@ -206,7 +217,7 @@ def train_group(seed):
     random = np.random.default_rng(seed)
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)
-    task, steps_per_epoch, group = draw_group(random, seed >= FIRST_LARGE)
+    task, steps_per_epoch, group = draw_group(random, seed)
     each = group.steps_per_validation
     planned = int(np.clip(random.uniform(700, 1600) / each, 16, 64))
     peaks = np.exp(random.uniform(math.log(1.5e-3), math.log(2e-2), TRUNKS)) * (6 if group.sgd else 1)
@@ -238,7 +249,7 @@ def train_group(seed):
         turn, score_turn = curves[trunk, :, :2].argmin(0) + 1
         starts = [s for s in saved if turn / 4 <= s <= 1.4 * max(turn, min(score_turn, 2 * turn)) + 3]
         for start in starts[:: 2 if turn > 0.75 * planned else 1]:
-            spans = {min(max(1, round(share * start)), planned - start) for share in LENGTHS}
+            spans = {min(max(1, round(share * start)), planned - start) for share in (SHORT, LONG)}
             wanted += [(span, start, trunk) for span in spans if span > 0]
     branches = [[] for _ in range(TRUNKS)]
     wanted.sort(reverse=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,22 +15,12 @@ from ...forecast.curve.history import SCORE, History
 from ...forecast.curve.outlook import Outlook
 from ...forecast.schedule import COOLDOWN
 from ...forecast.surface.base import Forecast
-from .rules import CLEAR
+from .cooldown_timing import SHORT, timing
 from .sentences import interval_text
 from .verdict import Cooldown, Moment
 
-# The thresholds were chosen on the branches of benchmarks/training/cooldown_branches.py. Pairs are for the
-# loss, in shares of it, and for the score, in shares of its range.
-# A run overfits if it ends this far above its best. A decay needs the first chance, a message the second.
-CLEAR_RISE, PROBABLE, LIKELY = (0.03, 0.03), 0.75, 0.9
-# It is due when this quantile of the best checkpoint's length is within this multiple of the run so far,
-TURN_QUANTILE, REACH = (0.6, 0.6), 1.4
-# unless going on has this chance of this large a gain.
-LARGE_GAIN = ((0.06, 0.3), (0.01, 0.3))
-# A run that should stop is cooled in any case if it ends clearly above its best with this chance.
-TURNED = 0.5
-# A decay lasts this share of the run so far, and has to end by this share of the plan.
-LENGTH, LATEST_END = 0.25, 0.9
+# A decay has to end by this share of the plan; later, it is left to the plan.
+LATEST_END = 0.9
 # It is foretold once it is within this share of the run so far, and worth a message if it gains this much.
 NOTICE, WORTH_GAINING = 0.6, 0.005
 # Branches are sought between these multiples of the best checkpoint's length, among so many validations.
@@ -51,25 +40,6 @@ class CooldownOptions:
 def rate_factor(position: float, start: float, end: float) -> float:
     """The share of its rate that a cooldown has left."""
     return 0.0 if position >= end else 1.0 if position <= start else (end - position) / (end - start)
-
-
-class Timing(NamedTuple):
-    due: bool
-    # Whether the run has turned already, and whether it is sure enough to overfit for a message.
-    turned: bool
-    likely: bool
-
-
-def timing(outlooks: Mapping[int, Outlook], series: int, point: int, *, should_stop: bool) -> Timing:
-    """A decay is due once the run will probably overfit and has its best within reach, or has turned."""
-    outlook = outlooks[series]
-    row, progress = point - outlook.start, outlook.history.progress[point]
-    overfits = max(float(each.chance_of_rise(CLEAR_RISE[target])[row]) for target, each in outlooks.items())
-    turn = outlook.turn_quantile(point, TURN_QUANTILE[series]) or 0.0
-    size, chance = LARGE_GAIN[series]
-    due = overfits >= PROBABLE and turn <= REACH * progress and outlook.chance_of_gain(size)[row] < chance
-    turned = should_stop and any(each.chance_of_rise(CLEAR)[row] >= TURNED for each in outlooks.values())
-    return Timing(bool(due or turned), turned, turned or overfits >= LIKELY)
 
 
 @dataclass(frozen=True)
@@ -93,16 +63,18 @@ class CooldownAdvisor:
         if measured < FEWEST_POINTS or self.curve.schedule == COOLDOWN:
             return None
         now, point = float(self.curve.seen[-1]), len(history.seen) - 1
-        due, turned, likely = timing(self.outlooks, self.series, point, should_stop=should_stop)
+        due, length, turned, likely = timing(self.outlooks, self.series, point, should_stop=should_stop)
         if not due:
             wait = (self.outlooks[self.series].turn_quantile(point, 0.5) or 0.0) / history.progress[point] - 1
             soon = likely and 0 < wait <= NOTICE
-            return self._best("ahead", {self._after(now, wait): None}, likely) if soon else None
-        present = self._best("now", {now: None}, likely)
-        if self.options.automatic or (present and self._gain(present) > 0 and not turned):
+            return self._best("ahead", {self._after(now, wait): None}, SHORT, likely) if soon else None
+        present = self._best("now", {now: None}, length, likely)
+        if present and max(self._gain(x) for x in (present.forecast.low, present.forecast.high)) < 0:
+            present = self._best("now", {now: None}, 0, likely)  # it cannot win, so it is kept short
+        if self.options.automatic or (present and self._gain(present.forecast.loss) > 0 and not turned):
             return present
-        branch = self._best("passed", self._checkpoints(), likely)
-        return branch if branch and self._gain(branch) > 0 else None
+        branch = self._best("passed", self._checkpoints(), SHORT, likely)
+        return branch if branch and self._gain(branch.forecast.loss) > 0 else None
 
     @property
     def _metric(self) -> str:
@@ -119,11 +91,13 @@ class CooldownAdvisor:
         chosen = lengths[:: math.ceil(len(lengths) / MOST_BRANCHES) or 1].tolist()
         return {length: saved[length] if saved else None for length in chosen}
 
-    def _best(self, moment: Moment, starts: Mapping[float, str | None], likely: bool) -> Cooldown | None:
+    def _best(
+        self, moment: Moment, starts: Mapping[float, str | None], length: float, likely: bool
+    ) -> Cooldown | None:
         """Of the decays from these lengths that fit in the plan, the one that is forecast to end best."""
         latest = LATEST_END * (self.curve.planned or math.inf)
         least = self.options.least_seen
-        spans = [(start, max(self._after(start, LENGTH), least)) for start in starts]
+        spans = [(start, max(self._after(start, length), least)) for start in starts]
         if not (spans := [(start, end) for start, end in spans if end <= latest]):
             return None
         values = endings(self.history, self.series, *np.array(spans).T)
@@ -152,9 +126,9 @@ class CooldownAdvisor:
         spacing = float((seen[-1] - seen[0]) / (len(seen) - 1))
         return start + max(1, round(share * start / spacing)) * spacing
 
-    def _gain(self, cooldown: Cooldown) -> float:
+    def _gain(self, value: float) -> float:
         sign = 1 if self.history.scales[self.series].mode == "max" else -1
-        return sign * (cooldown.forecast.loss - self._best_so_far)
+        return sign * (value - self._best_so_far)
 
     @property
     def _best_so_far(self) -> float:
