@@ -22,8 +22,8 @@ from .text import CLASSES, loaders
 WIDTHS = (16, 48, 160, 480)
 UNIQUES = (4_096, 12_288, 36_864)
 EPOCHS = 16
-# The run that is trained again with a cooldown: the second largest model on the most data.
-TWIN = -2
+# The run that is trained again with a cooldown: the largest model on the most data.
+TWIN = -1
 
 
 class Progress(Callback):

@@ -143,21 +143,14 @@ class CooldownAdvisor:
             first, last = f"step {round(start / each):,}", f"step {round(end / each):,}"
         else:
             first, last = (f"epoch {round(x / self.curve.unique, 2):g}" for x in (start, end))
-        outcome = (
-            f"Expect {self._metric} to end near {interval_text(forecast)}; "
-            f"the best so far is {self._best_so_far:.4g}."
-        )
+        expected = f"{self._metric} to end near {interval_text(forecast)}"
         if moment == "passed":
-            source = f"{checkpoint}, saved at {first}," if checkpoint else f"the checkpoint of {first}"
-            how = (
-                f", with cooldown=({round(start / each)}, {round(end / each)})" * self._is_trainer
-                if each
-                else ""
-            )
-            return (
-                f"A cooldown should still beat the best checkpoint: branch from {source} and decay the "
-                f"learning rate to zero by {last}{how}. {outcome}"
-            )
+            if checkpoint and each:
+                how = f"resume from {checkpoint} with cooldown=({round(start / each)}, {round(end / each)})"
+            else:
+                how = f"resume from the checkpoint of {first}, decay the learning rate to zero by {last}"
+            return f"A cooldown should beat the best checkpoint: {how}, and expect {expected}."
+        outcome = f"Expect {expected}; the best so far is {self._best_so_far:.4g}."
         if self.options.automatic:
             verb = "is decaying" if moment == "now" else "is expected to decay"
             return f"The learning rate {verb} from {first} to zero at {last}, where the run ends. {outcome}"

@@ -79,7 +79,9 @@ class RunAdvisor:
             return self.before_validation(curve, study)
         assessment = Assessment(self, curve, study, LOOK_BACK)
         advice = assessment.advice(-1, curve)
-        return replace(advice, cooldown=assessment.cooldown(advice))
+        cooldown = assessment.cooldown(advice)
+        in_time = cooldown and cooldown.worthwhile and cooldown.moment != "passed"
+        return replace(advice, cooldown=cooldown, action=None if in_time else advice.action)
 
     def before_validation(self, curve: Curve, study: StudyForecast | None) -> Advice:
         advice = Advice(Verdict.UNKNOWN, self.wording(curve).too_few(0), study.final if study else None)
