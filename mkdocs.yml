@@ -31,6 +31,7 @@ nav:
       - Attach it: callback.md
       - Attach it in Hugging Face: huggingface.md
       - Read a warning: advice.md
+      - End with a cooldown: cooldown.md
       - Choose the big run: recommend.md
       - Fit a score: metrics.md
       - Plan a sweep: planning.md

@@ -167,6 +167,7 @@ def main() -> None:
     arguments.add_argument("--score-only", action="store_true", help="keep the weights as they are")
     options = arguments.parse_args()
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
     options.cache.mkdir(parents=True, exist_ok=True)
     runs = []
     for seed in SEEDS:

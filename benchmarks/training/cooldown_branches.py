@@ -216,7 +216,6 @@ def train_group(seed):
     """Trunks, each with its curve and the curves of its branches, whose rates fall linearly to zero."""
     random = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    torch.set_flush_denormal(True)
     task, steps_per_epoch, group = draw_group(random, seed)
     each = group.steps_per_validation
     planned = int(np.clip(random.uniform(700, 1600) / each, 16, 64))

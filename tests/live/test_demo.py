@@ -47,7 +47,8 @@ def test_the_demo_trains_warns_recommends_and_reports(cli, tmp_path, monkeypatch
     folder = tmp_path / "advisor_demo"
     runs = Study(folder / "runs").runs()
     assert (runs.loss > 1.1 * runs.best_loss).any()
-    assert len(list(folder.glob("wandb/offline-*"))) == len(runs) == 4
+    assert len(list(folder.glob("wandb/offline-*"))) == len(runs) == 5
+    assert "The learning rate is decaying" in outcome.err and "The cooled run's best was" in outcome.out
     assert outcome.out.rstrip().endswith(str(folder / "report.html"))
     assert [path.name for path in tmp_path.iterdir()] == ["advisor_demo"]
     suggested = outcome.out.partition("question: advisor ")[2].partition("\n")[0]
@@ -68,3 +69,12 @@ def test_the_gpt_sweep(monkeypatch, capsys, flags, expected):
     assert expected in capsys.readouterr().out
     if not flags:
         assert Study("advisor_runs").runs().seen.tolist() == [1024, 2048, 2048, 4096, 3072, 6144]
+
+
+def test_the_cooldown_sweep(monkeypatch, capsys, restored):
+    sizes = ["--widths", "8", "32", "--unique", "1024", "--starts", "2", "4", "6"]
+    monkeypatch.setattr(sys, "argv", ["cooldown_sweep.py", *sizes])
+    runpy.run_path(EXAMPLES / "cooldown_sweep.py", run_name="__main__")
+    assert "6 finished runs for 40% less compute" in capsys.readouterr().out
+    runs = Study("advisor_runs").runs()
+    assert len(runs) == 8 and set(runs.status) == {"finished"}
