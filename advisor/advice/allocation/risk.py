@@ -10,7 +10,7 @@ from ...data.arrays import Floats, Points
 from ...forecast.surface.auto.posterior import AutoSurface
 from ...forecast.surface.base import Surface
 
-# These were set on the tuning sweeps of benchmarks/sweeps and on the public grids.
+# These were checked on the tuning sweeps of benchmarks/sweeps and on the public grids.
 # Standard deviations of the forecast that are added to it. An optimiser seeks out the fit's errors, so the
 # lowest plain forecast is usually too low.
 RISK_PRICE = 1.0
@@ -20,7 +20,7 @@ BELIEF_LENGTH = 1.0
 # What such a turn is expected to cost, in log loss, for the square of those e-folds.
 TURN_COST = 0.01
 # Runs on other amounts of data vouch for fewer epochs, by the ratio of the amounts to this power.
-OTHER_DATA = 2.0
+OTHER_DATA = 4.0
 # Even if no run repeats its data: Muennighoff et al. found a few epochs nearly as good as fresh data.
 SAFE_EPOCHS = 2.0
 # A model of up to this many times the largest counts as tried, and more in proportion to further data.
