@@ -243,7 +243,7 @@ def test_an_overfitting_run_is_told_when_more_decay_beats_fewer_epochs(tuned):
     bare, decayed = (advisor.advise(begun(40, 2e-3, decay), tuned) for decay in (0.0, 2.0))
     assert bare.retuning.beats_fewer_epochs and bare.retuning.config["weight_decay"] > 0.5
     assert "weight_decay=0 is too low" in bare.message and "fewer epochs would give" in bare.message
-    assert bare.early_word and not (decayed.early_word or decayed.retuning)
+    assert decayed.retuning is None and decayed.epochs_to_plan > 1.5 * bare.epochs_to_plan
 
 
 def test_the_first_run_with_more_decay_is_not_told_the_length_of_the_others():

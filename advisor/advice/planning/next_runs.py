@@ -190,12 +190,12 @@ def next_runs(
         message = f"{spending}, would narrow {goal.subject} from ±{100 * wide:.3g}% to ±{100 * narrow:.3g}%."
         message += " More runs within this budget are unlikely to change the recommendation." * settled
     else:
-        message = (
-            f"No affordable run would help: {goal.subject} would stay near ±{100 * wide:.2g}%. "
-            "Only runs nearer to the target, and so a larger budget, would narrow it."
-        )
+        unchanged = f"{goal.subject} would stay near ±{100 * wide:.2g}%"
         if design == "informative" and sweep.fitted >= _PLENTY_OF_RUNS:
-            runs = []
+            runs, message = [], f"No affordable run would help: {unchanged}."
+        else:
+            message = f"{spending}, would only check the fit: {unchanged}."
+        message += " It takes runs nearer to the target, and so a larger budget, to narrow it."
     return Plan(runs[:count], runs[count:], settled=settled, message=message)
 
 
