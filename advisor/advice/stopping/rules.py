@@ -23,6 +23,8 @@ HARM_LIKELY, RECOVERY_UNLIKELY = 0.8, 0.06
 # A run's own curve shows its plan to be too long at this chance of a clear rise. Noise alone can leave a run
 # above its best, so the chance of a clear gain must be under the second figure too.
 RISE_SURE, BEST_TO_COME = 0.92, 0.1
+# In a study, so sure a rise of this size shows it even before the run has turned.
+LARGE_RISE = 0.03
 # A warning stands until the evidence against it is this many times what would have kept it from being given.
 STUBBORNNESS = 4.0
 # It lapses once it has gone unconfirmed for this many points, which bounds the work at each validation.
@@ -56,7 +58,11 @@ class Rulings:
         doubt = np.maximum(no_rise / (1 - HARM_LIKELY), outlook.chance_of_gain(CLEAR) / RECOVERY_UNLIKELY)
         harmful = _standing(stop & past_best & (doubt <= 1), stop & past_best & (doubt <= STUBBORNNESS))
         sure = np.maximum(no_rise / (1 - RISE_SURE), outlook.chance_of_gain(CLEAR) / BEST_TO_COME)
-        rises = _standing(settled & past_best & (sure <= 1), sure <= STUBBORNNESS)
+        foreseen = np.where(
+            outlook.informed, (1 - outlook.chance_of_rise(LARGE_RISE)) / (1 - RISE_SURE), np.inf
+        )
+        given = settled & ((past_best & (sure <= 1)) | (foreseen <= 1))
+        rises = _standing(given, np.minimum(sure, foreseen) <= STUBBORNNESS)
         return cls(enough, stop, harmful, rises)
 
     def verdict(self, row: int) -> Verdict:

@@ -10,7 +10,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from ...data.arrays import Floats
+from ...data.arrays import Floats, Mask
 from ..schedule import Schedule
 from . import network
 from .features import HORIZONS, features_of
@@ -45,6 +45,8 @@ class Outlook:
     gains: Floats
     rises: Floats
     turns: Floats
+    # Where some other run of the study had got further.
+    informed: Mask
 
     @cached_property
     def expected_gain(self) -> Floats:
@@ -135,12 +137,13 @@ class Reading:
     def outlook(self, target: int, study: StudyCurves | None = None, start: int = 0) -> Outlook:
         """From point `start` on."""
         said = network.Prediction(*(x[start:] for x in self.alone[target]))
-        wider = np.full((len(said.change), 1), WIDER_ALONE)
+        informed = np.zeros(len(said.change), bool)
         if study and target in study.neighbours:
             state = state_of(self.features, self.alone[target], target)[start:]
             others = study.neighbours[target].at(self.history, slice(start, None), state)
             said = network.correct(said, self.hidden[start:], others, self.weights, TARGETS[target])
-            wider[others.known.any(axis=1)] = WIDER_IN_A_STUDY
+            informed = others.known.any(axis=1)
+        wider = np.where(informed, WIDER_IN_A_STUDY, WIDER_ALONE)[:, None]
         chances = network.chances(said.odds.astype(float))
         gains, rises, turns = (
             np.minimum.accumulate(chances[:, first:last], axis=1)
@@ -152,4 +155,4 @@ class Reading:
         if self.history.progress[-1] >= 1:  # nothing is left to forecast
             gains[-1] = turns[-1] = below[-1] = above[-1] = 0
             centre[-1], rises[-1] = last[-1], last[-1] - np.nanmin(values) > RISES
-        return Outlook(self.history, target, start, centre, below, above, gains, rises, turns)
+        return Outlook(self.history, target, start, centre, below, above, gains, rises, turns, informed)
