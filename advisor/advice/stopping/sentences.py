@@ -75,14 +75,16 @@ class Length:
     seen_per_unit: float
     seen_per_step: float | None
 
-    def setting(self, seen: float, planned: float) -> str:
+    def setting(self, seen: float, planned: float) -> tuple[str, float]:
+        """What to write for about this length, and the length that it gives."""
         units = seen / self.seen_per_unit
         whole = max(1, round(units))
         if self.seen_per_step and abs(whole - units) > 0.25 * units:
-            return f"max_steps={max(1, round(seen / self.seen_per_step))}"
-        if whole > 2 * units or whole * self.seen_per_unit >= planned:
-            return f"a plan {max(seen / planned, 0.01):.0%} as long"
-        return f"{self.option}={whole}"
+            steps = max(1, round(seen / self.seen_per_step))
+            return f"max_steps={steps}", steps * self.seen_per_step
+        if whole * self.seen_per_unit >= planned or (whole > 2 * units and planned < math.inf):
+            return f"a plan {max(seen / planned, 0.01):.0%} as long", seen
+        return f"{self.option}={whole}", whole * self.seen_per_unit
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,8 @@ class Wording:
             why = f"by the study's fit a shorter schedule ends with a better {name.removeprefix('the ')}"
         else:
             why = f"the chance that {name} ends clearly worse than its best is {_chance(chance)}"
-        needless = curve.planned - epochs * curve.unique
+        setting, seen = self.length.setting(epochs * curve.unique, curve.planned)
+        needless = curve.planned - seen
         seconds, share = self.seconds_for(needless), min(needless / curve.planned, 0.99)
         time = f", or {_duration(seconds)}" if seconds and seconds >= LEAST_SECONDS else ""
         # A warning has given the reason already.
@@ -153,8 +156,7 @@ class Wording:
             else f"This run is planned for {_epochs(curve.planned / curve.unique)} epochs, but {why}. "
         )
         message += (
-            f"Next time try {self.length.setting(epochs * curve.unique, curve.planned)}, "
-            f"which saves {share:.0%} of the run{time}.{self._other_size(better)}"
+            f"Next time try {setting}, which saves {share:.0%} of the run{time}.{self._other_size(better)}"
         )
         if on_form:
             message += " No run of this study has overfitted yet, so this rests on the law's form alone."
@@ -207,7 +209,7 @@ class Wording:
             if better.size
             else f"about {format_quantity(float(f'{better.params:.2g}'))} parameters"
         )
-        length = self.length.setting(better.seen, math.inf) if better.epochs >= 1 else None
+        length = self.length.setting(better.seen, math.inf)[0] if better.epochs >= 1 else None
         tentative = " (tentative)" if doubts & _UNSETTLED else ""
         if length is None or self.length.option == "max_steps":
             length = counted(max(1, round(better.epochs)), "epoch")
