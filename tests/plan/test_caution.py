@@ -129,6 +129,13 @@ def test_bounds_pass_the_uninformed_loss_only_by_overfitting():
     assert fit.predict(runs.params.max(), 256, 256 * 64).low > math.log(6)
 
 
+@pytest.mark.parametrize("name", ["blobs_sgd", "code_once", "markov_wsd"])
+def test_a_run_of_two_steps_is_not_promised_a_trained_models_loss(name):
+    ends = tables.end_points(curves(name))
+    fit = advisor.fit(ends.query("seen >= 8192").drop(columns="classes"))
+    assert fit.predict(ends.params.median(), 128, 128).high > 0.95 * math.log(ends.classes.iloc[0])
+
+
 def test_the_least_data_for_a_loss(fit):
     best = fit.recommend(loss=2.9)
     assert best.least_data.low < best.unique == best.least_data.value < best.least_data.high

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.arrays import Points
-from ...forecast.surface.base import departures, sample
+from ...forecast.surface.base import departures
 from .costs import Budget
 from .optimiser import Optimiser
 from .recommendation import Recommendation, Uncertain
@@ -36,7 +36,7 @@ def data_worth(optimiser: Optimiser, budget: Budget | None, factor: float) -> Da
     richer = replace(optimiser, unique=factor * optimiser.unique).recommend(budget)
     both = Points.join(now, richer.point)
     loss, then = np.exp(optimiser.surface.log_loss(both)).tolist()
-    draws = sample(optimiser.surface, both)
+    draws = np.log([loss, then]) + departures(optimiser.surface, both)
     fall = Uncertain.around(loss - then, -loss * np.expm1(draws[:, 1] - draws[:, 0]), optimiser.level)
     falls, metric = np.array([0.0, fall.value, fall.low, fall.high]), optimiser.metric
     values = metric.from_loss(loss - falls) * (1 if metric.mode == "max" else -1)

@@ -251,12 +251,6 @@ class Optimiser:
         return found
 
 
-def forecasts(surface: Surface, points: Points, level: float = 0.9) -> list[Forecast[float]]:
-    """One forecast of plain numbers for each point."""
-    joint = forecast(surface, points, level)
-    return [Forecast(*row) for row in np.c_[joint.loss, joint.low, joint.high].tolist()]
-
-
 def _never_varied(values: Floats) -> bool:
     return bool(values.max() < VARIED * values.min())
 

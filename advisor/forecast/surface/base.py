@@ -67,8 +67,3 @@ def departures(surface: Surface, points: Points, count: int = 200) -> Floats:
     jitter = 1e-9 * np.trace(covariance) / len(points) + 1e-14
     root = np.linalg.cholesky(covariance + jitter * np.eye(len(points)))
     return np.asarray(np.random.default_rng(0).standard_normal((count, len(points))) @ root.T)
-
-
-def sample(surface: Surface, points: Points, count: int = 200) -> Floats:
-    """Draws of noise-free log loss, as for `departures`."""
-    return surface.log_loss(points) + departures(surface, points, count)

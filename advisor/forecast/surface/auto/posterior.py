@@ -10,17 +10,21 @@ from functools import cached_property
 import numpy as np
 
 from ....data.arrays import Floats, Points
-from .calibration import DIRECTIONS
+from .calibration import CONSTANTS, DIRECTIONS, DRIFTS
 from .condensing import Observed
-from .form import Form
+from .form import CEILING_SPREAD, Form
 from .process import Features, Process
 
 # Points are answered in blocks whose covariance with the runs stays in the processor's cache.
 BLOCK = 128
 # Rows within about this many e-folds of size, data and epochs are a point's nearest.
 NEARBY = 0.7
+# A run far shorter than any tried may have learned nothing, however flat the study's losses are. Past one
+# e-fold its doubt grows by this much with the square, unless it is already forecast at the uninformed loss.
+UNLEARNED = 0.07
 
 _DIRECTIONS = np.array(list(DIRECTIONS.values()), dtype=float)
+_CEILING, _SHORTER = CONSTANTS.index("ceiling"), DRIFTS.index("less seen")
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +118,12 @@ class AutoSurface:
 
     def _drifts(self, at: Features) -> Floats:
         """No run has any, so however well the form fits them, this doubt stays."""
-        return self.beyond(at) * (self.drift @ at.shares)
+        beyond = self.beyond(at)
+        drifts: Floats = beyond * (self.drift @ at.shares)
+        # A ceiling that was fitted may be no more than a plateau of these runs.
+        uncapped = 1 - at.slopes[_CEILING] / CEILING_SPREAD * (self.form.spread[_CEILING] == CEILING_SPREAD)
+        drifts[_SHORTER] += uncapped * np.minimum(UNLEARNED * np.maximum(beyond[_SHORTER] - 1, 0) ** 2, 1)
+        return drifts
 
     def _widened(self, points: Points) -> Floats:
         return np.asarray(np.exp(self.widening[0] + self.widening[1] * (1 - points.used / points.seen)))
