@@ -119,6 +119,15 @@ def test_a_warning_never_sends_the_user_far_outside_the_runs(fit):
     assert "parameters" not in far
 
 
+def test_a_run_that_is_judged_by_its_score_is_not_sent_to_the_best_run_by_loss(fit):
+    rows = ROWS[:30].assign(params=3e9)
+    (curve,) = split_curves(rows.assign(score=1 - rows.loss / 10, score_name="val_acc"))
+    known = replace(forecast_run(fit, PlannedRun.of(curve)), recommendation=fit.recommend(2e8, 1e18))
+    by_loss, by_score = (RunAdvisor().advise(curve, replace(known, is_of_score=x)) for x in (False, True))
+    assert by_loss.warns and "parameters" not in by_loss.message
+    assert "parameters" in by_score.message
+
+
 def test_the_size_in_a_warning_is_the_one_that_recommend_gives(fit):
     best, word = fit.recommend(2e8, work=2e8 * 40 * 2e8), advise(starting(40), fit).early_word
     assert (word.params, word.epochs) == (best.params, best.epochs)

@@ -26,6 +26,7 @@ from ...forecast.curve.network import Weights
 from ...forecast.curve.outlook import Outlook, Reading, shipped_weights
 from ...forecast.schedule import Schedule
 from ...forecast.surface.base import Forecast
+from ..allocation.recommendation import Recommendation
 from .cooldown import CooldownAdvisor, CooldownOptions
 from .rules import CLEAR, LOOK_BACK, Rulings
 from .sentences import Length, MetricState, Wording
@@ -115,7 +116,7 @@ class RunAdvisor:
         shorter = None
         if too_long and curve.planned:
             words, needless = self.wording(curve), curve.planned - epochs * curve.unique
-            better = study.recommendation if study else None
+            better = _better_run(curve, study)
             on_form = chance is None and bool(study and study.best_length and study.best_length.rests_on_form)
             shorter = ShorterPlan(
                 words.shorter_plan(epochs, chance, better, on_form=on_form, warned=advice.warns),
@@ -209,7 +210,7 @@ class Assessment:
             )
         advice = self.advisor.with_length(advice, curve, self.study, *self.length(point, target))
         if warns:
-            better = self.study.recommendation if self.study and not advice.early_word else None
+            better = None if advice.early_word else _better_run(curve, self.study)
             advice = replace(advice, action=words.action(judged, better))
         return advice
 
@@ -327,6 +328,12 @@ def _drawn_towards(band: Floats, ending: Floats) -> Floats:
     # Far apart, this run is unlike the study's, and its own points win.
     weight = width[-1] ** 2 / (width[-1] ** 2 + SURFACE_DOUBT * ((high - low) ** 2 + apart**2))
     return np.asarray(band + weight * apart * np.minimum(width / width[-1], 1))
+
+
+def _better_run(curve: Curve, study: StudyForecast | None) -> Recommendation | None:
+    """The run with the lowest loss is often too short for the best score."""
+    scored = curve.score is not None or curve.score_name is not None
+    return study.recommendation if study and study.is_of_score == scored else None
 
 
 def _row_of_best(values: Floats, mode: str) -> int:
