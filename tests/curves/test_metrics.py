@@ -29,6 +29,7 @@ def test_a_rising_score_outweighs_a_loss_past_its_best():
     assert "val_loss is past its best; val_acc is still rising" in last.reason
     assert last.score.loss_verdict == Verdict.COUNTERPRODUCTIVE
     assert last.score.final.low < RISING[-1] < last.score.final.high <= 1
+    assert last.score.best.loss >= last.score.final.loss
     assert last.final.loss == pytest.approx(overfitting(harm=0.06)[-1], rel=0.05)
 
 

@@ -264,7 +264,11 @@ class Assessment:
             better(self._in_units(target, lowest, raw), best_so_far),
             best_so_far,
         )
-        turn = outlook.turn_quantile(point, 0.5) if best[0] != best_so_far else None
+        if now < horizon:  # the best checkpoint is no worse than the last
+            best = better(best, [centre[-1], low[-1], high[-1]])
+        turn = None
+        if best[0] != best_so_far:
+            turn = outlook.turn_quantile(point, 0.5) or float(coming[band[0].argmin()])
         name = (curve.loss_name or "the loss") if target == LOSS else (curve.score_name or "the score")
         return MetricState(
             name=name,
