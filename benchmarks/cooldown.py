@@ -196,8 +196,8 @@ def forecast_of(advice, curve: pd.DataFrame) -> dict:
 
 def report(results: pd.DataFrame) -> None:
     keys = ["subject", "plan", "unique", "seed"]
-    baseline = results[results.rule == BASELINE].set_index(keys)[["loss", "score", "steps"]]
-    table = results.join(baseline, on=keys, rsuffix="_base")
+    baseline = results[results.rule == BASELINE]
+    table = results.merge(baseline, on=keys, suffixes=("", "_base"))
     table = table.assign(
         change=100 * (table.loss / table.loss_base - 1), points=100 * (table.score - table.score_base)
     )

@@ -73,7 +73,7 @@ class CooldownAdvisor:
             present = self._best("now", {now: None}, 0, likely)  # it cannot win, so it is kept short
         if self.options.automatic or (present and self._gain(present.forecast.loss) > 0 and not turned):
             return present
-        branch = self._best("passed", self._checkpoints(), SHORT, likely)
+        branch = self._best("passed", self._checkpoints(), SHORT, turned)
         return branch if branch and self._gain(branch.forecast.loss) > 0 else None
 
     @property
