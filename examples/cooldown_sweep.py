@@ -71,7 +71,8 @@ def main():
     print(branches[["params", "seen", "loss"]].sort_values(["params", "seen"]).to_string())
     print(f"\n{len(branches)} finished runs for {1 - spent / separate:.0%} less compute than separate runs.")
     print(study.recommend(options.unique))
-    for run in study.plan(unique=options.unique, compute=20 * 6 * separate, count=2):
+    target = {"unique": options.unique, "compute": 6 * separate}
+    for run in study.plan(**target, subsets=[options.unique], epochs=range(3, longest), count=2):
         print(f"Next: {run.params:,.0f} parameters for {run.epochs:g} epochs. {run.reason}.")
 
 

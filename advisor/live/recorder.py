@@ -195,7 +195,7 @@ class Recorder:
                 grown = len(self._live) - self._judged
                 sudden = not math.isfinite(observation.loss or 0.0) or seen >= (self.run.planned or math.inf)
                 if grown > REJUDGED_SHARE * self._judged or (grown and sudden and not self.should_stop):
-                    self._advise()
+                    self._advise(just_validated=True)
         return self.advice or Advice(Verdict.UNKNOWN, "No advice could be worked out.")
 
     def cool(self, start: Quantity, end: Quantity) -> None:
@@ -354,7 +354,7 @@ class Recorder:
                 self.revise(monitor=found)
         return others.pop(self.run.loss_name or "", loss), score, others
 
-    def _advise(self) -> None:
+    def _advise(self, *, just_validated: bool = False) -> None:
         with self._lock, self.notices.surviving("work out advice"):
             curve, study = self.curve, self._study_advice
             self._judged = len(curve.seen)
@@ -369,7 +369,9 @@ class Recorder:
             )
             comparable = same_loss(self._start.loss_name, curve.loss_name)
             advice = advisor.advise(curve, study.forecast if comparable and not self.cooling.span else None)
-            if self.run.status == "running" and (span := self.cooling.begin(advice)):
+            if not just_validated:  # a resume may be past its last validation, or have a decay of its own
+                advice = replace(advice, cooldown=None)
+            elif span := self.cooling.begin(advice):
                 self.cool(*span)
             self.advice = self.cooling.applied_to(advice)
             self._said, alert = next_alert(self._said, self.advice, curve, self.sentence)

@@ -187,3 +187,10 @@ def test_a_plain_loop_gets_the_rate_factor(store):
     assert run.scalars["advisor/cooldown_loss"] == advice.cooldown.forecast.loss
     assert run.summary["advisor/cooldown"] == advice.cooldown.message
     assert Study(store).runs().status.tolist() == ["finished"]
+
+
+def test_a_resume_past_the_turn_starts_its_decay_at_a_validation_of_its_own(store):
+    train(store, Model(TURNING), max_epochs=18, **saving())
+    resumed = cooled(store, Model(TURNING), ckpt_path="saved/step=90.ckpt", min_epochs=30)
+    assert resumed.callback.advice.cooldown.start_step == 95
+    assert_decays([0.1] * 90 + resumed.model.rates, 95, 150)
