@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
 
-from ..data.arrays import Points
-from ..data.quantities import counted, epochs_text, format_quantity
+from ..data.arrays import Floats, Points
+from ..data.quantities import counted, epochs_text, format_quantity, value_text
 from ..data.settings import Unit
 from ..fitting.holdout import repeats_data
 from ..forecast.distances import AXES, Reach
+from ..forecast.hyperparameters.space import e_folds_outside
 from ..forecast.surface.base import Surface
 from ..forecast.surface.evidence import NOT_A_LOSS, Evidence, same_point
 from ..forecast.surface.named import NamedSurface
@@ -24,6 +26,8 @@ LOCKSTEP = 0.98
 VISIBLE_RISE = 0.01
 # Held-out scores reach about this far past the runs; compute moves with both size and length.
 FAR = {"params": 5.0, "unique": 5.0, "seen": 5.0, "epochs": 3.0, "compute": 25.0}
+# A hyperparameter's effect is only guessed at this many times past the values tried.
+FAR_SETTING = 3.0
 _REASONS = {
     "badly tuned": "that ended well behind another run of the same size, data and length",
     NOT_A_LOSS: "with no positive loss",
@@ -107,14 +111,26 @@ def examine_points(
         found += [
             Finding(
                 FindingCode.OUTSIDE_PAPER_RANGE,
-                f"{surface.law.name} was tested up to {format_quantity(limit)} {axis}, "
-                f"and this has {format_quantity(asks[axis])}.",
-                f"A run near {format_quantity(asks[axis])} {axis} would show whether it still holds.",
+                f"{surface.law.name} was tested up to {_amount(limit, axis)}, "
+                f"and this has {_amount(asks[axis], axis)}.",
+                f"A run near {_amount(asks[axis], axis)} would show whether it still holds.",
             )
             for axis, limit in surface.law.tested_up_to.items()
             if asks[axis] > 1.05 * limit
         ]
     return tuple(found)
+
+
+def examine_config(config: Mapping[str, Floats], tried: Mapping[str, tuple[float, float]]) -> list[Finding]:
+    """Hyperparameters, one value each, that lie far from the range tried."""
+    found = []
+    for name, value in config.items():
+        low, high = tried[name]
+        if e_folds_outside(name, np.atleast_1d(value), low, high)[0] > np.log(FAR_SETTING):
+            span = value_text(low) if low == high else f"{value_text(low)} to {value_text(high)}"
+            message = f"{name}={value_text(value.item())} is far from what the runs tried, which is {span}."
+            found.append(Finding(FindingCode.FAR_OUTSIDE_DATA, message, "Add a run with a value in between."))
+    return found
 
 
 def shows_overfitting(evidence: Evidence, surface: Surface) -> bool:
@@ -152,6 +168,10 @@ def outside_text(axis: str, factor: float) -> str:
     if factor > 1:
         return f"{times_text(factor)} the {noun} of any run so far"
     return f"{times_text(1 / factor)} {'fewer' if noun.endswith('s') else 'less'} {noun} than any run so far"
+
+
+def _amount(value: float, axis: str) -> str:
+    return epochs_text(value) if axis == "epochs" else f"{format_quantity(value)} parameters"
 
 
 def _beyond(points: Points, constant: str, unit: Unit | None) -> str:

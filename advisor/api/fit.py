@@ -16,7 +16,7 @@ from ..advice.allocation.frontier import Frontier, frontier, ratio_exponent
 from ..advice.allocation.optimiser import Optimiser
 from ..advice.allocation.recommendation import Recommendation, Span, Uncertain
 from ..advice.allocation.targets import OutOfReach, least_compute, least_data
-from ..advice.findings import Finding, FindingCode, examine_fit, examine_points, left_out_text
+from ..advice.findings import Finding, FindingCode, examine_config, examine_fit, examine_points, left_out_text
 from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, forecast_run
 from ..advice.tuning.best_values import best_values, edge_findings
 from ..data import serialization
@@ -50,7 +50,7 @@ FEWEST_POINTS = 5
 _UNIT_ASSUMED = Finding(
     FindingCode.UNIT_ASSUMED,
     "The table states no unit, so it is taken to be in tokens.",
-    "If it counts examples, give that as its unit.",
+    "If it counts examples, say so in a column named unit, or with --unit examples.",
 )
 _CONSTANTS_ALONE = Finding(
     FindingCode.FORM_ALONE,
@@ -114,9 +114,10 @@ class Fit(Displayed):
         """Memoised for `advise`, which puts the same question to one fit at every validation of a run."""
         return lru_cache(maxsize=2)(partial(forecast_run, self))
 
-    def findings_at(self, points: Points) -> tuple[Finding, ...]:
-        """Further reasons not to trust its answer for these runs."""
-        return examine_points(self.evidence, self.surface, points, self.settings.unit)
+    def findings_at(self, points: Points, config: Mapping[str, float] | None = None) -> tuple[Finding, ...]:
+        """Further reasons not to trust its answer for these runs, trained with these hyperparameters."""
+        untried = examine_config(read_config(config or {}, self.logged.ranges), self.logged.ranges)
+        return (*examine_points(self.evidence, self.surface, points, self.settings.unit), *untried)
 
     def predict(
         self,
@@ -404,9 +405,8 @@ def _require_runs(evidence: Evidence, law: str | Law) -> None:
         lack = "at least 2 runs, and there is 1"
     else:
         return
-    raise NotEnoughData(
-        f"a fit needs {lack}" + (f" (left out: {left_out_text(evidence)})" if evidence.left_out else "")
-    )
+    left_out = f" (left out: {left_out_text(evidence)})" if evidence.left_out else ""
+    raise NotEnoughData(f"a fit needs {lack}{left_out}; add runs of other sizes or amounts of data")
 
 
 def optimiser(

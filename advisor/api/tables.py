@@ -103,7 +103,8 @@ class Runs:
         members = [name for name in recipes if name == recipe]
         members = members or [name for name in recipes if family(name) in (recipe, f"{recipe}{ANY}")]
         if not members:
-            raise AdvisorError(f"no run has the recipe {recipe!r}; the recipes are {recipes}")
+            fix = f"the recipes are {recipes}" if recipes else "these runs name none, so leave out `recipe=`"
+            raise AdvisorError(f"no run has the recipe {recipe!r}; {fix}")
         # Imported runs name no recipe. Someone put them in this study, so they inform every recipe of it.
         kept = among(self.curves.recipe, (*members, None))
         return replace(self, curves=self.curves.select(kept), recipe=recipe)

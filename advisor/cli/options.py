@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..data.quantities import read_number
+from ..data.quantities import parse_quantity, read_number
 from ..errors import AdvisorError
 
 Unique = Annotated[str | None, typer.Option(help="The big run's unique tokens or examples, such as 1.5B.")]
@@ -35,6 +35,7 @@ def _size(text: str) -> dict[str, Any]:
 
     size, *pairs = text.split(":")
     name, _, params = size.rpartition("=")
+    parse_quantity(params, "PARAMS in --size NAME=PARAMS")
     config = {}
     for pair in pairs:
         key, equals, value = pair.partition("=")

@@ -90,10 +90,15 @@ class BestSoFar:
     unique: float
 
     def __str__(self) -> str:
+        return self.sentence()
+
+    def sentence(self, unit: str | None = None) -> str:
+        """With a unit, it also says how much data that run had."""
         chance = (
             "over 95%" if self.chance > 0.95 else "under 5%" if self.chance < 0.05 else f"{self.chance:.0%}"
         )
         model = f"{format_quantity(self.params)} parameters after {epochs_text(self.epochs)}"
+        model += f" on {format_quantity(self.unique)} unique {unit}" if unit else ""
         keep = ", so that checkpoint may be all you need" if self.chance < 1 / 3 else ""
         return f"The best so far is {self.value:#.4g} ({model}); the chance of beating it is {chance}{keep}."
 
@@ -172,7 +177,8 @@ class Recommendation(Displayed):
     def message(self) -> str:
         """The answer in a few sentences, without its findings."""
         # Where FLOPs are unknown, the size and the length already say what the run costs.
-        cost = "" if self.cost_unit == "params x seen" else f", for {cost_text(self.cost, self.cost_unit)}"
+        lead = "at a price of" if self.cost_unit == "in money" else "for"
+        cost = f", {lead} {cost_text(self.cost, self.cost_unit)}" if self.cost_unit != "params x seen" else ""
         sentences = [
             f"Train {self.model} for {epochs_text(self.epochs)} on {format_quantity(self.unique)} unique "
             f"{self.unit}: {self.metric} {loss_text(self.forecast)}{cost}."
@@ -183,7 +189,10 @@ class Recommendation(Displayed):
         if self.least_data:
             amount = self.least_data.amount_text(f"unique {self.unit}")
             sentences.insert(0, f"Reaching {self.metric} {self.target:g} takes {amount}.")
-        return " ".join([*sentences, *([str(self.best_so_far)] if self.best_so_far else []), *self.savings])
+        if rival := self.best_so_far:
+            same_data = format_quantity(rival.unique) == format_quantity(self.unique)
+            sentences.append(rival.sentence(None if same_data else self.unit))
+        return " ".join([*sentences, *self.savings])
 
     def _summary(self) -> Summary:
         shown = ("params", "interval.params", "epochs", "interval.epochs", "forecast", "config")

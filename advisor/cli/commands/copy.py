@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ...data.quantities import counted
 from ...errors import AdvisorError
 from ..output import Json, print_json, say
 
@@ -30,5 +31,6 @@ def copy(
         print_json(results)
         return
     for copied in results:
-        counts = f"{copied.records:,} records, {copied.fits:,} fits and {copied.leases:,} leases"
+        counts = f"{counted(copied.records, 'record')}, {counted(copied.fits, 'fit')}"
+        counts += f" and {counted(copied.leases, 'lease')}"
         say(f"{copied.study}: added {counts} to {destination.location}")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...data.quantities import format_quantity, value_text
+from ...data.quantities import counted, format_quantity, value_text
 from ...errors import AdvisorError
 from ..options import (
     Compute,
@@ -167,4 +167,5 @@ def _print(planned: "Plan") -> None:
         say("")
     say(planned.message)
     if planned.later:
-        say(f"Plan again as these finish, or add the other {len(planned.later)} now with a higher --count.")
+        more = counted(len(planned.later), "more run")
+        say(f"Plan again as these finish, or launch {more} now with a higher --count.")

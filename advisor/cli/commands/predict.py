@@ -46,7 +46,7 @@ def predict(
     given = {name: values[0] for name, values in read_named_values(config, "--config", most=1).items()}
     fitted = fit(source.table, law, recipe=recipe, metric=metric, mode=mode, settings=source.settings)
     forecast = fitted.predict(size, data, length, level, config=given)
-    findings = (*fitted.findings_at(Points.of(size, data, length)), *fitted.findings)
+    findings = (*fitted.findings_at(Points.of(size, data, length), given), *fitted.findings)
     if as_json:
         asked = {
             "law": fitted.law,
@@ -60,7 +60,8 @@ def predict(
         print_json(asked | vars(forecast) | {"findings": findings})
     else:
         say(
-            f"{format_quantity(size)} parameters on {format_quantity(data)} unique "
+            f"{format_quantity(size)} parameters on {format_quantity(data)} "
+            f"unique {fitted.settings.unit or 'tokens'} "
             f"for {epochs_text(length / data)}{f' with {config_text(given)}' if given else ''}: "
             f"{fitted.scale.name} {forecast.loss:.4g} "
             f"({level:.0%} interval {forecast.low:.4g} to {forecast.high:.4g}).",

@@ -64,7 +64,9 @@ def recommend(
     prices = (data_price, flop_price, hour_price)
     if money is None and any(price is not None for price in prices):
         raise AdvisorError("prices need a sum to spend; give --money")
-    if money is not None and (data_price is None or unique or compute or gpu_hours or params or loss):
+    if money is not None and data_price is None:
+        raise AdvisorError("--money needs prices; give --data-price, and --flop-price or --hour-price")
+    if money is not None and (unique or compute or gpu_hours or params or loss):
         raise AdvisorError("--money chooses the data, size and length itself; give it only prices and sizes")
     fitted = fit(source.table, law, recipe=recipe, metric=metric, mode=mode, settings=source.settings)
     sizes = read_size_options(size)

@@ -1,0 +1,44 @@
+"""What the commands say of mistaken or unusual questions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import advisor
+from tests.synthetic import sweep
+
+
+@pytest.fixture
+def runs(tmp_path):
+    sweep().to_csv(tmp_path / "runs.csv", index=False)
+    return str(tmp_path / "runs.csv")
+
+
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        (["--money", "1000"], "give --data-price"),
+        (["--unique", "1B", "--recipe", "x"], "leave out --recipe"),
+        (["--unique", "1B", "--size", "small"], "--size NAME=PARAMS is 'small'"),
+    ],
+)
+def test_an_error_names_the_option_that_fixes_it(cli, runs, options, fix):
+    outcome = cli("recommend", runs, *options)
+    assert outcome.status == 2 and fix in outcome.err
+
+
+def test_the_best_so_far_states_its_data_where_that_is_less():
+    table = sweep()
+    fit, most = advisor.fit(table), table["unique"].max()
+    assert fit.recommend(most).message.count("unique tokens") == 1
+    assert fit.recommend(3 * most).message.count("unique tokens") == 2
+
+
+def test_a_forecast_for_a_rate_far_from_those_tried_says_so(cli, tmp_path):
+    table = sweep().filter(["params", "unique", "seen", "loss"])
+    table = table.merge(pd.DataFrame({"config.lr": [3e-4, 1e-3, 3e-3]}), how="cross")
+    table["loss"] *= 1 + 0.02 * np.log(table["config.lr"] / 1e-3) ** 2
+    table.to_csv(tmp_path / "rates.csv", index=False)
+    ask = ("predict", str(tmp_path / "rates.csv"), "--params", "100M", "--unique", "1B", "--epochs", "2")
+    assert "lr=0.1 is far from what the runs tried" in cli(*ask, "--config", "lr=0.1").out
+    assert "is far from" not in cli(*ask, "--config", "lr=0.004").out
