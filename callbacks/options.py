@@ -9,11 +9,12 @@ from typing import Any, Literal, get_args
 
 from advisor.data.metrics import Mode, parse_mode
 from advisor.data.quantities import Quantity, parse_quantity
+from advisor.data.secrets import hide_password
 from advisor.data.settings import ParamsConvention, Unit
 from advisor.errors import AdvisorError
 from advisor.forecast.schedule import Schedule
 from advisor.live.cooling import parse_span
-from advisor.store import Store, hide_password, open_store
+from advisor.store import Store, open_store
 from advisor.store.contract import check_study_name
 from advisor.store.study_settings import settings_change
 

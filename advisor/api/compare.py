@@ -53,7 +53,7 @@ def compare(
             " ".join([f"a comparison needs two recipes, and {usable} can be fitted.", *notes])
         )
     first = next(iter(fits.values()))
-    if len({(each.settings.unit or "tokens", each.settings.classes) for each in fits.values()}) > 1:
+    if len({(each.settings.effective_unit, each.settings.classes) for each in fits.values()}) > 1:
         raise AdvisorError("these recipes differ in unit or classes, so their losses are not comparable")
 
     if len({each.scale.name for each in fits.values()}) > 1:

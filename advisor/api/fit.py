@@ -14,7 +14,7 @@ from ..advice.allocation.costs import Budget
 from ..advice.allocation.data_worth import DataWorth, data_needed, data_worth
 from ..advice.allocation.frontier import Frontier, frontier, ratio_exponent
 from ..advice.allocation.optimiser import Optimiser
-from ..advice.allocation.recommendation import Recommendation, Span, Uncertain
+from ..advice.allocation.recommendation import Recommendation, Span, Uncertain, interval_tails
 from ..advice.allocation.targets import OutOfReach, least_compute, least_data
 from ..advice.findings import Finding, FindingCode, examine_config, examine_fit, examine_points, left_out_text
 from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, forecast_run
@@ -95,7 +95,7 @@ class Fit(Displayed):
 
     def constant_intervals(self, level: float = 0.9) -> dict[str, tuple[float, float]]:
         """From the bootstrap over runs; empty without draws, and unbounded for a constant not identified."""
-        tails = [(1 - checked_level(level)) / 2, (1 + level) / 2]
+        tails = interval_tails(checked_level(level))
         return {
             name: (-np.inf, np.inf) if np.isnan(x[0]) else tuple(np.quantile(x[1:], tails).tolist())
             for name, x in self._draws.items()
@@ -108,6 +108,16 @@ class Fit(Displayed):
         found = examine_fit(self.evidence, self.surface, self.settings.unit) + self.logged.confounds
         overfits = self.response is not None and self.response.shows_overfitting
         return tuple(x for x in found if not (overfits and x.code == FindingCode.NO_OVERFITTING_SEEN))
+
+    @property
+    def overfitting_unseen(self) -> bool:
+        """Whether the findings say that no run has overfitted yet."""
+        return any(finding.code == FindingCode.NO_OVERFITTING_SEEN for finding in self.findings)
+
+    @property
+    def varied(self) -> tuple[str, ...]:
+        """The hyperparameters that are axes of the fit."""
+        return self.response.space.names if self.response else ()
 
     @cached_property
     def _forecast_run(self) -> Callable[[PlannedRun], StudyForecast]:
@@ -161,8 +171,7 @@ class Fit(Displayed):
 
     def surface_for(self, config: Mapping[str, Floats]) -> Surface:
         """Of runs with these hyperparameters, where `surface` is of well-tuned ones."""
-        axes = self.response.space.names if self.response else ()
-        varied = {name: values for name, values in config.items() if name in axes}
+        varied = {name: values for name, values in config.items() if name in self.varied}
         untried = self.untried(config)
         if not (varied or untried.any()):
             return self.surface
@@ -170,8 +179,8 @@ class Fit(Displayed):
 
     def untried(self, config: Mapping[str, Floats]) -> Floats:
         """How many e-folds these hyperparameters lie from those that the study holds fixed."""
-        ranges, varied = self.logged.ranges, self.response.space.names if self.response else ()
-        fixed = (config.keys() & ranges.keys()) - set(varied)
+        ranges = self.logged.ranges
+        fixed = (config.keys() & ranges.keys()) - set(self.varied)
         return np.asarray(np.sqrt(sum(e_folds_outside(x, config[x], *ranges[x]) ** 2 for x in fixed)))
 
     def recommend(
@@ -231,8 +240,7 @@ class Fit(Displayed):
         works = None
         if computes is not None:
             works = several(computes, "computes") * Budget.flops(1.0, self.settings).work_at(1.0)
-        seen = all(finding.code != FindingCode.NO_OVERFITTING_SEEN for finding in self.findings)
-        found = frontier(optimiser(self, unique, None, sizes, level), works, seen)
+        found = frontier(optimiser(self, unique, None, sizes, level), works, not self.overfitting_unseen)
         steps = tuple(judged(self, step, level) for step in found.steps)
         return replace(found, steps=steps, best=judged(self, found.best, level))
 
@@ -468,7 +476,7 @@ def judged(fit: Fit, best: Recommendation, level: float = 0.9) -> Recommendation
     if not len(fit.evidence):
         findings.append(_CONSTANTS_ALONE)
     elif best.regret > 2 * fit.settings.effective_tolerance:
-        lost = "loss" if fit.scale.is_run_loss else "error"
+        lost = fit.scale.loss_noun
         message = (
             f"The runs do not settle this choice; another may end about {best.regret:.1%} lower in {lost}."
         )

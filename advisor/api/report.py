@@ -154,7 +154,7 @@ def build_report(
             fitted = fit(runs, law)
         except NotEnoughData as lack:
             answer = Answer("No size or length can be recommended yet", (sentence_of(lack),))
-    scale, unit = runs.scale or MetricScale(), study.settings.unit or "tokens"
+    scale, unit = runs.scale or MetricScale(), study.settings.effective_unit
     summaries = _summaries(study, family(runs.recipe), fitted if law == "auto" and not metric else None)
     details = tuple(run_detail(run, unit) for run in summaries)
     sections = [curves_section(summaries, details)]
@@ -221,7 +221,7 @@ def _summaries(study: Runs, main: str | None, fitted: Fit | None) -> list[RunSum
 
 def _first_runs(runs: Runs) -> Section | None:
     """Without a fit, only a target says what to plan for."""
-    if not (runs.settings.target_unique or runs.settings.target_compute):
+    if not runs.settings.has_target:
         return None
     try:
         planned = plan(runs)
@@ -232,7 +232,7 @@ def _first_runs(runs: Runs) -> Section | None:
 
 def _next_runs(runs: Runs, fitted: Fit, best: Recommendation, cap: float | None) -> Section:
     settings, targets, budget = runs.settings, None, None
-    if not (settings.target_unique or settings.target_compute):
+    if not settings.has_target:
         targets = pd.DataFrame([{"params": best.params, "unique": best.unique, "seen": best.seen}])
         # A tenth of a run this small, the usual budget, would buy nothing worth knowing.
         budget = cap and settings.known_flops_factor and cap * settings.known_flops_factor

@@ -90,7 +90,8 @@ class Source:
 def find_study(location: str | None, name: str | None) -> Study:
     """The named study of a store, or its only one."""
     from ..api.study import Study
-    from ..store import hide_password, open_store
+    from ..data.secrets import hide_password
+    from ..store import open_store
     from ..store.spool import list_studies
 
     if location is not None and "://" not in location and not Path(location).expanduser().exists():

@@ -67,6 +67,11 @@ class Curve:
         """False for a run that logs a score alone."""
         return self.score is None or self.loss_name is not None or not np.isnan(self.loss).all()
 
+    @property
+    def is_scored(self) -> bool:
+        """Whether it has a score, or names one that is still to come."""
+        return self.score is not None or self.score_name is not None
+
     def diverged(self, ceiling: float | None = None) -> bool:
         """`ceiling` is the uninformed loss, where it is known."""
         if self.status == "diverged":

@@ -40,6 +40,11 @@ class MetricScale:
     def is_identity(self) -> bool:
         return (self.link, self.origin, self._step) == ("linear", 0.0, 1.0)
 
+    @property
+    def loss_noun(self) -> str:
+        """What messages call the fitted loss."""
+        return "loss" if self.is_run_loss else "error"
+
     def to_loss(self, value: ArrayLike) -> Floats:
         distance = (np.asarray(value, dtype=float) - self.origin) / self._step
         if self.link == "linear":

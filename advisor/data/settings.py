@@ -65,6 +65,14 @@ class Settings:
         return self.ceiling or (math.log(self.classes) if self.classes else None)
 
     @property
+    def has_target(self) -> bool:
+        return bool(self.target_unique or self.target_compute)
+
+    @property
+    def effective_unit(self) -> Unit:
+        return self.unit or "tokens"
+
+    @property
     def effective_tolerance(self) -> float:
         return TOLERANCE if self.tolerance is None else self.tolerance
 

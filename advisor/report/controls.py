@@ -10,12 +10,12 @@ import numpy as np
 
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.recommendation import Recommendation
+from ..advice.fitted import Fitted
 from ..data.quantities import format_quantity, parse_quantity
 from ..errors import AdvisorError
 from ..importers.progress import tracked
 from .compute import ComputeScale
 from .content import Answer, Controls
-from .fitted import Fitted
 from .headline import recommended, sentence_of
 from .plotting import round_values
 from .results import Results
@@ -38,7 +38,7 @@ def default_question(fit: Fitted) -> tuple[Amount, Amount]:
     """The study's target; without one, a question that the runs answer without extrapolating."""
     settings, runs = fit.settings, fit.evidence.points
     factor = settings.known_flops_factor
-    if settings.target_unique or settings.target_compute:
+    if settings.has_target:
         flops = settings.target_compute
         return settings.target_unique, flops and Budget.flops(flops, settings).work_at(1.0)
     repeated, work = runs.unique[runs.epochs >= _REPEATED], float(runs.work.max())
@@ -67,7 +67,7 @@ def build_controls(
         answers |= {(row, column): found[limit] for column, limit in enumerate(caps)}
     largest = float(fit.evidence.points.unique.max())
     return Controls(
-        tuple(_data_label(amount, largest, fit.settings.unit or "tokens") for amount in amounts),
+        tuple(_data_label(amount, largest, fit.settings.effective_unit) for amount in amounts),
         tuple(_compute_label(limit, scale) for limit in caps),
         answers,
         (amounts.index(unique), caps.index(cap)),
@@ -85,7 +85,7 @@ def _answers(
     if not steps:
         return {}
     loss_map = LossMap(fit, results, unique, list(steps.values()))
-    data = data_text(unique, fit.settings.unit or "tokens")
+    data = data_text(unique, fit.settings.effective_unit)
     frontier = FrontierCharts(steps, scale, fit.scale, data, fresh=not unique)
     answers = {}
     for cap, best in steps.items():

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..advice.fitted import Fitted
 from ..data.arrays import Floats, Points
 from ..data.curves import Curves
 from ..data.quantities import epochs_text, format_quantity
 from ..data.scales import MetricScale
 from .content import config_text, metric_text
-from .fitted import Fitted
 from .plotting import escaped, hover_name
 
 
@@ -32,7 +32,7 @@ class Results:
         """Every finished run that has a place on a log axis, whether or not the fit used it."""
         seen, loss = curves.seen[curves.last], curves.loss[curves.last]
         rows = np.flatnonzero(curves.finished & np.isfinite(loss) & (loss > 0) & (seen > 0))
-        varied = {name: config[name][rows] for name in (fit.response.space.names if fit.response else ())}
+        varied = {name: config[name][rows] for name in fit.varied}
         points = Points(curves.params, curves.unique, seen)[rows]
         return cls([curves.names[row] for row in rows.tolist()], points, loss[rows], varied, fit.scale)
 

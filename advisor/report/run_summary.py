@@ -9,7 +9,7 @@ from statistics import median
 
 import numpy as np
 
-from ..advice.stopping.verdict import Advice
+from ..advice.stopping.verdict import Advice, Verdict
 from ..data.arrays import Floats
 from ..data.curves import Curve
 from ..data.metrics import Mode
@@ -131,7 +131,11 @@ class RunSummary:
         if self.diverged:
             return "diverged"
         if self.under_way:
-            return str(self.advice.verdict) if self.advice and self.advice.verdict != "unknown" else "running"
+            return (
+                str(self.advice.verdict)
+                if self.advice and self.advice.verdict != Verdict.UNKNOWN
+                else "running"
+            )
         if self.curve.status in (None, "finished", "running"):
             return "overfitted" if self.overfitted else "finished"
         return str(self.curve.status)

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..advice.allocation.recommendation import Recommendation
+    from ..advice.fitted import Fitted
     from ..advice.stopping.verdict import Advice
     from ..data.curves import Curve
     from .content import Chart, Listing
-    from .fitted import Fitted
 
 PREFIX = "advisor/"
 # W&B's limit for a table that is kept with its run. Tables are ordered so that the first rows matter most.

@@ -1,6 +1,5 @@
 """Where runs are kept: a folder of logs, or a SQL database."""
 
-from ..data.secrets import hide_password
 from .contract import Cursor, Lease, Published, Store, StoreUnavailable
 from .locations import Location, open_store
 from .spool import list_studies
@@ -12,7 +11,6 @@ __all__ = [
     "Published",
     "Store",
     "StoreUnavailable",
-    "hide_password",
     "list_studies",
     "open_store",
 ]

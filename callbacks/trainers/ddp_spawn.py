@@ -7,7 +7,7 @@ import weakref
 from pathlib import Path
 
 from advisor.advice.stopping.verdict import Advice
-from advisor.data import serialization as plain
+from advisor.data import serialization
 
 
 class AdviceFile:
@@ -21,11 +21,11 @@ class AdviceFile:
     def leave(self, advice: Advice) -> None:
         self._path.unlink(missing_ok=True)
         self._path.touch(0o600, exist_ok=False)
-        self._path.write_bytes(plain.encode(advice))
+        self._path.write_bytes(serialization.encode(advice))
 
     def collect(self) -> Advice | None:
         try:
-            advice = plain.decode(self._path.read_bytes(), Advice)
+            advice = serialization.decode(self._path.read_bytes(), Advice)
         except FileNotFoundError:
             return None
         self._path.unlink()

@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from advisor import AdvisorError, Study
-from advisor.store import StoreUnavailable, hide_password, open_store, sql
+from advisor.data.secrets import hide_password
+from advisor.store import StoreUnavailable, open_store, sql
 from tests.store.examples import points, read, run
 from tests.store.postgres import PASSWORD, free_port
 

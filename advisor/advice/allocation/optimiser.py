@@ -141,7 +141,7 @@ class Optimiser:
             forecast=self.forecasts(best)[0],
             unique=float(best.unique[0]),
             seen=float(best.seen[0]),
-            unit=settings.unit or "tokens",
+            unit=settings.effective_unit,
             compute=factor * float(best.work[0]) if factor else None,
             cost=cost,
             unspent=meter.amount - cost if cost < (1 - _LEFT_OVER) * meter.amount else 0.0,

@@ -38,7 +38,7 @@ class Uncertain:
 
     @classmethod
     def around(cls, value: float, draws: Floats, level: float) -> Uncertain:
-        low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], method="nearest")
+        low, high = np.quantile(draws, interval_tails(level), method="nearest")
         return cls(value, float(min(low, value)), float(max(high, value)))
 
     @classmethod
@@ -200,6 +200,11 @@ class Recommendation(Displayed):
 
     def __str__(self) -> str:
         return " ".join([self.message, *(finding.message for finding in self.findings)])
+
+
+def interval_tails(level: float) -> list[float]:
+    """The quantiles at which a central interval ends."""
+    return [(1 - level) / 2, (1 + level) / 2]
 
 
 def loss_text(forecast: Forecast[float]) -> str:

@@ -86,8 +86,9 @@ class RunAdvisor:
 
     def before_validation(self, curve: Curve, study: StudyForecast | None) -> Advice:
         advice = Advice(Verdict.UNKNOWN, self.wording(curve).too_few(0), study.final if study else None)
-        scored = curve.score is not None or curve.score_name is not None
-        return self.with_length(advice, curve, study, *self.length_by_study(curve, study, scored=scored))
+        return self.with_length(
+            advice, curve, study, *self.length_by_study(curve, study, scored=curve.is_scored)
+        )
 
     def length_by_study(
         self, curve: Curve, study: StudyForecast | None, *, scored: bool
@@ -336,8 +337,7 @@ def _drawn_towards(band: Floats, ending: Floats) -> Floats:
 
 def _better_run(curve: Curve, study: StudyForecast | None) -> Recommendation | None:
     """The run with the lowest loss is often too short for the best score."""
-    scored = curve.score is not None or curve.score_name is not None
-    return study.recommendation if study and study.is_of_score == scored else None
+    return study.recommendation if study and study.is_of_score == curve.is_scored else None
 
 
 def _row_of_best(values: Floats, mode: str) -> int:

@@ -139,8 +139,7 @@ class Wording:
         """`chance` is that of ending clearly worse than the best; None where the study is the reason."""
         curve = self.curve
         assert curve.planned is not None
-        scored = curve.score is not None or curve.score_name is not None
-        name = (curve.score_name or "the score") if scored else (curve.loss_name or "the loss")
+        name = (curve.score_name or "the score") if curve.is_scored else (curve.loss_name or "the loss")
         if chance is None:
             why = f"by the study's fit a shorter schedule ends with a better {name.removeprefix('the ')}"
         else:

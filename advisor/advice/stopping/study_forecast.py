@@ -2,57 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
-from typing import Protocol
 
 import numpy as np
 
 from ...data.arrays import Floats, Points
 from ...data.curves import Curve
-from ...data.scales import MetricScale
-from ...data.settings import Settings
 from ...errors import AdvisorError
 from ...forecast.curve.history import standing_plan
-from ...forecast.curve.neighbours import Memory
 from ...forecast.curve.outlook import Reading, StudyCurves, shipped_weights
-from ...forecast.hyperparameters.response import Response
 from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Forecast, Surface, forecast
-from ...forecast.surface.evidence import Evidence
 from ...forecast.surface.named import NamedSurface
 from ..allocation.recommendation import Recommendation
-from ..findings import Finding
+from ..fitted import Fitted
 from ..tuning.retuning import Retuning, retuning
 from .rules import CLEAR
 
 # Lengths are searched from one epoch to this many times the plan, or to this many epochs if that is more.
 LONGEST_FACTOR, LONGEST_EPOCHS = 8.0, 256.0
 LENGTHS, RUNS_AT_ONCE = 48, 32
-
-
-class Fitted(Protocol):
-    """What advice on one run needs of a fit."""
-
-    @property
-    def surface(self) -> Surface: ...
-    @property
-    def evidence(self) -> Evidence: ...
-    @property
-    def settings(self) -> Settings: ...
-    @property
-    def memory(self) -> Memory: ...
-    @property
-    def scale(self) -> MetricScale: ...
-    @property
-    def findings(self) -> tuple[Finding, ...]: ...
-    @property
-    def response(self) -> Response | None: ...
-    def surface_for(self, config: Mapping[str, Floats]) -> Surface: ...
-    def untried(self, config: Mapping[str, Floats]) -> Floats: ...
-    def recommend(self, unique: float, *, work: float | None) -> Recommendation: ...
 
 
 @dataclass(frozen=True)
@@ -122,7 +94,7 @@ def forecast_run(
         return study
     if _applies(fit, run) and run.planned and fit.response:
         shortening = length.excess if length and length.epochs < end.epochs[0] else 0.0
-        lowers, tolerance = "loss" if scale.is_run_loss else "error", fit.settings.effective_tolerance
+        lowers, tolerance = scale.loss_noun, fit.settings.effective_tolerance
         study = replace(
             study, retuning=retuning(fit.response, end, dict(run.config), shortening, tolerance, lowers)
         )
@@ -153,7 +125,7 @@ def _ends(runs: Sequence[PlannedRun]) -> Points:
 
 def _settings(fit: Fitted, run: PlannedRun) -> dict[str, Floats]:
     """A rate or batch size that no run varied is taken to follow the study's own rule for a new size."""
-    axes = (*REGULARISERS, *(fit.response.space.names if fit.response else ()))
+    axes = (*REGULARISERS, *fit.varied)
     return {name: np.asarray(value) for name, value in run.config if name in axes}
 
 
@@ -180,7 +152,7 @@ def _best_lengths(fit: Fitted, surface: Surface, runs: Sequence[PlannedRun]) -> 
         variance = covariance.diagonal().reshape(2, count).sum(axis=0) - 2 * covariance.diagonal(count)
         spread[too_long] = np.sqrt(variance.clip(0))
     turns = losses[:, -2] - lowest >= 1e-6
-    shown = turns.any() and len(fit.evidence) and all(x.code != "no-overfitting-seen" for x in fit.findings)
+    shown = turns.any() and len(fit.evidence) and not fit.overfitting_unseen
     figures = np.column_stack([best_epochs, excess, spread]).tolist()
     return [
         BestLength(x[0], x[1], x[2], not shown) if turn else None

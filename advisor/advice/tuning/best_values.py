@@ -12,7 +12,7 @@ from ...data.quantities import value_text
 from ...fitting.solver import spread_evenly
 from ...forecast.hyperparameters.response import Response
 from ...forecast.hyperparameters.space import Axis
-from ..allocation.recommendation import Uncertain
+from ..allocation.recommendation import Uncertain, interval_tails
 from ..findings import Finding, FindingCode
 
 # The best values' rivals: this many along each axis, and this many scattered over all of them.
@@ -55,9 +55,8 @@ class Rivals:
 def best_values(response: Response, run: Points, level: float) -> dict[str, Uncertain]:
     """Each with the range in which the true best may lie, among the values tried."""
     rivals, found = Rivals.of(response, run), {}
-    tails = [(1 - level) / 2, (1 + level) / 2]
     for axis, places in zip(response.space.axes, rivals.coordinates.T, strict=True):
-        ends = np.quantile(places, tails, weights=rivals.chances, method="inverted_cdf")
+        ends = np.quantile(places, interval_tails(level), weights=rivals.chances, method="inverted_cdf")
         # A rival that wins stands for the values around it too.
         low, high = np.clip(ends + np.array([-SAME, SAME]), places.min(), places.max())
         value, low, high = (usable(axis, place) for place in (places[0], low, high))

@@ -39,7 +39,7 @@ def compare(
     sources = [source, *(replace(source, location=other) for other in others or ())]
     if len({each.name for each in sources}) < len(sources):
         raise AdvisorError("each file's name stands for its recipe, so the names must differ; rename one")
-    if len({(each.settings.unit or "tokens", each.settings.classes) for each in sources}) > 1:
+    if len({(each.settings.effective_unit, each.settings.classes) for each in sources}) > 1:
         raise AdvisorError("these files differ in unit or classes, so their losses are not comparable")
     recipes = {each.name: each.table for each in sources} if others else source.table
     with working("Comparing"):
@@ -64,6 +64,7 @@ def compare(
 def _print(found: "Comparison") -> None:
     from ...advice.allocation.costs import cost_text, unit_text
     from ...advice.allocation.recommendation import loss_text
+    from ...advice.findings import FindingCode
 
     once = f"1 epoch of {format_quantity(found.params)}"
     print_table(
@@ -100,5 +101,5 @@ def _print(found: "Comparison") -> None:
     leaders = sorted(found.recipes, key=lambda each: each.rank)[:_FEW]
     for each in leaders:
         for finding in each.best.findings:
-            if finding.code != "unit-assumed":
+            if finding.code != FindingCode.UNIT_ASSUMED:
                 say(f"Note on {each.recipe}: {finding}")

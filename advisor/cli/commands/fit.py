@@ -37,7 +37,7 @@ def fit(
     from ...api.score_laws import score_laws, slopes
     from ...fitting.objectives import Protocol
     from ...importers.progress import working
-    from .. import scores as show
+    from ..scores import print_scores, print_slopes
 
     try:
         held = {name: float(value) for name, value in split_pairs("--hold", hold).items()}
@@ -65,5 +65,5 @@ def fit(
     if as_json:
         print_json({"laws": scores, "slopes": free})
     else:
-        show.print_scores(scores, level)
-        show.print_slopes(free)
+        print_scores(scores, level)
+        print_slopes(free)

@@ -59,7 +59,7 @@ def recommend(
     """Recommend a size and epochs for your data and compute; by default for the study's target."""
     from ...advice.allocation.targets import OutOfReach
     from ...api.fit import fit
-    from .. import recommendations as show
+    from ..recommendations import Extras, print_recommendation
 
     prices = (data_price, flop_price, hour_price)
     if money is None and any(price is not None for price in prices):
@@ -75,7 +75,7 @@ def recommend(
     if unique is None and (frontier or more_data):
         raise AdvisorError("--frontier and --more-data are for a fixed amount of data; give --unique")
 
-    extras = show.Extras(law=fitted.law)
+    extras = Extras(law=fitted.law)
     try:
         if money is not None and data_price is not None:
             best = fitted.allocate(
@@ -110,4 +110,4 @@ def recommend(
     if as_json:
         print_json(vars(best) | {"message": str(best)} | vars(extras))
     else:
-        show.print_recommendation(best, extras, level)
+        print_recommendation(best, extras, level)

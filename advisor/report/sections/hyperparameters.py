@@ -6,12 +6,12 @@ import numpy as np
 
 from ...advice.allocation.optimiser import VARIED
 from ...advice.allocation.recommendation import Recommendation, Uncertain
+from ...advice.fitted import Fitted
 from ...data.arrays import Floats
 from ...data.quantities import epochs_text, format_quantity, value_text
 from ...forecast.hyperparameters.response import Response
 from ...forecast.hyperparameters.space import Axis
 from ..content import Chart, Section
-from ..fitted import Fitted
 from ..plotting import BLUE, Spec, band, dots, evenly, figure, line, linear_axis, log_axis, ramp, star
 from ..results import Results
 
@@ -25,7 +25,7 @@ def sensitivity_section(fit: Fitted, results: Results, best: Recommendation) -> 
     if not (charts := sensitivity_charts(fit, results, best)):
         return None
     text = (
-        f"How much higher the {'loss' if fit.scale.is_run_loss else 'error'} ends than with the best value. "
+        f"How much higher the {fit.scale.loss_noun} ends than with the best value. "
         "The line is the forecast for the run that this page opened with, with a 90% band and any other "
         "settings at their best. Each dot sets a run against a well-tuned one of its own size and length, "
         "so it also lies high if another of its settings was off."

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...advice.allocation.recommendation import Recommendation, loss_text
+from ...advice.fitted import Fitted
 from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.quantities import epochs_text, format_quantity
 from ...fitting.holdout import repeats_data
 from ..compute import ComputeScale
 from ..content import Chart, Section, metric_text
-from ..fitted import Fitted
 from ..plotting import (
     FAINT,
     INK,
