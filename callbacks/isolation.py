@@ -45,7 +45,11 @@ def isolated(work: Callable[[], T]) -> T:
     receiver, sender = Pipe(duplex=False)
     with receiver:
         with sender, warnings.catch_warnings(action="ignore"):  # of forking beside threads
-            if (child := os.fork()) == 0:
+            try:
+                child = os.fork()
+            except OSError as error:
+                raise IsolationFailed(describe(error)) from None
+            if child == 0:
                 try:
                     _detach(keep=sender.fileno())
                     sender.send((work(), None))
@@ -122,13 +126,21 @@ def _detach_memory(maps: bytes) -> None:
 
 def _discard_writes() -> None:
     """A dataset that fills a cache on disk must leave that to the run."""
-    really_open = io.open
+    really_open, really_os_open = io.open, os.open
 
     def discarding(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
         if set(mode) & set("wax") and not isinstance(file, int):
             file, mode = os.devnull, mode.replace("x", "w")
         return really_open(file, mode, *arguments, **options)
 
+    def without_creating(path: Any, flags: int, *arguments: Any, **options: Any) -> int:
+        if flags & (os.O_WRONLY | os.O_TRUNC) or (flags & os.O_CREAT and not os.access(path, os.F_OK)):
+            path, flags = os.devnull, os.O_RDWR
+        return really_os_open(path, flags, *arguments, **options)
+
     builtins.open = io.open = discarding
-    for name in ("rename", "replace", "remove", "unlink"):
+    os.open = without_creating
+    torch.save = lambda *_, **__: None  # it writes from C++
+    # An empty folder or a marker would pass for a cache that is complete.
+    for name in ("rename", "replace", "remove", "unlink", "mkdir", "rmdir", "link", "symlink", "truncate"):
         setattr(os, name, lambda *_, **__: None)

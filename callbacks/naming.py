@@ -2,13 +2,18 @@
 
 import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from torch import nn
 from torch.nn.modules.dropout import _DropoutNd
 from torch.utils.data import IterableDataset, Subset
 
 from advisor.data.records import digest
+from advisor.live.console import Notices
+from advisor.live.study_client import JOINING_SECONDS
+from advisor.store import StoreUnavailable, open_store
+from advisor.store.outbox import within
 
 from .counting.datasets import first_example
 from .counting.loaders import chosen_part
@@ -21,10 +26,47 @@ _WRAPPERS = re.compile("ZeroRedundancy|PostLocalSGD|DeepSpeedZero|FP16_|BF16_|Ac
 _WRAPPED = ("optim", "optimizer", "_optimizer")
 # Prefixes of the implementations that strategies ask for.
 _IMPLEMENTATION = re.compile("^(deepspeedcpu|fused)")
+_FOREVER_SECONDS = 1e10
 
 
-def study_name(loop: Loop, metric: str, unit: str) -> str:
-    return f"{_model_class(loop.model)}-{metric}-{unit}-{_validation_mark(loop)}"
+class _Validation(NamedTuple):
+    """One validation loader."""
+
+    pool: tuple[object, ...]  # all that the first release told validation sets apart by
+    detail: bytes  # the split, the text or the augmented example
+    shuffled: bool  # whether it is a random split
+
+
+def study_name(loop: Loop, metric: str, unit: str, address: str, notices: Notices) -> str:
+    """Validation sets that differ only in a detail get the same name, each with an ending of its own."""
+    sets = _validation_sets(loop)
+    pool = _mark(([each.pool for each in sets], loop.validation_limit))
+    common = f"{_model_class(loop.model)}-{metric}-{unit}-{pool}"
+    if not any(each.detail for each in sets):
+        return common
+    own, store = f"{common}-{_mark([each.detail for each in sets])}", open_store(address)
+    shuffled = any(each.shuffled for each in sets)
+
+    def choose() -> str:
+        studies = store.studies()
+        if own in studies:
+            return own
+        # The first release's study goes on, with random splits as before or else with the first set to come.
+        holder = "random splits" if shuffled else own
+        if common in studies and store.acquire(common, "validation", holder, _FOREVER_SECONDS):
+            return common
+        if shuffled and (other := next((name for name in studies if name.startswith(common)), None)):
+            notices.once(
+                "split",
+                f"the validation split differs from that of study {other}, so this run starts another. "
+                "To compare runs, give random_split the same seeded generator in each, or pass study=.",
+            )
+        return own
+
+    try:
+        return within(JOINING_SECONDS, store, choose)
+    except StoreUnavailable:
+        return own
 
 
 def recipe_name(loop: Loop, shape: str, start: str | None) -> str:
@@ -62,30 +104,34 @@ def _optimizer_name(optimizer: Any) -> str:
     return "adamw" if name == "adam" and getattr(optimizer, "adam_w_mode", False) else name
 
 
-def _validation_mark(loop: Loop) -> str:
-    """A few characters that tell one validation set from another."""
+def _mark(value: object) -> str:
+    return digest(repr(value).encode()).hex()[:6]
 
-    def describe(apart: bool) -> list[tuple[object, ...]]:
+
+def _validation_sets(loop: Loop) -> list[_Validation]:
+    def describe(apart: bool) -> list[_Validation]:
         return [_describe(loader, read=apart) for loader in loop.validation_loaders(build=apart)]
 
     try:
-        marks = isolated(lambda: describe(apart=True))
+        return isolated(lambda: describe(apart=True))
     except IsolationFailed:
-        marks = describe(apart=False)
-    return digest(repr((marks, loop.validation_limit)).encode()).hex()[:6]
+        return describe(apart=False)
 
 
-def _describe(loader: Any, *, read: bool) -> tuple[object, ...]:
+def _describe(loader: Any, *, read: bool) -> _Validation:
     dataset = getattr(loader, "dataset", loader)
-    length, content, part = None, b"", None
+    length, content, detail, part, shuffled = None, b"", b"", None, False
     with suppress(Exception):  # a stream has none of these, and a dataset may refuse to be read in any way
         length = len(dataset)
         if not isinstance(dataset, IterableDataset):
             part = chosen_part(loader)
         while type(dataset) is Subset:
+            shuffled |= bool((np.diff(dataset.indices) < 0).any())
             dataset = dataset.dataset
-        content = first_example(dataset, loader.collate_fn) if read else b""
-    return type(dataset).__name__, length, content, *([digest(repr(part).encode())] if part else [])
+        if read:
+            content, detail = first_example(dataset, loader.collate_fn)
+    detail += digest(repr(part).encode()) if part else b""
+    return _Validation((type(dataset).__name__, length, content), detail, shuffled)
 
 
 def _dropout(layer: nn.Module) -> float:

@@ -78,7 +78,7 @@ class Recording:
         loggers, prefix = loop.loggers(), key_prefix(monitor.label, is_first=loop.is_first_advisor)
         self.recorder = Recorder(
             options.address,
-            options.study or naming.study_name(loop, monitor.label, unit),
+            options.study or naming.study_name(loop, monitor.label, unit, options.address, notices),
             params=params,
             unique=unique.size,
             planned=self._length.plan(),

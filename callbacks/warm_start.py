@@ -40,7 +40,9 @@ class Weights:
         params = [param for param in model.parameters() if _readable(param)]
         self._model, self._watched = model, _spread([param for param in params if param.requires_grad])
         self._initial = _marks(params)
-        self.trained_before = bool(self._initial & _TRAINED) or _look_trained(model)
+        self.trained_before = bool(self._initial & _TRAINED) or any(
+            _look_trained(model, frozen=frozen) for frozen in (False, True)
+        )
 
     def seen_before(self, data: object) -> float:
         """How much of this data the very same model was given by earlier Trainers."""
@@ -67,14 +69,18 @@ def _marks(params: list[Any]) -> set[bytes]:
     return {head.tobytes() for head in heads if np.isfinite(head).all() and (head != head[:1]).any()}
 
 
-def _look_trained(model: nn.Module) -> bool:
-    """By a vote of the larger matrices, so that neither a new head nor one unusual initialiser decides."""
+def _look_trained(model: nn.Module, *, frozen: bool) -> bool:
+    """By a vote of the larger matrices, so that neither a new head nor one unusual initialiser decides.
+
+    Frozen matrices vote apart, or a teacher would outvote only the small students of a sweep.
+    """
     # Embeddings are left out, since many are made by formula.
     matrices = [
         (matrix, layer._parameters.get("bias"))
         for layer in model.modules()
         for name, weight in layer.named_parameters(recurse=False)
         if "weight" in name and _readable(weight) and weight.ndim > 1 and not isinstance(layer, EMBEDDINGS)
+        if weight.requires_grad != frozen
         if min((matrix := _local(weight).flatten(1)).shape) >= NARROWEST
     ]
     voters = _spread(sorted(matrices, key=lambda pair: pair[0].numel())[len(matrices) // 2 :])

@@ -46,8 +46,8 @@ def count_tokens(share: Share, counter_for: Callable[[Any], Counter]) -> int:
     return lengths[0] * len(indices)
 
 
-def first_example(dataset: Any, collate: Callable[[list[Any]], Any]) -> bytes:
-    """What tells this dataset from another of its kind; empty if nothing can."""
+def first_example(dataset: Any, collate: Callable[[list[Any]], Any]) -> tuple[bytes, bytes]:
+    """What tells this dataset from another: the example's fixed numbers, and what else it takes, if any."""
 
     def seeded(indices: Any) -> Any:
         """An example that is augmented at random comes out alike in every run."""
@@ -57,9 +57,9 @@ def first_example(dataset: Any, collate: Callable[[list[Any]], Any]) -> bytes:
 
     example = seeded([0])
     content = _content(example)
-    if len(content) <= LABEL_BYTES:
-        content += "".join(texts_in(example)).encode(errors="replace")
-    return content if _repeatable(seeded, 0) else b""
+    if not _repeatable(partial(_fetch, dataset, collate), 0):
+        return b"", content if _repeatable(seeded, 0) else b""
+    return content, "".join(texts_in(example)).encode(errors="replace") * (len(content) <= LABEL_BYTES)
 
 
 def _fetch(dataset: Any, collate: Callable[[list[Any]], Any], indices: Any) -> Any:

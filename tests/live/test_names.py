@@ -8,7 +8,7 @@ import torch
 from advisor.callbacks import warm_start
 from advisor.callbacks.warm_start import Weights
 from torch import nn
-from torch.utils.data import ConcatDataset, DataLoader, Subset, SubsetRandomSampler
+from torch.utils.data import ConcatDataset, DataLoader, Subset, SubsetRandomSampler, random_split
 
 from advisor import Study
 from advisor.store import open_store
@@ -41,6 +41,37 @@ def test_each_fold_has_a_study_of_its_own(store, kind):
     for rows in ([0, 1, 2], [3, 4, 5], [0, 1, 2]):
         train(store, advisor={"study": None}, val=FOLDS[kind](rows), max_epochs=1)
     assert sorted(len(Study(store, name).runs()) for name in open_store(store).studies()) == [1, 2]
+
+
+def split(seed):
+    return DataLoader(random_split(POOL, [4, 5], torch.Generator().manual_seed(seed))[0])
+
+
+@pytest.mark.parametrize("random", [True, False])
+def test_a_study_that_the_first_release_named_goes_on(store, random):
+    first, second = (split(0), split(1)) if random else map(FOLDS["subsets"], ([0, 1, 2, 3], [4, 5, 6, 7]))
+    old = "Model-val_loss-examples-0c27da"
+    for study, val in ((old, first), (None, first), (None, second), (None, first)):
+        train(store, advisor={"study": study}, val=val, max_epochs=1)
+    assert len(Study(store, old).runs()) == (4 if random else 3)
+
+
+def test_a_run_is_told_when_its_random_split_parts_it_from_the_others(store, said):
+    for seed, told in ((0, False), (0, False), (1, True)):
+        train(store, advisor={"study": None}, val=split(seed), max_epochs=1)
+        assert any("same seeded generator" in line for line in said()) == told
+
+
+def test_naming_leaves_no_half_made_cache(store, tmp_path):
+    class Cached(Numbered):
+        def __getitem__(self, index):
+            if not (cache := tmp_path / "cache").exists():
+                cache.mkdir()
+                (cache / "made").write_text("yes")
+            assert (cache / "made").read_text() == "yes"
+            return super().__getitem__(index)
+
+    assert len(train(store, advisor={"study": None}, val=DataLoader(Cached(2))).table) == 3
 
 
 class Adapted(nn.Module):
@@ -100,6 +131,13 @@ def test_weights_that_were_trained_elsewhere_are_recognised(store, monkeypatch):
     monkeypatch.setattr(warm_start, "_TRAINED", set())
     done = train(store, Model(network=nn.Sequential(nn.Linear(3, 24), network), lr=1e-3), max_epochs=1)
     assert done.run.recipe == "sgd-constant-warm"
+
+
+def test_a_frozen_teacher_counts_alike_beside_students_of_any_size():
+    torch.manual_seed(0)
+    teacher = nn.Linear(32, 32).requires_grad_(False)
+    teacher.weight += torch.randn(32, 1) * torch.randn(32)
+    assert all(Weights(nn.ModuleList([teacher, mlp(width)])).trained_before for width in (8, 256))
 
 
 INITIALISERS = [
