@@ -16,7 +16,7 @@ from torch import Tensor
 from ..attempt import Attempt
 from ..counting.loaders import is_library_code
 from ..monitor import Monitor, is_training_metric, training_twins
-from .lightning import LightningLoop, overrides
+from .lightning import LightningLoop
 
 _EPOCH_END = "on_train_epoch_end"
 
@@ -33,8 +33,8 @@ class Validating:
         self._twin: Any = None
         self._last_loss: Tensor | None = None
         self._waiting: tuple[dict[str, float], float | None] | None = None
-        # Whether metrics come at the end of an epoch. Only the first epoch can show that they do not.
-        self._late = overrides(trainer.lightning_module, _EPOCH_END)
+        # Whether metrics may come at the end of an epoch, if only of every few.
+        self._late = _has_own_epoch_end(trainer)
 
     def training_loss(self, outputs: Any) -> Any:
         """That of the batch that has just ended, still on its device. The returned one may hold penalties."""
@@ -93,7 +93,6 @@ class Validating:
         values, monitor = self._trainer.callback_metrics, self._attempt.monitor
         with self._attempt.notices.surviving("read the logged metrics"):
             found = self._newly_assigned()
-            self._late = bool(found)
             for name, metric in _fresh(self._training):
                 if _is_late(name, metric, monitor):
                     name = monitor.name if monitor.name == f"{name}_epoch" else name
@@ -171,9 +170,13 @@ def sanity_checked_names(trainer: Trainer) -> list[str]:
 
 def may_log_later(trainer: Trainer, monitor: Monitor) -> bool:
     """Whether the monitored metric may come from training, which a sanity check does not run."""
+    return _has_own_epoch_end(trainer) or is_training_metric(monitor.label)
+
+
+def _has_own_epoch_end(trainer: Trainer) -> bool:
     hooks = (getattr(each, _EPOCH_END) for each in (trainer.lightning_module, *trainer.callbacks))  # type: ignore[attr-defined]
-    theirs = (hook for hook in hooks if hook and not hook.__module__.startswith("advisor."))
-    return not all(map(is_library_code, theirs)) or is_training_metric(monitor.label)
+    theirs = (hook for hook in hooks if hook and not getattr(hook, "__module__", "").startswith("advisor."))
+    return not all(map(is_library_code, theirs))
 
 
 def _is_late(name: str, metric: Any, monitor: Monitor) -> bool:

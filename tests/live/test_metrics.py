@@ -195,3 +195,21 @@ def test_tensorboard_and_mlflow_get_the_verdict_in_words(store, tmp_path, monkey
         assert texts.Tensors(f"advisor/{key}/text_summary")[-1].tensor_proto.string_val == [expected.encode()]
     assert tags["advisor/verdict"] == "counterproductive"
     assert tags["advisor/advice"].startswith(done.callback.advice.reason)
+
+
+@pytest.mark.parametrize("by_callback", [False, True])
+def test_the_first_value_logged_at_an_epochs_end_is_kept(store, by_callback):
+    def log(module):
+        if module.current_epoch % 2:
+            module.log("val_acc", module.current_epoch / 4)
+
+    class Late(Model):
+        def on_train_epoch_end(self):
+            log(self)
+
+    class Scoring(pl.Callback):
+        def on_train_epoch_end(self, trainer, module):
+            log(module)
+
+    done = train(store, Model() if by_callback else Late(), callbacks=[Scoring()] * by_callback, max_epochs=4)
+    assert done.table.score.fillna(0).tolist() == [0, 0.25, 0, 0.75]
