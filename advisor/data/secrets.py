@@ -19,7 +19,11 @@ _AFTER_USER = re.compile(r"(?P<before>\w\w:/+[^:/]*:)(?P<password>.*)(?=@)", re.
 _WITHOUT_SCHEME = re.compile(r"^(?P<before>[^\s:/]+:)[^\s/]+(?=@)")
 _AS_OPTION = re.compile(r"(?P<before>password\s*=\s*)(?P<password>[^&]*)", re.IGNORECASE)
 _IN_URL = re.compile(r"(?<=://)\S+(?=@)|(?<=\?)\S+=\S+")
-_AFTER_CUE = re.compile(r"(?i)(\bbearer\s+|(?:key|token|secret|password|passwd|pwd)\s*[=:]\s*)\S+")
+# A name such as `cls_token=True,lr=0.1` gives a setting, and must stay apart from its neighbours in a sweep.
+_AFTER_CUE = re.compile(
+    r"(?i)(\bbearer\s+|\bauthorization:\s*\w+\s+|--password\s+|(?:secret|password|passwd|pwd)\s*[=:]\s*"
+    r"|(?:key|token)\s*[=:]\s*(?!(?:true|false|none|\d{1,4})(?:[,_/\s]|$)))\S+"
+)
 
 
 def _any_of(words: str) -> re.Pattern[str]:
@@ -40,7 +44,8 @@ _SETTING = _any_of(
     quantization recipe reduction regularization regularizer rnn root router run sampler sampling scale
     scaling sched schedule scheduler scheme shape size solver source split stage strategy student style
     subset sweep tag target task teacher tokenizer transform type unit variant version warmup weighting
-    weights
+    weights aggr aggregation approach classifier clip compile conv env estimator feature finetune fold freeze
+    mixer moe preprocessing pretrain prior readout regime scaler
     """
 )
 # Text made of these words and numbers says nothing secret, whatever the setting is called.
@@ -56,8 +61,8 @@ _TERM = _any_of(
 )
 # A second line of defence, for secrets that are numbers and names such as `secret_name`.
 _CREDENTIAL = re.compile(
-    r"(^| )(pass(word|wd|code|phrase)|pwd?|secrets?|credentials?|bearer|auth|apikey)( |$)"
-    r"|(^| )(pass|pin|otp|(access|api|hf|hub|private|session) (key|token))$|^(key|token)$"
+    r"pass(word|wd|code|phrase)|secret|credential|apikey|(^| )(pwd?|bearer|auth)( |$)"
+    r"|(^| )(pass|pin|otp|login|(access|api|hf|hub|private|session) (key|token))$|^(key|token)$"
 )
 _CAUSES = re.compile(
     r"out of memory|no space left on device|disk quota exceeded|too many open files|permission denied"
@@ -65,7 +70,7 @@ _CAUSES = re.compile(
     r"|exited unexpectedly|size mismatch|its process ended",
     re.IGNORECASE,
 )
-_LIKE_A_KEY = re.compile(r"^(sk|pk|hf|gh[a-z]|xox.|glpat)[-_]|[0-9a-fA-F-]{20}")
+_LIKE_A_KEY = re.compile(r"(^|/)(sk|pk|wandb_v1|hf|gh[a-z]|xox.|glpat)[-_]|[0-9a-fA-F-]{20}")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
 
@@ -107,6 +112,11 @@ def names_a_credential(name: str) -> bool:
 
 
 def _is_safe(name: str, value: Any) -> bool:
+    is_flag = isinstance(value, str) and value.lower() in ("true", "false")
+    if is_flag or (isinstance(value, int | float) and abs(value) < 100):
+        return "://" not in name  # too little to be a secret, as in `two_pass=True`
+    if isinstance(value, int | float) and abs(value) >= 1e6 and _words(name)[-1:] in (["key"], ["token"]):
+        return False
     if isinstance(value, str):
         return _is_safe_name(name) and _is_safe_text(name, value)
     is_number = isinstance(value, int | float) and abs(value) < 2**63
@@ -137,6 +147,8 @@ def _is_term(word: str) -> bool:
 
 def _reads_as_words(text: str) -> bool:
     """True of `bert-base-uncased` and `CosineAnnealingLR`; not of URLs, sentences and random strings."""
+    # Lists, devices and slices, such as `q_proj,v_proj`, `cuda:0` and `train[:10%]`.
+    text = re.sub(r", ?|\(\)|^~|(?<=cuda):|\[\d*%?:\d*%?\]", "/", text)
     if not re.fullmatch(r"[\w./+\-]+", text, re.ASCII) or _LIKE_A_KEY.search(text):
         return False
     pieces = [_WORD.findall(piece) for piece in re.split(r"[_./+\-]", text)]

@@ -21,7 +21,7 @@ SECRETS = {
     "data": f"user:{SECRET}@host",
     "model": f"sk-{SECRET}",
     "name": "3f2b8c1e-7a4d-4e9f-b6c2-1d5e8a7f9c03",
-    "db_password": 987654321,
+    **dict.fromkeys(["db_password", "PGPASSWORD", "wandb_key"], 987654321),
 }
 HARMLESS = {
     "lr": 0.001,
@@ -37,6 +37,11 @@ HARMLESS = {
     "model_id": "gpt2",
     "precision": "bf16-mixed",
     "fusion_type": "gated",
+    "two_pass": True,
+    "device": "cuda:0",
+    "target_modules": "q_proj,v_proj",
+    "split": "train[:10%]",
+    "readout": "attention",
 }
 
 
@@ -116,3 +121,10 @@ def test_a_copy_spreads_no_secret_that_format_1_let_in(study, tmp_path):
     log.with_name("old.jsonl").write_text(line)
     study.copy_to(tmp_path / "copy")
     assert len(Study(tmp_path / "copy").runs()) == 2 and SECRET not in everything_in(tmp_path / "copy")
+
+
+def test_a_name_made_of_settings_stays_whole(study):
+    names = ["cls_token=True,lr=0.1", "n_key=64_lr=0.1"]
+    for name in names:
+        recorder(study, name=name).close()
+    assert study.runs().run.tolist() == names
