@@ -242,12 +242,16 @@ def _overfitting(evidence: Evidence, surface: Surface, unit: Unit | None) -> lis
 
 
 def left_out_text(evidence: Evidence) -> str:
-    return ", ".join(f"{count} {_REASONS.get(reason, reason)}" for reason, count in evidence.left_out.items())
+    return ", and ".join(
+        f"{counted(count, 'run')} {_REASONS[reason]}"
+        if reason in _REASONS
+        else counted(count, f"{reason} run")
+        for reason, count in evidence.left_out.items()
+    )
 
 
 def _left_out(evidence: Evidence) -> list[Finding]:
     if not evidence.left_out:
         return []
-    count = counted(sum(evidence.left_out.values()), "run")
-    message = f"The fit leaves out {count}: {left_out_text(evidence)}."
+    message = f"The fit leaves out {left_out_text(evidence)}."
     return [Finding(FindingCode.RUNS_LEFT_OUT, message, "Repeat any that should have counted.")]

@@ -51,7 +51,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         sys.exit(app(arguments or ["--help"], prog_name="advisor", standalone_mode=False))
     except typer.TyperException as error:
-        note(f"advisor: {error.format_message()} See --help.")
+        message = error.format_message()
+        note(f"advisor: {message}{'' if message.endswith(('.', '?')) else '.'} See --help.")
     except AdvisorError as error:
         note(f"advisor: {in_options(str(error), _options_of(app, arguments[0]))}")
     except OSError as error:

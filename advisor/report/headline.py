@@ -42,7 +42,7 @@ def recommended(best: Recommendation, question: str, scale: ComputeScale, *, fre
             for name, x in best.tuned.items()
         ),
     )
-    sentences = [question, *([str(best.best_so_far)] if best.best_so_far else []), *best.savings]
+    sentences = [question, *best.comparison, *best.savings]
     if config := best.config | {name: value.value for name, value in best.tuned.items()}:
         sentences.insert(1, f"Use {config_text(config)}.")
     figures = {"params": best.params, "epochs": best.epochs, "unique": best.unique, "loss": forecast.loss}

@@ -42,3 +42,10 @@ def test_a_forecast_for_a_rate_far_from_those_tried_says_so(cli, tmp_path):
     ask = ("predict", str(tmp_path / "rates.csv"), "--params", "100M", "--unique", "1B", "--epochs", "2")
     assert "lr=0.1 is far from what the runs tried" in cli(*ask, "--config", "lr=0.1").out
     assert "is far from" not in cli(*ask, "--config", "lr=0.004").out
+
+
+def test_runs_that_are_left_out_are_counted_once():
+    table = sweep()
+    table.loc[:1, "loss"] = np.nan
+    messages = [finding.message for finding in advisor.fit(table).findings]
+    assert "The fit leaves out 2 diverged runs." in messages

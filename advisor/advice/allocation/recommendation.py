@@ -189,10 +189,15 @@ class Recommendation(Displayed):
         if self.least_data:
             amount = self.least_data.amount_text(f"unique {self.unit}")
             sentences.insert(0, f"Reaching {self.metric} {self.target:g} takes {amount}.")
-        if rival := self.best_so_far:
-            same_data = format_quantity(rival.unique) == format_quantity(self.unique)
-            sentences.append(rival.sentence(None if same_data else self.unit))
-        return " ".join([*sentences, *self.savings])
+        return " ".join([*sentences, *self.comparison, *self.savings])
+
+    @property
+    def comparison(self) -> list[str]:
+        """The sentence on the best run so far, if there is one."""
+        if not (rival := self.best_so_far):
+            return []
+        same_data = format_quantity(rival.unique) == format_quantity(self.unique)
+        return [rival.sentence(None if same_data else self.unit)]
 
     def _summary(self) -> Summary:
         shown = ("params", "interval.params", "epochs", "interval.epochs", "forecast", "config")

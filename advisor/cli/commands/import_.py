@@ -51,7 +51,10 @@ def import_(
     lines = [f"Read {counted(len(table), 'evaluation')} of {counted(runs, 'run')}."]
     if dry_run:
         read["table"] = table
-        lines += table.to_string(max_rows=20, index=False, formatters={"run": printable}).splitlines()
+        counts = dict.fromkeys(("params", "unique", "seen", "planned"), "{:,.0f}".format)
+        lines += table.to_string(
+            max_rows=20, index=False, formatters={"run": printable, **counts}
+        ).splitlines()
     else:
         study = Study(store, source.name)
         with working(f"Storing {counted(len(table), 'evaluation')}"):
