@@ -324,8 +324,10 @@ def only_value(table: pd.DataFrame, name: str) -> Any:
     """The value of a column that holds for a whole study, or None."""
     values = table[name].array.factorize()[1].tolist() if name in table else []
     if len(values) > 1:
+        shown = ", ".join(f"{x:.12g}" if isinstance(x, float) else str(x) for x in values[:3])
         raise AdvisorError(
-            f"losses are not comparable across different {name} ({values[:3]}); keep each apart"
+            f"the runs have different {name} ({shown}), so their losses are not comparable; "
+            "give each its own table or study"
         )
     return next(iter(values), None)
 

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import advisor
+from advisor.advice.tuning.confounds import find_confounds
+from advisor.data.arrays import Points
 from tests.synthetic import sweep
 
 
@@ -49,3 +51,18 @@ def test_runs_that_are_left_out_are_counted_once():
     table.loc[:1, "loss"] = np.nan
     messages = [finding.message for finding in advisor.fit(table).findings]
     assert "The fit leaves out 2 diverged runs." in messages
+
+
+def test_two_vocabularies_are_listed_as_plain_numbers():
+    table = sweep()
+    with pytest.raises(advisor.AdvisorError, match=r"different classes \(50257, 50432\)"):
+        advisor.fit(table.assign(classes=np.where(table.index % 2, 50432.0, 50257.0)))
+
+
+@pytest.mark.parametrize(
+    ("ratio", "text"), [(1.2, "20.0% higher"), (30, "30 times"), (1e9, "a million times")]
+)
+def test_a_large_effect_of_a_setting_is_a_multiple(ratio, text):
+    runs = Points.of(np.repeat([1e7, 1e8, 1e9], 4), 1e9, 1e9)
+    (finding,) = find_confounds({"loss_kind": ["mean", "sum"] * 6}, runs, np.tile([0, np.log(ratio)], 6))
+    assert text in finding.message

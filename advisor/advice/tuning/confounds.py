@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...data.arrays import Floats, Ints, Points
-from ..findings import Finding, FindingCode
+from ..findings import Finding, FindingCode, times_text
 
 # Dozens of settings may be tested at once, so one must be this unlikely to be chance.
 SIGNIFICANCE = 1e-4
@@ -32,11 +32,12 @@ def find_confounds(
         left = np.sum((misses - means[group]) ** 2) / spare + 1e-12
         if np.ptp(means) > LEAST_EFFECT and fdtrc(len(values) - 1, spare, explained / left) < SIGNIFICANCE:
             worst, best = values[means.argmax()], values[means.argmin()]
+            ratio = float(np.exp(np.ptp(means)))
+            gap = f"{ratio - 1:.1%} higher than" if ratio < 2 else f"{times_text(ratio)} as high as"
             found.append(
                 Finding(
                     FindingCode.SETTING_EXPLAINS_MISSES,
-                    f"Runs with {name}={worst} end {np.expm1(np.ptp(means)):.1%} higher "
-                    f"than those with {best}, and one law is fitted to both.",
+                    f"Runs with {name}={worst} end {gap} those with {best}, and one law is fitted to both.",
                     f"Give each a recipe of its own, or repeat the former with {name}={best}.",
                 )
             )
