@@ -1,8 +1,7 @@
 """Real Trainers with over-long plans, under each way of ending a run: python -m benchmarks.cooldown
 
-The tasks are held-out ones of benchmarks/sweeps, and the architectures are not those that the cooldown's
-weights were learned on. A study is one architecture under one rule: three schedules at two sizes of data,
-in an empty store, so its first run counts too.
+The tasks are held-out ones of benchmarks/sweeps, which shaped no weight or threshold. A study is one
+architecture under one rule: three schedules at two sizes of data. It starts empty, and every run counts.
 """
 
 import argparse

@@ -71,8 +71,10 @@ def main():
     print(branches[["params", "seen", "loss"]].sort_values(["params", "seen"]).to_string())
     print(f"\n{len(branches)} finished runs for {1 - spent / separate:.0%} less compute than separate runs.")
     print(study.recommend(options.unique))
-    target = {"unique": options.unique, "compute": 6 * separate}
-    for run in study.plan(**target, subsets=[options.unique], epochs=range(3, longest), count=2):
+    costs = {"compute": 6 * separate, "budget": 6 * spent / 10}
+    plan = study.plan(unique=options.unique, subsets=[options.unique], epochs=range(3, longest), **costs)
+    print(plan.message)
+    for run in plan:
         print(f"Next: {run.params:,.0f} parameters for {run.epochs:g} epochs. {run.reason}.")
 
 
