@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..advice.stopping.policy import RunAdvisor
-from ..advice.stopping.study_forecast import PlannedRun
+from ..advice.stopping.study_forecast import RunSpec
 from ..advice.stopping.verdict import Advice, Verdict
 from ..data.curves import Curve, split_curves
 from ..errors import AdvisorError
@@ -39,7 +39,7 @@ def advise(
     )
     if (run := _only_run(curve)) is None:
         return Advice(Verdict.UNKNOWN, "The table has no rows yet.")
-    return advisor.advise(run, fit._forecast_run(PlannedRun.of(run)) if fit else None)
+    return advisor.advise(run, fit._forecast_run(RunSpec.of(run)) if fit else None)
 
 
 def _only_run(curve: pd.DataFrame | Curve) -> Curve | None:

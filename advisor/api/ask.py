@@ -19,7 +19,7 @@ from ..data.quantities import Quantity, parse_quantity
 from ..data.recipes import family
 from ..forecast.hyperparameters.space import NAMES, Trials
 from ..store import Lease
-from ..store.history import History, StoredRun
+from ..store.history import StoredRun, StudyHistory
 from .arguments import one_budget
 from .claims import Claim, ClaimLease
 from .logged import measure_throughput
@@ -37,7 +37,7 @@ _KEY = 4 + len(NAMES)
 
 
 def ask(
-    history: History,
+    history: StudyHistory,
     budget: Quantity | None,
     *,
     gpu_hours: Quantity | None,
@@ -86,7 +86,7 @@ def ask(
             return Claim(choice, lease)
 
 
-def pending_in(history: History, recipe: str | None) -> Trials:
+def pending_in(history: StudyHistory, recipe: str | None) -> Trials:
     """Runs that are claimed or have yet to validate, and so are missing from the study's table."""
     return _Ledger.read(history, recipe).pending
 
@@ -103,7 +103,7 @@ class _Ledger:
     count: int  # runs that did or will give a result
 
     @classmethod
-    def read(cls, history: History, recipe: str | None) -> _Ledger:
+    def read(cls, history: StudyHistory, recipe: str | None) -> _Ledger:
         # Claims first: one that ends between the two reads is then found as a run.
         prefix = f"claim/{recipe or ''}/"
         claims = [lease for lease in history.store.leases(history.study) if _claimed(lease.key, prefix)]

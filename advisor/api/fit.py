@@ -17,7 +17,7 @@ from ..advice.allocation.optimiser import Optimiser
 from ..advice.allocation.recommendation import Recommendation, Span, Uncertain, interval_tails
 from ..advice.allocation.targets import OutOfReach, least_compute, least_data
 from ..advice.findings import Finding, FindingCode, examine_config, examine_fit, examine_points, left_out_text
-from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, forecast_run
+from ..advice.stopping.study_forecast import RunSpec, StudyForecast, forecast_run
 from ..advice.tuning.best_values import best_values, edge_findings
 from ..data import serialization
 from ..data.arrays import Floats, Points
@@ -120,7 +120,7 @@ class Fit(Displayed):
         return self.response.space.names if self.response else ()
 
     @cached_property
-    def _forecast_run(self) -> Callable[[PlannedRun], StudyForecast]:
+    def _forecast_run(self) -> Callable[[RunSpec], StudyForecast]:
         """Memoised for `advise`, which puts the same question to one fit at every validation of a run."""
         return lru_cache(maxsize=2)(partial(forecast_run, self))
 

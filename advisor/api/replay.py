@@ -11,7 +11,7 @@ import numpy as np
 from ..advice.stopping.hindsight import Judged, Outcome, Rule
 from ..advice.stopping.policy import Assessment, RunAdvisor
 from ..advice.stopping.rules import CLEAR
-from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, brief_forecasts, forecast_run
+from ..advice.stopping.study_forecast import RunSpec, StudyForecast, brief_forecasts, forecast_run
 from ..advice.stopping.verdict import FEWEST_VALIDATIONS, Advice, Verdict
 from ..data.curves import Curve, Curves, rows_of
 from ..data.metrics import diverged
@@ -21,7 +21,7 @@ from ..errors import NotEnoughData
 from ..forecast.curve.history import scales_of, standing_plan, validations, with_score
 from ..forecast.curve.neighbours import MOST_REMEMBERED, Memory, place_of, remembered
 from ..forecast.curve.network import Weights
-from ..forecast.curve.outlook import Reading, StudyCurves, shipped_weights
+from ..forecast.curve.outlook import EncodedRun, StudyCurves, shipped_weights
 from ..importers.progress import tracked
 from .fit import fit
 from .tables import Runs, Table, load_runs
@@ -83,12 +83,12 @@ def in_turn(runs: Runs, weights: Weights | None = None) -> Iterator[tuple[Curve,
 
 def _turns(
     runs: Runs, weights: Weights, *, final: bool = False
-) -> Iterator[tuple[Curve, StudyForecast | None, Reading | None]]:
+) -> Iterator[tuple[Curve, StudyForecast | None, EncodedRun | None]]:
     """With each curve's reading, which serves both its own verdicts and the later runs'."""
     lengths = np.where(runs.curves.planned > 0, runs.curves.planned, runs.curves.seen[runs.curves.last])
     curves: Curves = runs.curves.select(np.argsort(runs.curves.params * lengths, kind="stable"))
     small = len(curves) <= REFIT_EVERY_RUN_UP_TO
-    known, fitted, memory, readings = None, 0, Memory(), dict[int, Reading]()
+    known, fitted, memory, readings = None, 0, Memory(), dict[int, EncodedRun]()
     briefs: Iterator[StudyForecast] = iter(())
     turns = [(turn, curve) for turn, curve in enumerate(curves) if len(validations(curve).seen) >= 2]
     for index, (turn, curve) in enumerate(tracked(turns, "Runs")):
@@ -96,19 +96,19 @@ def _turns(
             fitted = turn
             with suppress(NotEnoughData):
                 known = fit(replace(runs, curves=curves.select(np.arange(turn))), previous=known)
-                briefs = brief_forecasts(known, (PlannedRun.of(later) for _, later in turns[index:]))
+                briefs = brief_forecasts(known, (RunSpec.of(later) for _, later in turns[index:]))
         study, history = None, remembered(curve)
         if known:
             nearest = memory.nearest(curve.run, curve.params, curve.unique, standing_plan(curve))
             others = StudyCurves.of([readings[id(other)] for other in nearest])
             if final or small:
-                study = forecast_run(known, PlannedRun.of(curve), curves=others, recommend=False)
+                study = forecast_run(known, RunSpec.of(curve), curves=others, recommend=False)
             else:
                 study = replace(next(briefs), curves=others)
         if history is None:
             yield curve, study, None
             continue
-        readings[id(history)] = Reading.of_earlier_run(history, weights)
+        readings[id(history)] = EncodedRun.of_earlier_run(history, weights)
         yield curve, study, readings[id(history)] if standing_plan(curve) else None
         for forgotten in memory.histories[MOST_REMEMBERED - 1 :]:
             del readings[id(forgotten)]
@@ -120,7 +120,7 @@ def _replayed(
     advisor: RunAdvisor,
     curve: Curve,
     study: StudyForecast | None,
-    reading: Reading | None,
+    reading: EncodedRun | None,
     patiences: Sequence[int],
 ) -> ReplayedRun:
     told: tuple[float | None, float | None] = (None, None)
@@ -145,7 +145,7 @@ def _replayed(
 
 
 def _turning_points(
-    advisor: RunAdvisor, curve: Curve, study: StudyForecast | None, reading: Reading | None
+    advisor: RunAdvisor, curve: Curve, study: StudyForecast | None, reading: EncodedRun | None
 ) -> Iterator[tuple[int, Advice]]:
     """What `advise` says of the first rows, at each count where it may first warn, and at the last."""
 

@@ -14,7 +14,7 @@ from ..data.settings import Settings
 from ..errors import AdvisorError
 from ..store import Location, StoreUnavailable, list_studies, open_store
 from ..store.copying import Copied, copy_study
-from ..store.history import History
+from ..store.history import StudyHistory
 from ..store.spool import deliver_spooled
 from ..store.study_settings import configure
 
@@ -48,7 +48,7 @@ class Study(Displayed):
     def __init__(self, store: Location = None, name: str | None = None) -> None:
         self.store = open_store(store)
         self.name = self._only_study() if name is None else name
-        self.history = History(self.store, self.name)
+        self.history = StudyHistory(self.store, self.name)
 
     def refresh(self) -> int:
         """Read what is new, and return the number of records."""
@@ -258,7 +258,7 @@ class Study(Displayed):
         sentence = f"The study {self.name} in {self.store.location} has {counted(len(runs), 'run')}."
         return Summary(sentence, shown.sort_values("best_loss").to_dict("records"))  # type: ignore[arg-type]
 
-    def _current(self) -> History:
+    def _current(self) -> StudyHistory:
         self.refresh()
         return self.history
 

@@ -26,7 +26,7 @@ _CHECKPOINT = re.compile(r"checkpoint-.*|last-checkpoint")
 _VERSION = re.compile(r"version_.*")
 
 
-class Logger(StrEnum):
+class LogFormat(StrEnum):
     """What wrote a log. Where two logged one run, the earlier here is read."""
 
     LIGHTNING = "Lightning"
@@ -60,13 +60,13 @@ def local_path(location: str | Path) -> Path:
     return Path(str(location).removeprefix(SQLITE_SCHEME)).expanduser()
 
 
-def find_logs(folder: Path) -> Iterator[tuple[Logger, Path]]:
+def find_logs(folder: Path) -> Iterator[tuple[LogFormat, Path]]:
     """The logs under a folder. An MLflow run in a file store is a folder; every other log is a file."""
     for parent, folders, files in os.walk(folder):
         home = Path(parent)
         if "meta.yaml" in files and "metrics" in folders:
             folders.clear()  # its artifacts may hold copies of other logs
-            yield Logger.MLFLOW, home
+            yield LogFormat.MLFLOW, home
             continue
         deeper = len(home.parts) - len(folder.parts) < SEARCH_DEPTH
         folders[:] = sorted(name for name in folders if deeper and not name.startswith("."))
@@ -75,22 +75,22 @@ def find_logs(folder: Path) -> Iterator[tuple[Logger, Path]]:
                 yield logger, home / name
 
 
-def _logger_of(folder: Path, name: str) -> Logger | None:
+def _logger_of(folder: Path, name: str) -> LogFormat | None:
     if name == LIGHTNING_LOG:
-        return Logger.LIGHTNING
+        return LogFormat.LIGHTNING
     if name == TRAINER_STATE:
-        return Logger.HUGGING_FACE
+        return LogFormat.HUGGING_FACE
     if is_event_file(name):
-        return Logger.TENSORBOARD
+        return LogFormat.TENSORBOARD
     if name.endswith((".db", ".sqlite")):
-        return Logger.MLFLOW if is_mlflow_database(folder / name) else None
+        return LogFormat.MLFLOW if is_mlflow_database(folder / name) else None
     if name.endswith((".csv", ".log")):
         header = set(re.split(rb'[\s,;"]+', _start(folder / name).partition(b"\n")[0]))
         if name == ULTRALYTICS_LOG and any(cell.startswith(b"metrics/") for cell in header):
-            return Logger.ULTRALYTICS
+            return LogFormat.ULTRALYTICS
         if {b"loss", b"val_loss"} <= header:
-            return Logger.KERAS
-    return Logger.KERAS if name.endswith("history.json") and b'"loss"' in _start(folder / name) else None
+            return LogFormat.KERAS
+    return LogFormat.KERAS if name.endswith("history.json") and b'"loss"' in _start(folder / name) else None
 
 
 def _start(file: Path) -> bytes:

@@ -15,7 +15,7 @@ import msgspec
 
 from ..advice.stopping.cooldown import rate_factor
 from ..advice.stopping.policy import RunAdvisor
-from ..advice.stopping.study_forecast import PlannedRun
+from ..advice.stopping.study_forecast import RunSpec
 from ..advice.stopping.verdict import Advice, Verdict
 from ..api.claims import current_claim
 from ..data.curves import Curve, rows_of
@@ -383,7 +383,7 @@ class Recorder:
 
     def _subject(self) -> tuple[object, ...]:
         """What the refit process's replies depend on."""
-        return PlannedRun.of(self.curve), self.run.recipe, self.run.config, self.run.score_name
+        return RunSpec.of(self.curve), self.run.recipe, self.run.config, self.run.score_name
 
     def _inform_refits(self, *, figures: bool = False) -> None:
         if self.run.status == "running" and (self._subject() != self._asked or figures):

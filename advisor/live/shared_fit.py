@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..advice.allocation.recommendation import Recommendation
-from ..advice.stopping.study_forecast import PlannedRun, StudyForecast, forecast_run
+from ..advice.stopping.study_forecast import RunSpec, StudyForecast, forecast_run
 from ..api.fit import Fit, fit
 from ..api.tables import Runs
 from ..data import serialization
@@ -22,7 +22,7 @@ from ..data.recipes import family
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..store import Store
-from ..store.history import History, StoredRun, study_loss
+from ..store.history import StoredRun, StudyHistory, study_loss
 
 # Time for a first reading of a large study. A holder that dies is replaced this long after it was due.
 LEASE_MARGIN_SECONDS = 20.0
@@ -74,7 +74,7 @@ class SharedFit:
         return None if self.content is None else Fit.from_bytes(self.content)
 
     def advice_for(self, attempt: str, curve: Curve) -> StudyAdvice:
-        run = PlannedRun.of(replace(curve, run=self.renamed.get(attempt, curve.run)))
+        run = RunSpec.of(replace(curve, run=self.renamed.get(attempt, curve.run)))
         return StudyAdvice(self.settings, forecast_run(self.fit, run) if self.fit else None, self.target)
 
 
@@ -90,7 +90,7 @@ class Refitter:
         self._store, self._study, self._recipe, self._holder = store, study, recipe, holder
         self._name = fit_name(recipe)
         self._version: str | None = None
-        self._history = History(store, study)
+        self._history = StudyHistory(store, study)
         self._records = 0
         self._holding, self._arriving = False, True
         self.shared: SharedFit | None = None

@@ -11,7 +11,7 @@ from ..data.records import Configure, Run
 from ..data.settings import Settings
 from ..errors import AdvisorError
 from ..store import Store, StoreUnavailable
-from ..store.history import History, require_loss, same_loss, study_loss
+from ..store.history import StudyHistory, require_loss, same_loss, study_loss
 from ..store.outbox import within
 from ..store.study_settings import fold_settings, read_events, require_unit, settings_change
 from .alerts import Said
@@ -88,7 +88,7 @@ class StudyClient:
         if shared and shared.content and same_loss(shared.loss_name, run.loss_name):
             unit, loss_name, has_runs = shared.settings.unit, shared.loss_name, True
         else:
-            history = History(store, study)
+            history = StudyHistory(store, study)
             history.refresh(FIRST_RECORDS)
             if not same_loss(study_loss(runs := history.runs()), run.loss_name):
                 history.refresh()

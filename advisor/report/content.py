@@ -135,7 +135,7 @@ def setting_cell(value: Any) -> Cell:
     return Cell(value_text(value), float(value) if math.isfinite(value) else None)
 
 
-def config_text(config: Mapping[str, Any]) -> str:
+def settings_text(config: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={setting_cell(value).text}" for name, value in config.items())
 
 

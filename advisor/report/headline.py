@@ -7,7 +7,7 @@ from ..advice.findings import FindingCode, times_text
 from ..data.quantities import epochs_text, format_quantity, value_text
 from ..errors import AdvisorError
 from .compute import ComputeScale
-from .content import Answer, Tile, config_text, expected_label, metric_text
+from .content import Answer, Tile, expected_label, metric_text, settings_text
 
 # Any other finding makes the headline a guess.
 _HARMLESS = (FindingCode.UNIT_ASSUMED, FindingCode.RUNS_LEFT_OUT, FindingCode.TUNING_AT_EDGE)
@@ -44,7 +44,7 @@ def recommended(best: Recommendation, question: str, scale: ComputeScale, *, fre
     )
     sentences = [question, *best.comparison, *best.savings]
     if config := best.config | {name: value.value for name, value in best.tuned.items()}:
-        sentences.insert(1, f"Use {config_text(config)}.")
+        sentences.insert(1, f"Use {settings_text(config)}.")
     figures = {"params": best.params, "epochs": best.epochs, "unique": best.unique, "loss": forecast.loss}
     figures |= {name: value.value for name, value in best.tuned.items()}
     verb = "Train" if all(finding.code in _HARMLESS for finding in best.findings) else "Best guess so far:"

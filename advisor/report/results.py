@@ -12,7 +12,7 @@ from ..data.arrays import Floats, Points
 from ..data.curves import Curves
 from ..data.quantities import epochs_text, format_quantity
 from ..data.scales import MetricScale
-from .content import config_text, metric_text
+from .content import metric_text, settings_text
 from .plotting import escaped, hover_name
 
 
@@ -58,7 +58,7 @@ class Results:
             self.names[row] and hover_name(self.names[row]),
             f"{format_quantity(params)} parameters, {epochs_text(seen / unique)} "
             f"on {format_quantity(unique)}",
-            config_text({name: float(values[row]) for name, values in self.config.items()}),
+            settings_text({name: float(values[row]) for name, values in self.config.items()}),
             f"{escaped(self.scale.name)} {metric_text(float(self.scale.from_loss(self.loss[row])))}",
         )
         return "<br>".join(filter(None, lines))

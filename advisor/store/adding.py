@@ -18,7 +18,7 @@ from ..data.secrets import safe_config
 from ..data.settings import Settings
 from ..errors import AdvisorError
 from .contract import logger
-from .history import History, StoredRun, require_loss, study_loss
+from .history import StoredRun, StudyHistory, require_loss, study_loss
 from .observations import FIELDS, Rows
 from .study_settings import require_unit, settings_change
 from .tables import run_table
@@ -44,7 +44,7 @@ class _Incoming:
     named: bool
 
 
-def add_table(history: History, table: pd.DataFrame) -> Added:
+def add_table(history: StudyHistory, table: pd.DataFrame) -> Added:
     """A run that the study already has gains its new rows. One that only shares its name is kept apart."""
     if not isinstance(table, pd.DataFrame):
         raise AdvisorError(f"expected a DataFrame or the path of a table, not {type(table).__name__}")

@@ -3,7 +3,7 @@
 - Any number of threads, processes and machines may use a store at once, and any may die at any moment.
 - A record is durable once `append` returns. Sending it again is harmless.
 - A reader that keeps its cursor misses no record and pays only for new ones. It may be handed one that
-  was sent twice a second time; `History` counts it once.
+  was sent twice a second time; `StudyHistory` counts it once.
 - Reading creates nothing. A study that does not exist is empty.
 - A failure that may pass raises `StoreUnavailable`. A call may also hang, so training goes through `Outbox`.
 """

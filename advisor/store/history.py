@@ -19,7 +19,7 @@ from ..data.records import Configure, Label, Observation, Record, Run, Status, i
 from ..data.settings import ParamsConvention, Settings
 from ..errors import AdvisorError
 from .contract import LOGS, Cursor, Store, check_study_name
-from .lineage import Attempt, Lineage, split_runs
+from .lineage import Lineage, StoredAttempt, split_runs
 from .observations import Observations, Rows
 from .study_settings import fold_settings
 
@@ -83,7 +83,7 @@ def curve_of(
     )
 
 
-class History:
+class StudyHistory:
     def __init__(self, store: Store, study: str) -> None:
         self.store, self.study = store, check_study_name(study)
         self.labels: list[Label] = []
@@ -178,7 +178,7 @@ class History:
                 self.changes.append(record)
         self._observations.add(observations)
 
-    def _attempt(self, record: Run) -> Attempt:
+    def _attempt(self, record: Run) -> StoredAttempt:
         rows = self._observations.of(record.attempt)
         if record.format == 1 and (name := record.loss_name) and is_score(name):
             # Format 1 kept whatever was monitored as the loss.
@@ -186,8 +186,8 @@ class History:
             rows = rows.with_fields(score=rows["loss"], loss=np.nan, has_loss=0.0)
         planned = self._first_planned.get(record.attempt, record.planned)
         if record.status == "running" and _fell_silent(record, rows["recorded"]):
-            return Attempt(record, rows, "failed", "fell silent without ending", planned)
-        return Attempt(record, rows, record.status, record.reason, planned)
+            return StoredAttempt(record, rows, "failed", "fell silent without ending", planned)
+        return StoredAttempt(record, rows, record.status, record.reason, planned)
 
 
 def study_loss(runs: list[StoredRun]) -> str | None:

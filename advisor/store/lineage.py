@@ -25,7 +25,7 @@ _WITHOUT_AN_END = (None, "constant", "plateau")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Attempt:
+class StoredAttempt:
     record: Run
     rows: Rows  # its own
     status: Status | None
@@ -38,7 +38,7 @@ class Lineage:
     """One run."""
 
     id: str
-    head: Attempt  # the one that describes it
+    head: StoredAttempt  # the one that describes it
     rows: Rows  # with those that it shares with its trunk
     trunk: str | None = None  # the id of the run that it branched from
     branched_at: float | None = None
@@ -46,7 +46,7 @@ class Lineage:
     attempts: list[str] = field(default_factory=list)
 
 
-def split_runs(attempts: list[Attempt]) -> list[Lineage]:
+def split_runs(attempts: list[StoredAttempt]) -> list[Lineage]:
     """The first run has the id that all the attempts share, and a branch that of its first attempt."""
     family = _Family(attempts)
     runs: list[Lineage] = []
@@ -75,28 +75,28 @@ def split_runs(attempts: list[Attempt]) -> list[Lineage]:
 
 
 class _Family:
-    def __init__(self, attempts: list[Attempt]) -> None:
+    def __init__(self, attempts: list[StoredAttempt]) -> None:
         ordered = sorted(attempts, key=lambda each: (each.record.started, each.record.attempt))
         self.by_id = {each.record.attempt: each for each in ordered}
 
-    def parent(self, attempt: Attempt) -> Attempt | None:
+    def parent(self, attempt: StoredAttempt) -> StoredAttempt | None:
         """None too if that was another model or other data, whose rows are no part of this curve."""
         parent = self.by_id.get(attempt.record.parent or "")
         return parent if parent and _agree(parent.record, attempt.record, _IDENTITY) else None
 
-    def ancestry(self, attempt: Attempt) -> Iterator[Attempt]:
-        link: Attempt | None = attempt
+    def ancestry(self, attempt: StoredAttempt) -> Iterator[StoredAttempt]:
+        link: StoredAttempt | None = attempt
         for _ in self.by_id:  # bounded, in case damage has made a circle
             if link is not None:
                 yield link
                 link = self.parent(link)
 
-    def in_order(self) -> Iterable[Attempt]:
+    def in_order(self) -> Iterable[StoredAttempt]:
         """By their start, but parents first whatever the clocks say."""
         lines = (reversed(list(self.ancestry(each))) for each in self.by_id.values())
         return dict.fromkeys(attempt for line in lines for attempt in line)
 
-    def rows(self, attempt: Attempt) -> Rows:
+    def rows(self, attempt: StoredAttempt) -> Rows:
         """Its own, after those of its ancestors up to each checkpoint."""
         if attempt.record.parent is None:
             return attempt.rows
@@ -107,7 +107,7 @@ class _Family:
             limit = min(limit, link.record.resumed_at, math.nextafter(first, -math.inf))
         return Rows.join(parts[::-1])
 
-    def crashed(self, attempt: Attempt) -> bool:
+    def crashed(self, attempt: StoredAttempt) -> bool:
         """Whether it ended badly, and so did every resume of it."""
         name = attempt.record.name
         line = (x for x in self.by_id.values() if x.record.name == name and attempt in self.ancestry(x))
@@ -117,7 +117,7 @@ class _Family:
 _IDENTITY = ("params", "unique", "unit", "loss_name")
 
 
-def _take_in(run: Lineage, attempt: Attempt, rows: Rows, family: _Family) -> bool:
+def _take_in(run: Lineage, attempt: StoredAttempt, rows: Rows, family: _Family) -> bool:
     """Make the attempt, whose whole curve is `rows`, part of the run, unless it is a branch of it."""
     head, old, new = run.head, run.head.record, attempt.record
     if new.name != old.name:

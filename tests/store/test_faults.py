@@ -15,7 +15,7 @@ import pytest
 from advisor import Study
 from advisor.data.records import to_line
 from advisor.store import StoreUnavailable, database, open_store
-from advisor.store.history import History
+from advisor.store.history import StudyHistory
 from advisor.store.outbox import Outbox, within
 from tests.store.examples import eventually, points, read, run
 from tests.store.postgres import PASSWORD
@@ -36,7 +36,7 @@ def writer(scenario, store):
 
 def stored(store):
     """What the store itself holds, without any spool."""
-    history = History(store, "s")
+    history = StudyHistory(store, "s")
     history.refresh()
     return [seen for state in history.runs() for seen in state.rows["seen"]]
 
@@ -64,7 +64,7 @@ def hanging(store, kind):
 
 
 def test_32_writers_at_once_while_a_reader_follows(store):
-    history, count = History(store, "s"), 0
+    history, count = StudyHistory(store, "s"), 0
     with writer("crowd", store) as process:
         while process.poll() is None:
             count += history.refresh()

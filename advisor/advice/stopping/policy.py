@@ -23,13 +23,13 @@ from ...forecast.curve.history import (
     with_score,
 )
 from ...forecast.curve.network import Weights
-from ...forecast.curve.outlook import Outlook, Reading, shipped_weights
+from ...forecast.curve.outlook import EncodedRun, Outlook, shipped_weights
 from ...forecast.schedule import Schedule
 from ...forecast.surface.base import Forecast
 from ..allocation.recommendation import Recommendation
 from .cooldown import CooldownAdvisor, CooldownOptions
 from .rules import CLEAR, LOOK_BACK, Rulings
-from .sentences import Length, MetricState, Wording
+from .sentences import LengthOption, MetricState, Wording
 from .study_forecast import StudyForecast
 from .verdict import Advice, Band, Cooldown, ScoreOutlook, ShorterPlan, Verdict
 
@@ -128,7 +128,7 @@ class RunAdvisor:
         return replace(advice, epochs_to_plan=epochs, max_steps=steps, early_word=shorter)
 
     def wording(self, curve: Curve) -> Wording:
-        length = Length(self.length_option, self.seen_per_length or curve.unique, self.seen_per_step)
+        length = LengthOption(self.length_option, self.seen_per_length or curve.unique, self.seen_per_step)
         return Wording(curve, length)
 
     @cached_property
@@ -145,7 +145,7 @@ class Assessment:
         curve: Curve,
         study: StudyForecast | None,
         points: int | None = None,
-        reading: Reading | None = None,
+        reading: EncodedRun | None = None,
     ) -> None:
         """`curve` holds `validations`. `reading` spares a pass, where this very curve has been read."""
         self.advisor, self.curve, self.study = advisor, curve, study
@@ -153,7 +153,7 @@ class Assessment:
         others = study.curves if study else None
         schedule = others.schedule_for(history, advisor.schedule) if others else advisor.schedule
         if reading is None or reading.schedule is not schedule:
-            reading = Reading(history, schedule, advisor.weights)
+            reading = EncodedRun(history, schedule, advisor.weights)
         self.reading = reading
         self.start = max(0, len(history.seen) - points) if points else 0
         self.outlooks = {

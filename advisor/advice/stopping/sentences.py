@@ -68,7 +68,7 @@ class MetricState:
 
 
 @dataclass(frozen=True)
-class Length:
+class LengthOption:
     """How the user sets a run's length."""
 
     option: str
@@ -90,7 +90,7 @@ class Length:
 @dataclass(frozen=True)
 class Wording:
     curve: Curve
-    length: Length
+    length: LengthOption
 
     def verdict(self, judged: MetricState, loss: MetricState | None) -> str:
         """`judged` is the score where there is one, and otherwise the loss."""

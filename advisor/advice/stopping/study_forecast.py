@@ -13,7 +13,7 @@ from ...data.arrays import Floats, Points
 from ...data.curves import Curve
 from ...errors import AdvisorError
 from ...forecast.curve.history import standing_plan
-from ...forecast.curve.outlook import Reading, StudyCurves, shipped_weights
+from ...forecast.curve.outlook import EncodedRun, StudyCurves, shipped_weights
 from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Forecast, Surface, forecast
 from ...forecast.surface.named import NamedSurface
@@ -28,7 +28,7 @@ LENGTHS, RUNS_AT_ONCE = 48, 32
 
 
 @dataclass(frozen=True)
-class PlannedRun:
+class RunSpec:
     """All of a run that its study's forecast depends on."""
 
     run: str
@@ -39,7 +39,7 @@ class PlannedRun:
     config: tuple[tuple[str, float], ...] = ()
 
     @classmethod
-    def of(cls, curve: Curve) -> PlannedRun:
+    def of(cls, curve: Curve) -> RunSpec:
         config = tuple(stated(curve.config, curve.recipe).items())
         return cls(curve.run, curve.params, curve.unique, standing_plan(curve), curve.score_name, config)
 
@@ -74,14 +74,16 @@ class StudyForecast:
 
 
 def forecast_run(
-    fit: Fitted, run: PlannedRun, *, curves: StudyCurves | None = None, recommend: bool = True
+    fit: Fitted, run: RunSpec, *, curves: StudyCurves | None = None, recommend: bool = True
 ) -> StudyForecast:
     """The run's own points are left out of the fit, so that they count once. `curves` replaces its memory."""
     scale, end = fit.scale, _ends([run])
     surface = fit.surface_for(_settings(fit, run)).without(run.run)
     if curves is None:
         nearest = fit.memory.nearest(run.run, run.params, run.unique, run.planned)
-        curves = StudyCurves.of([Reading.of_earlier_run(history, shipped_weights()) for history in nearest])
+        curves = StudyCurves.of(
+            [EncodedRun.of_earlier_run(history, shipped_weights()) for history in nearest]
+        )
     (length,) = _best_lengths(fit, surface, [run])
     study = replace(_brief(fit, length), curves=curves)
     if run.planned and scale.is_run_loss:
@@ -105,7 +107,7 @@ def forecast_run(
     return study
 
 
-def brief_forecasts(fit: Fitted, runs: Iterable[PlannedRun]) -> Iterator[StudyForecast]:
+def brief_forecasts(fit: Fitted, runs: Iterable[RunSpec]) -> Iterator[StudyForecast]:
     """Only what the verdicts of runs outside the fit need of its surface, worked out for many at a time."""
     for _, group in groupby(runs, lambda run: (run.config, run.score_name)):
         while alike := list(islice(group, RUNS_AT_ONCE)):
@@ -119,21 +121,21 @@ def _brief(fit: Fitted, length: BestLength | None) -> StudyForecast:
     return StudyForecast(StudyCurves({}, {}), ceiling, None, False, length, not scale.is_run_loss, None)
 
 
-def _ends(runs: Sequence[PlannedRun]) -> Points:
+def _ends(runs: Sequence[RunSpec]) -> Points:
     return Points(*np.array([(run.params, run.unique, run.planned or run.unique) for run in runs], float).T)
 
 
-def _settings(fit: Fitted, run: PlannedRun) -> dict[str, Floats]:
+def _settings(fit: Fitted, run: RunSpec) -> dict[str, Floats]:
     """A rate or batch size that no run varied is taken to follow the study's own rule for a new size."""
     axes = (*REGULARISERS, *fit.varied)
     return {name: np.asarray(value) for name, value in run.config if name in axes}
 
 
-def _applies(fit: Fitted, run: PlannedRun) -> bool:
+def _applies(fit: Fitted, run: RunSpec) -> bool:
     return fit.scale.is_run_loss or fit.scale.name in ("score", run.score_name)
 
 
-def _best_lengths(fit: Fitted, surface: Surface, runs: Sequence[PlannedRun]) -> list[BestLength | None]:
+def _best_lengths(fit: Fitted, surface: Surface, runs: Sequence[RunSpec]) -> list[BestLength | None]:
     """For runs that share their settings."""
     # A study says nothing of the best length under regularisation that it never tried.
     if not _applies(fit, runs[0]) or fit.untried(_settings(fit, runs[0])) >= OTHER_VALUE:

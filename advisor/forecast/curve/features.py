@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ...data.arrays import Floats
 from .history import LOSS, MOST_AVERAGED, SCORE, TRAIN, History
-from .rates import Rates
+from .rates import RateFeatures
 
 # Trends weight a validation by its number to these powers: the last spans a few percent of the run so far.
 POWERS = np.array([1.0, 3.0, 8.0, 20.0])
@@ -74,7 +74,7 @@ def squashed(changes: Floats) -> Floats:
     return np.arcsinh(changes / SMALL) / 3
 
 
-def features_of(history: History, rates: Rates) -> Features:
+def features_of(history: History, rates: RateFeatures) -> Features:
     """Arrays within are shaped (series, point), or (power, series, point)."""
     known, points = ~np.isnan(history.values), np.arange(len(history.seen))
     started = np.logical_or.accumulate(known, axis=1)
@@ -159,7 +159,7 @@ def _lines(x: Floats, values: Floats, weights: Floats, total: Floats) -> tuple[F
     return values[:, :1] + mean_y + slope * (x - mean_x), slope.clip(-20, 20)
 
 
-def _moment(history: History, rates: Rates, size: Floats) -> Floats:
+def _moment(history: History, rates: RateFeatures, size: Floats) -> Floats:
     progress, count, epochs = history.progress, history.count, history.seen / history.unique
     rate, ahead = np.log(rates.now + 0.02), np.log((rates.ahead + 0.02) / (rates.now[:, None] + 0.02)) / 2
     return np.array(

@@ -17,7 +17,7 @@ from .features import HORIZONS, features_of
 from .history import LOSS, SCORE, History
 from .neighbours import Neighbours, hindsight, state_of
 from .network import GAINS, RISES, TURNS, Weights
-from .rates import FIXED, Rates, logged_schedule, rates_of
+from .rates import FIXED, RateFeatures, logged_schedule, rates_of
 
 TARGETS = {LOSS: "loss", SCORE: "score"}
 # The networks' intervals hold on the runs that they were trained on. Others' runs need this much more.
@@ -93,7 +93,7 @@ class StudyCurves:
     schedules: dict[str, Schedule]
 
     @classmethod
-    def of(cls, readings: Sequence[Reading]) -> StudyCurves:
+    def of(cls, readings: Sequence[EncodedRun]) -> StudyCurves:
         """The nearest comes first."""
         known = {
             target: [(x.history, x.hindsight[target]) for x in readings if target in x.alone]
@@ -109,12 +109,12 @@ class StudyCurves:
         return self.schedules.get(schedule.name if schedule else history.schedule or "", schedule)
 
 
-class Reading:
+class EncodedRun:
     """One run as the first network sees it, which is all that there is to go by without a study."""
 
     def __init__(self, history: History, schedule: Schedule | None, weights: Weights) -> None:
         self.history, self.schedule, self.weights = history, schedule, weights
-        self.rates: Rates = rates_of(history, schedule)
+        self.rates: RateFeatures = rates_of(history, schedule)
         self.features = features_of(history, self.rates)
         self.hidden = network.encode(self.features.inputs.astype(np.float32), weights)
         self.alone = {
@@ -124,7 +124,7 @@ class Reading:
         }
 
     @classmethod
-    def of_earlier_run(cls, history: History, weights: Weights) -> Reading:
+    def of_earlier_run(cls, history: History, weights: Weights) -> EncodedRun:
         return cls(history, None if history.schedule in FIXED else logged_schedule(history), weights)
 
     @cached_property

@@ -36,7 +36,7 @@ _NAMED: dict[str, Callable[[Floats], Floats]] = SHAPES | {
 
 
 @dataclass(frozen=True, eq=False)
-class Rates:
+class RateFeatures:
     """One row a point. Rates are shares of the peak so far, and the clock is the summed rate."""
 
     now: Floats
@@ -61,7 +61,7 @@ class Rates:
         )
 
 
-def rates_of(history: History, schedule: Schedule | None = None) -> Rates:
+def rates_of(history: History, schedule: Schedule | None = None) -> RateFeatures:
     """`schedule` overrides the history's own."""
     progress, name = history.progress, schedule.name if schedule else history.schedule or ""
     sampled = schedule is not None and schedule.rates is not None
@@ -91,7 +91,7 @@ def rates_of(history: History, schedule: Schedule | None = None) -> Rates:
     clock = np.cumsum((ticking + np.append(ticking[0], ticking[:-1])) / 2 * steps)
     to_come = (ahead.mean(axis=1) + IDLE_RATE * peak) * history.seen * (1 / progress - 1)
     ahead = np.minimum(ahead / peak[:, None], 20)
-    return Rates(
+    return RateFeatures(
         rate / peak,
         ahead,
         np.log(clock),

@@ -96,7 +96,7 @@ def formula(c: Symbols, x: Symbols) -> Term:
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class ResponseForm:
     """The formula placed on one study. Values are in prior standard deviations from the prior mean."""
 
     space: Space
@@ -109,7 +109,7 @@ class Form:
     @classmethod
     def around(
         cls, space: Space, points: Points, loss: Floats, ceiling: float | None, priors: Priors
-    ) -> Form:
+    ) -> ResponseForm:
         # Questions are about large runs, so the priors are anchored among the larger ones.
         weights = 1.0 + np.searchsorted(np.sort(points.work), points.work)
         centre = log([points.params, points.used, points.seen]) @ weights / weights.sum()

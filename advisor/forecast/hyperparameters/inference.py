@@ -12,9 +12,9 @@ from ...fitting.gaussian import inverse_root, outlier_variance, variance_step, w
 from ...fitting.solver import solve, spread_evenly
 from ...threads import one_thread
 from .divergence import BLOWN_UP, Divergence
-from .form import Form, Priors
+from .form import Priors, ResponseForm
 from .priors import PRIORS
-from .residual import PARTS, Features, noises
+from .residual import PARTS, ResponseFeatures, noises
 from .response import Response
 from .space import Space, Trials
 
@@ -42,7 +42,7 @@ def fit_response(
     """`loss` is infinite for a run that diverged. With no results, the priors alone, centred on `around`."""
     sound = np.isfinite(loss)
     anchor = trials.points[sound] if around is None or sound.any() else around
-    form = Form.around(space, anchor, loss[sound], ceiling, priors)
+    form = ResponseForm.around(space, anchor, loss[sound], ceiling, priors)
     inputs, log_loss = form.inputs(trials.points, space.coordinates(trials.config)), np.log(loss)
     values, blown = np.zeros(len(form.mean)), ~sound
     if sound.any():
@@ -57,21 +57,21 @@ def fit_response(
     rows = np.flatnonzero(~blown)
     if len(rows) > MOST_ROWS:
         above = np.maximum(log_loss[rows] - form.log_loss(values, inputs[rows]), 0)
-        rows = rows[Features.of(form, values, inputs[rows]).most_telling(MOST_ROWS, above)]
+        rows = rows[ResponseFeatures.of(form, values, inputs[rows]).most_telling(MOST_ROWS, above)]
     settled = _settle(form, values, inputs[rows], log_loss[rows])
     return Response(form, *settled, divergence, trials[sound], loss[sound])
 
 
 def _settle(
-    form: Form, values: Floats, inputs: Floats, log_loss: Floats
-) -> tuple[Floats, Floats, Features, Floats, Floats]:
+    form: ResponseForm, values: Floats, inputs: Floats, log_loss: Floats
+) -> tuple[Floats, Floats, ResponseFeatures, Floats, Floats]:
     """Rounds that move the variances, the outliers and the constants in turn."""
     log_factors = np.zeros(len(PARTS) + 2)
     misses = log_loss - form.log_loss(values, inputs)
     outliers = np.where(_far(misses, 0.1), misses**2, 0.0)
     rounds = ROUNDS if len(inputs) else 0
     for turn in range(rounds + 1):
-        at = Features.of(form, values, inputs)
+        at = ResponseFeatures.of(form, values, inputs)
         parts = np.array([*(part.covariance(at, at) for part in PARTS), *map(np.diag, noises(at))])
         parts *= np.exp(log_factors)[:, None, None]
         whitener = inverse_root(parts.sum(axis=0) + at.slopes.T @ at.slopes, outliers)
@@ -102,7 +102,7 @@ def _far_above_a_plane(inputs: Floats, log_loss: Floats) -> Mask:
     return _far(misses, BLOWN_UP, 5)
 
 
-def _first_fit(form: Form, inputs: Floats, log_loss: Floats) -> Floats:
+def _first_fit(form: ResponseForm, inputs: Floats, log_loss: Floats) -> Floats:
     rows = np.random.default_rng(0).permutation(len(inputs))[:FIRST_ROWS]
     inputs, log_loss, count = inputs[rows], log_loss[rows], len(form.mean)
     weights = np.full(len(rows), 1 / (FIRST_ERROR * np.sqrt(max(len(rows) / FIRST_WORTH, 1))))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints
 from ..distances import matern
-from .form import Form
+from .form import ResponseForm
 
 # The form errs most where one of these constants matters most.
 LEVEL_TERMS = ("steps", "data", "height")
@@ -16,7 +16,7 @@ TUNING_TERMS = ("slow", "low", "high", "critical", "small", "large", "shrink", "
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class ResponseFeatures:
     """The form, linearised in its constants, at some runs."""
 
     inputs: Floats  # (runs, 3 + axes)
@@ -26,7 +26,7 @@ class Features:
     tuning_terms: Floats
 
     @classmethod
-    def of(cls, form: Form, values: Floats, inputs: Floats) -> Features:
+    def of(cls, form: ResponseForm, values: Floats, inputs: Floats) -> ResponseFeatures:
         fitted, jacobian = form.evaluate(values[None], inputs)
         level, tuning = (np.abs(jacobian[form.rows(names), 0]) for names in (LEVEL_TERMS, TUNING_TERMS))
         slopes = jacobian[:, 0] * form.spread[:, None]
@@ -44,9 +44,9 @@ class Features:
         waits = np.random.default_rng(0).exponential(size=len(rank)) * (0.01 + mistuned) / (0.3 + rank)
         return np.sort(np.argsort(waits)[:count])
 
-    def __getitem__(self, rows: slice) -> Features:
+    def __getitem__(self, rows: slice) -> ResponseFeatures:
         columns = (x[:, rows] for x in (self.slopes, self.level_terms, self.tuning_terms))
-        return Features(self.inputs[rows], self.prior_mean[rows], *columns)
+        return ResponseFeatures(self.inputs[rows], self.prior_mean[rows], *columns)
 
 
 @dataclass(frozen=True)
@@ -58,23 +58,23 @@ class Part:
     scale_length: float
     tuning_length: float | None = None
 
-    def covariance(self, a: Features, b: Features) -> Floats:
+    def covariance(self, a: ResponseFeatures, b: ResponseFeatures) -> Floats:
         covariance = matern(self._place(a), self._place(b))
         covariance *= self._loadings(a).T @ self._loadings(b)
         return covariance
 
-    def paired(self, a: Features, b: Features) -> Floats:
+    def paired(self, a: ResponseFeatures, b: ResponseFeatures) -> Floats:
         """The diagonal of `covariance`."""
         apart = np.linalg.norm(self._place(a) - self._place(b), axis=1, keepdims=True)
         return np.asarray(
             matern(apart, np.zeros((1, 1)))[:, 0] * (self._loadings(a) * self._loadings(b)).sum(0)
         )
 
-    def _place(self, at: Features) -> Floats:
+    def _place(self, at: ResponseFeatures) -> Floats:
         scale = at.inputs[:, :3] / self.scale_length
         return np.hstack([scale, at.inputs[:, 3:] / self.tuning_length]) if self.tuning_length else scale
 
-    def _loadings(self, at: Features) -> Floats:
+    def _loadings(self, at: ResponseFeatures) -> Floats:
         terms = at.tuning_terms if self.tuning_length else at.level_terms
         return np.vstack([np.full(len(at.inputs), self.fixed), self.share * terms])
 
@@ -85,7 +85,7 @@ PARTS = [Part(0.015, 0.25, 3.3), Part(0.004, 0.1, 0.33), Part(0.006, 0.4, 2.8, 2
 NOISE = [0.003, 0.06]
 
 
-def noises(at: Features) -> Floats:
+def noises(at: ResponseFeatures) -> Floats:
     """The two variances between seeds; (2, runs)."""
     return np.array(
         [np.full(len(at.inputs), NOISE[0] ** 2), NOISE[1] ** 2 * (at.tuning_terms**2).sum(axis=0)]

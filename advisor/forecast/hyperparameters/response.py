@@ -13,8 +13,8 @@ from ...data.arrays import Floats, Points
 from ...fitting.solver import spread_evenly
 from ..surface.evidence import same_point
 from .divergence import Divergence
-from .form import Form
-from .residual import PARTS, Features, noises
+from .form import ResponseForm
+from .residual import PARTS, ResponseFeatures, noises
 from .space import Space, Trials
 
 # The search for the best values starts from this many for each axis, judged by the form alone.
@@ -30,10 +30,10 @@ CLEAR_OVERFITTING = 0.1
 class Response:
     """A Gaussian belief about the log loss of runs with given hyperparameters."""
 
-    form: Form
+    form: ResponseForm
     values: Floats
     factors: Floats  # on the variance of each of `PARTS`, then of the two noises
-    observed: Features
+    observed: ResponseFeatures
     whitener: Floats  # the inverse Cholesky factor of the observed runs' covariance
     pull: Floats  # each observed run's weight in a forecast
     divergence: Divergence | None
@@ -56,10 +56,10 @@ class Response:
         """Whether some run did, which its well-tuned twin may not."""
         return bool((self.observed.overfitting > CLEAR_OVERFITTING).any())
 
-    def at(self, points: Points, coordinates: Floats) -> Features:
-        return Features.of(self.form, self.values, self.form.inputs(points, coordinates))
+    def at(self, points: Points, coordinates: Floats) -> ResponseFeatures:
+        return ResponseFeatures.of(self.form, self.values, self.form.inputs(points, coordinates))
 
-    def mean(self, at: Features, *, level: bool = True) -> Floats:
+    def mean(self, at: ResponseFeatures, *, level: bool = True) -> Floats:
         """Without `level`, up to a shift for each size, data and length, which is quicker."""
         mean: Floats = at.prior_mean + (self.observed.slopes @ self.pull) @ at.slopes
         for factor, part in zip(self.factors, PARTS, strict=False):
@@ -69,27 +69,27 @@ class Response:
                     mean[row : row + BLOCK] += factor * (self.pull @ covariance)
         return np.asarray(mean + self.divergence.mean(at.inputs) if self.divergence else mean)
 
-    def covariance(self, a: Features, b: Features, *, level: bool = True) -> Floats:
+    def covariance(self, a: ResponseFeatures, b: ResponseFeatures, *, level: bool = True) -> Floats:
         """Without `level` it holds only for differences between runs of one size, data and length."""
         first = self._explained(a, level)
         return self._prior(a, b, level) - first.T @ (first if a is b else self._explained(b, level))
 
-    def variance(self, at: Features) -> Floats:
+    def variance(self, at: ResponseFeatures) -> Floats:
         left: Floats = self._paired(at, at, True) - (self._explained(at, True) ** 2).sum(axis=0)
         return np.maximum(left, 0.0)
 
-    def noise(self, at: Features) -> Floats:
+    def noise(self, at: ResponseFeatures) -> Floats:
         """The variance between seeds, the chance of blowing up included."""
         noise: Floats = self.factors[-2:] @ noises(at)
         return noise + self.divergence.variance(at.inputs) if self.divergence else noise
 
-    def excess(self, at: Features, best: Features) -> tuple[Floats, Floats]:
+    def excess(self, at: ResponseFeatures, best: ResponseFeatures) -> tuple[Floats, Floats]:
         """The log loss of each run above that of its counterpart in `best`, and the variance of that."""
         prior = self._paired(at, at) + self._paired(best, best) - 2 * self._paired(at, best)
         explained = ((self._explained(at) - self._explained(best)) ** 2).sum(axis=0)
         return self.mean(at, level=False) - self.mean(best, level=False), np.maximum(prior - explained, 0.0)
 
-    def remoteness(self, at: Features) -> Floats:
+    def remoteness(self, at: ResponseFeatures) -> Floats:
         """The mean distance in e-folds of size, data and length to the three nearest fitted runs."""
         asked, had = at.inputs[:, :3], self.observed.inputs[:, :3]
         squared = np.vecdot(asked, asked)[:, None] - 2 * asked @ had.T + np.vecdot(had, had)
@@ -141,7 +141,7 @@ class Response:
                 loss = self.form.log_loss(self.values, inputs)
                 loss += self.divergence.mean(inputs) if self.divergence else 0.0
             else:
-                loss = self.mean(Features.of(self.form, self.values, inputs), level=False)
+                loss = self.mean(ResponseFeatures.of(self.form, self.values, inputs), level=False)
             return np.asarray(options[np.arange(count), loss.reshape(options.shape[:2]).argmin(axis=1)])
 
         best = lowest(low + (high - low) * spread_evenly(STARTS_PER_AXIS * axes, axes), rough=True)
@@ -153,19 +153,19 @@ class Response:
             best = lowest(np.clip(best[:, None] + step * moves, low, high))
         return best
 
-    def _prior(self, a: Features, b: Features, level: bool) -> Floats:
+    def _prior(self, a: ResponseFeatures, b: ResponseFeatures, level: bool) -> Floats:
         total = a.slopes.T @ b.slopes
         for factor, part in zip(self.factors, PARTS, strict=False):
             if level or part.tuning_length:
                 total += factor * part.covariance(a, b)
         return total
 
-    def _paired(self, a: Features, b: Features, level: bool = False) -> Floats:
+    def _paired(self, a: ResponseFeatures, b: ResponseFeatures, level: bool = False) -> Floats:
         total: Floats = (a.slopes * b.slopes).sum(axis=0)
         for factor, part in zip(self.factors, PARTS, strict=False):
             if level or part.tuning_length:
                 total += factor * part.paired(a, b)
         return total
 
-    def _explained(self, at: Features, level: bool = False) -> Floats:
+    def _explained(self, at: ResponseFeatures, level: bool = False) -> Floats:
         return self.whitener @ self._prior(self.observed, at, level)

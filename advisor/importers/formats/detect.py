@@ -15,7 +15,7 @@ from ..limits import check_bytes
 from ..locations import (
     NO_LOGS,
     WANDB_SCHEME,
-    Logger,
+    LogFormat,
     find_logs,
     is_event_file,
     is_mlflow_database,
@@ -52,9 +52,9 @@ def _read_path(path: Path, options: ReadOptions) -> list[Sheet]:
     if path.is_dir():
         return _read_logs(list(find_logs(path)), path, options)
     if is_event_file(path.name):
-        return _read_logs([(Logger.TENSORBOARD, path)], path.parent, options)
+        return _read_logs([(LogFormat.TENSORBOARD, path)], path.parent, options)
     if is_mlflow_database(path):
-        return _read_logs([(Logger.MLFLOW, path)], path.parent, options)
+        return _read_logs([(LogFormat.MLFLOW, path)], path.parent, options)
     return [_recognise(read_file(path, options), path, options)]
 
 
@@ -111,16 +111,18 @@ def _recognise(sheet: Sheet, path: Path, options: ReadOptions) -> Sheet:
     return keras.read_history(sheet, path) if not describes_runs and keras.is_history(sheet) else sheet
 
 
-def _read_logs(found: Sequence[tuple[Logger, Path]], folder: Path, options: ReadOptions) -> list[Sheet]:
+def _read_logs(found: Sequence[tuple[LogFormat, Path]], folder: Path, options: ReadOptions) -> list[Sheet]:
     if not found:
         raise AdvisorError(f"it {NO_LOGS}")
-    paths = {logger: [path for kind, path in found if kind == logger] for logger in Logger}
+    paths = {logger: [path for kind, path in found if kind == logger] for logger in LogFormat}
     # A framework's own file is exact, where event files hold 32-bit numbers.
-    homes = {run_folder(path) for kind, path in found if kind not in (Logger.TENSORBOARD, Logger.MLFLOW)}
-    readers: dict[Logger, Callable[[list[Path]], list[Sheet]]] = {
-        Logger.HUGGING_FACE: lambda files: _trainer_states(files, folder),
-        Logger.TENSORBOARD: lambda files: _event_files(files, homes, folder),
-        Logger.MLFLOW: lambda places: _mlflow_runs(places, options),
+    homes = {
+        run_folder(path) for kind, path in found if kind not in (LogFormat.TENSORBOARD, LogFormat.MLFLOW)
+    }
+    readers: dict[LogFormat, Callable[[list[Path]], list[Sheet]]] = {
+        LogFormat.HUGGING_FACE: lambda files: _trainer_states(files, folder),
+        LogFormat.TENSORBOARD: lambda files: _event_files(files, homes, folder),
+        LogFormat.MLFLOW: lambda places: _mlflow_runs(places, options),
     }
     kinds: dict[tuple[object, ...], list[Sheet]] = {}
     problems = []

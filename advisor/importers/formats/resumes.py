@@ -23,7 +23,7 @@ LATE = 1.5
 
 
 @dataclass(frozen=True)
-class _Attempt:
+class _AttemptLog:
     """A log, with the step of each row that the Trainer numbered itself and NaN for the others."""
 
     folder: Path
@@ -32,7 +32,7 @@ class _Attempt:
     settings: dict[str, str]
 
     @classmethod
-    def of(cls, folder: Path, log: Sheet) -> _Attempt:
+    def of(cls, folder: Path, log: Sheet) -> _AttemptLog:
         steps = read_numbers(log.cells[log.columns.get("step_index", "step")]).values
         numbered = log.cells["epoch"].notna().to_numpy() if "epoch" in log.cells else True
         facts = log.facts.iloc[0].items()
@@ -61,8 +61,8 @@ class _Attempt:
 
 def join_resumed(logs: Mapping[Path, Sheet]) -> list[Sheet]:
     """`logs` are by folder."""
-    attempts = [_Attempt.of(folder, log) for folder, log in logs.items()]
-    runs: list[_Attempt] = []
+    attempts = [_AttemptLog.of(folder, log) for folder, log in logs.items()]
+    runs: list[_AttemptLog] = []
     for attempt in sorted(
         attempts, key=lambda each: (each.logged[:1].tolist(), each.version or 0, each.folder)
     ):
@@ -78,7 +78,7 @@ def join_resumed(logs: Mapping[Path, Sheet]) -> list[Sheet]:
     ]
 
 
-def _resumed_from(attempt: _Attempt, earlier: list[_Attempt]) -> int | None:
+def _resumed_from(attempt: _AttemptLog, earlier: list[_AttemptLog]) -> int | None:
     """The one earlier run that has the same settings and got to where this log starts."""
     own, misses = attempt.logged, {}
     own_gap = np.diff(own).max(initial=0)
@@ -103,7 +103,7 @@ def _resumed_from(attempt: _Attempt, earlier: list[_Attempt]) -> int | None:
     return nearest[0] if len(nearest) == 1 else None
 
 
-def _continued(run: _Attempt, attempt: _Attempt) -> _Attempt:
+def _continued(run: _AttemptLog, attempt: _AttemptLog) -> _AttemptLog:
     rest = replace(attempt.log, cells=attempt.log.cells.assign(**{ORIGIN: attempt.name}))
     joined = join_logs([run.log, renamed(rest, run.name)])
     note = f"{attempt.name} resumes {run.name}, so they are one run."
@@ -112,7 +112,7 @@ def _continued(run: _Attempt, attempt: _Attempt) -> _Attempt:
     )
 
 
-def _branched(trunk: _Attempt, attempt: _Attempt) -> _Attempt:
+def _branched(trunk: _AttemptLog, attempt: _AttemptLog) -> _AttemptLog:
     """It ends no later than its trunk, so it replaces nothing: it is a run that shares the first rows."""
     before = pd.Series(trunk.steps).ffill().fillna(0).to_numpy() < attempt.logged[0]
     prefix = replace(trunk.log, cells=trunk.log.cells[before].assign(**{ORIGIN: trunk.name}), bad_rows={})

@@ -16,7 +16,7 @@ from .calibration import CALIBRATION, Calibration
 from .condensing import MOST_ROWS, Observed, condense
 from .form import Form
 from .posterior import AutoSurface
-from .process import Features, Process
+from .process import Process, SurfaceFeatures
 
 # The first fit: its starts and steps, the log-loss error it expects, and how many independent rows
 # it takes the study to be worth, since the form's errors are correlated.
@@ -39,7 +39,7 @@ def belief(evidence: Evidence, around: Points, ceiling: float | None = None) -> 
     form = Form.around(around, evidence.loss, ceiling, CALIBRATION)
     values, nothing = np.zeros(len(form.mean)), np.zeros(0)
     observed = condense(evidence, form, values)
-    features = Features.of(form, values, observed.inputs)
+    features = SurfaceFeatures.of(form, values, observed.inputs)
     conditioned = nothing, np.zeros((0, 0)), nothing
     process, widths = _process(CALIBRATION), _widths(CALIBRATION, form, 0)
     return AutoSurface(form, values, process, features, observed, *conditioned, *widths)
@@ -57,7 +57,7 @@ def fit_auto(
     correlation, fixed = noise_correlation(observed), observed.shared @ observed.shared.T
     parts = np.empty((len(log_factors), *fixed.shape))
     for turn in range(ROUNDS):
-        features = Features.of(form, values, observed.inputs)
+        features = SurfaceFeatures.of(form, values, observed.inputs)
         _fill(parts, base.scaled(log_factors), features, correlation)
         covariance = parts.sum(axis=0) + fixed + features.slopes.T @ features.slopes
         whitener = inverse_root(covariance, outliers + observed.doubt)
@@ -116,7 +116,7 @@ def noise_correlation(observed: Observed) -> Floats:
     return np.asarray(correlation / np.sqrt(np.outer(observed.pooled, observed.pooled)))
 
 
-def _fill(parts: Floats, process: Process, features: Features, correlation: Floats) -> None:
+def _fill(parts: Floats, process: Process, features: SurfaceFeatures, correlation: Floats) -> None:
     """With the rows' covariance under each part of the residual, and last under the noise."""
     for index, part in enumerate(process.parts(features, features)):
         parts[index] = part
@@ -139,7 +139,7 @@ def _first_outliers(form: Form, values: Floats, process: Process, observed: Obse
     """Runs far above the first fit start out doubted, or together they would pass for a noisy study."""
     misses = observed.log_loss - form.log_loss(values, observed.inputs)
     expected = (
-        np.linalg.norm(process.amplitudes @ Features.of(form, values, observed.inputs).shares, axis=0)
+        np.linalg.norm(process.amplitudes @ SurfaceFeatures.of(form, values, observed.inputs).shares, axis=0)
         + JITTER
     )
     spread = expected * 1.5 * np.median(np.abs(misses) / expected)
@@ -158,7 +158,7 @@ def _condition(
     outliers: Floats,
     calibration: Calibration,
 ) -> AutoSurface:
-    features = Features.of(form, values, observed.inputs)
+    features = SurfaceFeatures.of(form, values, observed.inputs)
     spread = np.sqrt(process.noise(features))
     covariance = process.covariance(features, features) + observed.shared @ observed.shared.T
     covariance += noise_correlation(observed) * np.outer(spread, spread)

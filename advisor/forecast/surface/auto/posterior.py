@@ -13,7 +13,7 @@ from ....data.arrays import Floats, Points
 from .calibration import CONSTANTS, DIRECTIONS, DRIFTS
 from .condensing import Observed
 from .form import CEILING_SPREAD, Form
-from .process import Features, Process
+from .process import Process, SurfaceFeatures
 
 # Points are answered in blocks whose covariance with the runs stays in the processor's cache.
 BLOCK = 128
@@ -32,7 +32,7 @@ class AutoSurface:
     form: Form
     values: Floats
     process: Process
-    features: Features
+    features: SurfaceFeatures
     observed: Observed
     outlier_variance: Floats
     whitener: Floats  # the inverse Cholesky factor of the rows' covariance
@@ -55,7 +55,7 @@ class AutoSurface:
     def moments(self, points: Points) -> tuple[Floats, Floats]:
         """`log_loss` and `variance`, for little more than the cost of one."""
 
-        def both(at: Features) -> Floats:
+        def both(at: SurfaceFeatures) -> Floats:
             covariance = self.process.covariance(self.features, at)
             explained = self._forget(self.whitener @ covariance)
             left = np.maximum(self.process.variance(at) - np.einsum("ij,ij->j", explained, explained), 0)
@@ -86,20 +86,20 @@ class AutoSurface:
         """The log loss without the residual process."""
         return self.form.log_loss(self.values, self.form.inputs(points))
 
-    def features_at(self, points: Points) -> Features:
-        return Features.of(self.form, self.values, self.form.inputs(points))
+    def features_at(self, points: Points) -> SurfaceFeatures:
+        return SurfaceFeatures.of(self.form, self.values, self.form.inputs(points))
 
     @cached_property
     def pull(self) -> Floats:
         """Each row's weight in a forecast: the inverse covariance times the departures."""
         return self._forget(self.surprise) @ self.whitener
 
-    def beyond(self, at: Features) -> Floats:
+    def beyond(self, at: SurfaceFeatures) -> Floats:
         """E-folds above the runs along each direction, then below them; (2 x directions, points)."""
         along = _DIRECTIONS @ at.where[:, :3].T
         return np.asarray(np.maximum(np.vstack([along, -along]) - self._limits, 0))
 
-    def inherited(self, at: Features) -> Floats:
+    def inherited(self, at: SurfaceFeatures) -> Floats:
         """The doubt of the nearest rows. Estimates along one curve agree too well to show how runs vary."""
         observed = self.observed
         if not observed.shared.size:
@@ -116,7 +116,7 @@ class AutoSurface:
             np.vstack([along, -along]).max(axis=1, keepdims=True) if along.size else np.full((1, 1), np.inf)
         )
 
-    def _drifts(self, at: Features) -> Floats:
+    def _drifts(self, at: SurfaceFeatures) -> Floats:
         """No run has any, so however well the form fits them, this doubt stays."""
         beyond = self.beyond(at)
         drifts: Floats = beyond * (self.drift @ at.shares)
@@ -128,11 +128,11 @@ class AutoSurface:
     def _widened(self, points: Points) -> Floats:
         return np.asarray(np.exp(self.widening[0] + self.widening[1] * (1 - points.used / points.seen)))
 
-    def _in_blocks(self, points: Points, answer: Callable[[Features], Floats]) -> Floats:
+    def _in_blocks(self, points: Points, answer: Callable[[SurfaceFeatures], Floats]) -> Floats:
         at = self.features_at(points)
         return np.concatenate([answer(at[row : row + BLOCK]) for row in range(0, len(points) or 1, BLOCK)])
 
-    def _explained(self, at: Features) -> Floats:
+    def _explained(self, at: SurfaceFeatures) -> Floats:
         return self._forget(self.whitener @ self.process.covariance(self.features, at))
 
     def _forget(self, whitened: Floats) -> Floats:

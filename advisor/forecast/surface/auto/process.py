@@ -19,7 +19,7 @@ _TERM_ROWS = [CONSTANTS.index(name) for name in TERMS]
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class SurfaceFeatures:
     """The form, linearised in its constants, at some points."""
 
     prior_mean: Floats  # the log loss with every constant at its prior mean, on this linearisation
@@ -28,7 +28,7 @@ class Features:
     where: Floats  # (points, 6)
 
     @classmethod
-    def of(cls, form: Form, values: Floats, inputs: Floats) -> Features:
+    def of(cls, form: Form, values: Floats, inputs: Floats) -> SurfaceFeatures:
         fitted, jacobian, inner = form.evaluate(values[None], inputs)
         slopes = jacobian[:, 0] * form.spread[:, None]
         terms = np.abs(jacobian[_TERM_ROWS, 0])
@@ -37,8 +37,10 @@ class Features:
         where = np.vstack([inputs, inputs[2] - inputs[1], inner[0], np.maximum(inner[1], NO_PRESSURE)]).T
         return cls(fitted[0] - values @ slopes, slopes, shares, where)
 
-    def __getitem__(self, rows: slice) -> Features:
-        return Features(self.prior_mean[rows], self.slopes[:, rows], self.shares[:, rows], self.where[rows])
+    def __getitem__(self, rows: slice) -> SurfaceFeatures:
+        return SurfaceFeatures(
+            self.prior_mean[rows], self.slopes[:, rows], self.shares[:, rows], self.where[rows]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,23 +56,23 @@ class Process:
             self.amplitudes * factors[:-1, None], self.inverse_lengths, self.noise_amplitudes * factors[-1]
         )
 
-    def parts(self, a: Features, b: Features) -> Iterator[Floats]:
+    def parts(self, a: SurfaceFeatures, b: SurfaceFeatures) -> Iterator[Floats]:
         for amplitudes, scale in zip(self.amplitudes, self.inverse_lengths, strict=True):
             part = matern(a.where * scale, b.where * scale)
             part *= (amplitudes @ a.shares)[:, None]
             part *= amplitudes @ b.shares
             yield part
 
-    def covariance(self, a: Features, b: Features) -> Floats:
+    def covariance(self, a: SurfaceFeatures, b: SurfaceFeatures) -> Floats:
         """Before any run is seen: the doubt about the constants, plus the residual."""
         total = a.slopes.T @ b.slopes
         for part in self.parts(a, b):
             total += part
         return total
 
-    def variance(self, at: Features) -> Floats:
+    def variance(self, at: SurfaceFeatures) -> Floats:
         variance: Floats = (at.slopes**2).sum(axis=0) + ((self.amplitudes @ at.shares) ** 2).sum(axis=0)
         return variance
 
-    def noise(self, at: Features) -> Floats:
+    def noise(self, at: SurfaceFeatures) -> Floats:
         return self.noise_amplitudes**2 @ at.shares**2
