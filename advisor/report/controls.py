@@ -14,8 +14,7 @@ from ..advice.fitted import Fitted
 from ..data.quantities import format_quantity, parse_quantity
 from ..errors import AdvisorError
 from ..importers.progress import tracked
-from .compute import ComputeScale
-from .content import Answer, Controls
+from .content import Answer, ComputeScale, Controls
 from .headline import recommended, sentence_of
 from .plotting import round_values
 from .results import Results

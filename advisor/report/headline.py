@@ -6,8 +6,7 @@ from ..advice.allocation.recommendation import Recommendation
 from ..advice.findings import FindingCode, times_text
 from ..data.quantities import epochs_text, format_quantity, value_text
 from ..errors import AdvisorError
-from .compute import ComputeScale
-from .content import Answer, Tile, expected_label, metric_text, settings_text
+from .content import Answer, ComputeScale, Tile, expected_label, metric_text, settings_text
 
 # Any other finding makes the headline a guess.
 _HARMLESS = (FindingCode.UNIT_ASSUMED, FindingCode.RUNS_LEFT_OUT, FindingCode.TUNING_AT_EDGE)

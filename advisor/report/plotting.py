@@ -147,8 +147,8 @@ def area(x: ArrayLike, y: ArrayLike, colour: str, name: str = "") -> Spec:
     return line(x, y, colour, name, width=0) | {"fill": "toself", "fillcolor": colour}
 
 
-def band(x: ArrayLike, low: ArrayLike, high: ArrayLike, name: str = "") -> Spec:
-    return area(np.r_[x, np.flip(x)], np.r_[low, np.flip(high)], BLUE_WASH, name)
+def band(x: ArrayLike, low: ArrayLike, high: ArrayLike) -> Spec:
+    return area(np.r_[x, np.flip(x)], np.r_[low, np.flip(high)], BLUE_WASH)
 
 
 def ramp(share: float) -> str:

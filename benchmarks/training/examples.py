@@ -7,7 +7,7 @@ import numpy as np
 from advisor.data.curves import Curve, rows_of
 from advisor.forecast.curve.features import Features, features_of
 from advisor.forecast.curve.history import LOSS, SCORE, History, history_of, validations
-from advisor.forecast.curve.outcomes import outcomes_of
+from advisor.forecast.curve.network import outcomes_of
 from advisor.forecast.curve.rates import rates_of
 from advisor.forecast.schedule import OPEN_ENDED, Schedule
 

@@ -112,14 +112,14 @@ class Optimiser:
         region, spot = self.search(budget, effort)
         return region.place(spot)
 
-    def optima(self, meter: Budget, amounts: Floats, effort: Effort | None = None) -> Points:
+    def optima(self, meter: Budget, amounts: Floats) -> Points:
         """The best run under each of these ascending budgets, at about the cost of a few."""
         if self.epochs or self.holds_epochs:  # whether the length can be held differs between them
             return Points.join(*(self.optimum(replace(meter, amount=x), ROUGH) for x in amounts.tolist()))
         if self._expands:
             return self._expansion.runs(meter, amounts)
         region = self.region(replace(meter, amount=float(amounts[-1])))
-        effort = effort or (ROUGH if self.cautious else EXACT)
+        effort = ROUGH if self.cautious else EXACT
         return region.place(lowest(self.objective, region, effort, amounts), amounts)
 
     def recommend(self, budget: Budget | None) -> Recommendation:

@@ -12,8 +12,7 @@ from ...data.curves import Curve
 from ...data.scales import MetricScale
 from .features import FEATURES, Features, squashed
 from .history import SCORE, History, history_of, validations
-from .network import GAINS, RISES, TURNS, Precedents, Prediction, chances, spread
-from .outcomes import horizons_after, outcomes_of
+from .network import GAINS, RISES, TURNS, Precedents, Prediction, chances, horizons_after, outcomes_of, spread
 
 # Bounds a fit's size and the time to make it.
 MOST_REMEMBERED = 400

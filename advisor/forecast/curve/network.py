@@ -38,6 +38,16 @@ class Prediction(NamedTuple):
     odds: Any
 
 
+class Outcomes(NamedTuple):
+    """What a run went on to do after each of its points, which a `Prediction` is of."""
+
+    change: Floats  # (point, HORIZONS)
+    # On the best so far; the end over the best of all; and where that best comes, as `HORIZONS` measures it.
+    gain: Floats
+    rise: Floats
+    turn: Floats
+
+
 class Precedents(NamedTuple):
     """The study's runs at the same share of their length; shaped (point, run, ...), the last run our own."""
 
@@ -126,6 +136,23 @@ def chances(odds: Floats) -> Floats:
 def spread(prediction: Prediction, xp: Any = np) -> Any:
     """Half the width of the interval."""
     return (xp.exp(prediction.log_below) + xp.exp(prediction.log_above)) / 2
+
+
+def horizons_after(progress: Floats) -> Floats:
+    return np.asarray(progress[..., None] ** (1 - HORIZONS))
+
+
+def outcomes_of(progress: Floats, values: Floats, lowest: Floats, last: Floats) -> Outcomes:
+    """`values` may have gaps, and `last` is the latest value at each point."""
+    known = ~np.isnan(values)
+    at, seen = np.log(progress[known]), values[known]
+    best = seen.argmin()
+    return Outcomes(
+        np.interp(np.log(horizons_after(progress)), at, seen) - last[:, None],
+        np.nan_to_num(lowest - lowest[-1]),
+        np.full(len(progress), seen[-1] - seen[best]),
+        (1 - at[best] / np.minimum(np.log(progress), -1e-9)).clip(0, 1),
+    )
 
 
 def _likeness(others: Precedents, weights: Weights, target: str, xp: Any) -> Any:

@@ -11,8 +11,7 @@ from ...advice.fitted import Fitted
 from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.quantities import epochs_text, format_quantity
 from ...fitting.holdout import repeats_data
-from ..compute import ComputeScale
-from ..content import Chart, Section, metric_text
+from ..content import Chart, ComputeScale, Section, metric_text
 from ..plotting import (
     FAINT,
     INK,
