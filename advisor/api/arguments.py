@@ -43,6 +43,15 @@ def with_sizes(settings: Settings, sizes: Sizes | None) -> Settings:
     return replace(settings, sizes=parse_sizes(sizes))
 
 
+def with_target(settings: Settings, unique: Quantity | None, compute: Quantity | None) -> Settings:
+    """Either one replaces the whole of the study's target."""
+    if unique is None and compute is None:
+        return settings
+    return replace(
+        settings, target_unique=optional(unique, "unique"), target_compute=optional(compute, "compute")
+    )
+
+
 def one_budget(
     settings: Settings,
     throughput: Throughput | None,

@@ -360,6 +360,11 @@ def published(law: str | Law, constants: Mapping[str, float], settings: Settings
     )
 
 
+def is_early_stopped(law: str | Law) -> bool:
+    """Whether it describes a run's best loss, not its last."""
+    return law != "auto" and find_law(law).early_stopped
+
+
 def evidence_for(runs: Runs, law: str | Law) -> Evidence:
     return tuned_evidence(runs, law)[0]
 
@@ -369,7 +374,7 @@ def tuned_evidence(runs: Runs, law: str | Law) -> tuple[Evidence, Response | Non
     found = gather_evidence(
         runs.curves,
         ceiling=runs.settings.uninformed_loss,
-        early_stopped=law != "auto" and find_law(law).early_stopped,
+        early_stopped=is_early_stopped(law),
         estimates=law == "auto",
     )
     return fit_hyperparameters(runs, found) if law == "auto" else (well_tuned(found, runs.tuning), None)

@@ -28,7 +28,7 @@ from ..forecast.hyperparameters.tuned import planned_points
 from ..forecast.surface.base import Forecast, Surface
 from ..forecast.surface.branches import Decays
 from ..laws.law import Law
-from .arguments import Sizes, one_budget, optional, several, with_sizes
+from .arguments import Sizes, one_budget, optional, several, with_sizes, with_target
 from .fit import Fit, evidence_for
 from .fit import fit as fit_runs
 from .hyperparameters import read_ranges, varied_config
@@ -98,10 +98,7 @@ def plan(
             raise AdvisorError(f"`{name}=` must be at least 1, not {number}")
     table = Runs(Curves.of([]), Settings()) if table is None else table
     runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes, ceiling=ceiling)
-    settings = with_sizes(runs.settings, sizes)
-    if unique is not None or compute is not None:
-        unique, compute = optional(unique, "unique"), optional(compute, "compute")
-        settings = replace(settings, target_unique=unique, target_compute=compute)
+    settings = with_target(with_sizes(runs.settings, sizes), unique, compute)
     cap = one_budget(settings, measure_throughput(runs), flops=budget, gpu_hours=gpu_hours)
     offered = None if candidates is None else read_candidates(candidates, settings)
     aims = None if targets is None else read_points(targets, "targets")

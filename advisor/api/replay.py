@@ -84,11 +84,11 @@ def in_turn(runs: Runs, weights: Weights | None = None) -> Iterator[tuple[Curve,
 def _turns(
     runs: Runs, weights: Weights, *, final: bool = False
 ) -> Iterator[tuple[Curve, StudyForecast | None, EncodedRun | None]]:
-    """With each curve's reading, which serves both its own verdicts and the later runs'."""
+    """With each curve's encoding, which serves both its own verdicts and the later runs'."""
     lengths = np.where(runs.curves.planned > 0, runs.curves.planned, runs.curves.seen[runs.curves.last])
     curves: Curves = runs.curves.select(np.argsort(runs.curves.params * lengths, kind="stable"))
     small = len(curves) <= REFIT_EVERY_RUN_UP_TO
-    known, fitted, memory, readings = None, 0, Memory(), dict[int, EncodedRun]()
+    known, fitted, memory, encodings = None, 0, Memory(), dict[int, EncodedRun]()
     briefs: Iterator[StudyForecast] = iter(())
     turns = [(turn, curve) for turn, curve in enumerate(curves) if len(validations(curve).seen) >= 2]
     for index, (turn, curve) in enumerate(tracked(turns, "Runs")):
@@ -100,7 +100,7 @@ def _turns(
         study, history = None, remembered(curve)
         if known:
             nearest = memory.nearest(curve.run, curve.params, curve.unique, standing_plan(curve))
-            others = StudyCurves.of([readings[id(other)] for other in nearest])
+            others = StudyCurves.of([encodings[id(other)] for other in nearest])
             if final or small:
                 study = forecast_run(known, RunSpec.of(curve), curves=others, recommend=False)
             else:
@@ -108,10 +108,10 @@ def _turns(
         if history is None:
             yield curve, study, None
             continue
-        readings[id(history)] = EncodedRun.of_earlier_run(history, weights)
-        yield curve, study, readings[id(history)] if standing_plan(curve) else None
+        encodings[id(history)] = EncodedRun.of_earlier_run(history, weights)
+        yield curve, study, encodings[id(history)] if standing_plan(curve) else None
         for forgotten in memory.histories[MOST_REMEMBERED - 1 :]:
-            del readings[id(forgotten)]
+            del encodings[id(forgotten)]
         places = np.vstack([place_of(history.params, history.unique, history.planned), memory.places])
         memory = Memory((history, *memory.histories)[:MOST_REMEMBERED], places[:MOST_REMEMBERED])
 
@@ -120,11 +120,11 @@ def _replayed(
     advisor: RunAdvisor,
     curve: Curve,
     study: StudyForecast | None,
-    reading: EncodedRun | None,
+    encoded: EncodedRun | None,
     patiences: Sequence[int],
 ) -> ReplayedRun:
     told: tuple[float | None, float | None] = (None, None)
-    for count, advice in _turning_points(advisor, curve, study, reading):
+    for count, advice in _turning_points(advisor, curve, study, encoded):
         if advice.early_word and told[0] is None:
             told = (float(curve.seen[count - 1] / curve.unique) if count else 0.0, advice.epochs_to_plan)
         if advice.should_stop:
@@ -145,7 +145,7 @@ def _replayed(
 
 
 def _turning_points(
-    advisor: RunAdvisor, curve: Curve, study: StudyForecast | None, reading: EncodedRun | None
+    advisor: RunAdvisor, curve: Curve, study: StudyForecast | None, encoded: EncodedRun | None
 ) -> Iterator[tuple[int, Advice]]:
     """What `advise` says of the first rows, at each count where it may first warn, and at the last."""
 
@@ -170,7 +170,7 @@ def _turning_points(
         advisor,
         replace(sound, planned=standing_plan(sound)),
         study,
-        reading=reading if total == len(curve.seen) else None,
+        encoded=encoded if total == len(curve.seen) else None,
     )
     for point in whole.turning_points():
         rows = rows_of(whole.curve, slice(whole.history.count[point]))

@@ -38,7 +38,7 @@ from ..report.sections.next_runs import plan_section
 from ..report.sections.runs import in_table_order, run_detail, runs_section
 from ..store.files import replacing
 from .advise import advise
-from .arguments import optional
+from .arguments import with_target
 from .fit import Fit, evidence_for, fit, judged, optimiser
 from .plan import plan
 from .score_laws import compute_holdout
@@ -137,9 +137,7 @@ def build_report(
         find_law(law)
     table = load_table(table)
     study = load_runs(table, settings)
-    if unique is not None or compute is not None:
-        data, limit = optional(unique, "unique"), optional(compute, "compute")
-        study = replace(study, settings=replace(study.settings, target_unique=data, target_compute=limit))
+    study = replace(study, settings=with_target(study.settings, unique, compute))
     if recipe is None and len(study.families) > 1:
         recipe = max(study.families, key=lambda name: len(study.of_recipe(name).curves))
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..advice.findings import Finding
-from ..data.arrays import Floats, Mask
+from ..data.arrays import Mask
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
-from ..fitting.holdout import extrapolation_holdouts, skaling_splits
+from ..fitting.holdout import HeldOut, extrapolation_holdouts, skaling_splits
 from ..fitting.objectives import Protocol
 from ..forecast.curve.neighbours import Memory
 from ..forecast.surface.evidence import Evidence
@@ -19,22 +19,12 @@ from ..forecast.surface.slopes import Slopes, model_free_slopes
 from ..importers.progress import tracked
 from ..laws.catalog import LAWS, ONE_AXIS_LAWS, find_law, only_axis
 from ..laws.law import Law
-from .fit import Fit, evidence_for, fit_surface
+from .fit import Fit, evidence_for, fit_surface, is_early_stopped
 from .logged import Logged
 from .tables import Runs, Table, select_runs
 
 # Scores on a sample of this many rows are as telling as on all, and every law is fitted six times.
 MOST_SCORED = 2000
-
-
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """A law's forecasts for runs that its fit did not see."""
-
-    loss: Floats
-    forecast: Floats
-    error: float  # root mean square, of log loss
-    mape: float  # mean absolute share
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +60,7 @@ def score_laws(
     scores = []
     for law in tracked(laws or _applicable(finished), "Fitting laws"):
         name, method = ("auto", None) if law == "auto" else (find_law(law).name, protocol)
-        evidence = evidence_for(runs, law) if law == "auto" or _early_stopped(law) else finished
+        evidence = evidence_for(runs, law) if law == "auto" or is_early_stopped(law) else finished
         try:
             surface = fit_surface(evidence, law, runs.settings, draws=draws, protocol=method)
         except AdvisorError as error:
@@ -79,14 +69,14 @@ def score_laws(
         whole = Fit(
             name, surface, evidence, runs.settings, Memory(), logged=Logged.of(runs, evidence, surface)
         )
-        trial = _Trial(_sampled(finished), law, runs.settings, method)
+        scorer = _Scorer(_sampled(finished), law, runs.settings, method)
         scores.append(
             LawScore(
                 name,
                 whole.constants,
                 whole.constant_intervals(level),
-                trial.holdouts(),
-                trial.splits(),
+                scorer.holdouts(),
+                scorer.splits(),
                 whole.findings,
             )
         )
@@ -98,7 +88,9 @@ def score_laws(
 def compute_holdout(runs: Runs) -> dict[str, HeldOut]:
     """Every law's forecasts for the dearest tenth of the runs."""
     evidence = _sampled(evidence_for(runs, "chinchilla"))
-    found = {law: _Trial(evidence, law, runs.settings).holdouts(["compute"]) for law in _applicable(evidence)}
+    found = {
+        law: _Scorer(evidence, law, runs.settings).holdouts(["compute"]) for law in _applicable(evidence)
+    }
     return {name: held["compute"] for name, held in found.items() if held}
 
 
@@ -120,16 +112,12 @@ def _applicable(evidence: Evidence) -> list[str]:
     return ["auto", *LAWS, *(ONE_AXIS_LAWS if only_axis(evidence.points) else ())]
 
 
-def _early_stopped(law: str | Law) -> bool:
-    return law != "auto" and find_law(law).early_stopped
-
-
 def _sampled(evidence: Evidence) -> Evidence:
     return evidence[np.sort(np.random.default_rng(0).permutation(len(evidence))[:MOST_SCORED])]
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
+class _Scorer:
     """One law, fitted to some rows and scored on the others. What cannot be fitted is left out."""
 
     evidence: Evidence
@@ -154,7 +142,7 @@ class _Trial:
         except NotEnoughData:
             return {}
         return {
-            name: _compare(self.evidence.loss[mask], np.exp(surface.log_loss(self.evidence.points[mask])))
+            name: HeldOut.of(self.evidence.loss[mask], np.exp(surface.log_loss(self.evidence.points[mask])))
             for name, mask in held.items()
         }
 
@@ -163,14 +151,7 @@ def _rows_to_fit(evidence: Evidence, kept: Mask, law: str | Law) -> Evidence:
     """Whole runs are hidden, unless that hides most of the study, as when every run is equally long."""
     untouched = ~np.isin(evidence.run, evidence.run[~kept])
     rows = evidence[untouched if 2 * untouched.sum() >= kept.sum() else kept]
-    if _early_stopped(law):
+    if is_early_stopped(law):
         order = np.argsort(rows.loss)
         return rows[order[np.unique(rows.run[order], return_index=True)[1]]]
     return rows
-
-
-def _compare(loss: Floats, forecast: Floats) -> HeldOut:
-    ratio = forecast / loss
-    return HeldOut(
-        loss, forecast, float(np.sqrt(np.mean(np.log(ratio) ** 2))), float(np.abs(ratio - 1).mean())
-    )

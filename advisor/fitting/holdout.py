@@ -1,4 +1,8 @@
-"""Ways to hide runs from a fit in order to score it. Each returns a mask of the hidden rows."""
+"""Ways to hide runs from a fit, each as a mask of the hidden rows, and the fit's score on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -7,6 +11,23 @@ from ..data.arrays import Floats, Ints, Mask, Points
 HELD_SHARE = 0.1
 # Digitised or rounded counts put a single pass a little over one epoch.
 ONE_EPOCH = 1.05
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """A law's forecasts for runs that its fit did not see."""
+
+    loss: Floats
+    forecast: Floats
+    error: float  # root mean square, of log loss
+    mape: float  # mean absolute share
+
+    @classmethod
+    def of(cls, loss: Floats, forecast: Floats) -> HeldOut:
+        ratio = forecast / loss
+        return cls(
+            loss, forecast, float(np.sqrt(np.mean(np.log(ratio) ** 2))), float(np.abs(ratio - 1).mean())
+        )
 
 
 def repeats_data(points: Points) -> Mask:

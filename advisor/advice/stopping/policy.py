@@ -145,19 +145,19 @@ class Assessment:
         curve: Curve,
         study: StudyForecast | None,
         points: int | None = None,
-        reading: EncodedRun | None = None,
+        encoded: EncodedRun | None = None,
     ) -> None:
-        """`curve` holds `validations`. `reading` spares a pass, where this very curve has been read."""
+        """`curve` holds `validations`. `encoded` spares a pass, where this very curve has been read."""
         self.advisor, self.curve, self.study = advisor, curve, study
-        self.history = history = reading.history if reading else history_of(curve)
+        self.history = history = encoded.history if encoded else history_of(curve)
         others = study.curves if study else None
         schedule = others.schedule_for(history, advisor.schedule) if others else advisor.schedule
-        if reading is None or reading.schedule is not schedule:
-            reading = EncodedRun(history, schedule, advisor.weights)
-        self.reading = reading
+        if encoded is None or encoded.schedule is not schedule:
+            encoded = EncodedRun(history, schedule, advisor.weights)
+        self.encoded = encoded
         self.start = max(0, len(history.seen) - points) if points else 0
         self.outlooks = {
-            target: self.reading.outlook(target, others, self.start) for target in self.reading.alone
+            target: self.encoded.outlook(target, others, self.start) for target in self.encoded.alone
         }
         self.rulings = {
             target: Rulings.of(x, advisor.effective_tolerance) for target, x in self.outlooks.items()
@@ -239,7 +239,7 @@ class Assessment:
         if progress is None:
             progress = history.seen[np.nanargmin(history.values[target, : point + 1])] / horizon
         # A schedule planned afresh ends about where this curve stands once both have summed the same rate.
-        shares, _, clock = self.reading.rates.whole_run(history, point)
+        shares, _, clock = self.encoded.rates.whole_run(history, point)
         share = np.interp(progress, shares, clock) if history.planned else progress
         too_long = bool(rulings.rises[row] and history.planned and share * TOO_LONG < 1)
         return float(share * horizon / history.unique), too_long, chance

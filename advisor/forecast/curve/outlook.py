@@ -93,13 +93,13 @@ class StudyCurves:
     schedules: dict[str, Schedule]
 
     @classmethod
-    def of(cls, readings: Sequence[EncodedRun]) -> StudyCurves:
+    def of(cls, encodings: Sequence[EncodedRun]) -> StudyCurves:
         """The nearest comes first."""
         known = {
-            target: [(x.history, x.hindsight[target]) for x in readings if target in x.alone]
+            target: [(x.history, x.hindsight[target]) for x in encodings if target in x.alone]
             for target in TARGETS
         }
-        schedules = {x.schedule.name: x.schedule for x in reversed(readings) if x.schedule}
+        schedules = {x.schedule.name: x.schedule for x in reversed(encodings) if x.schedule}
         return cls({target: Neighbours.of(runs) for target, runs in known.items() if runs}, schedules)
 
     def schedule_for(self, history: History, schedule: Schedule | None) -> Schedule | None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Protocol
 
 import numpy as np
 
 from ...data.arrays import Floats
 from ...data.scales import MetricScale
+from ...fitting.holdout import HeldOut
 from ..content import Chart, Section
 from ..plotting import BLUE, FAINT, MUTED, Spec, dots, evenly, figure, line, metric_axis
 
@@ -31,18 +31,7 @@ def holdout_figure(truth: Floats, forecast: Floats, scale: MetricScale, own: boo
     return figure([line(ends, ends, FAINT, width=1), marks], x, y)
 
 
-class Scored(Protocol):
-    """A law's forecasts of runs that were hidden from it."""
-
-    @property
-    def loss(self) -> Floats: ...
-    @property
-    def forecast(self) -> Floats: ...
-    @property
-    def error(self) -> float: ...
-
-
-def holdout_section(held_out: Mapping[str, Scored], law: str, scale: MetricScale) -> Section | None:
+def holdout_section(held_out: Mapping[str, HeldOut], law: str, scale: MetricScale) -> Section | None:
     title = "How well each law forecasts"
     if not held_out:
         return None
