@@ -69,7 +69,7 @@ def _about_cooldown(said: Said, advice: Advice, seen: float) -> tuple[Said, Aler
     if (said.branch or not advice.should_stop) if passed else said.cooldown_end:
         return said, None
     now = replace(said, at_seen=seen, cooldown_end=cooldown.end, branch=passed)
-    return now, Alert("Time for a cooldown", cooldown.message, is_warning=False)
+    return now, Alert("Time for a cooldown", cooldown.message)
 
 
 def _about_length(said: Said, advice: Advice, curve: Curve, sentence: str) -> tuple[Said, Alert | None]:
