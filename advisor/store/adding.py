@@ -109,7 +109,7 @@ def preview_runs(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
 def _stated_settings(study: str, table: pd.DataFrame, settings: Settings) -> dict[str, Any]:
     stated = {}
     for name in ("unit", "classes"):
-        values = table[name].dropna().unique().tolist() if name in table else []
+        values = table[name].dropna().drop_duplicates().convert_dtypes().tolist() if name in table else []
         if len(values) > 1:
             raise AdvisorError(f"a study has one value of {name}, not {values[:3]}; use a study for each")
         if values:

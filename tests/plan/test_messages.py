@@ -66,3 +66,17 @@ def test_a_large_effect_of_a_setting_is_a_multiple(ratio, text):
     runs = Points.of(np.repeat([1e7, 1e8, 1e9], 4), 1e9, 1e9)
     (finding,) = find_confounds({"loss_kind": ["mean", "sum"] * 6}, runs, np.tile([0, np.log(ratio)], 6))
     assert text in finding.message
+
+
+def test_a_finished_run_is_told_what_happened_and_not_its_chance():
+    epochs = np.arange(1, 41)
+    rows = pd.DataFrame({"seen": epochs * 1e8, "loss": 2 + 2 * epochs**-0.4 + 0.03 * epochs})
+    advice = advisor.advise(rows.assign(params=3e8, unique=1e8, planned=40e8, schedule="constant"))
+    assert "ended clearly worse than its best" in advice.message
+
+
+def test_a_study_names_other_classes_as_a_whole_number(tmp_path):
+    study = advisor.Study(tmp_path, "lm")
+    study.configure(classes=10)
+    with pytest.raises(advisor.AdvisorError, match="10 classes, not 50432;"):
+        study.add(sweep().assign(classes=50432.0))

@@ -142,6 +142,8 @@ class Wording:
         name = (curve.score_name or "the score") if curve.is_scored else (curve.loss_name or "the loss")
         if chance is None:
             why = f"by the study's fit a shorter schedule ends with a better {name.removeprefix('the ')}"
+        elif curve.seen[-1] >= curve.planned and chance > 0.9:
+            why = f"{name} ended clearly worse than its best"
         else:
             why = f"the chance that {name} ends clearly worse than its best is {_chance(chance)}"
         setting, seen = self.length.setting(epochs * curve.unique, curve.planned)
