@@ -29,7 +29,7 @@ class RateController:
         loop = self._loop
         if (step := loop.position.step) < self._start:
             return
-        groups = [group for optimizer in loop.optimizers for group in optimizer.param_groups]
+        groups = loop.param_groups
         # A group that is added in mid-decay, as when layers are unfrozen, joins it.
         known = self._rates or []
         self._rates = known + [float(group["lr"]) for group in groups[len(known) :]]
@@ -53,7 +53,7 @@ class RateController:
 
 def obstacle(loop: Loop) -> str | None:
     """Why the rate cannot be taken over, if it cannot."""
-    groups = [group for optimizer in loop.optimizers for group in optimizer.param_groups]
+    groups = loop.param_groups
     if not loop.automatic:
         return "the module uses manual optimization"
     if not groups or any(group.get("lr") is None for group in groups):

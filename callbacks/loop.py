@@ -78,6 +78,10 @@ class Loop(ABC):
     def max_steps(self) -> int | None: ...
 
     @property
+    def param_groups(self) -> list[dict[str, Any]]:
+        return [group for optimizer in self.optimizers for group in optimizer.param_groups]
+
+    @property
     def max_epochs(self) -> int | None:
         return None
 

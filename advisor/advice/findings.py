@@ -8,7 +8,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from ..data.arrays import Floats, Points
+from ..data.arrays import Floats, Points, rough_logs
 from ..data.quantities import counted, epochs_text, format_quantity, value_text
 from ..data.settings import Unit
 from ..fitting.holdout import repeats_data
@@ -209,7 +209,7 @@ def _narrow(points: Points, unit: Unit | None) -> list[Finding]:
             run_text(params, points.used.min() / 4, epochs, unit),
         ),
     ):
-        distinct, span = len(np.unique(np.log(values).round(1))), values.max() / values.min()
+        distinct, span = len(np.unique(rough_logs(values))), values.max() / values.min()
         if distinct < 3 or span < NARROW_SPAN:
             spread = (
                 f"span only a factor of {span:.2g} in {noun}"

@@ -12,6 +12,11 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 
+def rough_logs(values: Floats) -> Floats:
+    """The same for near-equal values; digitised sizes differ in their last digits."""
+    return np.log(values).round(1)
+
+
 @dataclass(frozen=True, eq=False)
 class Points:
     """Runs of `params` parameters on `unique` data that end at `seen`; three flat arrays of one length."""

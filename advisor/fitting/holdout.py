@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.arrays import Floats, Ints, Mask, Points
+from ..data.arrays import Floats, Ints, Mask, Points, rough_logs
 
 HELD_SHARE = 0.1
 # Digitised or rounded counts put a single pass a little over one epoch.
@@ -36,7 +36,7 @@ def repeats_data(points: Points) -> Mask:
 
 def largest(values: Floats, share: float = HELD_SHARE) -> Mask:
     """The largest groups of near-equal values that together hold at least `share` of the rows."""
-    groups = np.log(values).round(1)
+    groups = rough_logs(values)
     if not len(groups):
         return np.zeros(0, dtype=bool)
     held: Mask = groups >= np.sort(groups)[-int(np.ceil(share * len(groups) - 1e-9))]

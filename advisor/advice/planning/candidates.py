@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Floats, Ints, Points
+from ...data.arrays import Floats, Ints, Points, rough_logs
 from ...data.curves import as_numbers
 from ...data.settings import Size
 from ...fitting.solver import spread_evenly
@@ -148,7 +148,7 @@ def matches(candidates: Trials, runs: Trials) -> Ints:
 
 def l_shape(points: Points) -> Ints:
     """Each run's layer in Videau et al.'s design: 0 for the smallest size and each size's shortest length."""
-    size = np.unique(np.log(points.params).round(1), return_inverse=True)[1]
+    size = np.unique(rough_logs(points.params), return_inverse=True)[1]
     order = np.lexsort((points.seen, size))
     lengths = np.cumsum(np.r_[0, np.diff(points.seen[order]) != 0])
     length = np.empty_like(size)

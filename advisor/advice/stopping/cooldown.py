@@ -16,7 +16,7 @@ from ...forecast.curve.outlook import Outlook
 from ...forecast.schedule import COOLDOWN
 from ...forecast.surface.base import Forecast
 from .cooldown_timing import SHORT, timing
-from .sentences import interval_text
+from .sentences import interval_text, metric_name
 from .verdict import Cooldown, Moment
 
 # A decay has to end by this share of the plan; later, it is left to the plan.
@@ -78,8 +78,7 @@ class CooldownAdvisor:
 
     @property
     def _metric(self) -> str:
-        curve = self.curve
-        return (curve.score_name or "the score") if self.series == SCORE else (curve.loss_name or "the loss")
+        return metric_name(self.curve, scored=self.series == SCORE)
 
     def _checkpoints(self) -> Mapping[float, str | None]:
         history, saved = self.history, self.options.checkpoints

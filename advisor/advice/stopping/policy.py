@@ -29,7 +29,7 @@ from ...forecast.surface.base import Forecast
 from ..allocation.recommendation import Recommendation
 from .cooldown import CooldownAdvisor, CooldownOptions
 from .rules import CLEAR, LOOK_BACK, Rulings
-from .sentences import LengthOption, MetricState, Wording
+from .sentences import LengthOption, MetricState, Wording, metric_name
 from .study_forecast import StudyForecast
 from .verdict import Advice, Band, Cooldown, ScoreOutlook, ShorterPlan, Verdict
 
@@ -270,7 +270,7 @@ class Assessment:
         turn = None
         if best[0] != best_so_far:
             turn = outlook.turn_quantile(point, 0.5) or float(coming[band[0].argmin()])
-        name = (curve.loss_name or "the loss") if target == LOSS else (curve.score_name or "the score")
+        name = metric_name(curve, scored=target != LOSS)
         return MetricState(
             name=name,
             mode=scale.mode,

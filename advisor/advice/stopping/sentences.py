@@ -139,7 +139,7 @@ class Wording:
         """`chance` is that of ending clearly worse than the best; None where the study is the reason."""
         curve = self.curve
         assert curve.planned is not None
-        name = (curve.score_name or "the score") if curve.is_scored else (curve.loss_name or "the loss")
+        name = metric_name(curve, scored=curve.is_scored)
         if chance is None:
             why = f"by the study's fit a shorter schedule ends with a better {name.removeprefix('the ')}"
         elif curve.seen[-1] >= curve.planned and chance > 0.9:
@@ -171,7 +171,7 @@ class Wording:
             return "The run has diverged. Restart from a good checkpoint with a lower rate."
         loss = curve.loss[-1]
         state = f"has blown up, to {loss:.4g}" if np.isfinite(loss) else f"is {loss}"
-        name = curve.loss_name or "the loss"
+        name = metric_name(curve, scored=False)
         return f"{self._moment()}{name} {state}. Restart from a good checkpoint with a lower rate."
 
     def too_few(self, count: int) -> str:
@@ -222,6 +222,10 @@ class Wording:
         curve = self.curve
         plan = f" of {_epochs(curve.planned / curve.unique)}" if curve.planned else ""
         return f"Epoch {_epochs(curve.seen[-1] / curve.unique)}{plan}: "
+
+
+def metric_name(curve: Curve, *, scored: bool) -> str:
+    return (curve.score_name or "the score") if scored else (curve.loss_name or "the loss")
 
 
 def too_short(validations: float) -> str | None:

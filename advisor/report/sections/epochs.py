@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...data.arrays import Floats, Ints, Mask, Points
+from ...data.arrays import Floats, Ints, Mask, Points, rough_logs
 from ...data.quantities import epochs_text, format_quantity
 from ...data.scales import MetricScale
 from ...fitting.holdout import repeats_data
@@ -135,8 +135,8 @@ def epochs_figure(
 
 
 def _alike(values: Floats) -> Ints:
-    """Numbers groups of near-equal values in ascending order; digitised sizes differ in their last digits."""
-    return np.unique(np.log(values).round(1), return_inverse=True)[1]
+    """Numbers groups of near-equal values in ascending order."""
+    return np.unique(rough_logs(values), return_inverse=True)[1]
 
 
 def _around(values: Floats, focus: float | None, most: int, nearest: int) -> list[int]:
