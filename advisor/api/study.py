@@ -217,8 +217,10 @@ class Study(Displayed):
         *,
         unique: Quantity | None = None,
         compute: Quantity | None = None,
+        law: str = "auto",
         recipe: str | None = None,
         metric: str | None = None,
+        mode: str | None = None,
     ) -> Path:
         """`advisor.write_report` on the study's table and settings."""
         from .report import write_report
@@ -228,8 +230,10 @@ class Study(Displayed):
             path,
             unique=unique,
             compute=compute,
+            law=law,
             recipe=recipe,
             metric=metric,
+            mode=mode,
             settings=self.settings,
             name=self.name,
         )
@@ -239,14 +243,23 @@ class Study(Displayed):
         *,
         unique: Quantity | None = None,
         compute: Quantity | None = None,
+        law: str = "auto",
         recipe: str | None = None,
         metric: str | None = None,
+        mode: str | None = None,
     ) -> Mapping[str, Figure]:
         """`advisor.figures` on the study's table and settings."""
         from .report import figures
 
         return figures(
-            self.table(), unique=unique, compute=compute, recipe=recipe, metric=metric, settings=self.settings
+            self.table(),
+            unique=unique,
+            compute=compute,
+            law=law,
+            recipe=recipe,
+            metric=metric,
+            mode=mode,
+            settings=self.settings,
         )
 
     def _summary(self) -> Summary:

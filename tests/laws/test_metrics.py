@@ -1,6 +1,7 @@
 """Any recorded metric can be fitted, and answers come back in its own terms."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -77,6 +78,17 @@ def test_a_target_is_given_as_a_score():
     assert fit.recommend("400M", loss=target).forecast.loss == pytest.approx(target, abs=0.002)
     with pytest.raises(advisor.AdvisorError, match="no run can have"):
         fit.recommend("400M", loss=75)
+
+
+def test_a_negative_interval_is_readable():
+    message = advisor.fit(TABLE, metric="gaussian_nll").recommend("400M", 1e19).message
+    assert re.search(r"gaussian_nll -\d\.\d+ \(-\d\.\d+ to -\d\.\d+\)", message)
+
+
+def test_a_study_draws_a_metric_whose_name_tells_no_mode(tmp_path):
+    study = advisor.Study(tmp_path, "quality")
+    study.add(RUNS.assign(**{"metric.quality": 1 - RUNS.loss / 12}))
+    assert "map" in study.figures(metric="quality", mode="max")
 
 
 def test_runs_with_a_score_alone_are_fitted_by_it():

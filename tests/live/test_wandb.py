@@ -84,8 +84,7 @@ def test_scalars_summary_alerts_and_figures(store, tmp_path, refitting, said):
     assert [f"advisor: {alert['text']}" for alert in logged.alerts] == said()[1:]
     titles = [alert["title"] for alert in logged.alerts]
     assert (titles[0], titles.count("Run is counterproductive")) == ("Run is planned too long", 1)
-    levels = [alert["level"] for alert in logged.alerts]
-    assert levels == ["INFO" if title == "Time for a cooldown" else "WARN" for title in titles]
+    assert {alert["level"] for alert in logged.alerts} == {"WARN"}
     assert {"curve", "map"} <= {path.name.split("_")[0] for path in logged.media.rglob("*.json")}
     assert set(logged.series("advisor/choices._type")) == {"table-file"}
     choices = json.loads((logged.media.parent / logged.series("advisor/choices.path")[-1]).read_text())

@@ -114,7 +114,7 @@ def test_a_bad_label_changes_nothing(study):
     for change, message in [
         (lambda: study.exclude("alpha", "betta"), "did you mean 'beta'"),
         (lambda: study.exclude(), "at least one"),
-        (lambda: study.relabel("alpha"), "recipe or name"),
+        (lambda: study.relabel("alpha"), "`recipe=` or `name=`"),
         (lambda: study.relabel("alpha", name="beta"), "another run"),
         (lambda: study.relabel("alpha", "beta", name="c"), "one at a time"),
     ]:

@@ -214,4 +214,6 @@ def interval_tails(level: float) -> list[float]:
 
 def loss_text(forecast: Forecast[float]) -> str:
     low, high = f"{forecast.low:#.4g}", f"{forecast.high:#.4g}"
-    return f"{forecast.loss:#.4g}" + ("" if low == high else f" ({low}-{high})")
+    return f"{forecast.loss:#.4g}" + (
+        "" if low == high else f" ({low}{' to ' if forecast.low < 0 else '-'}{high})"
+    )
