@@ -2,6 +2,7 @@ import logging
 from unittest.mock import Mock
 
 import pytest
+import torch
 
 from advisor.live import recorder, refit_client
 from tests.store.fixtures import new_address, postgres  # noqa: F401
@@ -41,3 +42,9 @@ def store(tmp_path):
 def said(capsys):
     """Our console lines since the last call."""
     return lambda: [line for line in capsys.readouterr().err.splitlines() if line.startswith("advisor: ")]
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """The first weights set the training loss, which the advice depends on."""
+    torch.manual_seed(0)

@@ -129,6 +129,7 @@ def main():
         "enable_checkpointing": True,
     }
     cooling = {"advisor": {"stop": "cooldown"}, "study": "cooldown", "max_epochs": 40}
+    torch.manual_seed(3)  # the moment of the decay depends on the training loss
     fit("cooldown", Model(TURNING), **cooling, **saving)
     last = sorted(Path("cooling").iterdir(), key=lambda path: int(path.stem[5:]))[-2]
     fit("cooldown resumed", Model(TURNING), **cooling, ckpt_path=last)
