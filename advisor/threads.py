@@ -1,5 +1,6 @@
 """Linear algebra on one thread."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,12 +18,14 @@ _users = 0
 def one_thread() -> Iterator[None]:
     """NumPy and SciPy each bring a pool whose idle threads spin, so work that takes turns in both crawls.
 
+    In a training process they would also spin for a tenth of a second after each verdict.
+
     The limit holds for the whole process, so the last of any overlapping callers lifts it.
     """
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_pools().limit(limits=1))
+            _limit.enter_context(_pools("scipy.linalg" in sys.modules).limit(limits=1))
         _users += 1
     try:
         yield
@@ -34,6 +37,6 @@ def one_thread() -> Iterator[None]:
 
 
 @cache
-def _pools() -> Any:
-    """Pools on OpenMP are left alone, since torch shares that setting."""
+def _pools(with_scipy: bool) -> Any:
+    """Looked up again once SciPy has brought its own. Pools on OpenMP are left alone: torch shares those."""
     return ThreadpoolController().select(threading_layer="pthreads")

@@ -2,8 +2,10 @@ import scipy.linalg  # noqa: F401
 from threadpoolctl import ThreadpoolController
 
 import advisor
+from advisor.forecast.curve import network
 from advisor.forecast.surface.auto import inference
 from advisor.threads import one_thread
+from tests.curves.runs import table
 from tests.synthetic import sweep
 
 POOLS = ThreadpoolController().select(threading_layer="pthreads")
@@ -20,6 +22,14 @@ def test_a_fit_runs_on_one_thread_and_leaves_the_users_setting(monkeypatch):
     )
     with POOLS.limit(limits=2):
         advisor.fit(sweep(), previous=advisor.fit(sweep()))
+        assert (during, threads()) == ({1}, {2})
+
+
+def test_a_verdict_wakes_no_thread_pool(monkeypatch):
+    during, encode = set(), network.encode
+    monkeypatch.setattr(network, "encode", lambda *given: during.update(threads()) or encode(*given))
+    with POOLS.limit(limits=2):
+        advisor.advise(table([3.0, 2.5, 2.3, 2.2]))
         assert (during, threads()) == ({1}, {2})
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import lapack  # before `one_thread` looks for thread pools
 
 from ..data.arrays import Floats
 from ..laws.law import Model
@@ -59,8 +60,6 @@ def outlier_variance(precision: Floats, pull: Floats, present: Floats, limit: fl
 
 def inverse_root(covariance: Floats, noise: Floats) -> Floats:
     """The inverse Cholesky factor, with `noise` added to the diagonal. Overwrites `covariance`."""
-    from scipy.linalg import lapack
-
     if not len(covariance):
         return covariance
     diagonal = np.einsum("ii->i", covariance)

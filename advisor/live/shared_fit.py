@@ -23,6 +23,7 @@ from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..store import Store
 from ..store.history import StoredRun, StudyHistory, study_loss
+from ..threads import one_thread
 
 # Time for a first reading of a large study. A holder that dies is replaced this long after it was due.
 LEASE_MARGIN_SECONDS = 20.0
@@ -73,6 +74,7 @@ class SharedFit:
     def fit(self) -> Fit | None:
         return None if self.content is None else Fit.from_bytes(self.content)
 
+    @one_thread()
     def advice_for(self, attempt: str, curve: Curve) -> StudyAdvice:
         run = RunSpec.of(replace(curve, run=self.renamed.get(attempt, curve.run)))
         return StudyAdvice(self.settings, forecast_run(self.fit, run) if self.fit else None, self.target)

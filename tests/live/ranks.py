@@ -128,8 +128,8 @@ def main():
         "callbacks": [ModelCheckpoint("cooling", "{step}", save_top_k=-1)],
         "enable_checkpointing": True,
     }
-    cooling = {"advisor": {"stop": "cooldown"}, "study": "cooldown", "max_epochs": 40}
-    torch.manual_seed(3)  # the moment of the decay depends on the training loss
+    # `min_epochs` stretches the decay over several checkpoints, wherever it starts.
+    cooling = {"advisor": {"stop": "cooldown"}, "study": "cooldown", "min_epochs": 20, "max_epochs": 40}
     fit("cooldown", Model(TURNING), **cooling, **saving)
     last = sorted(Path("cooling").iterdir(), key=lambda path: int(path.stem[5:]))[-2]
     fit("cooldown resumed", Model(TURNING), **cooling, ckpt_path=last)

@@ -26,6 +26,7 @@ from ...forecast.curve.network import Weights
 from ...forecast.curve.outlook import EncodedRun, Outlook, shipped_weights
 from ...forecast.schedule import Schedule
 from ...forecast.surface.base import Forecast
+from ...threads import one_thread
 from ..allocation.recommendation import Recommendation
 from .cooldown import CooldownAdvisor, CooldownOptions
 from .rules import CLEAR, LOOK_BACK, Rulings
@@ -67,6 +68,7 @@ class RunAdvisor:
         if self.seen_per_step is not None and not 0 < self.seen_per_step < math.inf:
             raise AdvisorError(f"seen_per_step must be a positive, finite number, not {self.seen_per_step}")
 
+    @one_thread()
     def advise(self, curve: Curve, study: StudyForecast | None = None) -> Advice:
         return replace(self._judge(curve, study), retuning=study.retuning if study else None)
 

@@ -17,6 +17,7 @@ from ...forecast.curve.outlook import EncodedRun, StudyCurves, shipped_weights
 from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Forecast, Surface, forecast
 from ...forecast.surface.named import NamedSurface
+from ...threads import one_thread
 from ..allocation.recommendation import Recommendation
 from ..fitted import Fitted
 from ..tuning.retuning import Retuning, retuning
@@ -73,6 +74,7 @@ class StudyForecast:
     retuning: Retuning | None = None
 
 
+@one_thread()
 def forecast_run(
     fit: Fitted, run: RunSpec, *, curves: StudyCurves | None = None, recommend: bool = True
 ) -> StudyForecast:
