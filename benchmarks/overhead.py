@@ -127,14 +127,16 @@ class Timed(ScalingAdvisor):
             setattr(self, hook, self.timed(getattr(self, hook)))
 
     def timed(self, hook):
-        def call(trainer, *arguments):
-            began = time.perf_counter()
-            hook(trainer, *arguments)
+        def call(*arguments):
+            began, nested = time.perf_counter(), self.spent.total()
+            hook(*arguments)
             name = hook.__name__
             if name == "on_train_batch_end":
                 name = "first batch"
                 del self.on_train_batch_end
-            self.spent[name] += time.perf_counter() - began
+                # A validation may be recorded after the module's own hook, outside all of ours.
+                self._attempt.validated = self.timed(self._attempt.validated)
+            self.spent[name] += time.perf_counter() - began - (self.spent.total() - nested)
 
         return call
 

@@ -80,6 +80,8 @@ def main(file, package_values, quick_repeats):
             for draws in (0, 200, 1000)
         ),
     ):
+        if repeats == 1 and not int(package_values):
+            continue
         times = []
         for _ in range(repeats):
             start = time.perf_counter()

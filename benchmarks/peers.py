@@ -62,7 +62,7 @@ def first_interval(table, draws):
     return advisor.fit(table, "chinchilla", draws=draws).predict(1e10, 2e11, 2e11)
 
 
-def beside_peers(table, python):
+def beside_peers(table, python, slow):
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         table.to_csv(file.name, index=False)
         command = [
@@ -70,7 +70,7 @@ def beside_peers(table, python):
             "-P",
             Path(__file__).with_name("peer_fitters.py"),
             file.name,
-            str(PACKAGE_VALUES[len(table)]),
+            str(PACKAGE_VALUES[len(table)] if slow else 0),
             str(REPEATS),
         ]
         one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
@@ -106,7 +106,9 @@ def report(options):
     grids, python = options.data / "grids", peer_python(options.peer_python)
     tables = synthetic(30), pd.read_csv(grids / "chinchilla.csv"), synthetic(3000)
     with threadpool_limits(1):
-        peers = pd.DataFrame(row for table in tables for row in beside_peers(table, python))
+        peers = pd.DataFrame(
+            row for table in tables for row in beside_peers(table, python, options.slow_peers)
+        )
         cold, refit = auto_times(pd.read_csv(grids / "muennighoff_c4.csv"))
     peers = peers.set_index(["rows", "peer", "draws"])
     show("The Chinchilla law, beside its peers", peers)
@@ -121,6 +123,7 @@ def report(options):
 
 def add_arguments(arguments):
     arguments.add_argument("--peer-python", default="python3.12", help="Python 3.12 or later, for the peers")
+    arguments.add_argument("--slow-peers", action="store_true", help="add the two peers that take minutes")
     return arguments
 
 
