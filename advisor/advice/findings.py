@@ -58,6 +58,18 @@ class FindingCode(StrEnum):
     UNIT_ASSUMED = "unit-assumed"
 
 
+# With one of these, the runs themselves do not decide a recommended size or length.
+GUESSWORK = (
+    FindingCode.NARROW_SIZES,
+    FindingCode.SIZE_AND_DATA_IN_LOCKSTEP,
+    FindingCode.NO_OVERFITTING_SEEN,
+    FindingCode.LAW_CANNOT_TURN,
+    FindingCode.SETTING_EXPLAINS_MISSES,
+    FindingCode.FAR_OUTSIDE_DATA,
+    FindingCode.UNSETTLED,
+)
+
+
 @dataclass(frozen=True)
 class Finding:
     code: FindingCode

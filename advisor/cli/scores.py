@@ -58,8 +58,8 @@ def _print_findings(scores: Sequence[LawScore]) -> None:
             first.setdefault(kind, finding)
             laws.setdefault(kind, []).append(score.law)
     for kind, names in laws.items():
-        which = "" if len(names) == len(scores) else f"{', '.join(names)}: "
-        say(f"[{kind[0]}] {which}{first[kind]}")
+        which = "" if len(names) == len(scores) else f" on {', '.join(names)}"
+        say(f"Note{which}: {first[kind]}")
 
 
 def _print_errors(title: str, errors: dict[str, dict[str, str]]) -> None:

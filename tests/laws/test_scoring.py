@@ -49,7 +49,7 @@ def test_fit_command_scores_every_law(cli, runs_file):
 
 def test_fit_command_prints_tables_and_findings(cli, runs_file):
     out = cli("fit", runs_file, "--law", "chinchilla", "--hold", "alpha=0.3", "--slopes").out
-    assert all(words in out for words in ("beyond both", "[law-cannot-turn]", "Gaussian process", "0.3"))
+    assert all(words in out for words in ("beyond both", "can never say", "Gaussian process", "0.3"))
 
 
 def test_predict_command(cli, runs_file):

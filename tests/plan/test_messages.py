@@ -80,3 +80,9 @@ def test_a_study_names_other_classes_as_a_whole_number(tmp_path):
     study.configure(classes=10)
     with pytest.raises(advisor.AdvisorError, match="10 classes, not 50432;"):
         study.add(sweep().assign(classes=50432.0))
+
+
+def test_the_headline_says_when_the_runs_do_not_decide_it(fit):
+    near, far = fit.recommend("400M", 1e18), fit.recommend("1T", 1e24)
+    assert near.message.startswith(f"{near.headline}: loss") and "guess" not in near.headline
+    assert far.headline.endswith("as a best guess")

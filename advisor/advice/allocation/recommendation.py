@@ -14,7 +14,7 @@ from ...data.arrays import Floats, Points
 from ...data.display import Displayed, Summary, attributes
 from ...data.quantities import epochs_text, format_quantity, value_text
 from ...forecast.surface.base import Forecast
-from ..findings import Finding, FindingCode
+from ..findings import GUESSWORK, Finding, FindingCode
 from .costs import CostUnit, cost_text
 
 
@@ -174,15 +174,19 @@ class Recommendation(Displayed):
         return sentences
 
     @property
+    def headline(self) -> str:
+        """The run, as the command line, the report and `message` all open."""
+        doubt = ", as a best guess" if any(x.code in GUESSWORK for x in self.findings) else ""
+        data = f"{format_quantity(self.unique)} unique {self.unit}"
+        return f"Train {self.model} for {epochs_text(self.epochs)} on {data}{doubt}"
+
+    @property
     def message(self) -> str:
         """The answer in a few sentences, without its findings."""
         # Where FLOPs are unknown, the size and the length already say what the run costs.
         lead = "at a price of" if self.cost_unit == "in money" else "for"
         cost = f", {lead} {cost_text(self.cost, self.cost_unit)}" if self.cost_unit != "params x seen" else ""
-        sentences = [
-            f"Train {self.model} for {epochs_text(self.epochs)} on {format_quantity(self.unique)} unique "
-            f"{self.unit}: {self.metric} {loss_text(self.forecast)}{cost}."
-        ]
+        sentences = [f"{self.headline}: {self.metric} {loss_text(self.forecast)}{cost}."]
         if self.tuned:
             values = (f"{name}={value.text(value_text)}" for name, value in self.tuned.items())
             sentences.append(f"Use {', '.join(values)}.")

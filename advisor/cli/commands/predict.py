@@ -65,5 +65,5 @@ def predict(
             f"for {epochs_text(length / data)}{f' with {config_text(given)}' if given else ''}: "
             f"{fitted.scale.name} {forecast.loss:.4g} "
             f"({level:.0%} interval {forecast.low:.4g} to {forecast.high:.4g}).",
-            *(f"[{finding.code}] {finding}" for finding in findings),
+            *(f"Note: {finding}" for finding in findings),
         )
