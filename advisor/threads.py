@@ -1,12 +1,12 @@
 """Linear algebra on one thread."""
 
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
+import numpy  # noqa: F401  # its pool is found only once it is loaded
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
@@ -16,16 +16,14 @@ _users = 0
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """NumPy and SciPy each bring a pool whose idle threads spin, so work that takes turns in both crawls.
-
-    In a training process they would also spin for a tenth of a second after each verdict.
+    """Our matrices are too small to gain from NumPy's pool, whose threads spin for 0.1 s after each use.
 
     The limit holds for the whole process, so the last of any overlapping callers lifts it.
     """
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_pools("scipy.linalg" in sys.modules).limit(limits=1))
+            _limit.enter_context(_pools().limit(limits=1))
         _users += 1
     try:
         yield
@@ -37,6 +35,6 @@ def one_thread() -> Iterator[None]:
 
 
 @cache
-def _pools(with_scipy: bool) -> Any:
-    """Looked up again once SciPy has brought its own. Pools on OpenMP are left alone: torch shares those."""
+def _pools() -> Any:
+    """Pools on OpenMP are left alone: torch shares those."""
     return ThreadpoolController().select(threading_layer="pthreads")

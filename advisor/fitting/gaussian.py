@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack  # before `one_thread` looks for thread pools
 
 from ..data.arrays import Floats
 from ..laws.law import Model
@@ -17,6 +16,8 @@ FURTHEST = 8.0
 LONGEST_RESCALE = 1.5
 # Keeps a covariance positive definite when a study has no noise at all.
 JITTER = 1e-8
+# Up to this many rows, NumPy's general inverse is as quick as splitting the matrix again.
+SMALL_BLOCK = 40
 
 
 def with_priors(model: Model, spread: Floats, wanted: Floats, whiten: Callable[[Floats], Floats]) -> Problem:
@@ -60,10 +61,17 @@ def outlier_variance(precision: Floats, pull: Floats, present: Floats, limit: fl
 
 def inverse_root(covariance: Floats, noise: Floats) -> Floats:
     """The inverse Cholesky factor, with `noise` added to the diagonal. Overwrites `covariance`."""
-    if not len(covariance):
-        return covariance
     diagonal = np.einsum("ii->i", covariance)
     diagonal += noise + JITTER * (1 + diagonal)
-    factor = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)[0]
-    whitener: Floats = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-    return whitener
+    return _invert_lower(np.linalg.cholesky(covariance.T))  # in LAPACK's order, which saves a copy
+
+
+def _invert_lower(matrix: Floats) -> Floats:
+    """In place, by halves. NumPy has no triangular inverse, and loading SciPy's takes longer than a fit."""
+    if len(matrix) <= SMALL_BLOCK:
+        matrix[:] = np.tril(np.linalg.inv(matrix))
+    else:
+        head, tail = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
+        first, second = _invert_lower(matrix[head, head]), _invert_lower(matrix[tail, tail])
+        matrix[tail, head] = second @ -(matrix[tail, head] @ first)
+    return matrix

@@ -19,8 +19,6 @@ def find_confounds(
     settings: Mapping[str, Sequence[str]], runs: Points, misses: Floats
 ) -> tuple[Finding, ...]:
     """Each argument has an entry for each run; `misses` are its log loss less the fit's forecast."""
-    from scipy.special import fdtrc
-
     found = []
     for name, given in settings.items():
         values, group = np.unique(given, return_inverse=True)
@@ -30,7 +28,7 @@ def find_confounds(
         means = np.bincount(group, misses) / np.bincount(group)
         explained = np.sum((means[group] - misses.mean()) ** 2) / (len(values) - 1)
         left = np.sum((misses - means[group]) ** 2) / spare + 1e-12
-        if np.ptp(means) > LEAST_EFFECT and fdtrc(len(values) - 1, spare, explained / left) < SIGNIFICANCE:
+        if np.ptp(means) > LEAST_EFFECT and _significant(explained / left, len(values) - 1, spare):
             worst, best = values[means.argmax()], values[means.argmin()]
             ratio = float(np.exp(np.ptp(means)))
             gap = f"{ratio - 1:.1%} higher than" if ratio < 2 else f"{times_text(ratio)} as high as"
@@ -42,6 +40,15 @@ def find_confounds(
                 )
             )
     return tuple(found)
+
+
+def _significant(ratio: float, between: int, within: int) -> bool:
+    """The F test, for a ratio of variances with these degrees of freedom."""
+    if ratio <= 1:  # never significant, and SciPy takes longer to load than a fit takes
+        return False
+    from scipy.special import fdtrc
+
+    return bool(fdtrc(between, within, ratio) < SIGNIFICANCE)
 
 
 def _set_by_the_sweep(group: Ints, runs: Points) -> bool:
