@@ -12,10 +12,10 @@ from ..advice.allocation.costs import Budget, cost_text
 from ..advice.allocation.frontier import default_works
 from ..advice.allocation.recommendation import Uncertain
 from ..data.arrays import Points
+from ..data.progress import tracked
 from ..data.quantities import Quantity
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
-from ..importers.progress import tracked
 from ..laws.law import Law
 from .arguments import one_budget, optional
 from .fit import Fit, fit, judged, optimiser

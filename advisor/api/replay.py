@@ -15,6 +15,7 @@ from ..advice.stopping.study_forecast import RunSpec, StudyForecast, brief_forec
 from ..advice.stopping.verdict import FEWEST_VALIDATIONS, Advice, Verdict
 from ..data.curves import Curve, Curves, rows_of
 from ..data.metrics import diverged
+from ..data.progress import tracked
 from ..data.recipes import family
 from ..data.settings import Settings
 from ..errors import NotEnoughData
@@ -22,7 +23,6 @@ from ..forecast.curve.history import scales_of, standing_plan, validations, with
 from ..forecast.curve.neighbours import MOST_REMEMBERED, Memory, place_of, remembered
 from ..forecast.curve.network import Weights
 from ..forecast.curve.outlook import EncodedRun, StudyCurves, shipped_weights
-from ..importers.progress import tracked
 from .fit import fit
 from .tables import Runs, Table, load_runs
 

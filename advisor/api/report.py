@@ -16,12 +16,12 @@ import pandas as pd
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.planning.next_runs import Plan
+from ..data.progress import tracked
 from ..data.quantities import Quantity, counted
 from ..data.recipes import family
 from ..data.scales import MetricScale
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
-from ..importers.progress import tracked
 from ..laws.catalog import find_law
 from ..report.content import Answer, Report, Section
 from ..report.controls import Amount, Recommend, build_controls, default_question

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..advice.findings import Finding
 from ..data.arrays import Mask
+from ..data.progress import tracked
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..fitting.holdout import HeldOut, extrapolation_holdouts, skaling_splits
@@ -16,7 +17,6 @@ from ..fitting.objectives import Protocol
 from ..forecast.curve.neighbours import Memory
 from ..forecast.surface.evidence import Evidence
 from ..forecast.surface.slopes import Slopes, model_free_slopes
-from ..importers.progress import tracked
 from ..laws.catalog import LAWS, ONE_AXIS_LAWS, find_law, only_axis
 from ..laws.law import Law
 from .fit import Fit, evidence_for, fit_surface, is_early_stopped

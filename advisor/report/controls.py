@@ -11,9 +11,9 @@ import numpy as np
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.fitted import Fitted
+from ..data.progress import tracked
 from ..data.quantities import format_quantity, parse_quantity
 from ..errors import AdvisorError
-from ..importers.progress import tracked
 from .content import Answer, ComputeScale, Controls
 from .headline import recommended, sentence_of
 from .plotting import round_values

@@ -14,8 +14,8 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
+from ..data.progress import tracked
 from ..data.safe_text import printable
-from ..importers.progress import tracked
 from .content import Chart, Listing, Report, RunDetail, Section
 from .plotting import DARK, LOOK
 

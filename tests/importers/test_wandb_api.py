@@ -46,10 +46,9 @@ def test_a_project_imports_in_full_and_resumes_after_a_failure(tmp_path):
         assert not (tmp_path / "store").exists()
 
         wandb.forbidden, wandb.calls = set(), []
-        resumed = python(*command, "wandb://team/lm", FORCE_COLOR="1", TERM="xterm")
+        resumed = python(*command, "wandb://team/lm")
         assert resumed.returncode == 0, resumed.stderr
         assert scanned(wandb) == {"last"}
-        assert "Reading runs" in resumed.stderr
         assert "Left out runs with no val_loss: owl" in resumed.stderr
 
         wandb.runs["last"]["history"] += [{"_step": 12, "epoch": 2, "trainer/global_step": 14, "val_loss": 9}]

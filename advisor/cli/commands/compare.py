@@ -34,7 +34,7 @@ def compare(
 ) -> None:
     """Compare recipes: how each stands repeated data, and the compute at which one overtakes another."""
     from ...api import compare as comparing
-    from ...importers.progress import working
+    from ...data.progress import working
 
     sources = [source, *(replace(source, location=other) for other in others or ())]
     if len({each.name for each in sources}) < len(sources):

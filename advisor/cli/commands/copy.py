@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ...data.progress import tracked, working
 from ...data.quantities import counted
 from ...errors import AdvisorError
 from ..output import Json, print_json, say
@@ -26,7 +27,8 @@ def copy(
     studies = [study] if study else list_studies(origin)
     if not studies:
         raise AdvisorError(f"{origin.location} holds no study; check the path")
-    results = [copy_study(origin, destination, each, name) for each in studies]
+    with working(f"Copying to {destination.location}"):
+        results = [copy_study(origin, destination, each, name) for each in tracked(studies, "Studies")]
     if as_json:
         print_json(results)
         return

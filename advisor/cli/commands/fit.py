@@ -35,8 +35,8 @@ def fit(
 ) -> None:
     """Fit the scaling laws, and show their constants, held-out errors and reasons for doubt."""
     from ...api.score_laws import score_laws, slopes
+    from ...data.progress import working
     from ...fitting.objectives import Protocol
-    from ...importers.progress import working
     from ..scores import print_scores, print_slopes
 
     try:

@@ -29,8 +29,8 @@ def import_(
     The study takes the source's name unless --study gives one. Importing twice adds nothing.
     """
     from ...api.study import Study
+    from ...data.progress import working
     from ...data.secrets import hide_password
-    from ...importers.progress import working
 
     wanted = "name a table, a folder of logs or wandb://ENTITY/PROJECT to import"
     if source.location is None:

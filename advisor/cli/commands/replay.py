@@ -29,7 +29,7 @@ def replay(
 ) -> None:
     """Show when each run would have been warned, what that saves and gives up, beside patience rules."""
     from ...api import replay as replaying
-    from ...importers.progress import working
+    from ...data.progress import working
 
     if patience and min(patience) < 1:
         raise AdvisorError(f"--patience counts validations, from 1 up, not {min(patience)}")

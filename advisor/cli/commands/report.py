@@ -47,7 +47,7 @@ def report(
 ) -> None:
     """Write the advice and its figures as one HTML file that works offline."""
     from ...api.report import build_report, page_path, write_page
-    from ...importers.progress import working
+    from ...data.progress import working
 
     path = page_path(output)
     every = parse_quantity(every, "--every")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ...data.progress import tracked, working
 from ...errors import AdvisorError
 from ..limits import check_bytes
 from ..locations import (
@@ -24,7 +25,6 @@ from ..locations import (
     run_folder,
 )
 from ..options import ReadOptions
-from ..progress import tracked, working
 from ..sheet import NothingToImport, Sheet, blaming, join_logs, renamed
 from . import huggingface, keras, lightning, tensorboard, ultralytics, wandb_exports
 from .delimited import read_delimited

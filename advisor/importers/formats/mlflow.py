@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from ...data.progress import tracked
 from ...errors import AdvisorError
-from ..progress import tracked
 from ..sheet import NothingToImport, Sheet, distinct_names, listed
 from .scalars import Scalar, scalar_log
 

@@ -12,13 +12,13 @@ import pandas as pd
 import wandb
 
 from ...data.curves import CONFIG
+from ...data.progress import tracked, working
 from ...errors import AdvisorError
 from ...store.files import file_name, replacing
 from ..fields import PROGRESS, match_columns, match_metrics
 from ..limits import check_rows
 from ..locations import WANDB_SCHEME
 from ..options import ReadOptions
-from ..progress import tracked, working
 from ..sheet import Sheet, distinct_names, flatten, from_records
 from .huggingface import one_limit
 
