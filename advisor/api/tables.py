@@ -100,6 +100,7 @@ class Runs:
             )
         if recipe is None:
             return replace(self, recipe=self.recipe or next(iter(families), None))
+        recipe = str(recipe)
         members = [name for name in recipes if name == recipe]
         members = members or [name for name in recipes if family(name) in (recipe, f"{recipe}{ANY}")]
         if not members:
@@ -120,6 +121,9 @@ def load_table(table: Table) -> pd.DataFrame:
         table = read_table(fspath(table))
     if not isinstance(table, pd.DataFrame):
         raise AdvisorError(f"expected a DataFrame or the path of a table, not {type(table).__name__}")
+    if not table.columns.is_unique:
+        doubled = table.columns[table.columns.duplicated()][0]
+        raise AdvisorError(f"the table has several columns named {doubled}; keep one")
     if "run" in table and not table["run"].array.isna().any():
         return table
     numbered = [f"row {row + 1}" for row in range(len(table))]

@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..errors import AdvisorError
 from .arrays import Floats, Ints, Mask
-from .metrics import Mode, diverged, mode_of, parse_mode
+from .metrics import Mode, diverged, mode_of
+from .settings import parse_setting
+from .terms import read_label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -300,7 +302,8 @@ def split_curves(table: pd.DataFrame) -> Curves:
             values[rows >= first] = _numbers(table, name)[stated] if numeric else column[stated]
         return values
 
-    facts = {name: latest(name, numeric=name in NUMBERS) for name in (*NUMBERS, *LABELS)}
+    facts = {name: latest(name, numeric=True) for name in NUMBERS}
+    facts |= {name: _labels(name, latest(name)) for name in LABELS}
     series = {name: _numbers(table, name)[order] for name in SERIES if name in columns}
     if "score" in series:
         scored = np.logical_or.reduceat(~np.isnan(series["score"]), first)
@@ -322,14 +325,15 @@ def split_curves(table: pd.DataFrame) -> Curves:
 
 def only_value(table: pd.DataFrame, name: str) -> Any:
     """The value of a column that holds for a whole study, or None."""
-    values = table[name].array.factorize()[1].tolist() if name in table else []
+    cells = table[name].array.factorize()[1].tolist() if name in table else []
+    values = list(dict.fromkeys(filter(None, (parse_setting(name, cell) for cell in cells))))
     if len(values) > 1:
         shown = ", ".join(f"{x:.12g}" if isinstance(x, float) else str(x) for x in values[:3])
         raise AdvisorError(
             f"the runs have different {name} ({shown}), so their losses are not comparable; "
             "give each its own table or study"
         )
-    return next(iter(values), None)
+    return round(values[0]) if name == "classes" and values else next(iter(values), None)
 
 
 def _factorized(table: pd.DataFrame, name: str) -> tuple[Ints, list[str]]:
@@ -338,12 +342,17 @@ def _factorized(table: pd.DataFrame, name: str) -> tuple[Ints, list[str]]:
     return codes, [*map(str, values.tolist()), ""]
 
 
+def _labels(name: str, cells: Labels) -> Labels:
+    read = {cell: read_label(name, cell) for cell in set(cells.tolist()) - {None}}
+    return np.array([read.get(cell) for cell in cells.tolist()], dtype=object) if read else cells
+
+
 def _modes(stated: Labels, names: Labels, scored: list[bool]) -> Labels:
     """Each scored run's mode: as stated, or else as its score's name implies."""
     modes = np.full(len(stated), None)
     for index, (mode, name, has_score) in enumerate(zip(stated, names, scored, strict=True)):
         if has_score:
-            modes[index] = mode_of(str(name)) if mode is None else parse_mode(mode)
+            modes[index] = mode or mode_of(str(name))
             if modes[index] is None:
                 raise AdvisorError(
                     f"is a higher or a lower {name or 'score'} better? Add a column mode with max or min"
@@ -353,7 +362,8 @@ def _modes(stated: Labels, names: Labels, scored: list[bool]) -> Labels:
 
 def _numbers(table: pd.DataFrame, name: str) -> Floats:
     try:
-        return table[name].to_numpy(dtype=float, na_value=np.nan)
+        cells = table[name].dt.total_seconds() if table[name].dtype.kind == "m" else table[name]
+        return cells.to_numpy(dtype=float, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise AdvisorError(f"column {name} must hold numbers: {error}") from None
 

@@ -23,17 +23,29 @@ def _words(alternatives: str) -> re.Pattern[str]:
 _PERPLEXITY = _words(r"(?:val|eval|test)?(?:ppl|perplexity)")
 _LOSS = _words(r"[a-z]*loss|nll|b?ce|xent|cross.?entropy|bp[bcd]|bits.per.[a-z]+")
 _ERROR_RATE = _words(r"[wc]er|eer|(?:error|err).?rate|top.?\d+.?err(?:or)?|(?:word|char)[a-z]*.?error")
-_ERROR = _words(r"err|error|r?msl?e|mae|s?mape|fid|lpips|ece|brier|crps")
+_ERROR = _words(r"err|error|n?r?msl?e|mae|[sw]?mape|mase|fid|lpips|ece|brier|crps|hd95|hausdorff")
+# scikit-learn negates its errors, so that every score rises. A bare `neg_loss` is a loss on negatives.
+_NEGATED = _words(r"neg.(?:mean|median|root|max|log.loss|brier)")
+_NO_UPPER_END = "psnr|peak.signal.noise|reward|cider|si.?s[dn]r|pesq"
 _SCORE = _words(
-    r"(?:val|eval|test)?acc|[a-z]*accuracy|top.?\d+|au(?:ro|pr)?c|(?:sacre)?bleu|chrf|meteor|cider|dice"
-    r"|f1|f.?(?:beta|score|measure)|m?iou|jaccard|m?ap|m.ap|precision|recall|psnr|ssim|r2|reward|rouge[a-z]*"
+    r"(?:val|eval|test)?acc|[a-z]*accuracy|top.?\d+|au(?:ro|pr)?c|(?:roc|pr)auc|aucroc|(?:sacre)?bleu|chrf|meteor|dice"
+    r"|f1|f.?(?:beta|score|measure)|m?iou|jaccard|m?ap|precision|recall|ssim|r2|rouge[a-z]*"
     r"|pearsonr?|spearmanr?|matthews|mcc|kappa|exact.?match|ndcg|mrr|fitness|sensitivity|specificity"
+    r"|bertscore|(?:hits?|hr|pass)(?:@|.at.)\d+|(?:success|win).?rate|c.?index|explained.?variance"
+    rf"|structural.similarity|stoi|{_NO_UPPER_END}"
 )
-_UNBOUNDED = _words("psnr|reward|cider")
+_UNBOUNDED = _words(_NO_UPPER_END)
 
 
-def _spelled(name: str) -> str:
+def _split(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+@cache
+def _spelled(name: str) -> str:
+    """Capitals start a word in `valAcc` and `R2Score`, but not in `mIoU` or `nDCG`, so both are tried."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z])", "_", name.replace("IoU", "Iou"))
+    return f"{words} | {name}".lower()
 
 
 def is_perplexity(name: str) -> bool:
@@ -42,7 +54,7 @@ def is_perplexity(name: str) -> bool:
 
 def is_loss(name: str) -> bool:
     """Whether it is named like a training objective: `val_loss`, `nll`, `dice_loss`."""
-    return bool(_LOSS.search(_spelled(name)))
+    return bool(_LOSS.search(_spelled(name))) and mode_of(name) == "min"
 
 
 def is_score(name: str) -> bool:
@@ -52,12 +64,15 @@ def is_score(name: str) -> bool:
 
 def is_bounded(name: str) -> bool:
     """Whether it is named like a score that ends at 1, or at 100 as a percentage."""
-    return mode_of(name) == "max" and not _UNBOUNDED.search(_spelled(name))
+    words = _spelled(name)
+    return mode_of(name) == "max" and not (_UNBOUNDED.search(words) or _NEGATED.search(words))
 
 
 def mode_of(name: str) -> Mode | None:
     """Whether lower or higher is better; None where the name is not a well-known one."""
     words = _spelled(name)
+    if _NEGATED.search(words):
+        return "max"
     if any(pattern.search(words) for pattern in (_LOSS, _PERPLEXITY, _ERROR_RATE, _ERROR)):
         return "min"
     return "max" if _SCORE.search(words) else None
@@ -66,7 +81,7 @@ def mode_of(name: str) -> Mode | None:
 @cache
 def metric_key(name: str) -> str:
     """What `val_loss`, `eval/loss` and `val_loss_epoch` have in common, since they name one metric."""
-    words = re.findall(r"[^\W_]+", _spelled(name).replace("dataloader_idx_0", ""))
+    words = re.findall(r"[^\W_]+", _split(name).replace("dataloader_idx_0", ""))
     return " ".join(w for w in words if w not in ("val", "valid", "validation", "eval", "dev", "epoch"))
 
 

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from .arrays import Floats, Mask
 from .quantities import SCALES, read_number
+from .terms import BLANKS
 
-BLANKS = ("", "-", "--", "\u2013", "\u2014", "n/a", "na", "#n/a", "<na>", "null", "none")
 # A file keeps to one decimal mark, so its first rows show which.
 ROWS_SAMPLED = 1000
 # Cells whose mark can only be a decimal one. Most are like this, and Arrow reads them all at once.

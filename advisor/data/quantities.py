@@ -53,15 +53,13 @@ def read_number(text: str) -> Number:
 
 def parse_quantity(value: Quantity, name: str = "the value") -> float:
     """Read a positive, finite count."""
-    if isinstance(value, str):
-        typed = read_number(value)
-        if typed.by_dot is None:
-            raise AdvisorError(
-                f"{name} is {value!r}, which is not a number; write it like 124M, 2.5B or 1e21"
-            )
-        number = typed.by_dot * typed.scale
-    else:
-        number = float(value)
+    typed = read_number(value) if isinstance(value, str) else Number(value, None, 1.0)
+    try:
+        number = float(typed.by_dot) * typed.scale  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise AdvisorError(
+            f"{name} is {value!r}, which is not a number; write it like 124M, 2.5B or 1e21"
+        ) from None
     if not 0 < number < math.inf:
         raise AdvisorError(f"{name} must be a positive, finite number, not {value}")
     return number

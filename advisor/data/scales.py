@@ -140,7 +140,9 @@ def _scale_for(name: str, mode: Mode, curves: Curves) -> MetricScale:
     if mode == "min" and is_perplexity(name) and values.min() > 1:
         return MetricScale(name, mode, "log")
     top = 1.0 if np.median(ends) <= 1 else 100.0
-    if mode == "max" and values.max() <= top and ends.min() >= 0 and (top == 1 or is_bounded(name)):
+    # A correlation or R2 ends at 1 too, though a few runs fall below zero.
+    bounded = np.median(ends) >= 0 if is_bounded(name) else top == 1 and ends.min() >= 0
+    if mode == "max" and values.max() <= top and bounded:
         return MetricScale(name, mode, origin=top * (1 + LEAST_ERROR), unit=top)
     if mode == "min" and is_score(name) and values.min() >= 0:
         return MetricScale(name, mode, origin=-top * LEAST_ERROR, unit=top)

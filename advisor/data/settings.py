@@ -12,6 +12,7 @@ import msgspec
 
 from ..errors import AdvisorError
 from .quantities import format_quantity, parse_quantity
+from .terms import read_label
 
 Unit = Literal["tokens", "examples"]
 ParamsConvention = Literal["total", "trainable", "non_embedding"]
@@ -21,7 +22,7 @@ FLOPS_PER_PARAM_TOKEN = 6.0
 # The share of the loss that is not worth training for; about the spread between seeds.
 TOLERANCE = 0.004
 
-_QUANTITIES = ("classes", "flops_factor", "target_unique", "target_compute")
+_QUANTITIES = ("classes", "ceiling", "flops_factor", "target_unique", "target_compute")
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,11 @@ class Settings:
     params_convention: ParamsConvention | None = None
 
     def __post_init__(self) -> None:
+        for name in ("unit", *_QUANTITIES):
+            object.__setattr__(self, name, parse_setting(name, getattr(self, name)))
         for name in ("ceiling", "flops_factor", "target_unique", "target_compute"):
-            value = getattr(self, name)
-            if value is not None and not 0 < value < math.inf:
-                raise AdvisorError(f"{name} must be a positive, finite number, not {value}")
+            if (value := getattr(self, name)) is not None:
+                parse_quantity(value, name)
         if self.classes is not None and not self.classes >= 2:
             raise AdvisorError(f"classes must be at least 2, not {self.classes}")
         if self.classes is not None:  # tables and YAML give counts as floats
@@ -98,6 +100,8 @@ def parse_setting(name: str, value: Any) -> Any:
         return [_size(size) for size in value]
     if name == "sizes" and value is None:
         return []
+    if name == "unit" and value is not None:
+        return read_label(name, value)
     return parse_quantity(value, name) if name in _QUANTITIES and isinstance(value, str) else value
 
 

@@ -63,7 +63,7 @@ def inverse_root(covariance: Floats, noise: Floats) -> Floats:
     """The inverse Cholesky factor, with `noise` added to the diagonal. Overwrites `covariance`."""
     diagonal = np.einsum("ii->i", covariance)
     diagonal += noise + JITTER * (1 + diagonal)
-    return _invert_lower(np.linalg.cholesky(covariance.T))  # in LAPACK's order, which saves a copy
+    return _invert_lower(np.asarray(np.linalg.cholesky(covariance), dtype=float))
 
 
 def _invert_lower(matrix: Floats) -> Floats:

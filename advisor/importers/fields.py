@@ -8,10 +8,10 @@ from functools import lru_cache
 
 from ..data.curves import CONFIG, METRIC
 from ..data.metrics import is_loss, is_perplexity, is_score, mode_of
+from ..data.terms import TERMS
 from ..errors import AdvisorError
 from .sheet import listed
 
-UNITS = {"tokens": "tokens?", "examples": "(example|sample|image)s?"}
 _COUNT = "(n|num|numberof)"
 _PARAMS = "param(s|eters)"
 _DATA = "(tokens|examples|samples|images)"
@@ -122,7 +122,7 @@ def is_known(name: str) -> bool:
 
 def unit_of(name: str) -> str | None:
     """The unit that a name such as `tokens_seen` gives away."""
-    return next((unit for unit, pattern in UNITS.items() if re.search(pattern, name.lower())), None)
+    return next((unit for unit, pattern in TERMS["unit"].items() if re.search(pattern, name.lower())), None)
 
 
 def is_held_out(name: str) -> bool:

@@ -70,8 +70,6 @@ class Law:
     tested_up_to: Mapping[str, float] = field(default_factory=dict)
     # Exponents of "params" or "used" data that the formula's bend could feign from one value on that axis.
     exponents: Mapping[str, str] = field(default_factory=dict)
-    # What x is, in a law of one variable.
-    axis: str | None = None
 
 
 @dataclass(frozen=True)
@@ -93,7 +91,6 @@ class OneAxisLaw:
             self.constants,
             lambda c, n, d, s: self.rescale(c, x(n, d, d), s),
             huber_delta=1.0,  # both papers minimise squared errors of logs
-            axis=axis,
         )
 
 

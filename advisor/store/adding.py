@@ -4,16 +4,16 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
 from ..data.arrays import Floats
-from ..data.curves import SERIES, Curve, split_curves
+from ..data.curves import SERIES, Curve, only_value, split_curves
 from ..data.quantities import format_quantity
-from ..data.records import Observation, Record, Run, Status, checked, digest
+from ..data.records import Observation, Record, Run, checked, digest
 from ..data.secrets import safe_config
 from ..data.settings import Settings
 from ..errors import AdvisorError
@@ -107,13 +107,7 @@ def preview_runs(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
 
 
 def _stated_settings(study: str, table: pd.DataFrame, settings: Settings) -> dict[str, Any]:
-    stated = {}
-    for name in ("unit", "classes"):
-        values = table[name].dropna().drop_duplicates().convert_dtypes().tolist() if name in table else []
-        if len(values) > 1:
-            raise AdvisorError(f"a study has one value of {name}, not {values[:3]}; use a study for each")
-        if values:
-            stated[name] = values[0]
+    stated = {name: value for name in ("unit", "classes") if (value := only_value(table, name))}
     require_unit(study, settings.unit, stated.get("unit", settings.unit))
     if settings.classes not in (None, stated.get("classes", settings.classes)):
         raise AdvisorError(
@@ -147,14 +141,12 @@ def _record(curve: Curve, name: str | None, facts: dict[str, Any]) -> Run:
         "params": curve.params,
         "unique": curve.unique,
         "planned": curve.planned,
-        "recipe": None if curve.recipe is None else str(curve.recipe),
+        "recipe": curve.recipe,
         "config": safe_config(dict(sorted(curve.config.items()))),
     }
     # From the content, so that two imports at once, or into two stores, write the same run.
     key = digest(repr((name, fields)).encode() + curve.seen.tobytes() + _results(curve).tobytes()).hex()[:15]
     name = name or f"{format_quantity(curve.params)} on {format_quantity(curve.unique)} {key[:6]}"
-    if curve.status not in (None, *get_args(Status)):
-        raise AdvisorError(f"run {name!r} has status {curve.status!r}; use {', '.join(get_args(Status))}")
     fields |= {fact: getattr(curve, fact) for fact in ("schedule", "status", "devices", "loss_name")}
     if curve.score is not None:
         fields |= {"score_name": curve.score_name, "mode": curve.mode}

@@ -45,6 +45,12 @@ SCORED = RUNS.assign(score=1 - RUNS.loss / 12, score_name="accuracy", mode="max"
         ("metrics/mAP50-95(B)", "max", True),
         ("eval_rougeL", "max", True),
         ("matthews correlation", "max", True),
+        *((name, "max", True) for name in ("val_mIoU", "val/MeanIoU", "IoU", "val_nDCG@10", "val_R2Score")),
+        *((name, "max", True) for name in ("BLEUScore", "val_ROCAUC", "hit@10", "val_PeakSignalNoiseRatio")),
+        ("val_IoULoss", "min", False),
+        ("neg_mean_squared_error", "max", True),
+        ("val_neg_log_loss", "max", True),
+        ("val_neg_loss", "min", False),
         ("grad_accum", None, False),
         ("eval_runtime", None, False),
         ("power", None, False),
@@ -52,6 +58,14 @@ SCORED = RUNS.assign(score=1 - RUNS.loss / 12, score_name="accuracy", mode="max"
 )
 def test_a_name_tells_which_way_is_better(name, mode, score):
     assert (mode_of(name), is_score(name)) == (mode, score)
+
+
+@pytest.mark.parametrize("name", ["val_r2", "val_mcc"])
+def test_a_score_that_some_runs_take_below_zero_is_still_never_forecast_above_one(name):
+    score = 1 - (RUNS.loss - 0.98 * RUNS.loss.min()) / (RUNS.loss.quantile(0.9) - RUNS.loss.min())
+    assert score.min() < 0
+    forecast = advisor.fit(RUNS.assign(**{name: score}), metric=name).predict(1e11, 1e13, 1e13)
+    assert 0.9 < forecast.loss <= forecast.high <= 1
 
 
 @pytest.mark.parametrize("name", METRICS)

@@ -11,13 +11,14 @@ import pandas as pd
 
 from ...data.curves import CONFIG, METRIC
 from ...data.quantities import parse_quantity
+from ...data.terms import TERMS
 from ...errors import AdvisorError
 from ..fields import PROGRESS, check_field
 from ..options import ReadOptions
 from ..sheet import Sheet, listed
 from .cells import SIZES, parse_cells, read_config, sound_rows, unreadable_rows
 from .columns import choose_columns
-from .labels import LABELS, TERMS, in_our_terms
+from .labels import LABELS, in_our_terms
 
 _COUNTERS = {"epochs", "epoch_index", "step", "step_index"}
 
