@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -10,7 +10,8 @@ import numpy  # noqa: F401  # its pool is found only once it is loaded
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_limit = ExitStack()
+# The number of threads that each pool had before the limit.
+_before: list[tuple[Any, int]] = []
 _users = 0
 
 
@@ -23,7 +24,10 @@ def one_thread() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_pools().limit(limits=1))
+            # By hand, since threadpoolctl's `limit` would add a tenth to the time of a verdict.
+            _before[:] = [(pool, pool.num_threads) for pool in _pools()]
+            for pool, _ in _before:
+                pool.set_num_threads(1)
         _users += 1
     try:
         yield
@@ -31,10 +35,11 @@ def one_thread() -> Iterator[None]:
         with _lock:
             _users -= 1
             if not _users:
-                _limit.close()
+                for pool, threads in _before:
+                    pool.set_num_threads(threads)
 
 
 @cache
 def _pools() -> Any:
     """Pools on OpenMP are left alone: torch shares those."""
-    return ThreadpoolController().select(threading_layer="pthreads")
+    return ThreadpoolController().select(threading_layer="pthreads").lib_controllers

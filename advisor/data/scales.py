@@ -54,7 +54,9 @@ class MetricScale:
 
     def from_loss(self, loss: ArrayLike) -> Floats:
         loss = np.asarray(loss, dtype=float)
-        if self.link == "linear" and not self.is_identity:
+        if self.is_identity:
+            return loss.copy()
+        if self.link == "linear":
             loss = np.clip(loss, LEAST_ERROR, math.inf if self.mode == "min" else 1 + LEAST_ERROR)
         with np.errstate(all="ignore"):
             distance = np.exp(loss) if self.link == "log" else np.log(loss) if self.link == "exp" else loss

@@ -59,7 +59,7 @@ class CooldownAdvisor:
 
     def advise(self, *, should_stop: bool) -> Cooldown | None:
         history = self.history
-        measured = np.count_nonzero(~np.isnan(history.values[self.series]))
+        measured = history.measured[self.series, -1]
         if measured < FEWEST_POINTS or self.curve.schedule == COOLDOWN:
             return None
         now, point = float(self.curve.seen[-1]), len(history.seen) - 1
@@ -68,11 +68,12 @@ class CooldownAdvisor:
             wait = (self.outlooks[self.series].turn_quantile(point, 0.5) or 0.0) / history.progress[point] - 1
             soon = likely and 0 < wait <= NOTICE
             return self._best("ahead", {self._after(now, wait): None}, SHORT, likely) if soon else None
-        present = self._best("now", {now: None}, length, likely)
-        if present and max(self._gain(x) for x in (present.forecast.low, present.forecast.high)) < 0:
-            present = self._best("now", {now: None}, 0, likely)  # it cannot win, so it is kept short
-        if self.options.automatic or (present and self._gain(present.forecast.loss) > 0 and not turned):
-            return present
+        if self.options.automatic or not turned:
+            present = self._best("now", {now: None}, length, likely)
+            if present and max(self._gain(x) for x in (present.forecast.low, present.forecast.high)) < 0:
+                present = self._best("now", {now: None}, 0, likely)  # it cannot win, so it is kept short
+            if self.options.automatic or (present and self._gain(present.forecast.loss) > 0):
+                return present
         branch = self._best("passed", self._checkpoints(), SHORT, turned)
         return branch if branch and self._gain(branch.forecast.loss) > 0 else None
 

@@ -14,6 +14,7 @@ from ...data.metrics import is_bounded, is_score
 from ...data.settings import Settings
 from ...errors import AdvisorError
 from ...forecast.curve.history import (
+    BETTER,
     LOSS,
     OPEN_HORIZON,
     SCORE,
@@ -70,20 +71,26 @@ class RunAdvisor:
 
     @one_thread()
     def advise(self, curve: Curve, study: StudyForecast | None = None) -> Advice:
-        return replace(self._judge(curve, study), retuning=study.retuning if study else None)
+        advice = self._judge(curve, study)
+        return replace(advice, retuning=study.retuning) if study and study.retuning else advice
 
     def _judge(self, curve: Curve, study: StudyForecast | None) -> Advice:
-        curve = replace(curve, planned=standing_plan(curve), loss_name=self.metric or curve.loss_name)
+        planned, name = standing_plan(curve), self.metric or curve.loss_name
+        if (planned, name) != (curve.planned, curve.loss_name):
+            curve = replace(curve, planned=planned, loss_name=name)
         curve = with_score(curve)
         if curve.diverged(study.uninformed_loss if study else None):
             return Advice(Verdict.DIVERGED, self.wording(curve).diverged(), warns=True)
         curve = validations(curve)
         if not len(curve.seen):
             return self.before_validation(curve, study)
-        assessment = Assessment(self, curve, study, LOOK_BACK)
+        assessment = Assessment(self, curve, study, 1)
+        if any(rulings.needs_earlier for rulings in assessment.rulings.values()):
+            assessment = Assessment(self, curve, study, LOOK_BACK, assessment.encoded)
         advice = assessment.advice(-1, curve)
-        cooldown = assessment.cooldown(advice)
-        in_time = cooldown and cooldown.worthwhile and cooldown.moment != "passed"
+        if (cooldown := assessment.cooldown(advice)) is None:
+            return advice
+        in_time = cooldown.worthwhile and cooldown.moment != "passed"
         return replace(advice, cooldown=cooldown, action=None if in_time else advice.action)
 
     def before_validation(self, curve: Curve, study: StudyForecast | None) -> Advice:
@@ -158,9 +165,7 @@ class Assessment:
             encoded = EncodedRun(history, schedule, advisor.weights)
         self.encoded = encoded
         self.start = max(0, len(history.seen) - points) if points else 0
-        self.outlooks = {
-            target: self.encoded.outlook(target, others, self.start) for target in self.encoded.alone
-        }
+        self.outlooks = encoded.outlooks(others, self.start)
         self.rulings = {
             target: Rulings.of(x, advisor.effective_tolerance) for target, x in self.outlooks.items()
         }
@@ -170,7 +175,7 @@ class Assessment:
         told: list[int] = []
         for row in range(len(self.history.seen) - self.start if self.outlooks else 0):
             point = row + self.start
-            scored = SCORE in self.outlooks and not math.isnan(self.history.lowest[SCORE, point])
+            scored = self.history.measured[SCORE, point]
             target = SCORE if scored else min(self.outlooks)
             rulings = self.rulings[target]
             if rulings.stop[row]:
@@ -185,7 +190,7 @@ class Assessment:
         states = {
             target: self._state(outlook, point, curve)
             for target, outlook in self.outlooks.items()
-            if not np.isnan(self.history.lowest[target, point])
+            if self.history.measured[target, point]
         }
         if not states:
             return self.advisor.before_validation(curve, self.study)
@@ -195,22 +200,16 @@ class Assessment:
         harmless = judged.verdict == Verdict.PLATEAUED
         warns = judged.verdict.should_stop and bool(left >= WORTH_SAVING * (1 + harmless))
         advice = Advice(
-            judged.verdict, words.verdict(judged, loss), best_checkpoint_epoch=judged.best_epoch, warns=warns
+            judged.verdict,
+            words.verdict(judged, loss),
+            final=loss.final if loss else None,
+            best=loss.best if loss else None,
+            expected_gain=loss.gain if loss else None,
+            best_checkpoint_epoch=judged.best_epoch,
+            band=loss.band if loss else None,
+            warns=warns,
+            score=_score_outlook(score, loss) if score else None,
         )
-        if loss:
-            advice = replace(
-                advice, final=loss.final, best=loss.best, expected_gain=loss.gain, band=loss.band
-            )
-        if score:
-            scale = self.history.scales[SCORE]
-            gain = score.gain * (scale.unit if scale.link == "exp" else score.best_so_far)
-            by_loss = loss.verdict if loss else Verdict.UNKNOWN
-            advice = replace(
-                advice,
-                score=ScoreOutlook(
-                    score.name, scale.mode, score.final, score.best, gain, score.band, by_loss
-                ),
-            )
         advice = self.advisor.with_length(advice, curve, self.study, *self.length(point, target))
         if warns:
             better = None if advice.early_word else _better_run(curve, self.study)
@@ -239,7 +238,7 @@ class Assessment:
         progress, history = outlook.turn_quantile(point, 0.7), self.history
         horizon = history.planned or OPEN_HORIZON * history.seen[point]
         if progress is None:
-            progress = history.seen[np.nanargmin(history.values[target, : point + 1])] / horizon
+            progress = history.seen[_row_of_best(history.values[target, : point + 1], "min")] / horizon
         # A schedule planned afresh ends about where this curve stands once both have summed the same rate.
         shares, _, clock = self.encoded.rates.whole_run(history, point)
         share = np.interp(progress, shares, clock) if history.planned else progress
@@ -254,21 +253,20 @@ class Assessment:
         best_so_far, verdict = float(raw[at_best]), self.rulings[target].verdict(row)
         if verdict == Verdict.COUNTERPRODUCTIVE and at_best >= history.count[point]:
             verdict = Verdict.PLATEAUED
-        now, horizon = curve.seen[-1], curve.planned or OPEN_HORIZON * curve.seen[-1]
+        now = float(curve.seen[-1])
+        horizon = curve.planned or OPEN_HORIZON * now
         coming = _coming_validations(curve.seen, horizon)
         band, study = outlook.band(point, coming), self.study
         if target == LOSS and scale.link != "exp" and study and study.final and study.final_is_evidence:
             band = _drawn_towards(band, scale.to_loss([study.final.loss, study.final.low, study.final.high]))
-        centre, low, high = self._in_units(target, band, raw)
-        lowest = history.lowest[target, point] - outlook.gain_quantiles(point, (0.5, 0.95, 0.05))
-        better = np.maximum if scale.mode == "max" else np.minimum
-        best = np.where(
-            lowest[[0, 2, 1] if scale.mode == "max" else [0, 1, 2]] < history.lowest[target, point],
-            better(self._in_units(target, lowest, raw), best_so_far),
-            best_so_far,
-        )
+        gains = outlook.gain_quantiles(point, (0.5, 0.95, 0.05))
+        lowest = history.lowest[target, point] - gains[:, None]
+        in_units = self._in_units(target, np.concatenate([band, lowest], axis=1), raw)
+        (centre, low, high), better = in_units[:, :-1], BETTER[scale.mode]
+        gains = gains[[0, 2, 1]] if scale.mode == "max" else gains
+        best = np.where(gains > 0, better(in_units[:, -1], best_so_far), best_so_far)
         if now < horizon:  # the best checkpoint is no worse than the last
-            best = better(best, [centre[-1], low[-1], high[-1]])
+            best = better(best, in_units[:, -2])
         turn = None
         if best[0] != best_so_far:
             turn = outlook.turn_quantile(point, 0.5) or float(coming[band[0].argmin()])
@@ -278,7 +276,7 @@ class Assessment:
             mode=scale.mode,
             points=None if scale.link != "exp" else scale.unit,
             verdict=verdict,
-            validations=int(np.count_nonzero(~np.isnan(history.values[target, : point + 1]))),
+            validations=int(history.measured[target, point]),
             latest=float(raw[-1]),
             best_so_far=best_so_far,
             best_so_far_epoch=float(curve.seen[at_best] / curve.unique),
@@ -322,6 +320,14 @@ class Assessment:
         return not (moved.any() or (values[LOSS, 0] - history.lowest[LOSS, point]) > 3 * CLEAR)
 
 
+def _score_outlook(score: MetricState, loss: MetricState | None) -> ScoreOutlook:
+    gain, by_loss = (
+        score.gain * (score.points or score.best_so_far),
+        loss.verdict if loss else Verdict.UNKNOWN,
+    )
+    return ScoreOutlook(score.name, score.mode, score.final, score.best, gain, score.band, by_loss)
+
+
 def _drawn_towards(band: Floats, ending: Floats) -> Floats:
     """Pull a band's end towards the surface's forecast, and earlier points by their share of its width.
 
@@ -343,12 +349,12 @@ def _better_run(curve: Curve, study: StudyForecast | None) -> Recommendation | N
 
 
 def _row_of_best(values: Floats, mode: str) -> int:
-    best = (np.fmax if mode == "max" else np.fmin).reduce(values)
-    return int((values == best).argmax())
+    return int((values == BETTER[mode].reduce(values)).argmax())
 
 
 def _coming_validations(seen: Floats, horizon: float) -> Floats:
     """As shares of the run: as far apart as the latest ones were, and one at the end."""
-    now, step = min(seen[-1] / horizon, 1), (seen[-1] - (seen[-2] if len(seen) > 1 else 0)) / horizon
-    count = min(max(round((1 - now) / step), 1), MOST_BAND_POINTS)
-    return np.linspace(now, 1, count + 1)[1:]
+    before, latest = float(seen[-2]) if len(seen) > 1 else 0.0, float(seen[-1])
+    left = max(1 - latest / horizon, 0)
+    count = min(max(round(left * horizon / (latest - before)), 1), MOST_BAND_POINTS)
+    return 1 - left / count * np.arange(count - 1.0, -1, -1)

@@ -39,31 +39,35 @@ class Rulings:
     stop: Mask
     harmful: Mask
     rises: Mask
+    # Whether the first row would uphold a warning without warranting one, so that earlier points matter.
+    needs_earlier: bool
 
     @classmethod
     def of(cls, outlook: Outlook, tolerance: float) -> Rulings:
         history, target, rows = outlook.history, outlook.target, slice(outlook.start, None)
         values = history.values[target]
-        enough = np.cumsum(~np.isnan(values))[rows] >= FEWEST_VALIDATIONS
+        enough = history.measured[target, rows] >= FEWEST_VALIDATIONS
         past_best = ~(values <= np.fmin.accumulate(values))[rows]
         # No warning starts while the run is on its way back down from a jump.
-        falls = np.diff(values, prepend=np.nan) < -CLEAR
-        settled = enough & ~((falls & np.append(False, falls[:-1]))[rows] & past_best)
+        falls, recovering = values[1:] - values[:-1] < -CLEAR, np.zeros(len(values), bool)
+        recovering[2:] = falls[1:] & falls[:-1]
+        settled = enough & ~(recovering[rows] & past_best)
+        # These three say how far each point is from warranting its warning: 1 or less warrants it.
         costly = outlook.chance_of_gain(COSTLY_SCORE if target == SCORE else COSTLY_LOSS)
-        # How far each point is from warranting a stop: 1 or less warrants it.
-        worth = np.maximum(outlook.expected_gain, TOLERANCE * costly / COSTLY_CHANCE)
-        worth *= SCORE_WORTH if target == SCORE else 1
-        stop = _standing(settled & (worth <= tolerance), worth <= STUBBORNNESS * tolerance)
-        no_rise = 1 - outlook.chance_of_rise(CLEAR)
-        doubt = np.maximum(no_rise / (1 - HARM_LIKELY), outlook.chance_of_gain(CLEAR) / RECOVERY_UNLIKELY)
-        harmful = _standing(stop & past_best & (doubt <= 1), stop & past_best & (doubt <= STUBBORNNESS))
-        sure = np.maximum(no_rise / (1 - RISE_SURE), outlook.chance_of_gain(CLEAR) / BEST_TO_COME)
-        foreseen = np.where(
-            outlook.informed, (1 - outlook.chance_of_rise(LARGE_RISE)) / (1 - RISE_SURE), np.inf
-        )
+        worth = np.maximum(outlook.expected_gain, TOLERANCE / COSTLY_CHANCE * costly)
+        worth *= (SCORE_WORTH if target == SCORE else 1) / max(tolerance, 1e-12)
+        no_rise, recovery = 1 - outlook.chance_of_rise(CLEAR), outlook.chance_of_gain(CLEAR)
+        doubt = np.maximum(no_rise / (1 - HARM_LIKELY), recovery / RECOVERY_UNLIKELY)
+        sure = np.maximum(no_rise / (1 - RISE_SURE), recovery / BEST_TO_COME)
+        no_large_rise = np.where(outlook.informed, 1 - outlook.chance_of_rise(LARGE_RISE), 1)
+        foreseen = no_large_rise / (1 - RISE_SURE)
+
+        stop, stop_open = _standing(settled & (worth <= 1), worth <= STUBBORNNESS)
+        turned = stop & past_best
+        harmful, harm_open = _standing(turned & (doubt <= 1), turned & (doubt <= STUBBORNNESS))
         given = settled & ((past_best & (sure <= 1)) | (foreseen <= 1))
-        rises = _standing(given, np.minimum(sure, foreseen) <= STUBBORNNESS)
-        return cls(enough, stop, harmful, rises)
+        rises, rise_open = _standing(given, np.minimum(sure, foreseen) <= STUBBORNNESS)
+        return cls(enough, stop, harmful, rises, stop_open or harm_open or rise_open)
 
     def verdict(self, row: int) -> Verdict:
         if not self.enough[row]:
@@ -73,9 +77,10 @@ class Rulings:
         return Verdict.COUNTERPRODUCTIVE if self.harmful[row] else Verdict.PLATEAUED
 
 
-def _standing(given: Mask, upheld: Mask) -> Mask:
-    """Where a warning was given lately and has been upheld ever since."""
-    rows = np.arange(len(given))
-    last_given = np.maximum.accumulate(np.where(given, rows, -LOOK_BACK))
-    last_lifted = np.maximum.accumulate(np.where(upheld, -1, rows))
-    return np.asarray((last_given > last_lifted) & (rows - last_given < LOOK_BACK))
+def _standing(given: Mask, upheld: Mask) -> tuple[Mask, bool]:
+    """Where a warning was given lately and has been upheld ever since; and whether one may be carried in."""
+    standing, lapses = [], 0
+    for row, (is_given, is_upheld) in enumerate(zip(given.tolist(), upheld.tolist(), strict=True)):
+        lapses = row + LOOK_BACK if is_given else lapses if is_upheld else 0
+        standing.append(row < lapses)
+    return np.array(standing), bool(upheld[0] and not given[0])

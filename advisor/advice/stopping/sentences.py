@@ -239,7 +239,9 @@ def too_short(validations: float) -> str | None:
 
 
 def _epochs(epochs: float) -> str:
-    return f"{float(f'{epochs:.2g}'):g}" if epochs < 1 else f"{round(epochs, 1 if epochs < 100 else 0):g}"
+    return (
+        f"{float(f'{epochs:.2g}'):g}" if epochs < 1 else f"{round(float(epochs), 1 if epochs < 100 else 0):g}"
+    )
 
 
 def _chance(chance: float) -> str:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats, Ints
-from ..curve.history import LOSS, TRAIN, History
+from ..curve.history import LOSS, TRAIN, History, filled
 
-# How far back, in log length, the short, middle and long trends look.
-REACHES = np.array([0.1, 0.25, 0.6])
+# How far back, in log length, each trend looks.
+_SPANS, REACHES = ("short", "middle", "long"), np.array([0.1, 0.25, 0.6])
 # A small change in log loss, and little noise; they bring the inputs near 1.
 SMALL, QUIET = 0.02, 0.002
 # Beyond these counts of validations and of epochs, and this multiple of the run so far, all runs are alike.
@@ -32,9 +32,8 @@ class State(NamedTuple):
 
 def state_at(history: History, series: int, points: Ints) -> State:
     """A row uses no later point. `series` is the loss or the score, and has a value at each of `points`."""
-    seen, values = history.seen, _filled(history.values[[series, LOSS, TRAIN]])
-    known = ~np.isnan(values[:, points])
-    values = np.nan_to_num(_filled(values[:, ::-1])[:, ::-1])
+    seen, rows = history.seen, [series, LOSS, TRAIN]
+    values, known = filled(history.values[rows]), history.measured[rows][:, points] > 0
     back = (np.log(seen) - np.log(seen[points, None]))[:, None]
     # The point before the last always counts, however sparse validation is.
     before, earlier = np.maximum(points - 1, 0), np.maximum(points - 2, 0)
@@ -49,15 +48,14 @@ def state_at(history: History, series: int, points: Ints) -> State:
     slopes, levels = (to_slope @ values.T).T, ((weights - centre * to_slope) @ values.T).T
     slopes *= known[:, None]
     # Third differences are blind to the curve's own bend.
-    jitter = np.abs(np.r_[0, 0, 0, np.diff(values[0], 3)][: len(seen)]) / 3.6
-    recent = weights[:, 1] * (np.arange(len(seen)) > 2)
+    jitter, recent = abs(np.diff(values[0], 3)) / 3.6, weights[:, 1, 3:]
     noise = recent @ jitter / (recent.sum(axis=1) + 1e-9)
 
     level, last, lowest = levels[0, 0], values[0, points], np.minimum.accumulate(values[0])
     best = np.maximum.accumulate(np.where(values[0] <= lowest, np.arange(len(seen)), 0))[points]
-    rate = np.ones(len(seen)) if history.lr is None else np.nan_to_num(_filled(history.lr[None])[0])
-    rate = (rate + 1e-12) / (np.maximum.accumulate(rate) + 1e-12)
-    climb = np.zeros(len(seen)) if history.lr is None else np.log(np.nan_to_num(history.lr).clip(1e-12))
+    logged = np.ones(len(seen)) if history.lr is None else history.lr
+    rate = filled(logged[None])[0] + 1e-12
+    rate, climb = rate / np.maximum.accumulate(rate), np.log(np.fmax(logged, 1e-12))
     paired = known[1] & known[2]
     inputs = {
         "above its best": _squashed(last - lowest[points]),
@@ -75,20 +73,16 @@ def state_at(history: History, series: int, points: Ints) -> State:
         "rate": rate[points],
         "rate slope": np.tanh(to_slope[:, 0] @ climb),
     }
+    recently = values[:, [earlier, before, points]]
+    steps, trends = _squashed(2 * np.diff(recently, axis=1) * known[:, None]), _squashed(slopes / 2)
     for index, name in enumerate(("followed", "loss", "training")):
-        step = values[index, points] - values[index, before]
-        inputs[f"{name} step"] = _squashed(2 * step * known[index])
-        inputs[f"{name} step before"] = _squashed(
-            2 * (values[index, before] - values[index, earlier]) * known[index]
-        )
-        for reach, slope in zip(REACHES, slopes[index], strict=True):
-            inputs[f"{name} slope {reach}"] = _squashed(slope / 2)
-    for index, reach in enumerate(REACHES):
-        # The share of the training loss's fall that still reaches the validation loss.
-        inputs[f"transfer {reach}"] = 2 * np.tanh(slopes[1, index] / (abs(slopes[2, index]) + SMALL)) * paired
-        inputs[f"flattening {reach}"] = np.tanh(
-            slopes[0, index] / (values[0, 0] - lowest[points] + SMALL) * 3
-        )
+        inputs[f"{name} step"], inputs[f"{name} step before"] = steps[index, 1], steps[index, 0]
+        inputs |= {f"{name} slope {span}": trends[index, row] for row, span in enumerate(_SPANS)}
+    # The share of the training loss's fall that still reaches the validation loss.
+    transfer = 2 * np.tanh(slopes[1] / (abs(slopes[2]) + SMALL)) * paired
+    flattening = np.tanh(slopes[0] / (values[0, 0] - lowest[points] + SMALL) * 3)
+    for row, span in enumerate(_SPANS):
+        inputs[f"transfer {span}"], inputs[f"flattening {span}"] = transfer[row], flattening[row]
     return State(inputs, seen[points], level, slopes[0, 1], noise)
 
 
@@ -112,14 +106,8 @@ def decay_inputs(
         "slope in scales": np.arcsinh(state.slope * (wait + length / 2) / scale),
         "noise in scales": state.noise / scale,
     }
-    own |= {f"trunk went on {index}": np.arcsinh(change / scale) for index, change in enumerate(went)}
+    own |= {f"trunk went on {index}": change for index, change in enumerate(np.arcsinh(went / scale))}
     return state.inputs | own, scale
-
-
-def _filled(values: Floats) -> Floats:
-    """Each gap takes the value before it."""
-    latest = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(values.shape[1])), axis=1)
-    return np.take_along_axis(values, latest, axis=1)
 
 
 def _squashed(changes: Floats) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...data.arrays import Floats
-from .history import LOSS, MOST_AVERAGED, SCORE, TRAIN, History
+from .history import LOSS, MOST_AVERAGED, SCORE, TRAIN, History, filled
 from .rates import RateFeatures
 
 # Trends weight a validation by its number to these powers: the last spans a few percent of the run so far.
@@ -76,72 +76,67 @@ def squashed(changes: Floats) -> Floats:
 
 def features_of(history: History, rates: RateFeatures) -> Features:
     """Arrays within are shaped (series, point), or (power, series, point)."""
-    known, points = ~np.isnan(history.values), np.arange(len(history.seen))
-    started = np.logical_or.accumulate(known, axis=1)
-    # A gap takes the value before it. Points before a series starts take its first, and are masked below.
-    latest = np.maximum.accumulate(np.where(known, points, known.argmax(axis=1)[:, None]), axis=1)
-    values = np.where(started[:, -1:], np.take_along_axis(history.values, latest, 1), 0)
-    size = history.count - _before(history.count, 0)
+    known, started = ~np.isnan(history.values), history.measured > 0
+    points = np.arange(len(history.seen))
+    previous = np.maximum(points - 1, 0)
+
+    def before(x: NDArray[Any]) -> NDArray[Any]:
+        return x.take(previous, axis=-1)
+
+    values = filled(history.values)  # points before a series starts are masked below
+    size = np.maximum(history.count - before(history.count), 1)
     weights = known * (size * history.count ** POWERS[:, None])[:, None] + 1e-30
     total = weights.cumsum(axis=2)
 
-    def recent(x: Floats) -> Floats:
-        return np.asarray((weights[1] * x).cumsum(axis=1) / total[1])
-
     level, slope = _lines(rates.log_clock - rates.log_clock[0], values, weights, total)
-    step = values - _before(values)
-    second_step = _before(step)
-    expected = _before(level[2]) + _before(slope[2]) * (rates.log_clock - _before(rates.log_clock))
-    surprise, typical_step = recent(np.abs(values - expected)), recent(np.abs(step))
+    step = values - before(values)
+    second_step = before(step)
+    third_step = before(second_step)
+    expected = before(level[2]) + before(slope[2]) * (rates.log_clock - before(rates.log_clock))
+    jolts = np.array([abs(values - expected), abs(step), np.maximum(step, 0), step > 0])
+    surprise, typical_step, typical_rise, share_rising = (weights[1] * jolts).cumsum(axis=2) / total[1]
     best = np.minimum.accumulate(values, axis=1)
-    improved = best < _before(best, np.inf)
+    at_best = np.maximum.accumulate(points * ((best < before(best)) | ~before(started)), axis=1)
     best[:2] = np.fmin(best[:2], history.lowest)
-    at_best = np.maximum.accumulate(np.where(improved | ~_before(started), points, 0), axis=1)
     reach = rates.clock_ahead / (1 + rates.clock_ahead / 2)
 
     # What sudden cuts of the rate have bought for each e-fold, beyond the step before them.
-    fall = np.log((_before(rates.now) + 0.02) / (rates.now + 0.02))
-    cut = (fall - 2 * _before(fall).clip(0) - 0.2).clip(0) * (points > 3)
-    bought = (cut > 0) * (second_step - step) + _before(cut > 0) * (_before(second_step) - step)
+    log_rate = np.log(rates.now + 0.02)
+    fall = before(log_rate) - log_rate
+    cut = np.maximum(fall - 2 * np.maximum(before(fall), 0) - 0.2, 0) * (points > 3)
+    bought = (cut > 0) * (second_step - step) + before(cut > 0) * (third_step - step)
     from_cuts = bought.cumsum(axis=1) / (cut.cumsum() + 0.5)
 
     changes = [
-        *(step, second_step, _before(second_step), *slope, *(level[1:3] - values)),
+        *(step, second_step, third_step, *slope, *(level[1:3] - values)),
         *(values - best, level[2] - best, values[:, :1] - values),
-        *(surprise, recent(step.clip(0)), typical_step, slope[3] - _before(slope[3])),
+        *(surprise, typical_rise, typical_step, slope[3] - before(slope[3])),
         *(slope[1:] - slope[:-1]),
         from_cuts,
         *(best - level[1:] - slope[1:] * reach),
     ]
     shapes = [
-        2 * recent(1.0 * (step > 0)),
+        2 * share_rising,
         np.tanh(step / (typical_step + 1e-5) / 2),
-        np.tanh(slope[2] / (np.abs(slope[1]) + 1e-4) / 2),
+        np.tanh(slope[2] / (abs(slope[1]) + 1e-4) / 2),
         np.log1p(points - at_best) / 2,
         np.tanh(np.log(history.seen / history.seen[at_best])),
-        np.ones_like(values),
+        started,
     ]
     by_series = np.concatenate([squashed(np.array(changes)), shapes]) * started
     gap, widening = values[LOSS] - values[TRAIN], (slope[1:, LOSS] - slope[1:, TRAIN]) * started[TRAIN]
-    gaps = (
-        np.array([*squashed(np.array([gap, gap - gap[0], *widening])), 2 * np.tanh(gap / 2)]) * started[TRAIN]
-    )
+    gaps = np.array([*squashed(np.array([gap, gap - gap[0], *widening])), 2 * np.tanh(gap / 2)])
     error = values[SCORE].clip(0, 1)
     errors = np.array([2 * error - 1, np.log(error + 0.005) / 2 + 1]) * started[SCORE]
-    inputs = np.concatenate([by_series.reshape(-1, len(points)), gaps, errors, _moment(history, rates, size)])
+    moment = _moment(history, rates, size, log_rate, fall)
+    inputs = np.concatenate([by_series.reshape(-1, len(points)), gaps * started[TRAIN], errors, moment])
 
     trends = np.empty((len(TRENDS), 2, len(points)))
     trends[:3], trends[3] = slope[1:, :2] * reach, np.tanh(widening[1]) * reach / 5
     trends[4], trends[5], trends[6] = level[1, :2] - values[:2], surprise[:2], 0.03 * np.sqrt(reach)
-    trends[7] = 0.03 * (1 - rates.ahead[:, -1] / (rates.now + 0.02)).clip(0) * np.sqrt(rates.now)
-    trends[8] = from_cuts[:2] * trends[7] / 0.06
+    decay = np.maximum(1 - rates.ahead[:, -1] / (rates.now + 0.02), 0) * np.sqrt(rates.now)
+    trends[7], trends[8] = 0.03 * decay, from_cuts[:2] * decay / 2
     return Features(inputs.T, trends.T, values[:2].T)
-
-
-def _before(values: NDArray[Any], first: float | None = None) -> NDArray[Any]:
-    earlier = np.empty_like(values)
-    earlier[..., 1:], earlier[..., 0] = values[..., :-1], values[..., 0] if first is None else first
-    return earlier
 
 
 def _lines(x: Floats, values: Floats, weights: Floats, total: Floats) -> tuple[Floats, Floats]:
@@ -150,33 +145,33 @@ def _lines(x: Floats, values: Floats, weights: Floats, total: Floats) -> tuple[F
     # A spike is known to be one only at the next point, so it counts in full until then.
     calm = y.copy()
     calm[:, 1:-1] = np.minimum(y[:, 1:-1], np.maximum(y[:, :-2], y[:, 2:]))
-    mean_x, mean_xx, mean_y, mean_xy = (
-        (weights * term).cumsum(axis=2) / total for term in (x, x * x, calm, x * calm)
-    )
+    terms = np.empty((4, 1, *y.shape))
+    terms[0], terms[1], terms[2], terms[3] = x, x * x, calm, x * calm
+    mean_x, mean_xx, mean_y, mean_xy = (weights * terms).cumsum(axis=3) / total
     spike = weights * (y - calm) / total
     mean_y, mean_xy = mean_y + spike, mean_xy + spike * x
     slope = (mean_xy - mean_x * mean_y) / (np.abs(mean_xx - mean_x**2) + 1e-9)
     return values[:, :1] + mean_y + slope * (x - mean_x), slope.clip(-20, 20)
 
 
-def _moment(history: History, rates: RateFeatures, size: Floats) -> Floats:
+def _moment(history: History, rates: RateFeatures, size: Floats, log_rate: Floats, fall: Floats) -> Floats:
     progress, count, epochs = history.progress, history.count, history.seen / history.unique
-    rate, ahead = np.log(rates.now + 0.02), np.log((rates.ahead + 0.02) / (rates.now[:, None] + 0.02)) / 2
+    ahead = (np.log(rates.ahead + 0.02) - log_rate[:, None]) / 2
     return np.array(
         [
             2 * progress - 1,
             np.log(progress + 0.005) / 2 + 1,
             np.log(1.02 - progress) / 2 + 0.5,
-            np.log(count.clip(max=1000)) / 2 - 1,
+            np.log(np.minimum(count, 1000)) / 2 - 1,
             2 / count,
-            np.log1p((count * (1 - progress) / progress).clip(max=1000)) / 2 - 1,
-            np.log(size.clip(max=MOST_AVERAGED)) / 2,
+            np.log1p(np.minimum(count * (1 - progress) / progress, 1000)) / 2 - 1,
+            np.log(np.minimum(size, MOST_AVERAGED)) / 2,
             2 * np.tanh(np.log(epochs) / 3 - 0.6),
             epochs < 1.05,
             2 * np.tanh(np.log(epochs / progress) / 3 - 0.8),
             2 * rates.now - 1,
-            np.tanh(3 * (rate - _before(rate))),
-            ahead.mean(axis=1),
+            np.tanh(-3 * fall),
+            ahead.sum(axis=1) / ahead.shape[1],
             ahead[:, ahead.shape[1] // 2],
             ahead[:, -1],
             ahead.max(axis=1),

@@ -5,7 +5,9 @@ A point depends on no later row, so the history of a run's first rows is the sta
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -22,10 +24,14 @@ PER_DOUBLING = 32
 MOST_AVERAGED = 16
 # A run with no planned end is judged as if it were to go on to this many times its length so far.
 OPEN_HORIZON = 4.0
+# The better of two values, by a metric's mode. NaN loses.
+BETTER = {"min": np.fmin, "max": np.fmax}
 # A training loss further than this below the validation loss, in logs, is as good as zero.
 WIDEST_GAP = 7.0
 
 _ENDS = np.cumsum(np.repeat(2 ** np.r_[0, :32], PER_DOUBLING))
+_STARTS = np.append(0, _ENDS[:-1])
+_AS_LOGGED = MetricScale()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +53,28 @@ class History:
     lr: Floats | None
 
     def has(self, series: int) -> bool:
-        return not np.isnan(self.values[series]).all()
+        return bool(self.measured[series, -1])
 
-    @property
+    @cached_property
+    def measured(self) -> Ints:
+        """How many points each series has had by each point."""
+        return np.asarray((~np.isnan(self.values)).cumsum(axis=1))
+
+    @cached_property
     def progress(self) -> Floats:
         """The share of the run done at each point."""
         if self.planned is None:
             return np.full(len(self.seen), 1 / OPEN_HORIZON)
         return np.minimum(self.seen / self.planned, 1)
+
+
+def filled(values: Floats) -> Floats:
+    """In each row, a gap takes the value before it, or else the first to come. An empty row is all zeros."""
+    known = ~np.isnan(values)
+    if known.all():
+        return values
+    latest = np.where(known, np.arange(values.shape[1]), known.argmax(axis=1)[:, None])
+    return np.where(known, values, 0)[np.arange(len(values))[:, None], np.maximum.accumulate(latest, axis=1)]
 
 
 def standing_plan(curve: Curve) -> float | None:
@@ -87,26 +107,25 @@ def validations(curve: Curve) -> Curve:
 
 def history_of(curve: Curve) -> History:
     """Takes `validations`, one at least. The latest count only once they fill a point."""
-    ends = _ENDS[: np.searchsorted(_ENDS, len(curve.seen), "right")]
-    starts = np.append(0, ends[:-1])
-    loss_scale, score_scale = scales = scales_of(curve)
-    blank = np.full(ends[-1], np.nan)
-    loss, score, train, lr = (
-        blank if x is None else x[: ends[-1]] for x in (curve.loss, curve.score, curve.train_loss, curve.lr)
-    )
+    points = _ENDS.searchsorted(len(curve.seen), "right")
+    starts, ends = _STARTS[:points], _ENDS[:points]
+    scales = scales_of(curve)
     width = min(ends[-1] - starts[-1], MOST_AVERAGED)
     rows = starts[:, None] + np.arange(width) * (ends - starts)[:, None] // width
-    best_score = (np.fmax if score_scale.mode == "max" else np.fmin).reduceat(score, starts)
+    columns, lowest = np.full((5, *rows.shape), np.nan), np.full((2, points), np.nan)
     with np.errstate(all="ignore"):
-        logs = np.log(loss_scale.to_loss(loss[rows]))
-        train_logs = np.log(_as_validation_loss(train[rows], logs, loss_scale).clip(0))
-        train_logs = np.maximum(train_logs, logs - WIDEST_GAP)
-        columns = np.array(
-            [logs, np.log(score_scale.to_loss(score[rows])), train_logs, lr[rows], curve.seen[rows]]
-        )
+        for series, raw in ((LOSS, curve.loss), (SCORE, curve.score)):
+            if raw is not None:
+                scale = scales[series]
+                columns[series] = np.log(scale.to_loss(raw[rows]))
+                lowest[series] = np.log(scale.to_loss(BETTER[scale.mode].reduceat(raw[: ends[-1]], starts)))
+        if curve.train_loss is not None:
+            train = _as_validation_loss(curve.train_loss[rows], columns[LOSS], scales[LOSS])
+            columns[TRAIN] = np.maximum(np.log(np.maximum(train, 0)), columns[LOSS] - WIDEST_GAP)
+        columns[-2], columns[-1] = np.nan if curve.lr is None else curve.lr[rows], curve.seen[rows]
         known = np.isfinite(columns)
-        *values, rates, seen = np.where(known, columns, 0).sum(axis=2) / known.sum(axis=2)
-        lowest = np.log([loss_scale.to_loss(np.fmin.reduceat(loss, starts)), score_scale.to_loss(best_score)])
+        means = np.where(known, columns, 0).sum(axis=2) / known.sum(axis=2)
+    values, rates, seen = means[:-2], means[-2], means[-1]
     lowest[~np.isfinite(lowest)] = np.nan
     return History(
         curve.run,
@@ -117,7 +136,7 @@ def history_of(curve: Curve) -> History:
         scales,
         ends,
         seen,
-        np.array(values),
+        values,
         np.fmin.accumulate(lowest, axis=1),
         rates if (rates > 0).any() else None,
     )
@@ -129,15 +148,13 @@ def scales_of(curve: Curve) -> tuple[MetricScale, MetricScale]:
     if is_perplexity(curve.loss_name or "") and lowest > 1:
         loss = MetricScale(link="log")
     else:
-        loss = MetricScale(link="exp", unit=_size(curve.loss)) if lowest <= 0 else MetricScale()
+        loss = MetricScale(link="exp", unit=_size(curve.loss)) if lowest <= 0 else _AS_LOGGED
     if curve.score is None:
-        return loss, MetricScale()
+        return loss, _AS_LOGGED
     name, size, highest = curve.score_name, _size(curve.score), np.fmax.reduce(curve.score)
     if curve.mode == "min":
         if name and not is_score(name):  # an error in the data's own unit, whose changes count as shares
-            return loss, MetricScale() if np.fmin.reduce(curve.score) > 0 else MetricScale(
-                link="exp", unit=size
-            )
+            return loss, _AS_LOGGED if np.fmin.reduce(curve.score) > 0 else MetricScale(link="exp", unit=size)
         # A word error rate can pass 100% early on, but not by this much.
         return loss, MetricScale(link="exp", unit=100.0 if size > 5 else 1.0)
     top = 1.0 if highest <= 1 else 100.0
@@ -148,14 +165,15 @@ def scales_of(curve: Curve) -> tuple[MetricScale, MetricScale]:
 
 
 def _size(values: Floats) -> float:
-    first = values[np.isfinite(values).argmax() :][:3]
-    return float(np.abs(first[np.isfinite(first)]).max(initial=0)) or 1.0
+    first = values[np.isfinite(values).argmax() :][:3].tolist()
+    return float(max((abs(x) for x in first if math.isfinite(x)), default=0)) or 1.0
 
 
 def _as_validation_loss(train: Floats, logs: Floats, scale: MetricScale) -> Floats:
     """Beside a perplexity, people log the training loss as either a perplexity or its log."""
-    losses, row = scale.to_loss(train), np.isfinite(train + logs).argmax()
+    losses = scale.to_loss(train)
     if scale.link != "log":
         return losses
+    row = np.isfinite(train + logs).argmax()
     apart = [abs(np.log(x.flat[row]) - logs.flat[row]) for x in (losses, train)]
     return losses if apart[0] < apart[1] else train

@@ -94,14 +94,15 @@ def _as_logged(curve: Curve, scale: MetricScale) -> Curve:
 
 def state_of(features: Features, alone: Prediction, target: int) -> Floats:
     """How a run stands at each point, (point, STATE)."""
-    return np.column_stack(
+    return np.concatenate(
         [
             squashed(alone.change),
-            np.log(spread(alone)[:, [1, -1]]) / 2,
-            alone.odds[:, [5, len(GAINS) + 1]] / 4,
-            features.inputs[:, _STATE_INPUTS[target]],
-            features.last[:, target] * (10 if target == SCORE else 5),
-        ]
+            np.log(spread(alone).take([1, -1], axis=1)) / 2,
+            alone.odds.take([5, len(GAINS) + 1], axis=1) / 4,
+            features.inputs.take(_STATE_INPUTS[target], axis=1),
+            features.last[:, target, None] * (10 if target == SCORE else 5),
+        ],
+        axis=1,
     )
 
 
@@ -115,13 +116,13 @@ def hindsight(history: History, features: Features, alone: Prediction, target: i
         known = 1 - np.log(progress[-1]) / np.log(progress)
         rest = last[-1] + alone.change[-1]
         progress, values, last = (
-            np.r_[progress, horizons_after(progress[-1:])[0]],
-            np.r_[values, rest],
-            np.r_[last, rest],
+            np.append(progress, horizons_after(progress[-1:])),
+            np.append(values, rest),
+            np.append(last, rest),
         )
-        lowest = np.fmin.accumulate(np.r_[lowest, rest])
+        lowest = np.fmin.accumulate(np.append(lowest, rest))
     change, gain, rise, turn = (x[:count] for x in outcomes_of(progress, values, lowest, last))
-    passed = np.column_stack([gain[:, None] > GAINS, rise[:, None] > RISES, turn[:, None] > TURNS])
+    passed = np.concatenate([gain[:, None] > GAINS, rise[:, None] > RISES, turn[:, None] > TURNS], axis=1)
     miss = change - alone.change
     missed = (
         3 * np.arcsinh(miss / spread(alone) / 3),
@@ -129,9 +130,8 @@ def hindsight(history: History, features: Features, alone: Prediction, target: i
         change.clip(-5, 5),
         2 * (passed - chances(alone.odds)) @ _KINDS,
     )
-    return np.column_stack(
-        [state_of(features, alone, target), *missed, known * ~np.isnan(history.lowest[target])]
-    )
+    known *= history.measured[target] > 0
+    return np.concatenate([state_of(features, alone, target), *missed, known[:, None]], axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,41 +139,42 @@ class Neighbours:
     """The `hindsight` of several runs, one after another."""
 
     places: Floats
-    ends: Ints
-    progress: Floats
+    # The share of each run done at its first and last point.
+    first: Floats
+    last: Floats
+    # That at each row, plus twice the run's number, which makes one rising column for a single search.
+    keys: Floats
     rows: Floats
 
     @classmethod
     def of(cls, runs: Sequence[tuple[History, Floats]]) -> Neighbours:
+        progress = np.concatenate([history.progress for history, _ in runs])
+        lengths = np.array([len(rows) for _, rows in runs])
+        ends = lengths.cumsum()
         return cls(
             np.log([(x.params, x.unique, x.planned or x.seen[-1]) for x, _ in runs]),
-            np.cumsum([len(rows) for _, rows in runs]),
-            np.concatenate([x.progress for x, _ in runs]),
+            progress[ends - lengths],
+            progress[ends - 1],
+            progress + np.arange(0, 2 * len(runs), 2).repeat(lengths),
             np.concatenate([rows for _, rows in runs]),
         )
 
     def at(self, history: History, points: slice | Ints, state: Floats) -> Precedents:
         """Beside these points of a running history, whose `state` at them is given."""
-        count, starts = len(self.ends), np.append(0, self.ends[:-1])
-        place = np.nan_to_num(self.places - place_of(history.params, history.unique, history.planned))
+        count, first, last = len(self.places), self.first, self.last
+        place = np.zeros((1, count + 1, 3), np.float32)
+        place[0, :-1] = self.places - place_of(history.params, history.unique, history.planned)
         if history.planned:
             wanted, trust = history.progress[points, None], 1.0
         else:  # met at equal epochs, and trusted less as their ends are not this run's
-            wanted = (
-                history.seen[points, None] / history.unique * np.exp(self.places[:, 1] - self.places[:, 2])
-            )
-            trust = 0.3
-        first, last = self.progress[starts], self.progress[self.ends - 1]
-        # Offset by run, all the progress columns make one rising column for a single search.
-        offsets = 2.0 * np.arange(count)
-        keys = self.progress + np.repeat(offsets, self.ends - starts)
-        position = np.interp(wanted.clip(first, last) + offsets, keys, np.arange(len(keys)))
-        row = np.minimum(position.astype(int), len(keys) - 2)
+            epochs = history.seen[points, None] / history.unique
+            wanted, trust, place[..., 2] = epochs * np.exp(self.places[:, 1] - self.places[:, 2]), 0.3, 0
+        keys = np.minimum(np.maximum(wanted, first), last) + np.arange(0, 2 * count, 2)
+        row = np.minimum(self.keys.searchsorted(keys, "right"), len(self.keys) - 1) - 1
+        share = (keys - self.keys[row]) / np.maximum(self.keys[row + 1] - self.keys[row], 1e-12)
+        earlier, later = self.rows.take(row, axis=0), self.rows.take(row + 1, axis=0)
         table = np.zeros((len(state), count + 1, STATE + MISSED + 1), np.float32)
-        table[:, :-1] = self.rows[row] + (position - row)[..., None].astype(np.float32) * (
-            self.rows[row + 1] - self.rows[row]
-        )
+        table[:, :-1] = earlier + share[..., None].astype(np.float32) * (later - earlier)
         table[:, :-1, -1] *= trust * ((wanted >= EARLIEST * first) & (wanted < last))
         table[:, -1, :STATE] = state
-        place = np.vstack([place, np.zeros(3)]).astype(np.float32)
-        return Precedents(place[None], table[..., :STATE], table[..., STATE:-1], table[..., -1])
+        return Precedents(place, table[..., :STATE], table[..., STATE:-1], table[..., -1])

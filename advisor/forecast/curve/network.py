@@ -87,26 +87,26 @@ def correct(
     among = among + xp.eye(known.shape[1]) * (own + 1e-3 * common**2 + 1 - there)[..., None]
     link, missed = covariance[..., -1] * there, others.missed * there[..., None]
     final = missed[..., 2 * count - 1]
-    solved = xp.linalg.solve(among, xp.stack([link, final], -1))
+    solved = xp.linalg.solve(among, xp.concatenate([link[..., None], final[..., None]], -1))
     shares = solved[..., 0]
     nearness = (link / common / common[:, -1:]) ** 3
     nearness = nearness / (abs(nearness).sum(1) + 1e-6)[:, None]
-    carried, typical = (xp.stack([shares, nearness], 1) @ missed).swapaxes(0, 1)
+    carried, typical = (shares[:, None] @ missed)[:, 0], (nearness[:, None] @ missed)[:, 0]
     scatter = (abs(nearness)[:, None] @ abs(missed - typical[:, None]))[:, 0, : 2 * count]
     # Four guesses at the miss: by the process, in two units, and from what the runs did, by it or on average.
-    scale = spread(alone, xp)
-    guesses = xp.stack(
+    scale, borrowed, others_there = spread(alone, xp), shares.sum(1), there.sum(1)
+    guesses = xp.concatenate(
         [
             carried[:, count : 2 * count],
             carried[:, :count] * scale,
-            carried[:, 2 * count : 3 * count] - alone.change * shares.sum(1)[:, None],
+            carried[:, 2 * count : 3 * count] - alone.change * borrowed[:, None],
             typical[:, 2 * count : 3 * count] - alone.change,
         ],
         1,
-    )
+    ).reshape(len(scale), -1, count)
     unexplained = abs(1 - (shares * link).sum(1) / covariance[:, -1, -1])
-    surprise = (0.01 + abs((solved[..., 1] * final).sum(1))) / (1 + there.sum(1))
-    facts = [xp.log(unexplained + 0.01), xp.log(surprise) + 4, xp.log1p(known.sum(1)), 2 * shares.sum(1)]
+    surprise = (0.01 + abs((solved[..., 1] * final).sum(1))) / (1 + others_there)
+    facts = [xp.log(unexplained + 0.01), xp.log(surprise) + 4, xp.log1p(known.sum(1)), 2 * borrowed]
     study = [
         xp.arcsinh(2 * guesses / scale[:, None]).reshape(len(scale), -1) / 2,
         xp.arcsinh(2 * carried[:, 3 * count :]),
@@ -117,7 +117,7 @@ def correct(
     mixed = _layer(xp.concatenate(study, -1), weights, f"{target}.study") + hidden @ weights[f"{target}.own"]
     mixed = _smooth_ramp(mixed, xp)
     mixed = mixed + _smooth_ramp(_layer(mixed, weights, f"{target}.second"), xp)
-    informed = (there.sum(1) > 0)[:, None]
+    informed = (others_there > 0)[:, None]
     output = _layer(mixed, weights, f"{target}.output") * informed
     by_horizon = output[:, :-CHANCES].reshape(-1, 7, count)
     moved = (by_horizon[:, :4] * guesses).sum(1) + guesses[:, 0] + by_horizon[:, 4] * scale / 4

@@ -13,15 +13,17 @@ import numpy as np
 from ...data.arrays import Floats, Mask
 from ..schedule import Schedule
 from . import network
-from .features import HORIZONS, features_of
+from .features import HORIZONS, Features, features_of
 from .history import LOSS, SCORE, History
 from .neighbours import Neighbours, hindsight, state_of
-from .network import GAINS, RISES, TURNS, Weights
+from .network import GAINS, RISES, TURNS, Prediction, Weights
 from .rates import FIXED, RateFeatures, logged_schedule, rates_of
 
 TARGETS = {LOSS: "loss", SCORE: "score"}
 # The networks' intervals hold on the runs that they were trained on. Others' runs need this much more.
 WIDER_ALONE, WIDER_IN_A_STUDY = 1.45, 1.15
+# For the loss and the score, the steps between `GAINS` in the unit of `Outlook.expected_gain`.
+_GAIN_STEPS = np.diff([-np.expm1(-GAINS), GAINS])
 
 
 @cache
@@ -47,19 +49,15 @@ class Outlook:
     turns: Floats
     # Where some other run of the study had got further.
     informed: Mask
-
-    @cached_property
-    def expected_gain(self) -> Floats:
-        """As a share of the best loss so far, or of the score's full range."""
-        sizes = GAINS if self.target == SCORE else -np.expm1(-GAINS)
-        return np.asarray((self.gains[:, 1:] + self.gains[:, :-1]) / 2 @ np.diff(sizes))
+    # As a share of the best loss so far, or of the score's full range.
+    expected_gain: Floats
 
     def chance_of_gain(self, size: float) -> Floats:
-        return self.gains[:, np.searchsorted(GAINS, size)]
+        return self.gains[:, GAINS.searchsorted(size)]
 
     def chance_of_rise(self, size: float) -> Floats:
         """That the run ends this far above the best that it will have had."""
-        return self.rises[:, np.searchsorted(RISES, size)]
+        return self.rises[:, RISES.searchsorted(size)]
 
     def gain_quantiles(self, point: int, shares: Sequence[float]) -> Floats:
         return np.asarray(np.interp(shares, 1 - self.gains[point - self.start], GAINS))
@@ -81,7 +79,8 @@ class Outlook:
         )
         # No value to come is better than the best to come, and this keeps the two forecasts from disagreeing.
         floor = self.history.lowest[self.target, point] - WIDER_ALONE * self.gain_quantiles(point, [0.975])
-        return np.array([centre, np.clip(floor, centre - below, centre - below / 4), centre + above])
+        low = np.minimum(np.maximum(floor, centre - below), centre - below / 4)
+        return np.array([centre, low, centre + above])
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +95,7 @@ class StudyCurves:
     def of(cls, encodings: Sequence[EncodedRun]) -> StudyCurves:
         """The nearest comes first."""
         known = {
-            target: [(x.history, x.hindsight[target]) for x in encodings if target in x.alone]
+            target: [(x.history, x.hindsight[target]) for x in encodings if target in x.hindsight]
             for target in TARGETS
         }
         schedules = {x.schedule.name: x.schedule for x in reversed(encodings) if x.schedule}
@@ -116,12 +115,7 @@ class EncodedRun:
         self.history, self.schedule, self.weights = history, schedule, weights
         self.rates: RateFeatures = rates_of(history, schedule)
         self.features = features_of(history, self.rates)
-        self.hidden = network.encode(self.features.inputs.astype(np.float32), weights)
-        self.alone = {
-            target: network.predict(self.hidden, self.features.trends[:, target], weights, name)
-            for target, name in TARGETS.items()
-            if history.has(target)
-        }
+        self.targets = [target for target in TARGETS if history.has(target)]
 
     @classmethod
     def of_earlier_run(cls, history: History, weights: Weights) -> EncodedRun:
@@ -129,30 +123,53 @@ class EncodedRun:
 
     @cached_property
     def hindsight(self) -> dict[int, Floats]:
+        features, _, alone = self._whole
         return {
-            target: hindsight(self.history, self.features, alone, target).astype(np.float32)
-            for target, alone in self.alone.items()
+            target: hindsight(self.history, features, alone[target], target).astype(np.float32)
+            for target in self.targets
         }
 
-    def outlook(self, target: int, study: StudyCurves | None = None, start: int = 0) -> Outlook:
-        """From point `start` on."""
-        said = network.Prediction(*(x[start:] for x in self.alone[target]))
-        informed = np.zeros(len(said.change), bool)
-        if study and target in study.neighbours:
-            state = state_of(self.features, self.alone[target], target)[start:]
-            others = study.neighbours[target].at(self.history, slice(start, None), state)
-            said = network.correct(said, self.hidden[start:], others, self.weights, TARGETS[target])
-            informed = others.known.any(axis=1)
-        wider = np.where(informed, WIDER_IN_A_STUDY, WIDER_ALONE)[:, None]
-        chances = network.chances(said.odds.astype(float))
+    def outlooks(self, study: StudyCurves | None = None, start: int = 0) -> dict[int, Outlook]:
+        """For the loss and the score, if the run has them, from point `start` on."""
+        features, hidden, alone = self._encoded(start) if start else self._whole
+        outlooks = {}
+        for target, said in alone.items():
+            informed = np.zeros(len(hidden), bool)
+            if study and target in study.neighbours:
+                state = state_of(features, said, target)
+                others = study.neighbours[target].at(self.history, slice(start, None), state)
+                said = network.correct(said, hidden, others, self.weights, TARGETS[target])
+                informed = others.known.any(axis=1)
+            outlooks[target] = self._outlook(target, start, said, informed)
+        return outlooks
+
+    @cached_property
+    def _whole(self) -> tuple[Features, Floats, dict[int, Prediction]]:
+        return self._encoded(0)
+
+    def _encoded(self, start: int) -> tuple[Features, Floats, dict[int, Prediction]]:
+        features = Features(*(x[start:] for x in self.features))
+        hidden = network.encode(features.inputs.astype(np.float32), self.weights)
+        alone = {
+            target: network.predict(hidden, features.trends[:, target], self.weights, TARGETS[target])
+            for target in self.targets
+        }
+        return features, hidden, alone
+
+    def _outlook(self, target: int, start: int, said: Prediction, informed: Mask) -> Outlook:
+        history, chances = self.history, network.chances(said.odds.astype(float))
         gains, rises, turns = (
             np.minimum.accumulate(chances[:, first:last], axis=1)
             for first, last in ((0, len(GAINS)), (len(GAINS), -len(TURNS)), (-len(TURNS), None))
         )
-        last, values = self.features.last[start:, target, None], self.history.values[target]
-        below, above = (wider * np.exp(x.clip(-9, 2)) for x in (said.log_below, said.log_above))
+        wider = np.where(informed, WIDER_IN_A_STUDY, WIDER_ALONE)[:, None]
+        below, above = wider * np.exp(np.array([said.log_below, said.log_above]).clip(-9, 2))
+        last = self.features.last[start:, target, None]
         centre = last + said.change.clip(-10, 10)
-        if self.history.progress[-1] >= 1:  # nothing is left to forecast
+        if history.progress[-1] >= 1:  # nothing is left to forecast
             gains[-1] = turns[-1] = below[-1] = above[-1] = 0
-            centre[-1], rises[-1] = last[-1], last[-1] - np.nanmin(values) > RISES
-        return Outlook(self.history, target, start, centre, below, above, gains, rises, turns, informed)
+            centre[-1], rises[-1] = last[-1], last[-1] - np.fmin.reduce(history.values[target]) > RISES
+        expected_gain = (gains[:, 1:] + gains[:, :-1]) @ _GAIN_STEPS[target] / 2
+        return Outlook(
+            history, target, start, centre, below, above, gains, rises, turns, informed, expected_gain
+        )

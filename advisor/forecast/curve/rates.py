@@ -10,7 +10,7 @@ import numpy as np
 from ...data.arrays import Floats, Mask
 from ...data.curves import FINISHED_SHARE
 from ..schedule import SHAPES, Schedule
-from .history import History
+from .history import History, filled
 
 # Reduce-on-plateau is taken to start at this share of a run, and to cut by this many e-folds over a run's
 # length, which is on the mild side of real runs.
@@ -71,9 +71,8 @@ def rates_of(history: History, schedule: Schedule | None = None) -> RateFeatures
     if history.lr is None or (sampled and shape):
         rate = shape(progress) if shape and name != "plateau" else np.ones(len(progress))
     else:
-        logged = history.lr >= 0
-        latest = np.maximum.accumulate(np.where(logged, np.arange(len(progress)), logged.argmax()))
-        rate = history.lr[latest] / history.lr[(history.lr > 0).argmax()]
+        logged = filled(np.where(history.lr >= 0, history.lr, np.nan)[None])[0]
+        rate = logged / logged[(logged > 0).argmax()]
     peak = np.maximum(np.maximum.accumulate(rate), 1e-6)
     # With no logged rate to show that a plateau schedule has made any cut, its cuts are all still to come.
     uncut = name == "plateau" and history.lr is None
@@ -87,9 +86,10 @@ def rates_of(history: History, schedule: Schedule | None = None) -> RateFeatures
             falling = _heading_for_zero(rate, peak, announced=shape is not None)
             ahead[falling] = rate[falling, None] * (1 - AHEAD)
     ticking = rate + IDLE_RATE * peak
-    steps = history.seen - np.append(0, history.seen[:-1])
-    clock = np.cumsum((ticking + np.append(ticking[0], ticking[:-1])) / 2 * steps)
-    to_come = (ahead.mean(axis=1) + IDLE_RATE * peak) * history.seen * (1 / progress - 1)
+    ticks = ticking * history.seen
+    ticks[1:] = (ticking[1:] + ticking[:-1]) / 2 * (history.seen[1:] - history.seen[:-1])
+    clock = ticks.cumsum()
+    to_come = (ahead.sum(axis=1) / len(AHEAD) + IDLE_RATE * peak) * history.seen * (1 / progress - 1)
     ahead = np.minimum(ahead / peak[:, None], 20)
     return RateFeatures(
         rate / peak,
