@@ -98,9 +98,9 @@ def test_two_imports_at_once_store_each_run_once(study):
     ("bad", "message"),
     [
         (table(unit="examples"), "counts data in tokens"),
-        (table(unit=["tokens"] * 4 + ["examples"]), "one value of unit"),
+        (table(unit=["tokens"] * 4 + ["examples"]), "different unit"),
         (table(classes=7), "has 10 classes"),
-        (table(status=["finished"] * 3 + ["done"] * 2), "'a' has status 'done'"),
+        (table(status=["finished"] * 3 + ["great"] * 2), "status is one of .* not 'great'"),
         (table(unique=[1, 1, 1, 1, -1]), "unique must be a positive number"),
         (table(planned=[1, 1, 1, 0, 0]), "planned"),
         (table(loss="high"), "loss must hold numbers"),
