@@ -10,3 +10,7 @@ class AdvisorError(ValueError):
 
 class NotEnoughData(AdvisorError):
     """The runs so far cannot answer the question; the message says what is missing."""
+
+
+class NotComparable(NotEnoughData):
+    """The runs are not of one task or metric, so they cannot be ranked or fitted together."""
