@@ -29,14 +29,16 @@ COMMANDS = (
 )
 
 
-def build_app() -> typer.Typer:
+def build_app(asked: str | None = None) -> typer.Typer:
+    """With only the command that is asked for, if there is one, since each takes time to load."""
     app = typer.Typer(
         help="Fit data-constrained scaling laws to your runs, and learn what to train next.",
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for name in COMMANDS:
+    app.callback()(lambda: None)  # or a lone command would not be called by its name
+    for name in [name for name in COMMANDS if name.rstrip("_") == asked] or COMMANDS:
         app.command(name.rstrip("_"))(getattr(import_module(f".commands.{name}", __package__), name))
     return app
 
@@ -44,10 +46,8 @@ def build_app() -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         arguments = sys.argv[1:]
-        # Searching the libraries' objects for cycles, while they load and again at exit, took 0.3 s.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
-    app = build_app()
+        _tune_process()
+    app = build_app(next(iter(arguments), None))
     try:
         sys.exit(app(arguments or ["--help"], prog_name="advisor", standalone_mode=False))
     except typer.TyperException as error:
@@ -58,6 +58,16 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         note(f"advisor: {error.filename}: {error.strerror}" if error.filename else f"advisor: {error}")
     sys.exit(2)
+
+
+def _tune_process() -> None:
+    """For a process that is ours alone, and short."""
+    # Searching the libraries' objects for cycles, while they load and again at exit, took 0.3 s.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # Once a block this large has been freed, glibc reuses the memory of smaller ones. Until then it hands
+    # each temporary array back to the system, which was a quarter of a first fit's time.
+    bytes(8_000_000)
 
 
 def in_options(message: str, options: Collection[str]) -> str:

@@ -115,7 +115,7 @@ def _recorded(curves: Curves, metric: str) -> tuple[str, Mode | None, Floats]:
     name = metric.removeprefix(METRIC)
     if name == "score" and name in curves.series:
         name = _only_name(curves.score_name, "score") or name
-    values = curves.metrics.get(name, np.full(len(curves.seen), np.nan))
+    values = (curves.series | curves.metrics).get(name, np.full(len(curves.seen), np.nan))
     lengths = curves.last - curves.first + 1
     values = np.where(np.repeat(curves.loss_name == name, lengths), curves.loss, values)
     scored = (curves.score_name == name) | (metric == "score")
