@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.stats import gmean
 
 import advisor
-from advisor.api.fit import evidence_for
+from advisor.api.evidence import evidence_for
 from advisor.api.tables import select_runs
 from advisor.data.arrays import Points
 from advisor.fitting.holdout import extrapolation_holdouts, repeats_data

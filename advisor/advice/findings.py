@@ -11,6 +11,7 @@ import numpy as np
 from ..data.arrays import Floats, Points, rough_logs
 from ..data.quantities import counted, epochs_text, format_quantity, value_text
 from ..data.settings import Unit
+from ..errors import NotComparable
 from ..fitting.holdout import repeats_data
 from ..forecast.distances import AXES, Reach
 from ..forecast.hyperparameters.space import e_folds_outside
@@ -45,6 +46,7 @@ class FindingCode(StrEnum):
     NO_OVERFITTING_SEEN = "no-overfitting-seen"
     LAW_CANNOT_TURN = "law-cannot-turn"
     SETTING_EXPLAINS_MISSES = "setting-explains-misses"
+    RUNS_DISAGREE = "runs-disagree"
     RUNS_LEFT_OUT = "runs-left-out"
     FAR_OUTSIDE_DATA = "far-outside-data"
     OUTSIDE_PAPER_RANGE = "outside-paper-range"
@@ -83,6 +85,8 @@ class Finding:
 def examine_fit(evidence: Evidence, surface: Surface, unit: Unit | None = None) -> tuple[Finding, ...]:
     if not len(evidence):
         return ()
+    if evidence.disagreement:
+        return (_disagreement(evidence),)
     found = [*_narrow(evidence.points, unit), *_overfitting(evidence, surface, unit), *_left_out(evidence)]
     if isinstance(surface, NamedSurface):
         found += [
@@ -101,6 +105,22 @@ def examine_fit(evidence: Evidence, surface: Surface, unit: Unit | None = None) 
             remedy = f"Add a run of {_beyond(evidence.points, names[-1], unit)}, or hold a constant fixed."
             found.append(Finding(FindingCode.CONSTANT_NOT_IDENTIFIED, message, remedy))
     return tuple(found)
+
+
+def require_comparable(evidence: Evidence) -> None:
+    """Any choice of size or length among runs that disagree would be made by their scatter."""
+    if evidence.disagreement:
+        raise NotComparable(str(_disagreement(evidence)).replace("Runs", "runs", 1).removesuffix("."))
+
+
+def _disagreement(evidence: Evidence) -> Finding:
+    return Finding(
+        FindingCode.RUNS_DISAGREE,
+        f"Runs of about the same size, data and length end a factor of {np.exp(evidence.disagreement):,.1f} "
+        "apart, so one law cannot describe them.",
+        "If they are of different tasks, give each its own table or study; if they are trained differently, "
+        "say how in a recipe column, or in columns such as config.lr.",
+    )
 
 
 def examine_points(

@@ -11,6 +11,7 @@ from ..advice.allocation.comparison import STEPS, Comparison, RecipeSummary, cro
 from ..advice.allocation.costs import Budget, cost_text
 from ..advice.allocation.frontier import default_works
 from ..advice.allocation.recommendation import Uncertain
+from ..advice.findings import require_comparable
 from ..data.arrays import Points
 from ..data.progress import tracked
 from ..data.quantities import Quantity
@@ -42,11 +43,12 @@ def compare(
     fits, penalties, notes = {}, {}, []
     for name, given in tracked(list(_by_recipe(recipes, settings, metric, mode).items()), "Fitting recipes"):
         try:
-            fits[name] = given if isinstance(given, Fit) else fit(given, law)
+            fitted = given if isinstance(given, Fit) else fit(given, law)
+            require_comparable(fitted.evidence)
         except NotEnoughData as error:
             notes.append(f"{name} is left out: {error}.")
         else:
-            penalties[name] = _penalty(given, level)
+            fits[name], penalties[name] = fitted, _penalty(given, level)
     if len(fits) < 2:
         usable = "only one" if fits else "none"
         raise NotEnoughData(

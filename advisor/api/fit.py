@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +16,15 @@ from ..advice.allocation.frontier import Frontier, frontier, ratio_exponent
 from ..advice.allocation.optimiser import Optimiser
 from ..advice.allocation.recommendation import Recommendation, Span, Uncertain, interval_tails
 from ..advice.allocation.targets import OutOfReach, least_compute, least_data
-from ..advice.findings import Finding, FindingCode, examine_config, examine_fit, examine_points, left_out_text
-from ..advice.stopping.study_forecast import RunSpec, StudyForecast, forecast_run
+from ..advice.findings import (
+    Finding,
+    FindingCode,
+    examine_config,
+    examine_fit,
+    examine_points,
+    left_out_text,
+    require_comparable,
+)
 from ..advice.tuning.best_values import best_values, edge_findings
 from ..data import serialization
 from ..data.arrays import Floats, Points
@@ -30,20 +37,24 @@ from ..errors import AdvisorError, NotEnoughData
 from ..fitting.estimation import Estimate, estimate, resample
 from ..fitting.holdout import repeats_data
 from ..fitting.objectives import Protocol
-from ..forecast.curve.neighbours import Memory, remember
 from ..forecast.hyperparameters.response import Response
 from ..forecast.hyperparameters.space import e_folds_outside
 from ..forecast.hyperparameters.tuned import ConfiguredSurface
 from ..forecast.surface.auto.posterior import AutoSurface
 from ..forecast.surface.base import Forecast, Surface, forecast
-from ..forecast.surface.evidence import Evidence, gather_evidence, same_point, well_tuned
+from ..forecast.surface.evidence import Evidence, gather_evidence, same_point
 from ..forecast.surface.named import NamedSurface
 from ..laws.catalog import find_law, law_for
 from ..laws.law import Law
 from .arguments import Sizes, checked_level, one_budget, optional, several, with_sizes
-from .hyperparameters import fit_hyperparameters, read_config
-from .logged import Logged
+from .evidence import checked_evidence
+from .hyperparameters import read_config
+from .logged import Logged, at_best_value, confounds_in
 from .tables import Runs, Table, select_runs
+
+if TYPE_CHECKING:
+    from ..advice.stopping.study_forecast import RunSpec, StudyForecast
+    from ..forecast.curve.neighbours import Memory
 
 # With fewer distinct runs than this, a forecast from `auto` would be mostly its priors.
 FEWEST_POINTS = 5
@@ -66,13 +77,26 @@ class Fit(Displayed):
     surface: Surface
     evidence: Evidence
     settings: Settings
-    memory: Memory
     recipe: str | None = None
     logged: Logged = field(default_factory=Logged)
     #: Between the fitted metric, in which answers are given, and the loss that `surface` describes.
     scale: MetricScale = field(default_factory=MetricScale)
-    #: How the loss depends on the hyperparameters that the runs vary, if they vary any.
-    response: Response | None = None
+    #: The runs, or in a shared fit what `memory` keeps of them.
+    curves: Curves | Memory | None = None
+
+    @property
+    def response(self) -> Response | None:
+        """How the loss depends on the hyperparameters that the runs vary. Named laws leave that out."""
+        return self.logged.response if self.law == "auto" else None
+
+    @cached_property
+    def memory(self) -> Memory:
+        """What `advise` learns from the runs' curves. No other question waits for it."""
+        from ..forecast.curve.neighbours import Memory, remember
+
+        if isinstance(self.curves, Curves):
+            return remember(self.curves.with_history(), self.scale)
+        return self.curves or Memory()
 
     def __repr__(self) -> str:
         return f"Fit({self.law}, {len(self.evidence)} results from {len(self.evidence.names)} runs)"
@@ -122,6 +146,8 @@ class Fit(Displayed):
     @cached_property
     def _forecast_run(self) -> Callable[[RunSpec], StudyForecast]:
         """Memoised for `advise`, which puts the same question to one fit at every validation of a run."""
+        from ..advice.stopping.study_forecast import forecast_run
+
         return lru_cache(maxsize=2)(partial(forecast_run, self))
 
     def findings_at(self, points: Points, config: Mapping[str, float] | None = None) -> tuple[Finding, ...]:
@@ -156,7 +182,9 @@ class Fit(Displayed):
         given = {name: np.broadcast_to(x, shape).ravel() for name, x in given.items()}
         points = Points(*(given.pop(name) for name in ("params", "unique", "seen")))
         ceiling = None if given else self.settings.uninformed_loss  # a badly tuned run can end anywhere
-        flat = forecast(self.surface_for(given), points, checked_level(level), ceiling)
+        flat = forecast(
+            self.surface_for(given), points, checked_level(level), ceiling, self.evidence.disagreement
+        )
         values = self.scale.interval(flat.loss, flat.low, flat.high)
         return Forecast(*(x.reshape(shape) if shape else x.item() for x in values))
 
@@ -165,9 +193,8 @@ class Fit(Displayed):
     ) -> dict[str, Uncertain]:
         """The best value for this run of each hyperparameter that the study varies, and its range."""
         run = Points.of(*map(parse_quantity, (params, unique, seen), ("params", "unique", "seen")))
-        if self.response:
-            return best_values(self.response, run, checked_level(level))
-        return {x.name: x.at(run.params[0], run.seen[0], checked_level(level)) for x in self.logged.trends}
+        response = self.logged.response
+        return best_values(response, run, checked_level(level)) if response else {}
 
     def surface_for(self, config: Mapping[str, Floats]) -> Surface:
         """Of runs with these hyperparameters, where `surface` is of well-tuned ones."""
@@ -273,19 +300,14 @@ class Fit(Displayed):
         """An `auto` fit as plain data, for sharing through a store."""
         if not isinstance(self.surface, AutoSurface):
             raise AdvisorError(f"only auto fits are shared; keep a {self.law} fit by its constants")
-        return serialization.encode([getattr(self, each.name) for each in fields(self)[1:]])
+        return serialization.encode([*(getattr(self, each.name) for each in fields(self)[1:-1]), self.memory])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Fit:
-        return cls(
-            "auto",
-            *serialization.decode(
-                data,
-                tuple[
-                    AutoSurface, Evidence, Settings, Memory, str | None, Logged, MetricScale, Response | None
-                ],
-            ),
-        )
+        from ..forecast.curve.neighbours import Memory
+
+        kinds: Any = tuple[AutoSurface, Evidence, Settings, str | None, Logged, MetricScale, Memory]
+        return cls("auto", *serialization.decode(data, kinds))
 
     @property
     def _draws(self) -> dict[str, Floats]:
@@ -322,24 +344,38 @@ def fit(
     "min" is best, where neither the table nor its name does.
     """
     runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes, ceiling=ceiling)
-    scale = runs.scale or MetricScale()
-    if previous is not None and previous.scale != scale:
+    if previous is not None and previous.scale != runs.scale:
         previous = None
-    evidence, response = tuned_evidence(runs, law)
-    surface = fit_surface(
-        evidence, law, runs.settings, draws=draws, previous=previous, protocol=protocol, response=response
+    evidence, response = checked_evidence(runs, law, previous.response if previous else None)
+    return fit_evidence(runs, evidence, response, law, draws=draws, protocol=protocol, previous=previous)
+
+
+def fit_evidence(
+    runs: Runs,
+    evidence: Evidence,
+    response: Response | None,
+    law: str | Law,
+    *,
+    draws: int,
+    protocol: Protocol | None,
+    previous: Fit | None = None,
+) -> Fit:
+    """If a logged setting shifts the loss of some runs, the fit is for its best value."""
+    modelled = response if law == "auto" else None
+    refit = partial(
+        fit_surface, law=law, settings=runs.settings, draws=draws, protocol=protocol, response=modelled
     )
+    surface, findings = refit(evidence, previous=previous), []
+    axes = modelled.space.names if modelled else ()
+    confounds = confounds_in(runs, evidence, surface, axes)
+    if worst := next((each for each in confounds if each.separable), None):
+        evidence = at_best_value(runs, evidence, worst)
+        surface, findings = refit(evidence), [worst.finding(corrected=True)]
+        confounds = confounds_in(runs, evidence, surface, (*axes, worst.name))
+    logged = Logged.of(runs, [*findings, *(each.finding() for each in confounds)], response)
     name = law if isinstance(law, str) else law.name
     return Fit(
-        name,
-        surface,
-        evidence,
-        runs.settings,
-        remember(runs.curves.with_history(), scale),
-        runs.recipe,
-        Logged.of(runs, evidence, surface, response.space.names if response else ()),
-        scale,
-        response,
+        name, surface, evidence, runs.settings, runs.recipe, logged, runs.scale or MetricScale(), runs.curves
     )
 
 
@@ -351,33 +387,7 @@ def published(law: str | Law, constants: Mapping[str, float], settings: Settings
     if unknown := [name for name, value in constants.items() if not np.isfinite(value)]:
         raise AdvisorError(f"give a finite value for {', '.join(unknown)}")
     given = Estimate({name: np.array([float(constants[name])]) for name in found.constants}, ())
-    return Fit(
-        found.name,
-        NamedSurface(found, given),
-        gather_evidence(Curves.of([])),
-        settings or Settings(),
-        Memory(),
-    )
-
-
-def is_early_stopped(law: str | Law) -> bool:
-    """Whether it describes a run's best loss, not its last."""
-    return law != "auto" and find_law(law).early_stopped
-
-
-def evidence_for(runs: Runs, law: str | Law) -> Evidence:
-    return tuned_evidence(runs, law)[0]
-
-
-def tuned_evidence(runs: Runs, law: str | Law) -> tuple[Evidence, Response | None]:
-    """A named law gets the best run at each point. `auto` also corrects it by how hyperparameters act."""
-    found = gather_evidence(
-        runs.curves,
-        ceiling=runs.settings.uninformed_loss,
-        early_stopped=is_early_stopped(law),
-        estimates=law == "auto",
-    )
-    return fit_hyperparameters(runs, found) if law == "auto" else (well_tuned(found, runs.tuning), None)
+    return Fit(found.name, NamedSurface(found, given), gather_evidence(Curves.of([])), settings or Settings())
 
 
 def fit_surface(
@@ -418,6 +428,7 @@ def _require_runs(evidence: Evidence, law: str | Law) -> None:
         lack = "at least 2 runs, and there is 1"
     else:
         return
+    require_comparable(evidence)
     left_out = f" (left out: {left_out_text(evidence)})" if evidence.left_out else ""
     raise NotEnoughData(f"a fit needs {lack}{left_out}; add runs of other sizes or amounts of data")
 
@@ -430,6 +441,7 @@ def optimiser(
     level: float = 0.9,
 ) -> Optimiser:
     """A named law is asked for its own optimum, however far away; `auto` puts a price on doubt."""
+    require_comparable(fit.evidence)
     settings = with_sizes(fit.settings, sizes)
     given = optional(unique, "unique"), optional(params, "params")
     return Optimiser(
@@ -488,19 +500,10 @@ def judged(fit: Fit, best: Recommendation, level: float = 0.9) -> Recommendation
         findings.append(
             Finding(FindingCode.UNSETTLED, message, "`advisor plan` names the runs that would settle it.")
         )
-    findings += [
-        Finding(
-            FindingCode.TUNING_AT_EDGE,
-            f"The best {trend.name} was mostly the highest or lowest tried.",
-            "Try values beyond it before trusting its trend.",
-        )
-        for trend in fit.logged.trends
-        if 2 * trend.bracketed < trend.cells and not fit.response
-    ]
     if len(fit.evidence) and fit.settings.unit is None:
         findings.append(_UNIT_ASSUMED)
     tuned = fit.tuned(best.params, best.unique, best.seen, level)
-    if fit.response:
-        findings += edge_findings(fit.response, tuned)
+    if fit.logged.response:
+        findings += edge_findings(fit.logged.response, tuned)
         best = replace(best, config=best.config | {name: x.value for name, x in tuned.items()})
     return replace(best, findings=tuple(findings), tuned=tuned)

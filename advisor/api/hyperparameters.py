@@ -39,23 +39,38 @@ def varied_config(runs: Runs) -> dict[str, Floats]:
     return filled({name: runs.config[name] for name in names}) if names else {}
 
 
-def fit_hyperparameters(runs: Runs, evidence: Evidence) -> tuple[Evidence, Response | None]:
-    """The evidence as it would be had every run been well tuned, and the response, if any value varies."""
-    curves, ceiling, config = runs.curves, runs.settings.uninformed_loss, varied_config(runs)
-    # Until such a run ends, nothing could correct its curve for regularisation that no other run has.
+def response_of(runs: Runs, evidence: Evidence, previous: Response | None = None) -> Response | None:
+    """How the loss depends on the hyperparameters that the runs vary; None if they vary none."""
+    if not (config := varied_config(runs)):
+        return None
+    from ..forecast.hyperparameters.inference import fit_response
+
+    ceiling = runs.settings.uninformed_loss
+    found = results(_comparable(runs, evidence, config), runs.curves, config, ceiling)
+    if not np.isfinite(found.loss).any():
+        return None
+    return fit_response(Space.of({x: runs.tried[x] for x in config}), found, ceiling, previous=previous)
+
+
+def corrected_for_tuning(runs: Runs, evidence: Evidence, response: Response | None) -> Evidence:
+    """The evidence as it would be had every run been well tuned."""
+    config = varied_config(runs)
+    evidence = _comparable(runs, evidence, config)
+    return (
+        as_if_tuned(evidence, runs.curves, config, response)
+        if response
+        else well_tuned(evidence, runs.tuning)
+    )
+
+
+def _comparable(runs: Runs, evidence: Evidence, axes: Collection[str]) -> Evidence:
+    """Until a run with regularisation that no other has ends, nothing could correct its curve for it."""
     for name in REGULARISERS:
-        if len(tried := runs.tried[name][np.isfinite(runs.tried[name])]) and name not in config:
+        if len(tried := runs.tried[name][np.isfinite(runs.tried[name])]) and name not in axes:
             other = e_folds_outside(name, runs.config[name], tried.min(), tried.max()) > OTHER_VALUE
             if other.any():
-                evidence = evidence[~np.isin(evidence.runs, np.array(curves.names)[other])]
-    if config:
-        from ..forecast.hyperparameters.inference import fit_response
-
-        trials, loss = results(evidence, curves, config, ceiling)
-        if np.isfinite(loss).any():
-            response = fit_response(Space.of({x: runs.tried[x] for x in config}), trials, loss, ceiling)
-            return as_if_tuned(evidence, curves, config, response), response
-    return well_tuned(evidence, runs.tuning), None
+                evidence = evidence[~other[evidence.positions_in(runs.curves)]]
+    return evidence
 
 
 def read_ranges(tune: Mapping[str, ArrayLike]) -> dict[str, Floats]:

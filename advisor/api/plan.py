@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import get_args
@@ -13,6 +12,7 @@ import numpy as np
 
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.optimiser import Optimiser
+from ..advice.findings import require_comparable
 from ..advice.planning.branches import as_branches, trunks_among, with_trunks
 from ..advice.planning.candidates import EPOCHS, Candidates, halvings, rivals, unnamed_sizes
 from ..advice.planning.goals import ForecastGoal, TuningGoal
@@ -22,14 +22,15 @@ from ..data.arrays import Points
 from ..data.curves import Curves, among
 from ..data.quantities import Quantity
 from ..data.settings import Settings
-from ..errors import AdvisorError, NotEnoughData
+from ..errors import AdvisorError, NotComparable, NotEnoughData
 from ..forecast.hyperparameters.space import Trials
 from ..forecast.hyperparameters.tuned import planned_points
 from ..forecast.surface.base import Forecast, Surface
 from ..forecast.surface.branches import Decays
 from ..laws.law import Law
 from .arguments import Sizes, one_budget, optional, several, with_sizes, with_target
-from .fit import Fit, evidence_for
+from .evidence import evidence_for
+from .fit import Fit
 from .fit import fit as fit_runs
 from .hyperparameters import read_ranges, varied_config
 from .logged import measure_throughput
@@ -107,8 +108,9 @@ def plan(
         raise AdvisorError(f"the {design} design varies only size and length; leave out `tune=`")
 
     if fit is None:
-        with suppress(NotEnoughData):
-            fit = fit_runs(runs, law)
+        fit = _fit_if_possible(runs, law)
+    if fit:
+        require_comparable(fit.evidence)
     around = Points.join(guess, offered.points) if offered else _below(guess)
     surface, sweep = fit.surface if fit else _prior(runs, around), _sweep(runs, fit, pending)
     tried = sweep.ended.points
@@ -143,6 +145,15 @@ def plan(
         design=design,
         tolerance=settings.effective_tolerance,
     )
+
+
+def _fit_if_possible(runs: Runs, law: str | Law) -> Fit | None:
+    try:
+        return fit_runs(runs, law)
+    except NotComparable:
+        raise  # no further run would mend that
+    except NotEnoughData:
+        return None
 
 
 def _sweep(runs: Runs, fit: Fit | None, pending: Trials | None) -> Sweep:

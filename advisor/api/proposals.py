@@ -90,8 +90,8 @@ def vary_hyperparameters(
     values = {x: np.concatenate([config[x], ranges[x] if x in ranges else stated[x]]) for x in config}
     evidence = gather_evidence(runs.curves, ceiling=ceiling, estimates=False)
     around = Points.join(choices.points, targets)
-    trials, loss = results(evidence, runs.curves, config, ceiling)
-    return choices, fit_response(Space.of(values), trials, loss, ceiling, around=around)
+    found = results(evidence, runs.curves, config, ceiling)
+    return choices, fit_response(Space.of(values), found, ceiling, around=around)
 
 
 def _around_best(response: Response, targets: Points) -> dict[str, Floats]:

@@ -15,6 +15,7 @@ import pandas as pd
 
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.recommendation import Recommendation
+from ..advice.findings import require_comparable
 from ..advice.planning.next_runs import Plan
 from ..data.progress import tracked
 from ..data.quantities import Quantity, counted
@@ -39,7 +40,8 @@ from ..report.sections.runs import in_table_order, run_detail, runs_section
 from ..store.files import replacing
 from .advise import advise
 from .arguments import with_target
-from .fit import Fit, evidence_for, fit, judged, optimiser
+from .evidence import evidence_for
+from .fit import Fit, fit, judged, optimiser
 from .plan import plan
 from .score_laws import compute_holdout
 from .tables import Runs, Table, load_runs, load_table, select_runs
@@ -150,7 +152,9 @@ def build_report(
                 else runs.of_metric(None, mode)
             )
             fitted = fit(runs, law)
+            require_comparable(fitted.evidence)
         except NotEnoughData as lack:
+            fitted = None
             answer = Answer("No size or length can be recommended yet", (sentence_of(lack),))
     scale, unit = runs.scale or MetricScale(), study.settings.effective_unit
     summaries = _summaries(study, family(runs.recipe), fitted if law == "auto" and not metric else None)

@@ -14,13 +14,12 @@ from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..fitting.holdout import HeldOut, extrapolation_holdouts, skaling_splits
 from ..fitting.objectives import Protocol
-from ..forecast.curve.neighbours import Memory
 from ..forecast.surface.evidence import Evidence
 from ..forecast.surface.slopes import Slopes, model_free_slopes
 from ..laws.catalog import LAWS, ONE_AXIS_LAWS, find_law, only_axis
 from ..laws.law import Law
-from .fit import Fit, evidence_for, fit_surface, is_early_stopped
-from .logged import Logged
+from .evidence import checked_evidence, evidence_for, is_early_stopped
+from .fit import fit_evidence, fit_surface
 from .tables import Runs, Table, select_runs
 
 # Scores on a sample of this many rows are as telling as on all, and every law is fitted six times.
@@ -56,19 +55,16 @@ def score_laws(
 ) -> list[LawScore]:
     """Fit each law, by default all that apply, and score it on held-out runs."""
     runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes)
-    finished = evidence_for(runs, "chinchilla")
+    finished, response = checked_evidence(runs, "chinchilla")
     scores = []
     for law in tracked(laws or _applicable(finished), "Fitting laws"):
         name, method = ("auto", None) if law == "auto" else (find_law(law).name, protocol)
-        evidence = evidence_for(runs, law) if law == "auto" or is_early_stopped(law) else finished
+        own = checked_evidence(runs, law) if law == "auto" or is_early_stopped(law) else (finished, response)
         try:
-            surface = fit_surface(evidence, law, runs.settings, draws=draws, protocol=method)
+            whole = fit_evidence(runs, *own, law, draws=draws, protocol=method)
         except AdvisorError as error:
             scores.append(LawScore(name, problem=str(error)))
             continue
-        whole = Fit(
-            name, surface, evidence, runs.settings, Memory(), logged=Logged.of(runs, evidence, surface)
-        )
         scorer = _Scorer(_sampled(finished), law, runs.settings, method)
         scores.append(
             LawScore(

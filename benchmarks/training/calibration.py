@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from advisor.api.fit import evidence_for
+from advisor.api.evidence import evidence_for
 from advisor.api.tables import select_runs
 from advisor.fitting.gaussian import JITTER
 from advisor.fitting.holdout import extrapolation_holdouts, largest, repeats_data

@@ -10,9 +10,9 @@ import numpy as np
 
 import advisor.forecast.hyperparameters.priors as shipped
 from advisor.data.arrays import Points
-from advisor.forecast.hyperparameters.form import largeness
 from advisor.forecast.hyperparameters.inference import fit_response
-from advisor.forecast.hyperparameters.space import Space, Trials
+from advisor.forecast.hyperparameters.space import Results, Space, Trials
+from advisor.forecast.surface.auto.form import largeness
 
 from ..hyperparameters import SIZES, TRAINED, config_of, read_sweeps
 from ..options import parser
@@ -108,7 +108,9 @@ def constants(runs, priors):
     trials = Trials(Points.of(*runs[SIZES].to_numpy().T), config_of(runs))
     ceiling = float(np.log(runs.classes.iloc[0])) if "classes" in runs else None
     loss = runs.loss.fillna(np.inf).to_numpy()
-    response = fit_response(Space.of(trials.config), trials, loss, ceiling, priors=priors)
+    response = fit_response(
+        Space.of(trials.config), Results(trials, loss, [""] * len(loss)), ceiling, priors=priors
+    )
     form, explained = response.form, ((response.whitener @ response.observed.slopes.T) ** 2).sum(axis=0)
     means, variances = form.mean + form.spread * response.values, (1 - explained) * form.spread**2
     found = zip(form.constants, means, variances, strict=True)

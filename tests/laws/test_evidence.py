@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import advisor
-from advisor.api.fit import evidence_for
+from advisor.api.evidence import evidence_for
 from advisor.api.tables import select_runs
 from tests.synthetic import sweep
 

@@ -276,3 +276,31 @@ def test_the_example_tunes_a_sweep_and_trains_its_recommendation(tmp_path):
     table = advisor.Study(tmp_path / "store").table().drop_duplicates("run")
     assert len(table) == 7 and table["config.weight_decay"].nunique() > 3
     assert "Use lr=" in done.stdout
+
+
+def test_a_live_runs_own_checkpoints_do_not_inform_its_forecast():
+    seen = 1e8 * np.arange(1, 9)
+    row = begun(8, 3e-4, 0.1).drop(columns=["seen", "loss"]).assign(schedule="constant")
+    live = row.merge(pd.DataFrame({"seen": seen, "loss": 1.04 * truth(1.6e8, 1e8, seen, 3e-4)}), how="cross")
+    runs, run = scattered(40, 0), Points.of(1.6e8, 1e8, 8e8)
+    config = {"lr": np.array(3e-4), "weight_decay": np.array(0.1)}
+    seen_it, never = (advisor.fit(x).surface_for(config) for x in (pd.concat([runs, live]), runs))
+    pulled = seen_it.log_loss(run) - never.log_loss(run)
+    assert pulled > 0.02 and seen_it.without("live").log_loss(run) - never.log_loss(run) < pulled / 2
+
+
+def test_a_refit_goes_on_from_the_last_response_until_a_tenth_is_new():
+    runs = grid().sample(frac=1, random_state=0)
+    cold, run = advisor.fit(runs), (4e7, 1e8, 2e9)
+    warm, stale = (advisor.fit(runs, previous=advisor.fit(runs.head(count))) for count in (370, 300))
+    assert (warm.response.started_from, stale.response.started_from) == (370, len(runs))
+    assert warm.tuned(*run)["lr"].value == pytest.approx(cold.tuned(*run)["lr"].value, rel=0.1)
+    assert warm.predict(*run).loss == pytest.approx(cold.predict(*run).loss, rel=0.003)
+
+
+@pytest.mark.parametrize("law", ["auto", "penalty2"])
+def test_a_scattered_sweep_has_a_trend_under_any_law(law):
+    (trend,) = advisor.fit(scattered(80, 0), law, draws=0).logged.trends
+    exponents = trend.exponents()
+    assert exponents["params"].low < -0.3 < exponents["params"].high < 0
+    assert exponents["seen"].low < 0 < exponents["seen"].high

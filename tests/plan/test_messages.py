@@ -64,8 +64,8 @@ def test_two_vocabularies_are_listed_as_plain_numbers():
 )
 def test_a_large_effect_of_a_setting_is_a_multiple(ratio, text):
     runs = Points.of(np.repeat([1e7, 1e8, 1e9], 4), 1e9, 1e9)
-    (finding,) = find_confounds({"loss_kind": ["mean", "sum"] * 6}, runs, np.tile([0, np.log(ratio)], 6))
-    assert text in finding.message
+    (confound,) = find_confounds({"loss_kind": ["mean", "sum"] * 6}, runs, np.tile([0, np.log(ratio)], 6))
+    assert text in confound.finding().message
 
 
 def test_a_finished_run_is_told_what_happened_and_not_its_chance():

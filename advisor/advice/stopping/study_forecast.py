@@ -88,7 +88,7 @@ def forecast_run(
         )
     (length,) = _best_lengths(fit, surface, [run])
     study = replace(_brief(fit, length), curves=curves)
-    if run.planned and scale.is_run_loss:
+    if run.planned and scale.is_run_loss and _applies(fit, run):
         band = forecast(surface, end)
         final = Forecast(*(float(x[0]) for x in scale.interval(band.loss, band.low, band.high)))
         blind = isinstance(fit.surface, NamedSurface) and not fit.surface.law.turns_upward
@@ -134,7 +134,8 @@ def _settings(fit: Fitted, run: RunSpec) -> dict[str, Floats]:
 
 
 def _applies(fit: Fitted, run: RunSpec) -> bool:
-    return fit.scale.is_run_loss or fit.scale.name in ("score", run.score_name)
+    same_metric = fit.scale.is_run_loss or fit.scale.name in ("score", run.score_name)
+    return same_metric and not fit.evidence.disagreement
 
 
 def _best_lengths(fit: Fitted, surface: Surface, runs: Sequence[RunSpec]) -> list[BestLength | None]:

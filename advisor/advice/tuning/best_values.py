@@ -30,7 +30,11 @@ class Rivals:
 
     coordinates: Floats  # (rivals, axes)
     chances: Floats
-    regret: float  # the log loss that choosing the first is expected to give up
+
+    @property
+    def doubt(self) -> Floats:
+        """How far the true best is expected to lie from the first row, along each axis."""
+        return np.asarray(np.sqrt(self.chances @ (self.coordinates - self.coordinates[0]) ** 2))
 
     @classmethod
     def of(cls, response: Response, run: Points) -> Rivals:
@@ -49,7 +53,7 @@ class Rivals:
         root = (directions * np.sqrt(np.maximum(spreads, 0))) @ directions.T
         draws = mean[kept] + np.random.default_rng(0).standard_normal((_DRAWS, len(kept))) @ root
         chances = np.bincount(draws.argmin(axis=1), minlength=len(kept)) / _DRAWS
-        return cls(options[kept], chances, float(np.mean(draws[:, 0] - draws.min(axis=1))))
+        return cls(options[kept], chances)
 
 
 def best_values(response: Response, run: Points, level: float) -> dict[str, Uncertain]:

@@ -21,15 +21,11 @@ from numpy import exp, log, log1p, logaddexp
 from ...data.arrays import Floats, Points
 from ...fitting.tracing import differentiate
 from ...laws.law import Symbols, Term
+from ..surface.auto.form import CEILING_SPREAD, TYPICAL_REPEATS, largeness
 from .space import Space
 
 Priors = Mapping[str, Mapping[str, tuple[float, float, float]]]
 
-# The repeats at which `exposure` is the constant of that name.
-TYPICAL_REPEATS = 16
-# Priors pass from those of small models to those of large ones around 3M parameters, in ln params.
-LARGE_MODEL, LARGE_MODEL_WIDTH = 15.0, 3.0
-CEILING_SPREAD = 0.05
 _TINY = 1e-9
 
 
@@ -151,8 +147,3 @@ class ResponseForm:
         varied = dict(zip(self.space.names, coordinates, strict=True))
         x = SimpleNamespace(n=n, u=u, t=t, repeats=repeats, **varied)
         return formula(SimpleNamespace(**dict(zip(self.constants, constants, strict=True))), x)
-
-
-def largeness(log_params: float) -> float:
-    """From -1 for toy models to 1 for large ones."""
-    return float(np.tanh((log_params - LARGE_MODEL) / LARGE_MODEL_WIDTH))

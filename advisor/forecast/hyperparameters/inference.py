@@ -16,7 +16,7 @@ from .form import Priors, ResponseForm
 from .priors import PRIORS
 from .residual import PARTS, ResponseFeatures, noises
 from .response import Response
-from .space import Space, Trials
+from .space import Results, Space
 
 # The first fit: its starts, steps and rows, the log-loss error it expects, and how many independent rows
 # it takes the study to be worth, since the form's errors are correlated.
@@ -27,28 +27,34 @@ ROUNDS, ROUND_STEPS = 6, 4
 # Studies differ from the residual's variances by a factor that all parts share, and one of each part's own.
 SHARED_SPREAD, OWN_SPREAD = 1.2, 1.2
 OUTLIER = 3.0
+# A refit takes this many rounds from the last fit, until this share of the results is new.
+REFIT_ROUNDS, MOST_NEW = 2, 0.1
 
 
 @one_thread()
 def fit_response(
     space: Space,
-    trials: Trials,
-    loss: Floats,
+    results: Results,
     ceiling: float | None = None,
     *,
     around: Points | None = None,
     priors: Priors = PRIORS,
+    previous: Response | None = None,
 ) -> Response:
-    """`loss` is infinite for a run that diverged. With no results, the priors alone, centred on `around`."""
+    """With no results, the priors alone, centred on `around`. A refit goes on from `previous`."""
+    trials, loss, runs = results
     sound = np.isfinite(loss)
-    anchor = trials.points[sound] if around is None or sound.any() else around
-    form = ResponseForm.around(space, anchor, loss[sound], ceiling, priors)
+    if previous and _goes_on(previous, space, int(sound.sum())):
+        form = replace(previous.form, space=space)
+    else:
+        anchor = trials.points[sound] if around is None or sound.any() else around
+        form, previous = ResponseForm.around(space, anchor, loss[sound], ceiling, priors), None
     inputs, log_loss = form.inputs(trials.points, space.coordinates(trials.config)), np.log(loss)
     values, blown = np.zeros(len(form.mean)), ~sound
     if sound.any():
         suspect = ~sound
         suspect[sound] = _far_above_a_plane(inputs[sound], log_loss[sound])
-        values = _first_fit(form, inputs[~suspect], log_loss[~suspect])
+        values = previous.values if previous else _first_fit(form, inputs[~suspect], log_loss[~suspect])
         blown = suspect & (log_loss - form.log_loss(values, inputs) > BLOWN_UP)
     divergence = None
     if blown.any():
@@ -58,35 +64,50 @@ def fit_response(
     if len(rows) > MOST_ROWS:
         above = np.maximum(log_loss[rows] - form.log_loss(values, inputs[rows]), 0)
         rows = rows[ResponseFeatures.of(form, values, inputs[rows]).most_telling(MOST_ROWS, above)]
-    settled = _settle(form, values, inputs[rows], log_loss[rows])
-    return Response(form, *settled, divergence, trials[sound], loss[sound])
+    settled = _settle(form, values, inputs[rows], log_loss[rows], previous.factors if previous else None)
+    start = previous.started_from if previous else int(sound.sum())
+    return Response(
+        form, *settled, [runs[row] for row in rows], divergence, trials[sound], loss[sound], start
+    )
+
+
+def _goes_on(previous: Response, space: Space, count: int) -> bool:
+    """Whether its coordinates still hold, and few enough results have come or gone."""
+    before = previous.space
+    return (
+        before.names == space.names
+        and [axis.middle for axis in before.axes] == [axis.middle for axis in space.axes]
+        and np.array_equal(before.ends, space.ends)
+        and abs(count - previous.started_from) <= MOST_NEW * count
+    )
 
 
 def _settle(
-    form: ResponseForm, values: Floats, inputs: Floats, log_loss: Floats
+    form: ResponseForm, values: Floats, inputs: Floats, log_loss: Floats, factors: Floats | None
 ) -> tuple[Floats, Floats, ResponseFeatures, Floats, Floats]:
-    """Rounds that move the variances, the outliers and the constants in turn."""
-    log_factors = np.zeros(len(PARTS) + 2)
+    """Rounds that move the variances, the outliers and the constants in turn. A refit has `factors`."""
+    log_factors = np.zeros(len(PARTS) + 2) if factors is None else np.log(factors)
     misses = log_loss - form.log_loss(values, inputs)
     outliers = np.where(_far(misses, 0.1), misses**2, 0.0)
-    rounds = ROUNDS if len(inputs) else 0
+    rounds = 0 if not len(inputs) else ROUNDS if factors is None else REFIT_ROUNDS
     for turn in range(rounds + 1):
         at = ResponseFeatures.of(form, values, inputs)
         parts = np.array([*(part.covariance(at, at) for part in PARTS), *map(np.diag, noises(at))])
         parts *= np.exp(log_factors)[:, None, None]
         whitener = inverse_root(parts.sum(axis=0) + at.slopes.T @ at.slopes, outliers)
-        precision = whitener.T @ whitener
-        pull = precision @ (log_loss - at.prior_mean)
         if turn == rounds:
             break
+        precision = whitener.T @ whitener
+        pull = precision @ (log_loss - at.prior_mean)
         step = variance_step(parts, precision, pull, log_factors, SHARED_SPREAD, OWN_SPREAD)
         log_factors += step
-        if turn:  # until the variances have moved once, every row of a noisy study looks like an outlier
+        # Until the variances have moved once, every row of a noisy study looks like an outlier.
+        if turn or factors is not None:
             outliers = outlier_variance(precision, pull, outliers, OUTLIER)
         whiten = inverse_root(np.tensordot(np.exp(step), parts, 1), outliers).T.__rmatmul__
         problem = with_priors(partial(form.evaluate, inputs=inputs), form.spread, log_loss, whiten)
         values = solve(problem, values[None], steps=ROUND_STEPS, tolerance=1e-3, first_damping=0.1).values[0]
-    return values, np.exp(log_factors), at, whitener, pull
+    return values, np.exp(log_factors), at, whitener, log_loss - at.prior_mean
 
 
 def _far(misses: Floats, least: float, typical_misses: float = 8) -> Mask:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,12 +34,27 @@ class Response:
     values: Floats
     factors: Floats  # on the variance of each of `PARTS`, then of the two noises
     observed: ResponseFeatures
-    whitener: Floats  # the inverse Cholesky factor of the observed runs' covariance
-    pull: Floats  # each observed run's weight in a forecast
+    whitener: Floats  # its square is the inverse of the observed runs' covariance
+    departures: Floats  # of the observed runs from the prior mean
+    runs: list[str]  # their names
     divergence: Divergence | None
     # Every result that the fit saw.
     trials: Trials
     loss: Floats
+    # How many results there were when the constants were last estimated from nothing.
+    started_from: int
+
+    @cached_property
+    def pull(self) -> Floats:
+        """Each observed run's weight in a forecast."""
+        return self.whitener @ self.departures @ self.whitener
+
+    def without(self, run: str) -> Response:
+        """The belief had this run not been seen, so that a live run's checkpoints count once."""
+        if not (rows := [row for row, name in enumerate(self.runs) if name == run]):
+            return self
+        forgotten = np.linalg.qr(self.whitener[:, rows])[0]
+        return replace(self, whitener=self.whitener - forgotten @ (forgotten.T @ self.whitener))
 
     @property
     def space(self) -> Space:

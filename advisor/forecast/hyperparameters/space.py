@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,12 @@ class Trials:
     @property
     def known(self) -> Mask:
         return np.isfinite(sum(self.config.values(), np.zeros(len(self))))
+
+
+class Results(NamedTuple):
+    trials: Trials
+    loss: Floats  # infinite for a run that diverged
+    runs: list[str]
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from ..surface.base import Surface
 from ..surface.evidence import Evidence, same_point
 from .divergence import BLOWN_UP
 from .response import Response
-from .space import Trials
+from .space import Results, Trials
 
 # The surface gets at most this many rows, since the best values are searched for at each.
 MOST_ROWS = 400
@@ -37,13 +37,14 @@ def planned_points(curves: Curves) -> Points:
 
 def results(
     evidence: Evidence, curves: Curves, config: Mapping[str, Floats], ceiling: float | None
-) -> tuple[Trials, Floats]:
+) -> Results:
     """The observed losses of runs whose hyperparameters are known, and infinity for those that diverged."""
-    trials = _trials(evidence, curves, config)[evidence.doubt == 0]
-    lost = Trials(planned_points(curves), dict(config))[curves.diverged(ceiling)]
-    trials = Trials.join(trials, lost)
-    loss = np.append(evidence.loss[evidence.doubt == 0], np.full(len(lost), np.inf))
-    return trials[trials.known], loss[trials.known]
+    observed, lost = evidence.doubt == 0, np.flatnonzero(curves.diverged(ceiling))
+    planned = Trials(planned_points(curves), dict(config))
+    trials = Trials.join(_trials(evidence, curves, config)[observed], planned[lost])
+    loss = np.append(evidence.loss[observed], np.full(len(lost), np.inf))
+    runs = np.array(curves.names, object)[np.append(evidence.positions_in(curves)[observed], lost)]
+    return Results(trials[trials.known], loss[trials.known], runs[trials.known].tolist())
 
 
 def as_if_tuned(
@@ -84,14 +85,8 @@ def as_if_tuned(
 
 
 def _trials(evidence: Evidence, curves: Curves, config: Mapping[str, Floats]) -> Trials:
-    """Runs may share a name, if their size or data differ."""
-    keys = zip(curves.names, curves.params.tolist(), curves.unique.tolist(), strict=True)
-    index = {key: position for position, key in enumerate(keys)}
-    points = evidence.points
-    rows = [
-        index[key] for key in zip(evidence.runs, points.params.tolist(), points.unique.tolist(), strict=True)
-    ]
-    return Trials(points, {name: values[rows] for name, values in config.items()})
+    rows = evidence.positions_in(curves)
+    return Trials(evidence.points, {name: values[rows] for name, values in config.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +115,9 @@ class ConfiguredSurface:
         return np.maximum(self.tuned.noise(points), self._excess(points)[2])
 
     def without(self, run: str) -> ConfiguredSurface:
-        return replace(self, tuned=self.tuned.without(run))
+        return replace(
+            self, tuned=self.tuned.without(run), response=self.response and self.response.without(run)
+        )
 
     def _excess(self, points: Points) -> tuple[Floats, Floats, Floats]:
         if points not in self._last:

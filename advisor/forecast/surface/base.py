@@ -45,13 +45,18 @@ class Surface(Protocol):
 
 
 def forecast(
-    surface: Surface, points: Points, level: float = 0.9, ceiling: float | None = None
+    surface: Surface, points: Points, level: float = 0.9, ceiling: float | None = None, scatter: float = 0.0
 ) -> Forecast[Floats]:
-    """The loss of one new run at each point. Only one that overfits can end above `ceiling`."""
+    """The loss of one new run at each point. Only one that overfits can end above `ceiling`.
+
+    `scatter` is a further standard deviation of log loss, which the surface does not know of.
+    """
     from statistics import NormalDist
 
     centre = surface.log_loss(points)
-    half = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(surface.variance(points) + surface.noise(points))
+    half = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(
+        surface.variance(points) + surface.noise(points) + scatter**2
+    )
     loss, high = np.exp(centre), np.exp(centre + half)
     if ceiling and len(rows := np.flatnonzero((high > ceiling) & (loss < ceiling))):
         at = points[rows]

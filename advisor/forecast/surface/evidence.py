@@ -57,6 +57,8 @@ class Evidence:
     shared: Floats | None = None
     # Of every run, fitted or not.
     checkpoints: Checkpoints | None = None
+    # The usual gap in log loss between like runs, where it is too wide for one law to describe them.
+    disagreement: float = 0.0
 
     def __len__(self) -> int:
         return len(self.loss)
@@ -66,12 +68,19 @@ class Evidence:
         names = tuple([self.names[index] for index in kept.tolist()])
         shared = None if self.shared is None else self.shared[rows]
         columns = self.points[rows], self.loss[rows], run, names, self.doubt[rows]
-        return Evidence(*columns, self.left_out, shared, self.checkpoints)
+        return Evidence(*columns, self.left_out, shared, self.checkpoints, self.disagreement)
 
     @property
     def runs(self) -> list[str]:
         """The run of each row."""
-        return [self.names[index] for index in self.run]
+        return [self.names[index] for index in self.run.tolist()]
+
+    def positions_in(self, curves: Curves) -> Ints:
+        """The index of each row's run. Runs may share a name, if their size or data differ."""
+        keys = zip(curves.names, curves.params.tolist(), curves.unique.tolist(), strict=True)
+        index = {key: position for position, key in enumerate(keys)}
+        rows = zip(self.runs, self.points.params.tolist(), self.points.unique.tolist(), strict=True)
+        return np.array([index[key] for key in rows], dtype=int)
 
 
 def gather_evidence(

@@ -108,10 +108,14 @@ class Form:
         return formula(symbols, n, u, t, self.centre[2] - self.centre[1])
 
 
+def largeness(log_params: float) -> float:
+    """From -1 for toy models to 1 for large ones."""
+    return float(np.tanh((log_params - LARGE_MODEL) / LARGE_MODEL_WIDTH))
+
+
 def _traits(centre: Floats, points: Points, above_level: Floats) -> Floats:
     """As named in `TRAITS`. All but ln params per unique lie between -1 and 1."""
-    large = np.tanh((centre[0] - LARGE_MODEL) / LARGE_MODEL_WIDTH)
     repeats = 2 * np.tanh(centre[2] - centre[1]) - 1
     rise = np.median(above_level) + 0.01 if len(above_level) > 3 else TYPICAL_STEEPNESS
     steepness, one_size = np.tanh(log(rise / TYPICAL_STEEPNESS)), exp(-4 * np.ptp(log(points.params)))
-    return np.array([1.0, large, centre[0] - centre[1], repeats, steepness, one_size])
+    return np.array([1.0, largeness(centre[0]), centre[0] - centre[1], repeats, steepness, one_size])

@@ -1,0 +1,53 @@
+"""From a user's runs to the results that a law is fitted to."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..forecast.hyperparameters.response import Response
+from ..forecast.surface.consistency import disagreement
+from ..forecast.surface.evidence import Evidence, gather_evidence, well_tuned
+from ..laws.catalog import find_law
+from ..laws.law import Law
+from .hyperparameters import corrected_for_tuning, response_of
+from .logged import require_one_task
+from .tables import Runs
+
+# Near a perfect score, the ratio of two error rates is a matter of a few examples.
+SCORE_NOISE = 0.03
+
+
+def checked_evidence(
+    runs: Runs, law: str | Law, previous: Response | None = None
+) -> tuple[Evidence, Response | None]:
+    """With the response to hyperparameters. The evidence says whether the runs agree."""
+    every = _every_result(runs, law)
+    require_one_task(runs, every)
+    response = response_of(runs, every, previous)
+    evidence = _tuned(runs, every, law, response)
+    is_score = runs.scale is not None and runs.scale.link == "linear" and not runs.scale.is_identity
+    # Logged hyperparameters account for the runs that trail the best one.
+    gap = disagreement(evidence if response else every, evidence, SCORE_NOISE * is_score)
+    return replace(evidence, disagreement=gap), response
+
+
+def is_early_stopped(law: str | Law) -> bool:
+    """Whether it describes a run's best loss, not its last."""
+    return law != "auto" and find_law(law).early_stopped
+
+
+def evidence_for(runs: Runs, law: str | Law) -> Evidence:
+    every = _every_result(runs, law)
+    return _tuned(runs, every, law, response_of(runs, every) if law == "auto" else None)
+
+
+def _every_result(runs: Runs, law: str | Law) -> Evidence:
+    ceiling = runs.settings.uninformed_loss
+    return gather_evidence(
+        runs.curves, ceiling=ceiling, early_stopped=is_early_stopped(law), estimates=law == "auto"
+    )
+
+
+def _tuned(runs: Runs, every: Evidence, law: str | Law, response: Response | None) -> Evidence:
+    """A named law gets the best run at each point. `auto` also corrects it by how hyperparameters act."""
+    return corrected_for_tuning(runs, every, response) if law == "auto" else well_tuned(every, runs.tuning)
