@@ -14,11 +14,12 @@ from ..advice.allocation.costs import Budget
 from ..advice.planning.candidates import SAME_RUN, matches
 from ..advice.planning.next_runs import HORIZON, NothingAffordable, PlannedRun
 from ..data.arrays import Floats, Points
-from ..data.curves import Curves, as_numbers
+from ..data.curves import as_numbers
 from ..data.quantities import Quantity, parse_quantity
 from ..data.recipes import family
 from ..forecast.hyperparameters.space import NAMES, Trials
 from ..store import Lease
+from ..store.curves import curves_of
 from ..store.history import StoredRun, StudyHistory
 from .arguments import one_budget
 from .claims import Claim, ClaimLease
@@ -51,8 +52,8 @@ def ask(
     wait, heartbeat = parse_quantity(wait, "wait"), parse_quantity(heartbeat, "heartbeat")
     while True:
         ledger, settings = _Ledger.read(history, recipe), history.settings
-        fitted = (run for run in ledger.runs if recipe is None or family(run.recipe) == family(recipe))
-        curves = Curves.of([run.curve(settings.params_convention) for run in fitted])
+        fitted = [run for run in ledger.runs if recipe is None or family(run.recipe) == family(recipe)]
+        curves = curves_of(fitted, settings.params_convention)
         runs = select_runs(Runs(curves, settings), metric=options.get("metric"), mode=options.get("mode"))
         cap = one_budget(runs.settings, measure_throughput(runs), flops=budget, gpu_hours=gpu_hours)
         left, room = ledger.left(cap, max_runs)

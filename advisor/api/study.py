@@ -14,6 +14,7 @@ from ..data.settings import Settings
 from ..errors import AdvisorError
 from ..store import Location, StoreUnavailable, list_studies, open_store
 from ..store.copying import Copied, copy_study
+from ..store.curves import curves_of
 from ..store.history import StudyHistory
 from ..store.spool import deliver_spooled
 from ..store.study_settings import configure
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
     from ..advice.allocation.recommendation import Recommendation
     from ..advice.planning.next_runs import Design, Plan
+    from ..data.curves import Curves
     from ..fitting.objectives import Protocol
     from ..laws.law import Law
     from ..store.adding import Added
@@ -61,6 +63,10 @@ class Study(Displayed):
         from ..store.tables import observation_table
 
         return observation_table(self._current().runs(), self.history.settings)
+
+    def curves(self) -> Curves:
+        """The rows of `table` as arrays by run, which takes less time and memory, and no pandas."""
+        return curves_of(self._current().runs(), self.history.settings.params_convention)
 
     def runs(self) -> pd.DataFrame:
         """One row per run, with the excluded ones and those that have not validated yet."""
@@ -118,8 +124,9 @@ class Study(Displayed):
         """`advisor.fit` on the study's table and settings."""
         options = _arguments(locals())
         from .fit import fit
+        from .tables import Runs
 
-        return fit(self.table(), settings=self.history.settings, **options)
+        return fit(Runs(self.curves(), self.history.settings), **options)
 
     def recommend(
         self,
@@ -171,9 +178,10 @@ class Study(Displayed):
         options = _arguments(locals())
         from .ask import pending_in
         from .plan import plan
+        from .tables import Runs
 
         pending = pending_in(self._current(), recipe)
-        return plan(self.table(), settings=self.history.settings, pending=pending, **options)
+        return plan(Runs(self.curves(), self.history.settings), pending=pending, **options)
 
     def ask(
         self,

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import hashlib
 import re
+import struct
 import time
 import uuid
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from operator import itemgetter
 from typing import Annotated, Any, Literal, TypeVar, cast
 
 import msgspec
@@ -168,6 +170,7 @@ _KINDS = ("run", "observation", "label", "configure")
 # The last field of a JSON object. It covers every byte before it.
 _SEAL = b',"crc":"%08x"}'
 _SEAL_BYTES = len(_SEAL % 0)
+_COVERED, _CHECKSUM = itemgetter(slice(-_SEAL_BYTES)), itemgetter(slice(-10, -2))
 _AFTER_SEAL = re.compile(rb'(?<="crc":"[0-9a-f]{8}"\})')
 
 
@@ -181,12 +184,13 @@ def has_seal(content: bytes) -> bool:
 
 
 def seal_holds(content: bytes) -> bool:
-    return _all_seals_hold([content])
+    return content[-_SEAL_BYTES:] == _SEAL % zlib.crc32(_COVERED(content))
 
 
-def _all_seals_hold(contents: list[bytes]) -> bool:
-    checksums = tuple([zlib.crc32(content[:-_SEAL_BYTES]) for content in contents])
-    return b"".join([content[-_SEAL_BYTES:] for content in contents]) == _SEAL * len(contents) % checksums
+def _checksums_hold(contents: list[bytes]) -> bool:
+    """Of many sealed objects, without a step in Python for each."""
+    due = struct.pack(f">{len(contents)}I", *map(zlib.crc32, map(_COVERED, contents)))
+    return b"".join(map(_CHECKSUM, contents)) == due.hex().encode()
 
 
 def checked(record: R) -> R:
@@ -207,7 +211,7 @@ def from_lines(lines: bytes, place: object) -> tuple[list[Record], int]:
     each = list(filter(None, lines.split(b"\n")))
     with suppress(*_UNREADABLE):  # all at once is twice as fast
         records: list[Record] = _DECODER.decode_lines(lines)
-        if _all_seals_hold(each) if b'"crc"' in lines else all(record.format == 1 for record in records):
+        if _checksums_hold(each) if b'"crc"' in lines else all(record.format == 1 for record in records):
             return records, 0
     records, damaged = [], 0
     for line in filter(None, map(bytes.strip, each)):

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from ..data.curves import SERIES, Curve
 from ..data.records import Observation, Run
 from ..data.settings import ParamsConvention
-from ..store.history import curve_of
 
 COLUMNS = ("seen", "loss", "has_loss", *SERIES)
 
@@ -44,10 +43,22 @@ class LiveCurve:
     def curve(self, run: Run, convention: ParamsConvention | None) -> Curve:
         """It ends at the last loss, since a last loss of NaN means that the run has diverged."""
         rows = len(self)
-        if "score" in self._known and not self._with_loss:
-            run = replace(run, loss_name=None)
-        series = {name: self._column(name)[:rows] for name in self._known}
-        return curve_of(run, convention, self._column("seen")[:rows], self._column("loss")[:rows], series)
+        series: dict[str, Any] = {name: self._column(name)[:rows] for name in ("seen", "loss", *self._known)}
+        return Curve(
+            run.name or run.run,
+            run.count_params(convention),
+            run.unique,
+            planned=run.planned,
+            schedule=run.schedule,
+            status=run.status,
+            score_name=run.score_name,
+            mode=run.mode,
+            loss_name=None if "score" in self._known and not self._with_loss else run.loss_name,
+            recipe=run.recipe,
+            devices=run.devices,
+            config=run.config,
+            **series,
+        )
 
     def saved(self) -> dict[str, list[float]]:
         return dict(zip(COLUMNS, self._values[:, : self._rows].tolist(), strict=True))

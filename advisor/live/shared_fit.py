@@ -17,11 +17,12 @@ from ..advice.stopping.study_forecast import RunSpec, StudyForecast, forecast_ru
 from ..api.fit import Fit, fit
 from ..api.tables import Runs
 from ..data import serialization
-from ..data.curves import Curve, Curves
+from ..data.curves import Curve
 from ..data.recipes import family
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..store import Store
+from ..store.curves import curves_of
 from ..store.history import StoredRun, StudyHistory, study_loss
 from ..threads import one_thread
 
@@ -151,8 +152,8 @@ class Refitter:
     def _fit(self, stored: list[StoredRun], settings: Settings) -> Fit | None:
         # Imported runs name no recipe, and inform every one.
         wanted = family(self._recipe), None
-        chosen = (run for run in stored if family(run.recipe) in wanted and not run.excluded)
-        curves = Curves.of([run.curve(settings.params_convention) for run in chosen])
+        chosen = [run for run in stored if family(run.recipe) in wanted]
+        curves = curves_of(chosen, settings.params_convention)
         with suppress(NotEnoughData):
             if len(curves) > 1:
                 return fit(Runs(curves, settings), previous=self.shared.fit if self.shared else None)

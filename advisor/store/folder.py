@@ -39,8 +39,8 @@ from .folder_leases import current_lease, take_lease
 # A writer's last line. Readers never open such a file again, so a refresh costs only the live runs.
 END = b'{"kind":"end"}\n'
 READ_TO_END = -1
-# Bounds a reader's memory.
-BATCH_BYTES = 1 << 20
+# Small enough to be decoded within the processor's cache.
+BATCH_BYTES = 1 << 17
 # Records carry their own format. A later layout writes a longer file, so one of this length is never newer.
 LAYOUT = b'{"format":1}'
 # What mounts of object stores answer when asked to append or rename.
@@ -121,7 +121,7 @@ class FolderStore(Store):
             while True:
                 data = file.read(BATCH_BYTES) + file.readline()
                 lines = data[: data.rfind(b"\n") + 1]
-                if records := self._decode(lines.replace(END, b"\n"), path):
+                if records := self._decode(lines.removesuffix(END), path):
                     yield records
                 position += len(lines)
                 cursor[path.name] = READ_TO_END if data.endswith(END) else position

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import dataclasses
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..data.arrays import Floats
-from ..data.curves import SERIES, Curve
 from ..data.metrics import is_score, metric_key, mode_of
 from ..data.records import Configure, Label, Observation, Record, Run, Status, in_order, next_clock
-from ..data.settings import ParamsConvention, Settings
+from ..data.settings import Settings
 from ..errors import AdvisorError
 from .contract import LOGS, Cursor, Store, check_study_name
 from .lineage import Lineage, StoredAttempt, split_runs
@@ -30,8 +31,8 @@ SHORTEST_SILENCE_SECONDS = 3600.0
 FIRST_SILENCE_SECONDS = 48 * 3600.0
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class StoredRun:
+# Not a dataclass: these are ten times quicker to make, and a study may have 100,000.
+class StoredRun(Struct, frozen=True, eq=False, gc=False):
     """A run as it stands, with the user's labels."""
 
     id: str
@@ -46,41 +47,6 @@ class StoredRun:
     trunk: str | None = None  # by name
     branched_at: float | None = None
     warm_start: bool = False
-
-    def curve(self, convention: ParamsConvention | None) -> Curve:
-        series = {name: self.rows[name] for name in SERIES if not np.isnan(self.rows[name]).all()}
-        return replace(
-            curve_of(self.record, convention, self.rows["seen"], self.rows["loss"], series),
-            run=self.name,
-            status=self.status,
-            recipe=self.recipe,
-            trunk=self.trunk,
-            branched_at=self.branched_at,
-            metrics=self.rows.by_metric,
-        )
-
-
-def curve_of(
-    run: Run, convention: ParamsConvention | None, seen: Floats, loss: Floats, series: dict[str, Any]
-) -> Curve:
-    """`series` holds those of SERIES that the run has."""
-    return Curve(
-        run.name or run.run,
-        run.count_params(convention),
-        run.unique,
-        seen,
-        loss,
-        run.planned,
-        run.schedule,
-        run.status,
-        score_name=run.score_name,
-        mode=run.mode,
-        loss_name=run.loss_name,
-        recipe=run.recipe,
-        devices=run.devices,
-        config=run.config,
-        **series,
-    )
 
 
 class StudyHistory:
@@ -108,23 +74,25 @@ class StudyHistory:
         """Unless set, the unit is the first run's and `flops_factor` the median of those measured."""
         settings = fold_settings(self.changes)
         runs = [run for attempts in self._attempts.values() for run in attempts.values()]
-        first = min((run for run in runs if run.unit), key=attrgetter("started", "attempt"), default=None)
-        unit = settings.unit or (first.unit if first else None)
+        stating = (run for run in runs if run.unit)
+        first = None if settings.unit else min(stating, key=attrgetter("started", "attempt"), default=None)
+        unit = first.unit if first else settings.unit
         measured = [run.flops_factor for run in runs if run.flops_factor and run.unit == unit]
         factor = settings.flops_factor or (float(np.median(measured)) if measured else None)
-        return replace(settings, unit=unit, flops_factor=factor)
+        return dataclasses.replace(settings, unit=unit, flops_factor=factor)
 
     def runs(self) -> list[StoredRun]:
         """Every run, in the order in which they began."""
         lineages = [
-            (min(attempts[each].started for each in lineage.attempts), lineage.id, lineage)
+            lineage
             for attempts in self._attempts.values()
             for lineage in split_runs([self._attempt(record) for record in attempts.values()])
         ]
         labels: dict[str, list[Label]] = {}
         for label in sorted(self.labels, key=in_order):
             labels.setdefault(label.run, []).append(label)
-        runs = [_labelled(run, labels.get(key, [])) for _, key, run in sorted(lineages, key=lambda x: x[:2])]
+        lineages.sort(key=attrgetter("started", "id"))
+        runs = [_labelled(run, labels.get(run.id, ())) for run in lineages]
 
         unit, loss_name = self.settings.unit, study_loss(runs)
         included = {key for key, given in labels.items() if any(x.excluded is False for x in given)}
@@ -165,16 +133,17 @@ class StudyHistory:
     def _take(self, batch: list[Record]) -> None:
         observations = []
         for record in batch:
-            if isinstance(record, Observation):
+            if type(record) is Observation:
                 observations.append(record)
             elif isinstance(record, Run):
                 attempts = self._attempts.setdefault(record.run, {})
-                attempts[record.attempt] = max(attempts.get(record.attempt, record), record, key=_precedence)
+                known = attempts.get(record.attempt)
+                attempts[record.attempt] = max(known, record, key=_precedence) if known else record
                 if record.parent and not record.revision:
                     self._first_planned[record.attempt] = record.planned
             elif isinstance(record, Label):
                 self.labels.append(record)
-            else:
+            elif isinstance(record, Configure):
                 self.changes.append(record)
         self._observations.add(observations)
 
@@ -192,12 +161,12 @@ class StudyHistory:
 
 def study_loss(runs: list[StoredRun]) -> str | None:
     """The name of the loss that most runs have recorded; in a tie, the earliest."""
-    names = [
-        run.record.loss_name for run in runs if run.record.loss_name and len(run.rows) and not run.excluded
-    ]
-    names = [name for name in names if not is_score(name)]
-    counts = Counter(map(metric_key, names))
-    return max(names, key=lambda name: counts[metric_key(name)], default=None)
+    names = Counter(run.record.loss_name for run in runs if len(run.rows) and not run.excluded)
+    keys = {name: metric_key(name) for name in names if name and not is_score(name)}
+    counts = Counter[str]()
+    for name, key in keys.items():
+        counts[key] += names[name]
+    return max(keys, key=lambda name: counts[keys[name]], default=None)
 
 
 def same_loss(one: str | None, other: str | None) -> bool:
@@ -212,7 +181,7 @@ def require_loss(study: str, stored: str | None, given: str | None) -> None:
         )
 
 
-def _labelled(lineage: Lineage, labels: list[Label]) -> StoredRun:
+def _labelled(lineage: Lineage, labels: Sequence[Label]) -> StoredRun:
     head, rows = lineage.head, lineage.rows
     record = head.record
     name, recipe, excluded = record.name or record.run, record.recipe, None
@@ -220,9 +189,9 @@ def _labelled(lineage: Lineage, labels: list[Label]) -> StoredRun:
         name, recipe = label.name or name, label.recipe or recipe
         if label.excluded is not None:
             excluded = (label.reason or "excluded by hand") if label.excluded else None
-    if not (has_loss := rows["has_loss"] > 0).all():
+    if np.count_nonzero(rows["has_loss"]) < len(rows):
         # A last loss of NaN means that the run diverged, so the curve ends at the last loss that was logged.
-        kept = ~np.isnan(rows["score"])
+        has_loss, kept = rows["has_loss"] > 0, ~np.isnan(rows["score"])
         if has_loss.any():
             kept = (kept | has_loss) & (rows["seen"] <= rows["seen"][has_loss][-1])
         else:
@@ -237,7 +206,7 @@ def _labelled(lineage: Lineage, labels: list[Label]) -> StoredRun:
         head.status,
         head.reason,
         excluded,
-        tuple(lineage.attempts),
+        lineage.attempts,
         lineage.trunk,
         lineage.branched_at,
         lineage.warm_start,
@@ -265,7 +234,8 @@ def _fell_silent(attempt: Run, recorded: Floats) -> bool:
 
 def _named_apart(names: list[str]) -> list[str]:
     """Later runs of one name become "name (2)" and so on, since a table tells runs apart by name."""
-    taken = set(names)
+    if len(taken := set(names)) == len(names):
+        return names
     uses: Counter[str] = Counter()
     distinct = []
     for given in names:

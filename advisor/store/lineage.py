@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct
 
 from ..data.records import Run, Status
 from .observations import NO_ROWS, Rows
@@ -24,8 +24,7 @@ _CRASHED = ("failed", "preempted", "diverged")
 _WITHOUT_AN_END = (None, "constant", "plateau")
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class StoredAttempt:
+class StoredAttempt(Struct, frozen=True, eq=False, gc=False):
     record: Run
     rows: Rows  # its own
     status: Status | None
@@ -33,21 +32,34 @@ class StoredAttempt:
     first_planned: float | None  # before any revision
 
 
-@dataclass(eq=False, slots=True)
-class Lineage:
+class Lineage(Struct, eq=False, gc=False):
     """One run."""
 
     id: str
+    started: float
     head: StoredAttempt  # the one that describes it
     rows: Rows  # with those that it shares with its trunk
     trunk: str | None = None  # the id of the run that it branched from
     branched_at: float | None = None
     warm_start: bool = False
-    attempts: list[str] = field(default_factory=list)
+    attempts: tuple[str, ...] = ()
 
 
 def split_runs(attempts: list[StoredAttempt]) -> list[Lineage]:
     """The first run has the id that all the attempts share, and a branch that of its first attempt."""
+    if len(attempts) == 1 and not (only := attempts[0].record).trunk:
+        return [
+            Lineage(
+                only.run,
+                only.started,
+                attempts[0],
+                attempts[0].rows,
+                None,
+                None,
+                only.warm_start,
+                (only.attempt,),
+            )
+        ]
     family = _Family(attempts)
     runs: list[Lineage] = []
     run_of: dict[str | None, Lineage] = {}
@@ -58,7 +70,8 @@ def split_runs(attempts: list[StoredAttempt]) -> list[Lineage]:
         near = [run for run in runs if trunk and (run is trunk or run.trunk == trunk.id)]
         run = next((run for run in near if _take_in(run, attempt, rows, family)), None)
         if run is None:
-            run = Lineage(record.attempt if runs else record.run, attempt, rows, warm_start=record.warm_start)
+            key = record.attempt if runs else record.run
+            run = Lineage(key, record.started, attempt, rows, warm_start=record.warm_start)
             if trunk:
                 run.trunk, run.branched_at, run.warm_start = trunk.id, record.resumed_at, trunk.warm_start
             elif record.trunk:
@@ -66,7 +79,7 @@ def split_runs(attempts: list[StoredAttempt]) -> list[Lineage]:
             elif record.parent in family.by_id:
                 run.warm_start = True
             runs.append(run)
-        run.attempts.append(record.attempt)
+        run.attempts += (record.attempt,)
         run_of[record.attempt] = run
     for run in runs:
         if run.trunk and not run.head.record.trunk and not (run.rows["seen"] > (run.branched_at or 0)).any():
@@ -136,8 +149,11 @@ def _take_in(run: Lineage, attempt: StoredAttempt, rows: Rows, family: _Family) 
     if hides:
         # A scheduler may leave the old copy of a requeued job running, even to its end.
         overlapped = np.fmax.reduce(head.rows["recorded"], initial=0.0) > new.started
-        cut_short = (head.status == "stopped" or overlapped) and not family.crashed(attempt)
-        goes_on = requeue and (interrupted or cut_short)
+        if head.status == "finished":  # only another finished result can stand in for it
+            goes_on = requeue and overlapped and attempt.status == "finished"
+        else:
+            cut_short = (head.status == "stopped" or overlapped) and not family.crashed(attempt)
+            goes_on = requeue and (interrupted or cut_short)
     elif head.status == "finished":
         # The end of a decay is a result in its own right.
         goes_on = alike and old.schedule in _WITHOUT_AN_END and not family.crashed(attempt)

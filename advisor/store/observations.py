@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from operator import attrgetter
+from collections import Counter
+from itertools import count, groupby
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from ..data.arrays import Floats, Ints, Mask
 from ..data.records import Observation
 
 FIELDS = ("seen", "loss", "score", "has_loss", "lr", "train_loss", "seconds", "recorded")
-# Enough to make numpy's overhead vanish, and few enough to hold as objects.
-PACKED_AT = 20_000
+_ROW_OF = {name: row for row, name in enumerate(FIELDS)}
+# Enough to make numpy's overhead vanish, and few enough to stay in the processor's cache as objects.
+PACKED_AT = 1_000
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Rows:
+class Rows(Struct, frozen=True, eq=False, gc=False):
     """Observations sorted by `seen`. `values` has a row for each of FIELDS and then of `metrics`."""
 
     values: Floats
     metrics: tuple[str, ...] = ()
 
     def __len__(self) -> int:
-        return int(self.values.shape[1])
+        return self.values.shape[1]  # type: ignore[no-any-return]
 
     def __getitem__(self, field: str) -> Floats:
-        return self.values[FIELDS.index(field)]  # type: ignore[no-any-return]
+        return self.values[_ROW_OF[field]]  # type: ignore[no-any-return]
 
     def where(self, chosen: Mask | Ints) -> Rows:
         return Rows(self.values[:, chosen], self.metrics)
@@ -35,7 +37,7 @@ class Rows:
     def with_fields(self, **fields: Floats | float) -> Rows:
         values = self.values.copy()
         for name, column in fields.items():
-            values[FIELDS.index(name)] = column
+            values[_ROW_OF[name]] = column
         return Rows(values, self.metrics)
 
     @property
@@ -52,7 +54,7 @@ class Rows:
     def join(parts: list[Rows]) -> Rows:
         """End to end, with NaN where a part lacks a metric."""
         metrics = tuple(sorted({name for part in parts for name in part.metrics}))
-        return Rows(np.hstack([part._with(metrics) for part in parts]), metrics)
+        return Rows(np.concatenate([part._with(metrics) for part in parts], axis=1), metrics)
 
     def _with(self, metrics: tuple[str, ...]) -> Floats:
         if metrics == self.metrics:
@@ -67,10 +69,8 @@ NO_ROWS = Rows(np.empty((len(FIELDS), 0)))
 class Observations:
     def __init__(self) -> None:
         self._unpacked: list[Observation] = []
-        self._codes: dict[str, int] = {}
-        # By the names of their metrics: each observation's attempt as a code, and its values.
-        self._packed: dict[tuple[str, ...], list[tuple[Ints, Floats]]] = {}
-        self._by_attempt: dict[str, Rows] = {}
+        self._by_attempt: dict[str, list[Rows]] = {}
+        self._unsorted: set[str] = set()  # attempts whose rows are in several parts, or out of order
 
     def add(self, observations: list[Observation]) -> None:
         self._unpacked += observations
@@ -79,32 +79,58 @@ class Observations:
 
     def of(self, attempt: str) -> Rows:
         """With what was sent twice counted once."""
-        if self._unpacked or self._packed:
+        if self._unpacked:
             self._pack()
-            self._sort_in()
-        return self._by_attempt.get(attempt, NO_ROWS)
+        if attempt in self._unsorted:
+            self._unsorted.remove(attempt)
+            self._by_attempt[attempt] = [_sorted_once(Rows.join(self._by_attempt[attempt]))]
+        return self._by_attempt[attempt][0] if attempt in self._by_attempt else NO_ROWS
 
     def _pack(self) -> None:
+        unpacked, self._unpacked = self._unpacked, []
+        if not any([row.metrics for row in unpacked]):  # noqa: C419  # a list is twice as fast
+            self._pack_alike(unpacked, ())
+            return
         groups: dict[tuple[str, ...], list[Observation]] = {}
-        for row in self._unpacked:
+        for row in unpacked:
             groups.setdefault(tuple(row.metrics), []).append(row)
-        self._unpacked, codes = [], self._codes
         for metrics, rows in groups.items():
-            owners = np.array([codes.setdefault(row.attempt, len(codes)) for row in rows], dtype=np.int64)
-            columns = [list(map(attrgetter(name), rows)) for name in FIELDS]
-            columns += [[row.metrics[name] for row in rows] for name in metrics]
-            self._packed.setdefault(metrics, []).append((owners, np.array(columns, dtype=float)))
+            self._pack_alike(rows, metrics)
 
-    def _sort_in(self) -> None:
-        attempts, packed, self._codes, self._packed = list(self._codes), self._packed, {}, {}
-        for metrics, packs in packed.items():
-            owners, values = (np.hstack(parts) for parts in zip(*packs, strict=True))
-            order = np.argsort(owners, kind="stable")
-            for piece in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
-                attempt, rows = attempts[owners[piece[0]]], Rows(values[:, piece], metrics)
-                if attempt in self._by_attempt:
-                    rows = Rows.join([self._by_attempt[attempt], rows])
-                self._by_attempt[attempt] = _sorted_once(rows)
+    def _pack_alike(self, rows: list[Observation], metrics: tuple[str, ...]) -> None:
+        # Spelled out, in the order of FIELDS, since looking fields up by name takes twice as long.
+        columns: list[list[Any]] = [
+            [row.seen for row in rows],
+            [row.loss for row in rows],
+            [row.score for row in rows],
+            [row.has_loss for row in rows],
+            [row.lr for row in rows],
+            [row.train_loss for row in rows],
+            [row.seconds for row in rows],
+            [row.recorded for row in rows],
+            *([row.metrics[name] for row in rows] for name in metrics),
+        ]
+        values = np.array([_floats(column) for column in columns])
+        owners = [row.attempt for row in rows]
+        streaks = [(attempt, len(list(own))) for attempt, own in groupby(owners)]
+        if len(codes := dict(zip(dict(streaks), count()))) < len(streaks):  # runs that wrote side by side
+            values = values[:, np.argsort([codes[attempt] for attempt in owners], kind="stable")]
+            streaks = list(Counter(owners).items())
+        setbacks = np.append(0, np.diff(values[_ROW_OF["seen"]]) <= 0).cumsum()
+        start = 0
+        for attempt, length in streaks:
+            parts, end = self._by_attempt.setdefault(attempt, []), start + length
+            if parts or setbacks[end - 1] > setbacks[start]:
+                self._unsorted.add(attempt)
+            parts.append(Rows(values[:, start:end], metrics))
+            start = end
+
+
+def _floats(column: list[Any]) -> Floats:
+    """None becomes NaN. Most columns hold one value throughout, or none."""
+    if column[0] is column[-1] and column.count(column[0]) == len(column):
+        return np.full(len(column), column[0], float)
+    return np.fromiter(column, float, len(column))
 
 
 def _sorted_once(rows: Rows) -> Rows:

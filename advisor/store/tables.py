@@ -1,14 +1,15 @@
 """A study's runs as DataFrames."""
 
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..data.curves import CONFIG, METRIC, SERIES
+from ..data.curves import CONFIG, METRIC
 from ..data.settings import Settings
+from .curves import curves_of
 from .history import StoredRun
-from .observations import Rows
 
 _ALWAYS = ["run", "params", "unique", "seen", "loss"]
 
@@ -18,44 +19,44 @@ def observation_table(runs: list[StoredRun], settings: Settings) -> pd.DataFrame
     runs = [run for run in runs if len(run.rows) and not run.excluded]
     if not runs:
         return pd.DataFrame({name: pd.Series(dtype=str if name == "run" else float) for name in _ALWAYS})
-    described = pd.DataFrame([_describe(run, settings) for run in runs]).dropna(axis=1, how="all")
-    rows = Rows.join([run.rows for run in runs])
-    optional = {name: rows[name] for name in SERIES} | {METRIC + k: x for k, x in rows.by_metric.items()}
-    owners = np.repeat(np.arange(len(runs)), [len(run.rows) for run in runs])
-    columns: dict[str, Any] = dict.fromkeys(_ALWAYS) | {"seen": rows["seen"], "loss": rows["loss"]}
-    columns |= {name: values for name, values in optional.items() if not np.isnan(values).all()}
+    described = pd.DataFrame(
+        {name: x for name, x in _described(runs, settings).items() if x.count(None) < len(x)}
+    )
+    curves = curves_of(runs, settings.params_convention)
+    owners = np.repeat(np.arange(len(runs)), curves.last - curves.first + 1)
+    columns: dict[str, Any] = dict.fromkeys(_ALWAYS) | {"seen": curves.seen, "loss": curves.loss}
+    columns |= curves.series | {METRIC + name: values for name, values in curves.metrics.items()}
     columns |= {name: described[name].array.take(owners) for name in described.columns}
     return pd.DataFrame(columns, copy=False)
 
 
 def run_table(runs: list[StoredRun], settings: Settings) -> pd.DataFrame:
     """One row per run, with the excluded ones and those that have no observation yet."""
-    rows = [_summarise(run) | _describe(run, settings) for run in runs]
     first = [*_ALWAYS, "epochs", "best_loss", "planned", "recipe", "status", "excluded"]
-    table = pd.DataFrame(rows, columns=None if rows else first)
+    if not runs:
+        return pd.DataFrame(columns=first)
+    table = pd.DataFrame(map(_summarise, runs)).join(pd.DataFrame(_described(runs, settings)))
     return table[[*first, *(name for name in table if name not in first)]]
 
 
-def _describe(run: StoredRun, settings: Settings) -> dict[str, Any]:
-    record = run.record
+def _described(runs: list[StoredRun], settings: Settings) -> dict[str, list[Any]]:
+    records = [run.record for run in runs]
+
+    def each(owners: list[Any], *names: str) -> dict[str, list[Any]]:
+        return {name: list(map(attrgetter(name), owners)) for name in names}
+
+    config = dict.fromkeys(name for record in records for name in record.config)
     return {
-        "run": run.name,
-        "params": record.count_params(settings.params_convention),
-        "unique": record.unique,
-        "planned": record.planned,
-        "schedule": record.schedule,
-        "status": run.status,
-        "recipe": run.recipe,
-        "unit": record.unit or settings.unit,
-        "classes": settings.classes,
-        "devices": record.devices,
-        "loss_name": record.loss_name,
-        "score_name": record.score_name,
-        "mode": record.mode,
-        "trunk": run.trunk,
-        "branched_at": run.branched_at,
-        "warm_start": run.warm_start or None,
-        **{CONFIG + name: value for name, value in record.config.items()},
+        "run": [run.name for run in runs],
+        "params": [record.count_params(settings.params_convention) for record in records],
+        **each(records, "unique", "planned", "schedule"),
+        **each(runs, "status", "recipe"),
+        "unit": [record.unit or settings.unit for record in records],
+        "classes": [settings.classes] * len(runs),
+        **each(records, "devices", "loss_name", "score_name", "mode"),
+        **each(runs, "trunk", "branched_at"),
+        "warm_start": [run.warm_start or None for run in runs],
+        **{CONFIG + name: [record.config.get(name) for record in records] for name in config},
     }
 
 
