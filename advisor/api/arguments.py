@@ -59,11 +59,14 @@ def one_budget(
     flops: Quantity | None,
     gpu_hours: Quantity | None,
     work: float | None = None,
+    name: str = "compute",
 ) -> Budget | None:
+    """`name` is the caller's argument for `flops`."""
     if sum(cap is not None for cap in (flops, gpu_hours, work)) > 1:
         raise AdvisorError("the budget is given twice; give it in FLOPs or as `gpu_hours=`")
     if flops is not None:
         return Budget.flops(parse_quantity(flops, "the budget"), settings)
     if gpu_hours is not None:
-        return Budget.hours(parse_quantity(gpu_hours, "gpu_hours"), throughput)
+        instead = f"the budget in FLOPs as `{name}=`"
+        return Budget.hours(parse_quantity(gpu_hours, "gpu_hours"), throughput, settings, instead)
     return None if work is None else Budget.work(parse_quantity(work, "work"))

@@ -473,7 +473,7 @@ def money(
     if flop_price is not None:
         meter, price = Budget.flops(1.0, fit.settings), parse_quantity(flop_price, "the price of a FLOP")
     else:
-        meter = Budget.hours(1.0, fit.logged.throughput)
+        meter = Budget.hours(1.0, fit.logged.throughput, fit.settings, "the price of a FLOP as `flop_price=`")
         price = parse_quantity(hour_price or 0.0, "the price of a GPU-hour")
     per_unique = data_price and parse_quantity(data_price, "the price of data, unless it is 0,")
     return Budget(
@@ -484,7 +484,11 @@ def money(
 def judged(fit: Fit, best: Recommendation, level: float = 0.9) -> Recommendation:
     """With the fit's findings that bear on this answer, and the settings that its size calls for."""
     epochs_matter = repeats_data(best.point)[0] or best.unspent
-    moot = [*(() if epochs_matter else _ABOUT_EPOCHS), *[FindingCode.NARROW_SIZES] * ("params" in best.held)]
+    size_matters = (
+        best.interval.params.low < best.interval.params.high or best.extrapolation.get("params") != 1
+    )
+    moot = [*(() if epochs_matter else _ABOUT_EPOCHS)]
+    moot += [FindingCode.NARROW_SIZES] * ("params" in best.held or not size_matters)
     findings = [
         *best.findings,
         *fit.findings_at(best.point),

@@ -34,7 +34,7 @@ from .fit import Fit
 from .fit import fit as fit_runs
 from .hyperparameters import read_ranges, varied_config
 from .logged import measure_throughput
-from .proposals import read_candidates, read_points, vary_hyperparameters
+from .proposals import read_candidates, read_points, vary_hyperparameters, well_tuned_candidates
 from .tables import Runs, Table, select_runs
 
 # With no budget given, a sweep may cost this share of the run that it prepares.
@@ -100,7 +100,7 @@ def plan(
     table = Runs(Curves.of([]), Settings()) if table is None else table
     runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes, ceiling=ceiling)
     settings = with_target(with_sizes(runs.settings, sizes), unique, compute)
-    cap = one_budget(settings, measure_throughput(runs), flops=budget, gpu_hours=gpu_hours)
+    cap = one_budget(settings, measure_throughput(runs), flops=budget, gpu_hours=gpu_hours, name="budget")
     offered = None if candidates is None else read_candidates(candidates, settings)
     aims = None if targets is None else read_points(targets, "targets")
     guess, wanted = aims or _rough_target(settings), read_ranges(tune or {})
@@ -130,6 +130,8 @@ def plan(
     if design == "informative":
         fitted = fit.response if fit else None
         choices, response = vary_hyperparameters(runs, fitted, choices, offered, wanted, aims)
+    elif fit and fit.logged.response:
+        choices = well_tuned_candidates(choices, fit.logged.response)
     sweep = sweep.only(response.space.names if response else ())
     batch_size = optional(batch_size, "batch_size")
     choices = _long_enough(runs, sweep, choices, aims, cap, batch_size, assume=not offered)
@@ -201,9 +203,9 @@ def _targets(optimiser: Optimiser, guess: Points, *, fitted: bool) -> Points:
     settings = optimiser.settings
     cap = Budget.flops(settings.target_compute, settings) if settings.target_compute else None
     if fitted:
-        region, spot = optimiser.search(cap)
-        if settings.sizes or not region.edges(spot):
-            return rivals(region.place(spot), optimiser, cap)
+        best = optimiser.search(cap)
+        if settings.sizes or not best.edges:
+            return rivals(best.run, optimiser, cap)
     return rivals(guess, optimiser, cap)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -92,6 +93,14 @@ def vary_hyperparameters(
     around = Points.join(choices.points, targets)
     found = results(evidence, runs.curves, config, ceiling)
     return choices, fit_response(Space.of(values), found, ceiling, around=around)
+
+
+def well_tuned_candidates(choices: Candidates, response: Response) -> Candidates:
+    """With the best values known for each, of the hyperparameters that it does not state."""
+    space = response.space
+    places = response.complete(choices.points, choices.trials(space.names).config)
+    best = ({axis.name: usable(axis, x) for axis, x in zip(space.axes, row, strict=True)} for row in places)
+    return replace(choices, configs=[x | own for x, own in zip(best, choices.configs, strict=True)])
 
 
 def _around_best(response: Response, targets: Points) -> dict[str, Floats]:

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
-from ..advice.allocation.costs import unit_text
+from ..advice.allocation.costs import cost_number, unit_text
 from ..advice.allocation.data_worth import DataWorth
 from ..advice.allocation.frontier import Frontier
-from ..advice.allocation.recommendation import Recommendation, Uncertain, loss_text
+from ..advice.allocation.recommendation import Recommendation, Span, Uncertain, loss_text
 from ..advice.findings import FindingCode, outside_text, times_text
 from ..data.quantities import format_quantity
 from .output import print_table, say
@@ -26,22 +26,7 @@ class Extras:
 def print_recommendation(best: Recommendation, extras: Extras, level: float) -> None:
     unreachable = extras.out_of_reach
     say(unreachable[0].upper() + unreachable[1:] if unreachable else best.message, "")
-    print_table(
-        ("", "recommended", "near-equal", f"where the best lies ({level:.0%})"),
-        [
-            (
-                axis,
-                format_quantity(getattr(best, axis)),
-                *(
-                    ("held", "not known")
-                    if axis in best.held
-                    else (getattr(best.near_equal, axis), getattr(best.interval, axis))
-                ),
-            )
-            for axis in ("params", "epochs", "unique")
-            if axis != "unique" or best.near_equal.unique.low < best.near_equal.unique.high
-        ],
-    )
+    print_table(("", "recommended", "near-equal", f"where the best lies ({level:.0%})"), _choices(best))
     say("", *_details(best), *(f"Note: {finding}" for finding in best.findings))
     if extras.frontier:
         _print_frontier(extras.frontier)
@@ -70,6 +55,19 @@ def print_recommendation(best: Recommendation, extras: Extras, level: float) -> 
         say("")
         rows = [(name, x.text(_short) if x else "not identified") for name, x in extras.exponents.items()]
         print_table(("best value of", "exponent"), rows)
+
+
+def _choices(best: Recommendation) -> list[tuple[object, ...]]:
+    rows = []
+    for axis in ("params", "epochs", "unique"):
+        near, interval = getattr(best.near_equal, axis), getattr(best.interval, axis)
+        if axis == "epochs" and best.epochs < 1:
+            spans = (Span(x.low * best.unique, x.high * best.unique) for x in (near, interval))
+            rows.append((f"{best.unit} seen", format_quantity(best.seen), *spans))
+        elif axis != "unique" or near.low < near.high:
+            ranges = ("held", "not known") if axis in best.held else (near, interval)
+            rows.append((axis, format_quantity(getattr(best, axis)), *ranges))
+    return rows
 
 
 def _details(best: Recommendation) -> list[str]:
@@ -104,7 +102,7 @@ def _print_frontier(frontier: Frontier) -> None:
         ),
         [
             (
-                *map(format_quantity, (budget, step.cost)),
+                *(cost_number(amount, step.cost_unit) for amount in (budget, step.cost)),
                 *_run(step),
                 ", ".join(
                     f.code

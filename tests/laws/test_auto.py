@@ -79,13 +79,13 @@ def test_forgetting_a_run_removes_its_evidence(fit):
     assert other.without("run119").log_loss(at) == pytest.approx(
         surface.without("run119").log_loss(at), abs=1e-7
     )
-    assert surface.without("run119").variance(at) > surface.variance(at)
+    assert surface.without("run119").moments(at)[1] > surface.moments(at)[1]
 
 
 def test_variance_is_the_diagonal_of_covariance(fit):
     points = Points.of(*BEYOND)
     np.testing.assert_allclose(
-        fit.surface.covariance(points, points).diagonal(), fit.surface.variance(points), rtol=1e-5
+        fit.surface.covariance(points, points).diagonal(), fit.surface.moments(points)[1], rtol=1e-5
     )
 
 

@@ -190,3 +190,44 @@ def test_the_frontiers_sentences_agree_with_its_runs(source):
     if frontier.threshold:
         assert frontier.best.epochs < max(step.epochs for step in frontier.steps)
     assert max(step.cost for step in frontier.steps) <= 1.001 * frontier.best.cost
+
+
+@given(studies, st.floats(0, 1), st.floats(-7, 1.4))
+def test_the_forecast_is_for_the_whole_epochs_and_the_size_that_are_printed(fitted, place, log_share):
+    table, fit = fitted
+    unique, work = table.unique.quantile(place), (table.params * table.seen).max() * math.exp(log_share)
+    best = fit.recommend(unique, work=work)
+    assert best.epochs < 1 or best.epochs.is_integer()
+    assert best.params in set(table.params) or best.params == float(f"{best.params:.3g}")
+    assert best.forecast.loss == pytest.approx(fit.predict(best.params, unique, best.epochs * unique).loss)
+    assert not best.cheaper or best.cheaper.epochs < 1 or best.cheaper.epochs.is_integer()
+
+
+def test_every_kind_of_question_is_answered_in_whole_epochs(fit):
+    answers = [
+        fit.recommend("400M", params="50M"),
+        fit.recommend("400M", 1e18, sizes=["20M", "70M", "200M"]),
+        fit.recommend(loss=2.9),
+        fit.allocate(1e3, data_price=1e-6, flop_price=1e-17),
+        reaching := fit.recommend("400M", loss=3.2),
+    ]
+    assert all(best.epochs > 1 and best.epochs.is_integer() for best in answers)
+    assert reaching.forecast.loss <= 3.2
+
+
+def test_a_budget_for_nearly_two_epochs_is_not_rounded_away(fit):
+    assert fit.recommend("400M", 6 * 1e8 * 4e8 * 1.9, params=1e8).epochs == pytest.approx(1.9)
+    assert fit.recommend("400M", 6 * 1e8 * 4e8 * 2, params=1e8).epochs == 2
+    assert "budget" not in fit.recommend("400M", 6 * 1e8 * 4e8 * 4.1, params=1e8).message
+
+
+def test_part_of_one_pass_is_told_as_an_amount_of_data(fit):
+    best = fit.recommend("1T", 1e17)
+    assert "M of the 1T unique tokens, in one pass" in best.headline and "0.00" not in best.headline
+
+
+def test_runs_on_one_amount_of_fresh_data_leave_the_best_size_open():
+    runs = sweep("chinchilla", params=(5e7, 1e8, 2e8, 3e8, 5e8), unique=[4e9], epochs=[1], noise=0.001)
+    best = advisor.fit(runs).recommend(compute=6 * 5e8 * 4e9)
+    assert best.headline.endswith("as a best guess")
+    assert best.interval.params.high > 1.5 * best.interval.params.low

@@ -304,3 +304,8 @@ def test_a_scattered_sweep_has_a_trend_under_any_law(law):
     exponents = trend.exponents()
     assert exponents["params"].low < -0.3 < exponents["params"].high < 0
     assert exponents["seen"].low < 0 < exponents["seen"].high
+
+
+def test_an_l_shape_is_planned_at_the_best_values_known():
+    plan = advisor.plan(grid(), unique=2e9, compute=1e20, design="l-shape")
+    assert all(run.config["lr"] == pytest.approx(best_rate(run.params), rel=0.5) for run in plan) and plan

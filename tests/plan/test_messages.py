@@ -86,3 +86,14 @@ def test_the_headline_says_when_the_runs_do_not_decide_it(fit):
     near, far = fit.recommend("400M", 1e18), fit.recommend("1T", 1e24)
     assert near.message.startswith(f"{near.headline}: loss") and "guess" not in near.headline
     assert far.headline.endswith("as a best guess")
+
+
+@pytest.mark.parametrize(("command", "option"), [("recommend", "--compute"), ("plan", "--budget")])
+def test_one_error_gives_the_whole_fix_for_hours_that_were_never_timed(cli, runs, command, option):
+    error = cli(command, runs, "--unit", "examples", "--unique", "1B", "--gpu-hours", "2").err
+    assert f"in FLOPs as {option}, together with --flops-factor" in error
+
+
+def test_compute_is_written_with_a_power_of_ten():
+    small = sweep(params=(1e3, 4e3, 2e4), unique=(1e4, 4e4, 2e5))
+    assert "for 2.74e9 FLOPs" in advisor.fit(small).recommend(compute=2.74e9).message

@@ -176,3 +176,9 @@ def test_impossible_requests(table, arguments, message):
         advisor.plan(
             table.head(6), **{"candidates": table[SIZES], "targets": TARGET, "budget": 1e19} | arguments
         )
+
+
+def test_a_run_shorter_than_any_tried_is_not_said_to_fill_a_gap(table):
+    once = pd.DataFrame({"params": [3e7], "unique": 4e8, "seen": 4e8})
+    (run,) = advisor.plan(table[table.seen > table.unique].iloc[::5], once, TARGET, 1e20)
+    assert run.reason.startswith("Fewest epochs so far")

@@ -10,10 +10,9 @@ from itertools import combinations
 import numpy as np
 
 from ...data.arrays import Floats
-from ...data.quantities import format_quantity
 from ...data.scales import MetricScale
 from ...forecast.surface.base import Forecast
-from .costs import Budget, CostUnit, cost_text
+from .costs import Budget, CostUnit, cost_number, cost_text
 from .optimiser import Optimiser
 from .recommendation import Recommendation, Uncertain
 
@@ -45,13 +44,14 @@ class Crossover:
 
     def text(self, unit: CostUnit) -> str:
         low, high = self.compute.low, self.compute.high
+        since, until = cost_number(low, unit), cost_number(high, unit)
         change = f"{self.after} overtakes {self.before} at {cost_text(self.compute.value, unit)}"
         if low and high < math.inf:
-            return f"{change} ({format_quantity(low)} to {format_quantity(high)})."
+            return f"{change} ({since} to {until})."
         if low:
-            return f"{change}, but the runs cannot tell them apart from {format_quantity(low)} on."
+            return f"{change}, but the runs cannot tell them apart from {since} on."
         if high < math.inf:
-            return f"{change}, but the runs cannot tell them apart below {format_quantity(high)}."
+            return f"{change}, but the runs cannot tell them apart below {until}."
         return f"{change}, but the runs cannot tell them apart at any budget."
 
 
@@ -92,5 +92,5 @@ def crossovers(optimisers: Mapping[str, Optimiser], budgets: list[Budget]) -> tu
 def _trace(optimiser: Optimiser, budgets: list[Budget], metric: MetricScale) -> tuple[Floats, Floats]:
     """The best log loss at each budget, on the scale that all recipes share, and its variance."""
     optima = optimiser.optima(budgets[0], np.array([budget.amount for budget in budgets]))
-    value = optimiser.metric.from_loss(np.exp(optimiser.surface.log_loss(optima)))
-    return np.log(metric.to_loss(value)), optimiser.surface.variance(optima)
+    centre, variance = optimiser.surface.moments(optima)
+    return np.log(metric.to_loss(optimiser.metric.from_loss(np.exp(centre)))), variance

@@ -49,16 +49,18 @@ class Budget:
         if factor is None:
             raise AdvisorError(
                 "this study counts examples, whose cost in FLOPs is unknown; "
-                "set `flops_factor=` for the study, or give the budget as `gpu_hours=`"
+                "set `flops_factor=`, or if the runs record their seconds, give the budget as `gpu_hours=`"
             )
         return cls(amount, "FLOPs", lambda params: factor * params)
 
     @classmethod
-    def hours(cls, amount: float, throughput: Throughput | None) -> Budget:
+    def hours(cls, amount: float, throughput: Throughput | None, settings: Settings, instead: str) -> Budget:
+        """`instead` is how the caller could have given it in FLOPs."""
         if throughput is None:
+            factor = "" if settings.known_flops_factor else ", together with `flops_factor=`"
             raise AdvisorError(
                 "no run has recorded its time, so GPU-hours cannot be priced; "
-                "add a seconds column, or give the budget in FLOPs as `compute=`"
+                f"add a seconds column, or give {instead}{factor}"
             )
         return cls(amount, "GPU-hours", throughput)
 
@@ -84,7 +86,15 @@ def unit_text(unit: CostUnit) -> str:
     return {"params x seen": "parameters times data seen", "in money": "cost"}.get(unit, unit)
 
 
+def cost_number(amount: float, unit: CostUnit) -> str:
+    """Compute is written with a power of ten, as in 2.74e11, where a count would be 274B."""
+    if unit in ("GPU-hours", "in money") or not 1e3 <= amount < np.inf:
+        return format_quantity(amount)
+    digits, power = f"{amount:.2e}".split("e")
+    return f"{float(digits):g}e{int(power)}"
+
+
 def cost_text(amount: float, unit: CostUnit) -> str:
     """For a sentence."""
     named = {"params x seen": f" ({unit_text(unit)})", "in money": ""}.get(unit, f" {unit}")
-    return format_quantity(amount) + named
+    return cost_number(amount, unit) + named

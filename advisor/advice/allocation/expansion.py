@@ -13,25 +13,29 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...data.arrays import Floats, Points
+from ...data.arrays import Floats, Ints, Points
 from .costs import Budget
-from .search import REACH, Region, Score
+from .search import REACH, Region, Score, whole_epochs
 
 # The most that the size grows when the budget doubles.
 GROWTH = 2.8
 # In e-folds: the spacing of scored runs among those tried, how it widens outside them, and the spacing
 # to which their scores are interpolated.
 SPACING, WIDENING, RESOLUTION = 0.45, 0.3, 0.05
+# In log loss: what it is worth that a size has been built before, and the cost of the square of the e-folds
+# by which whole epochs move a size, which keeps the answers to near budgets in one dip.
+FAMILIAR, STRAYING = 0.0005, 0.004
 
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """Scores on an even grid of log sizes and log lengths."""
+    """Scores on a grid of log sizes and log lengths."""
 
     unique: float
     sizes: Floats
     lengths: Floats
     scores: Floats  # (sizes, lengths)
+    whole: bool = False  # whether a budget buys only whole epochs
 
     @classmethod
     def of(cls, score: Score, region: Region, runs: Points, most_epochs: float) -> Expansion:
@@ -51,21 +55,57 @@ class Expansion:
         return cls(region.unique, by_size @ sizes, by_length @ lengths, by_size @ scores @ by_length.T)
 
     def runs(self, meter: Budget, amounts: Floats) -> Points:
-        """The best run for each amount of the meter's unit; an amount may be infinite."""
-        rates = np.log(meter.rate(np.exp(self.sizes)))
-        ladder = np.arange(rates[0] + self.lengths[0], rates[-1] + self.lengths[-1] + 1, math.log(2))
-        last = np.searchsorted(self.lengths, ladder[:, None] - rates + 1e-9) - 1
-        # The score of spending each budget whole lies between two lengths.
-        affordable = np.clip(ladder[:, None] - rates, *self.lengths[[0, -1]])
-        rows, before = np.arange(len(self.sizes)), np.clip(last, 0, len(self.lengths) - 2)
-        share = (affordable - self.lengths[before]) / (self.lengths[1] - self.lengths[0])
-        whole = (1 - share) * self.scores[rows, before] + share * self.scores[rows, before + 1]
-        within = np.minimum(whole, np.minimum.accumulate(self.scores, axis=1)[rows, np.maximum(last, 0)])
-        path = _steady_path(
-            np.where(last < 0, np.inf, within), int(math.log(GROWTH) / np.diff(self.sizes[:2])[0])
+        """The best run for each amount of the meter's unit, with no rounding. An amount may be infinite."""
+        ladder = self._ladder(meter, 0.0)
+        size = np.interp(np.log(amounts), ladder, self.sizes[self._path(meter, ladder)])
+        return self._best_lengths(meter, amounts, size)
+
+    def whole_run(self, meter: Budget, amount: float, tried: Floats) -> Points:
+        """The best run for one amount, in whole epochs and of a round size or one of those `tried`.
+
+        The path is found again, through this very amount, since one more epoch may call for a smaller model.
+        """
+        ladder = self._ladder(meter, math.log(amount) if amount < math.inf else 0.0)
+        smooth = np.log(self.runs(meter, np.exp(ladder)).params)
+        params = np.array([math.exp(self.sizes[0]), *(float(f"{x:.3g}") for x in np.exp(self.sizes[1:]))])
+        nearest = np.abs(np.log(tried)[:, None] - self.sizes).argmin(axis=1)
+        params[nearest] = tried
+        handicaps = STRAYING * (self.sizes - smooth[:, None]) ** 2
+        handicaps[:, nearest] -= FAMILIAR
+        lengths = np.unique(np.log(whole_epochs(np.exp(self.lengths), self.unique)))
+        whole = Expansion(self.unique, np.log(params), lengths, self._at(lengths), whole=True)
+        size = whole._path(meter, ladder, handicaps)[
+            np.abs(ladder - min(math.log(amount), ladder[-1])).argmin()
+        ]
+        seen = whole._best_lengths(meter, np.array([amount]), whole.sizes[[size]]).seen
+        return Points.of(params[size], self.unique, whole_epochs(seen, self.unique))
+
+    def _ladder(self, meter: Budget, through: float) -> Floats:
+        """Logs of budgets that double, from the cost of the cheapest run to past that of the dearest."""
+        low, high = np.log(meter.rate(np.exp(self.sizes[[0, -1]]))) + self.lengths[[0, -1]]
+        return np.arange(low + (through - low) % math.log(2), high + 1, math.log(2))
+
+    def _at(self, lengths: Floats, rows: Ints | slice = slice(None)) -> Floats:
+        """The scores at other log lengths."""
+        place = np.interp(lengths, self.lengths, np.arange(len(self.lengths)))
+        before = np.minimum(place.astype(int), len(self.lengths) - 2)
+        below, above = self.scores[rows, before], self.scores[rows, before + 1]
+        return np.asarray(below + (place - before) * (above - below))
+
+    def _path(self, meter: Budget, ladder: Floats, handicaps: Floats | float = 0.0) -> list[int]:
+        """The index of the size to train at each budget."""
+        affordable = ladder[:, None] - np.log(meter.rate(np.exp(self.sizes)))
+        if self.whole:
+            affordable = np.log(whole_epochs(np.exp(affordable), self.unique))
+        rows, last = np.arange(len(self.sizes)), np.searchsorted(self.lengths, affordable + 1e-9) - 1
+        within = np.minimum(
+            self._at(affordable, rows), np.minimum.accumulate(self.scores, axis=1)[rows, last]
+        )
+        return _steady_path(
+            np.where(last < 0, np.inf, within) + handicaps, int(math.log(GROWTH) / RESOLUTION)
         )
 
-        size = np.interp(np.log(amounts), ladder, self.sizes[path])
+    def _best_lengths(self, meter: Budget, amounts: Floats, size: Floats) -> Points:
         most = amounts / meter.rate(np.exp(size)) * (1 - 1e-12)  # rounding must not cross the cap
         scores = self.scores[np.abs(size[:, None] - self.sizes).argmin(axis=1)]
         # One step past the budget stands for spending all of it.

@@ -90,9 +90,9 @@ def ratio_exponent(optimiser: Optimiser) -> Uncertain | None:
     works = float(optimiser.scale.work.max()) * np.array([0.1, 10.0])
     # The exponent describes the fit, so doubt must not tilt it.
     found = [replace(optimiser, cautious=False).search(Budget.work(work)) for work in works]
-    if optimiser.holds_size or any(region.edges(spot) for region, spot in found):
+    if optimiser.holds_size or any(each.edges for each in found):
         return None
-    optima = Points.join(*(region.place(spot) for region, spot in found))
+    optima = Points.join(*(each.run for each in found))
     decades = math.log(works[1] / works[0])
     exponent = float(np.diff(np.log(optima.seen / optima.params))[0]) / decades
 
@@ -112,7 +112,11 @@ def _threshold(
 ) -> Uncertain | None:
     epochs, runs = np.array([step.epochs for step in steps]), optimiser.runs
     peak = int(np.argmax(epochs > epochs.max() * (1 - 1e-3)))
-    fallen = max(epochs[-1], best.epochs) < (_FITTED_TURN if len(runs) else _TURN) * epochs[peak]
+    # Rounding alone can make two neighbours one epoch apart.
+    last = max(epochs[-1], best.epochs)
+    fallen = last < (_FITTED_TURN if len(runs) else _TURN) * epochs[peak] and (
+        not optimiser.cautious or last < epochs[peak] - 1
+    )
     if not fallen or peak == 0 or epochs[peak] <= ONE_EPOCH or (len(runs) and works[peak] > runs.work.max()):
         return None
     finer = np.geomspace(float(works[peak - 1]), float(works[peak + 1]), 33)

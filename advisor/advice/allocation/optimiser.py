@@ -20,9 +20,9 @@ from ...forecast.surface.evidence import Checkpoints
 from ..findings import Finding, FindingCode, run_text
 from .costs import Budget
 from .expansion import Expansion
-from .recommendation import BestSoFar, Choice, Recommendation, Span, Spans, Uncertain
+from .recommendation import BestSoFar, Choice, Recommendation, Span, Spans, Uncertain, plain_epochs
 from .risk import Objective
-from .search import EXACT, FINE, ROUGH, Effort, Region, around, lowest, scatter
+from .search import EXACT, FINE, ROUGH, Effort, Optimum, Region, around, lattice, lowest, scatter
 
 # Stands in for the sweep when a law comes as bare constants: the span of published language-model grids.
 NOMINAL_RUNS = Points.of([1e6, 1e10], [1e8, 1e12], [1e8, 1e14])
@@ -32,8 +32,11 @@ VARIED = 1.3
 SAME_DATA = 1.05
 # Less of a budget than this left over is the search's rounding, not advice.
 _LEFT_OVER = 0.01
-# A rival of the optimum is forecast within this log loss of it, and at most this many times as uncertain.
-_RIVALS, _RIVAL_GAP, _RIVAL_SPREAD = 160, 0.1, 2.5
+# A rival of the optimum is forecast within this log loss of it, and at most this many times as uncertain,
+# unless its standard deviation is under this much anyway.
+_RIVALS, _RIVAL_GAP, _RIVAL_SPREAD, _SMALL_SPREAD = 160, 0.1, 2.5, 0.02
+# Epochs are whole unless the budget buys fewer than this many, and rounding gives up this much log loss.
+_FEW_EPOCHS, _WORTH_A_FRACTION = 3, 0.01
 # No run of this many times the epochs tried is worth its risk.
 _PAST_TRIED = 5.0
 # A near-equal run is offered when it costs at most this share as much.
@@ -87,30 +90,39 @@ class Optimiser:
         if self.holds_size:
             tried = np.median(self.scale.params, keepdims=True)
             sizes = sizes[[np.abs(np.log(sizes / tried)).argmin()]] if len(sizes) else tried
-        epochs = self.epochs or (float(np.median(self.scale.epochs)) if self.holds_epochs else None)
+        epochs = self.epochs or (_as_planned(np.median(self.scale.epochs)) if self.holds_epochs else None)
         seen = epochs * self.unique if epochs and self.unique and hold_epochs else None
         least = sizes.min() if len(sizes) else self.scale.params.min()
         if seen and budget and budget.cost(Points.of(least, seen, seen))[0] > budget.amount:
             seen = None
         region = Region.around(self.scale, unique=self.unique, sizes=sizes, budget=budget, seen=seen)
         # More fresh data never hurts, however unsure its gain.
-        return replace(region, spends_all=self.cautious and self.unique is None and budget is not None)
+        spends_all = self.cautious and self.unique is None and budget is not None
+        return replace(region, spends_all=spends_all, whole=self.cautious and seen is None)
 
-    def search(self, budget: Budget | None, effort: Effort | None = None) -> tuple[Region, Floats]:
-        """The allowed runs, and the spot of the best."""
+    def search(self, budget: Budget | None, effort: Effort | None = None) -> Optimum:
         region = self.region(budget)
-        if not (self._expands and region.free[1]):
-            return region, lowest(self.objective, region, effort or self._effort)[0]
-        best = self._expansion.runs(
-            budget or Budget.work(1.0), np.array([budget.amount if budget else np.inf])
-        )
-        region = replace(region, params=np.array([region.params[0], max(region.params[1], best.params[0])]))
-        return region, region.locate(best)
+        if self._expands and region.free[1]:
+            meter, amount = (budget, budget.amount) if budget else (Budget.work(1.0), np.inf)
+            run = self._expansion.whole_run(meter, amount, np.unique(self.scale.params))
+            reach = np.array([region.params[0], max(region.params[1], run.params[0])])
+            return Optimum.of(replace(region, params=reach), run)
+        spot = lowest(self.objective, region, effort or self._effort)[0]
+        best = Optimum(region, spot, region.place(spot))
+        if not (region.whole and region.snapped and region.unique and budget):
+            return best
+        # With no size in between, a budget for 1.9 epochs is too much to round away.
+        exact, spots = replace(region, whole=False), lattice(np.array([len(region.params), 2, 1]))[1::2]
+        runs = exact.place(spots)
+        scores = self.objective(Points.join(runs, best.run))
+        row = int(scores[:-1].argmin())
+        if runs.epochs[row] < _FEW_EPOCHS and scores[row] < scores[-1] - _WORTH_A_FRACTION:
+            return Optimum(exact, spots[row], runs[[row]])
+        return best
 
     def optimum(self, budget: Budget | None, effort: Effort | None = None) -> Points:
         """The best run alone, which is quicker than `recommend`."""
-        region, spot = self.search(budget, effort)
-        return region.place(spot)
+        return self.search(budget, effort).run
 
     def optima(self, meter: Budget, amounts: Floats) -> Points:
         """The best run under each of these ascending budgets, at about the cost of a few."""
@@ -123,21 +135,26 @@ class Optimiser:
         return region.place(lowest(self.objective, region, effort, amounts), amounts)
 
     def recommend(self, budget: Budget | None) -> Recommendation:
-        return self.describe(*self.search(budget))
+        return self.describe(self.search(budget))
 
-    def describe(self, region: Region, spot: Floats) -> Recommendation:
-        best, settings = region.place(spot), self.settings
-        near, winners, regret = self._rivals(region, spot)
+    def describe(self, optimum: Optimum) -> Recommendation:
+        (region, _, best), settings = optimum, self.settings
+        near, winners, regret = self._rivals(optimum)
         meter = region.budget or Budget.compute(float(best.work[0]), settings)
         cost = float(meter.cost(best)[0])
         factor = settings.known_flops_factor
         size = next((size for size in settings.sizes if size.params == best.params[0]), None)
         lean = near[[int(meter.cost(near).argmin())]]
-        cheaper = Choice(*(float(x[0]) for x in (lean.params, lean.epochs, lean.unique, meter.cost(lean))))
+        cheaper = Choice(
+            float(lean.params[0]),
+            plain_epochs(lean.epochs[0]),
+            float(lean.unique[0]),
+            float(meter.cost(lean)[0]),
+        )
         held = {"params": self.holds_size, "epochs": region.min_seen == region.max_seen}
         return Recommendation(
             params=float(best.params[0]),
-            epochs=float(best.epochs[0]),
+            epochs=plain_epochs(best.epochs[0]),
             forecast=self.forecasts(best)[0],
             unique=float(best.unique[0]),
             seen=float(best.seen[0]),
@@ -151,8 +168,8 @@ class Optimiser:
             interval=_spans(winners, best, self.level),
             regret=regret,
             extrapolation=_extrapolation(best, self.runs),
-            edges=region.edges(spot),
-            findings=(*_edge_findings(region.edges(spot), region), *self._restraints(best, held)),
+            edges=optimum.edges,
+            findings=(*_edge_findings(optimum.edges, region), *self._restraints(best, held)),
             metric=self.metric.name,
             size=size.name if size and size.name else None,
             config=dict(size.config) if size else {},
@@ -186,10 +203,10 @@ class Optimiser:
         region = self.region(None, hold_epochs=False)
         return Expansion.of(self.objective, region, self.scale, _PAST_TRIED * self.objective.epochs_tried)
 
-    def _rivals(self, region: Region, spot: Floats) -> tuple[Points, Points, float]:
+    def _rivals(self, best: Optimum) -> tuple[Points, Points, float]:
         """The near-equal runs, the best under each draw of the surface, and the share that those save."""
-        spots = scatter(region, spot, _RIVALS)
-        rivals = region.place(spots)
+        region, spots = best.region, scatter(best.region, best.spot, _RIVALS)
+        rivals = Points.join(best.run, region.place(spots[1:]))
         _, distinct = np.unique(np.c_[rivals.params, rivals.seen, rivals.unique], axis=0, return_index=True)
         spots, rivals = spots[np.sort(distinct)], rivals[np.sort(distinct)]
         objective, margin = self.objective, math.log1p(self.settings.effective_tolerance)
@@ -201,18 +218,22 @@ class Optimiser:
                 (expected <= limits[0]) & (objective.score(points, expected, spread) <= limits[1])
             )
 
-        near = spots[near_equal(rivals, expected, spread)]
+        kept = near_equal(rivals, expected, spread)
+        spots, near = spots[kept], rivals[kept]
         for _ in range(1 if self.cautious else 3):
-            more = around(region, near, self._effort)
+            more = around(region, spots, self._effort)
             placed = region.place(more)
-            near = np.vstack([near, more[near_equal(placed, *objective.assess(placed))]])
+            kept = near_equal(placed, *objective.assess(placed))
+            spots, near = np.vstack([spots, more[kept]]), Points.join(near, placed[kept])
 
-        spread = spread if self.cautious else np.sqrt(self.surface.variance(rivals))
+        spread = spread if self.cautious else np.sqrt(self.surface.moments(rivals)[1])
         # Far-off runs are uncertain mostly in how bad they are, which symmetric draws would turn into wins.
-        close = (expected - expected[0] <= _RIVAL_GAP) & (spread <= _RIVAL_SPREAD * spread[0])
+        close = (expected - expected[0] <= _RIVAL_GAP) & (
+            spread <= max(_RIVAL_SPREAD * spread[0], _SMALL_SPREAD)
+        )
         draws = expected[close] + departures(self.surface, rivals[close])
         regret = -math.expm1(np.mean(draws.min(axis=1) - draws[:, 0]))
-        return region.place(near), rivals[close][draws.argmin(axis=1)], abs(regret)
+        return near, rivals[close][draws.argmin(axis=1)], abs(regret)
 
     def _best_so_far(self, best: Points) -> BestSoFar | None:
         """Among the runs on no more data."""
@@ -220,8 +241,8 @@ class Optimiser:
         if found is None or not len(rows := np.flatnonzero(found.points.used <= SAME_DATA * best.unique)):
             return None
         at, loss = found.points[rows[-1:]], found.loss[rows[-1]]
-        spread = math.sqrt((self.surface.variance(best) + self.surface.noise(best))[0])
-        chance = NormalDist(self.surface.log_loss(best)[0], spread + 1e-12).cdf(math.log(loss))
+        (centre,), (variance,) = self.surface.moments(best, noise=True)
+        chance = NormalDist(centre, math.sqrt(variance) + 1e-12).cdf(math.log(loss))
         run = (float(x[0]) for x in (at.params, at.epochs, at.unique))
         return BestSoFar(found.runs[rows[-1]], float(self.metric.from_loss(loss)), chance, *run)
 
@@ -253,6 +274,11 @@ class Optimiser:
 
 def _never_varied(values: Floats) -> bool:
     return bool(values.max() < VARIED * values.min())
+
+
+def _as_planned(epochs: float) -> float:
+    """A last short batch, or a validation before the end, leaves a run a little off its whole epochs."""
+    return round(epochs) if abs(round(epochs) / epochs - 1) < 0.03 else float(epochs)
 
 
 def _spans(points: Points, best: Points, level: float) -> Spans:

@@ -17,6 +17,9 @@ from ...forecast.surface.base import Forecast
 from ..findings import GUESSWORK, Finding, FindingCode
 from .costs import CostUnit, cost_text
 
+# Data this many e-folds from any run's is another amount.
+_OTHER_DATA = 0.25
+
 
 @dataclass(frozen=True)
 class Span:
@@ -158,7 +161,8 @@ class Recommendation(Displayed):
     def savings(self) -> list[str]:
         """What need not be spent, in sentences."""
         sentences = []
-        if self.unspent:
+        # What is too little for one more epoch is left by rounding.
+        if self.unspent > self.cost / self.epochs * self.epochs.is_integer():
             unspent = f"the other {min(self.unspent / (self.cost + self.unspent), 0.99):.0%} of the budget"
             untested = self.held or any(x.code == FindingCode.EPOCHS_HELD_BACK for x in self.findings)
             sentences.append(
@@ -167,8 +171,13 @@ class Recommendation(Displayed):
                 else f"Spending {unspent} is not expected to help."
             )
         if self.cheaper:
+            params, epochs = format_quantity(self.cheaper.params), self.cheaper.epochs
+            length = f"for {epochs_text(epochs)}"
+            if epochs < 1 or self.cheaper.unique != self.unique:
+                data = f"on {format_quantity(min(epochs, 1) * self.cheaper.unique)} {self.unit}"
+                length = data if epochs <= 1 else f"{length} {data}"
             sentences.append(
-                f"{format_quantity(self.cheaper.params)} parameters for {epochs_text(self.cheaper.epochs)} "
+                f"{params} parameters {length} "
                 f"is nearly as good, at {max(self.cheaper.cost / self.cost, 0.01):.0%} of the cost."
             )
         return sentences
@@ -176,9 +185,19 @@ class Recommendation(Displayed):
     @property
     def headline(self) -> str:
         """The run, as the command line, the report and `message` all open."""
-        doubt = ", as a best guess" if any(x.code in GUESSWORK for x in self.findings) else ""
         data = f"{format_quantity(self.unique)} unique {self.unit}"
-        return f"Train {self.model} for {epochs_text(self.epochs)} on {data}{doubt}"
+        length = f"for {epochs_text(self.epochs)} on {data}"
+        if self.epochs < 1:
+            length = f"on {format_quantity(self.seen)} of the {data}, in one pass"
+        return f"Train {self.model} {length}{', as a best guess' * self._is_guess}"
+
+    @property
+    def _is_guess(self) -> bool:
+        """A narrow range of data matters only to an answer that chooses its data, or leaves that range."""
+        chosen = self.interval.unique.low < self.interval.unique.high or self.epochs < 1
+        leaves = abs(math.log(self.extrapolation.get("unique", 1.0))) > _OTHER_DATA
+        codes = {finding.code for finding in self.findings}
+        return bool(codes & {*GUESSWORK, *[FindingCode.NARROW_DATA] * (chosen or leaves)})
 
     @property
     def message(self) -> str:
@@ -209,6 +228,11 @@ class Recommendation(Displayed):
 
     def __str__(self) -> str:
         return " ".join([self.message, *(finding.message for finding in self.findings)])
+
+
+def plain_epochs(epochs: float) -> float:
+    """Without the error that dividing seen by unique leaves in a whole number."""
+    return float(round(epochs) if math.isclose(epochs, round(epochs), rel_tol=1e-9) else epochs)
 
 
 def interval_tails(level: float) -> list[float]:

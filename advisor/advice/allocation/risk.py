@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.arrays import Floats, Points
-from ...forecast.surface.auto.posterior import AutoSurface
 from ...forecast.surface.base import Surface
 
 # These were checked on the tuning sweeps of benchmarks/sweeps and on the public grids.
@@ -38,13 +37,14 @@ class Objective:
     thrift: float = 0.0
     epochs_tried: float = np.inf
     params_tried: float = np.inf
-    # Thrift is no reason to go below the least params and seen that were tried.
+    # Thrift is no reason to go below the least params and seen that were tried, or to leave such data unread.
     least: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
     def cautious(cls, surface: Surface, runs: Points, unique: float | None, tolerance: float) -> Objective:
         largest = LARGER * runs.params.max() * max(1.0, unique / runs.used.max()) if unique else np.inf
-        least = float(runs.params.min()), float(runs.seen.min())
+        one_pass = min(unique or 0.0, float(runs.used.max()))
+        least = float(runs.params.min()), max(float(runs.seen.min()), one_pass)
         return cls(surface, RISK_PRICE, THRIFT * tolerance, epochs_tried(runs, unique), float(largest), least)
 
     def __call__(self, points: Points) -> Floats:
@@ -61,11 +61,7 @@ class Objective:
         params = np.minimum(points.params, self.params_tried)
         tried = Points(params, points.unique, np.minimum(points.seen, points.unique * self.epochs_tried))
         past = tried.work < points.work
-        both = Points.join(points, tried[past])
-        if isinstance(self.surface, AutoSurface):
-            centre, variance = self.surface.moments(both)
-        else:
-            centre, variance = self.surface.log_loss(both), self.surface.variance(both)
+        centre, variance = self.surface.moments(Points.join(points, tried[past]))
         expected, beyond = centre[: len(points)], np.log(points.work / tried.work)[past]
         gain = np.maximum(centre[len(points) :] - expected[past], 0)
         expected[past] += TURN_COST * beyond**2 - gain * np.expm1(-beyond / BELIEF_LENGTH)

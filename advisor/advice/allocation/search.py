@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,6 +51,8 @@ class Region:
     budget: Budget | None
     # Whether every run spends the whole budget.
     spends_all: bool = False
+    # Whether a run that repeats its data does so a whole number of times.
+    whole: bool = False
 
     @classmethod
     def around(
@@ -104,6 +107,8 @@ class Region:
         """The runs at these coordinates, (..., 3). `amounts`, which broadcast, replace the budget's."""
         params, epochs, longest = self._axes(cube, amounts)
         seen = longest if self.spends_all else longest * (self.min_seen / longest) ** (1 - cube[..., 1])
+        if self.whole and self.unique:
+            seen = whole_epochs(seen, self.unique)
         return Points.of(params, self.unique or seen / epochs, seen)
 
     def relocate(self, cube: Floats, seen: Floats, amounts: Floats | None) -> Floats:
@@ -138,12 +143,33 @@ class Region:
         else:
             params = self.params[0] * (self.params[1] / self.params[0]) ** cube[..., 0]
         epochs = self.max_epochs ** cube[..., 2]
+        epochs = np.rint(epochs) if self.whole else epochs
         if self.budget is None:
             return params, epochs, np.full_like(params, self.max_seen)
         price = self.budget.rate(params) + self.budget.data_price / epochs
         # Rounding must not cross the cap.
         affordable = (self.budget.amount if amounts is None else amounts) / price * (1 - 1e-12)
         return params, epochs, np.minimum(affordable, self.max_seen)
+
+
+class Optimum(NamedTuple):
+    region: Region
+    spot: Floats
+    run: Points
+
+    @classmethod
+    def of(cls, region: Region, run: Points) -> Optimum:
+        return cls(region, region.locate(run), run)
+
+    @property
+    def edges(self) -> tuple[str, ...]:
+        return self.region.edges(self.spot)
+
+
+def whole_epochs(seen: Floats, unique: float) -> Floats:
+    """Rounded down to the end of an epoch, once past the first."""
+    epochs = np.floor(seen / unique * (1 + 1e-11))  # a budget for exactly that many must not round down
+    return np.where(epochs >= 1, epochs * unique, seen)
 
 
 def lowest(score: Score, region: Region, effort: Effort, amounts: Floats | None = None) -> Floats:

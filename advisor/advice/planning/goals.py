@@ -57,13 +57,13 @@ class ForecastGoal:
     @classmethod
     def of(cls, surface: Surface, targets: Points) -> ForecastGoal:
         targets = targets[:: math.ceil(len(targets) / _MOST_TARGETS)]
-        return cls(surface, targets, float(surface.variance(targets).mean()))
+        return cls(surface, targets, float(surface.moments(targets)[1].mean()))
 
     def cross(self, runs: Trials) -> Floats:
         return self.surface.covariance(runs.points, self.targets)
 
     def spread(self, runs: Trials) -> Floats:
-        return self.surface.variance(runs.points) + self.surface.noise(runs.points)
+        return self.surface.moments(runs.points, noise=True)[1]
 
     def joint(self, runs: Trials) -> Floats:
         return self.surface.covariance(runs.points, runs.points) + np.diag(self.surface.noise(runs.points))

@@ -15,9 +15,9 @@ from ...errors import AdvisorError
 from ...forecast.distances import Reach
 from ...forecast.hyperparameters.space import Trials
 from ...forecast.surface.base import Forecast
-from ..allocation.costs import Budget, CostUnit
-from ..allocation.recommendation import Uncertain
-from .candidates import Candidates, l_shape, matches
+from ..allocation.costs import Budget, CostUnit, cost_number
+from ..allocation.recommendation import Uncertain, plain_epochs
+from .candidates import SAME_RUN, Candidates, l_shape, matches
 from .goals import Goal
 from .selection import Limits, Uncertainty, best_basket, rank, shortlist
 
@@ -111,7 +111,7 @@ def affordable(candidates: Candidates, budget: Budget) -> Candidates:
     costs = candidates.costs(budget)
     if costs.min() > budget.amount:
         raise NothingAffordable(
-            f"no candidate fits in {budget}; the cheapest costs {format_quantity(costs.min())}, "
+            f"no candidate fits in {budget}; the cheapest costs {cost_number(costs.min(), budget.unit)}, "
             "so raise `budget=` or offer smaller runs"
         )
     return candidates[np.flatnonzero(costs <= budget.amount)]
@@ -163,7 +163,7 @@ def next_runs(
                 params=float(run.points.params[0]),
                 unique=float(run.points.unique[0]),
                 seen=float(run.points.seen[0]),
-                epochs=float(run.points.epochs[0]),
+                epochs=plain_epochs(run.points.epochs[0]),
                 cost=float(costs[row]),
                 cost_unit=budget.unit,
                 forecast=loss,
@@ -219,15 +219,18 @@ def _novelty(run: Trials, bought: Trials) -> str:
         "Most data so far": unique,
         "Least data so far": -unique,
         "Most epochs so far": epochs,
+        "Fewest epochs so far": -epochs,
         "Longest run so far": seen * 0.99,  # ties go to data or epochs, which say more
+        "Shortest run so far": -seen * 0.99,
         "Most compute so far": compute / 2,
+        "Least compute so far": -compute / 2,
     }
     for name, (value,) in run.config.items():
         tried = bought.config[name]
         firsts[f"Highest {name} so far"] = 0.1 * (value > np.nanmax(tried, initial=-np.inf) > -np.inf)
         firsts[f"Lowest {name} so far"] = 0.1 * (value < np.nanmin(tried, initial=np.inf) < np.inf)
     first = max(firsts, key=firsts.__getitem__)
-    return first if firsts[first] > 0.05 else "Fills a gap between runs"
+    return first if firsts[first] > SAME_RUN / 2 else "Fills a gap between runs"
 
 
 def _share(share: float) -> str:

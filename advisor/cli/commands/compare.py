@@ -62,7 +62,7 @@ def compare(
 
 
 def _print(found: "Comparison") -> None:
-    from ...advice.allocation.costs import cost_text, unit_text
+    from ...advice.allocation.costs import cost_number, cost_text, unit_text
     from ...advice.allocation.recommendation import loss_text
     from ...advice.findings import FindingCode
 
@@ -84,7 +84,8 @@ def _print(found: "Comparison") -> None:
                 each.runs,
                 each.overfitting.text("{:.3g}".format) if each.overfitting else None,
                 loss_text(each.one_epoch),
-                *map(format_quantity, (each.best.params, each.best.epochs, each.best.cost)),
+                *map(format_quantity, (each.best.params, each.best.epochs)),
+                cost_number(each.best.cost, found.cost_unit),
                 loss_text(each.best.forecast),
             )
             for each in found.recipes
@@ -93,7 +94,7 @@ def _print(found: "Comparison") -> None:
     )
     # Among many recipes, only a change at the top bears on what to train.
     changes = [x for x in found.crossovers if x.takes_lead or len(found.recipes) <= _FEW]
-    low, high = format_quantity(found.scanned[0]), cost_text(found.scanned[1], found.cost_unit)
+    low, high = cost_number(found.scanned[0], found.cost_unit), cost_text(found.scanned[1], found.cost_unit)
     steady = f"The best recipe stays the same from {low} to {high}."
     say("", *([change.text(found.cost_unit) for change in changes] or [steady]))
     for text in found.notes:

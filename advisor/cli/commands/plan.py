@@ -133,7 +133,7 @@ def _exported(planned: "Plan", export: Export, program: str) -> str:
 
 
 def _print(planned: "Plan") -> None:
-    from ...advice.allocation.costs import unit_text
+    from ...advice.allocation.costs import cost_number, unit_text
     from ...advice.allocation.recommendation import loss_text
     from ...forecast.hyperparameters.space import NAMES
 
@@ -157,7 +157,7 @@ def _print(planned: "Plan") -> None:
                     run.size,
                     *map(format_quantity, (run.params, run.unique, run.epochs)),
                     *(value_text(run.config[name]) for name in tuned),
-                    format_quantity(run.cost),
+                    cost_number(run.cost, run.cost_unit),
                     loss_text(run.forecast) if run.forecast else None,
                     run.reason,
                 )

@@ -104,8 +104,9 @@ class ConfiguredSurface:
     def log_loss(self, points: Points) -> Floats:
         return self.tuned.log_loss(points) + self._excess(points)[0]
 
-    def variance(self, points: Points) -> Floats:
-        return self.tuned.variance(points) + self._excess(points)[1]
+    def moments(self, points: Points, *, noise: bool = False) -> tuple[Floats, Floats]:
+        (centre, variance), (excess, doubt, _) = self.tuned.moments(points), self._excess(points)
+        return centre + excess, variance + doubt + (self.noise(points) if noise else 0.0)
 
     def covariance(self, a: Points, b: Points) -> Floats:
         """An error in the excess is taken to be shared by all lengths and sizes."""

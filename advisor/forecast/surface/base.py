@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
@@ -31,8 +32,8 @@ class Surface(Protocol):
     def log_loss(self, points: Points) -> Floats:
         """The central forecast; cheap enough for thousands of points."""
 
-    def variance(self, points: Points) -> Floats:
-        """The diagonal of `covariance`."""
+    def moments(self, points: Points, *, noise: bool = False) -> tuple[Floats, Floats]:
+        """`log_loss` and the diagonal of `covariance`. With `noise`, the variance is that of one new run."""
 
     def covariance(self, a: Points, b: Points) -> Floats:
         """How errors in `log_loss` go together, without `noise`; (len(a), len(b))."""
@@ -51,12 +52,8 @@ def forecast(
 
     `scatter` is a further standard deviation of log loss, which the surface does not know of.
     """
-    from statistics import NormalDist
-
-    centre = surface.log_loss(points)
-    half = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(
-        surface.variance(points) + surface.noise(points) + scatter**2
-    )
+    centre, variance = surface.moments(points, noise=True)
+    half = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(variance + scatter**2)
     loss, high = np.exp(centre), np.exp(centre + half)
     if ceiling and len(rows := np.flatnonzero((high > ceiling) & (loss < ceiling))):
         at = points[rows]

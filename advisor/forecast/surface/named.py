@@ -38,9 +38,9 @@ class NamedSurface:
     def log_loss(self, points: Points) -> Floats:
         return self._evaluate(points, slice(1)).ravel()
 
-    def variance(self, points: Points) -> Floats:
-        variance: Floats = (self._departures(points) ** 2).sum(axis=0) + self._misfit(points) ** 2
-        return variance
+    def moments(self, points: Points, *, noise: bool = False) -> tuple[Floats, Floats]:
+        variance = (self._departures(points) ** 2).sum(axis=0) + self._misfit(points) ** 2
+        return self.log_loss(points), variance + noise * self.noise(points)
 
     def covariance(self, a: Points, b: Points) -> Floats:
         where = [np.log([x.params, x.used, x.seen]).T / MISFIT_LENGTH for x in (a, b)]

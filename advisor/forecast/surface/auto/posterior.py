@@ -49,17 +49,12 @@ class AutoSurface:
             points, lambda at: at.prior_mean + self.pull @ self.process.covariance(self.features, at)
         )
 
-    def variance(self, points: Points) -> Floats:
-        return self.moments(points)[1]
-
-    def moments(self, points: Points) -> tuple[Floats, Floats]:
-        """`log_loss` and `variance`, for little more than the cost of one."""
-
+    def moments(self, points: Points, *, noise: bool = False) -> tuple[Floats, Floats]:
         def both(at: SurfaceFeatures) -> Floats:
             covariance = self.process.covariance(self.features, at)
             explained = self._forget(self.whitener @ covariance)
             left = np.maximum(self.process.variance(at) - np.einsum("ij,ij->j", explained, explained), 0)
-            left += (self._drifts(at) ** 2).sum(axis=0)
+            left += (self._drifts(at) ** 2).sum(axis=0) + (self._noise(at) if noise else 0.0)
             return np.column_stack([at.prior_mean + self.pull @ covariance, left])
 
         centre, variance = self._in_blocks(points, both).T
@@ -74,9 +69,7 @@ class AutoSurface:
         return np.asarray(np.sqrt(np.outer(self._widened(a), self._widened(b))) * left)
 
     def noise(self, points: Points) -> Floats:
-        at = self.features_at(points)
-        noise = self.process.noise(at) + math.exp(self.widening[2]) * self.inherited(at)
-        return self._widened(points) * noise
+        return self._widened(points) * self._noise(self.features_at(points))
 
     def without(self, run: str) -> AutoSurface:
         rows = [row for row, name in enumerate(self.observed.runs) if name == run]
@@ -124,6 +117,9 @@ class AutoSurface:
         uncapped = 1 - at.slopes[_CEILING] / CEILING_SPREAD * (self.form.spread[_CEILING] == CEILING_SPREAD)
         drifts[_SHORTER] += uncapped * np.minimum(UNLEARNED * np.maximum(beyond[_SHORTER] - 1, 0) ** 2, 1)
         return drifts
+
+    def _noise(self, at: SurfaceFeatures) -> Floats:
+        return self.process.noise(at) + math.exp(self.widening[2]) * self.inherited(at)
 
     def _widened(self, points: Points) -> Floats:
         return np.asarray(np.exp(self.widening[0] + self.widening[1] * (1 - points.used / points.seen)))
