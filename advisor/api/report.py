@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from os import PathLike
@@ -15,34 +14,29 @@ import pandas as pd
 
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.recommendation import Recommendation
-from ..advice.findings import require_comparable
 from ..advice.planning.next_runs import Plan
-from ..data.progress import tracked
 from ..data.quantities import Quantity, counted
-from ..data.recipes import family
-from ..data.scales import MetricScale
 from ..data.settings import Settings
-from ..errors import AdvisorError, NotEnoughData
+from ..errors import AdvisorError, NotComparable, NotEnoughData
 from ..laws.catalog import find_law
-from ..report.content import Answer, Report, Section
+from ..report.content import Report, Section
 from ..report.controls import Amount, Recommend, build_controls, default_question
-from ..report.headline import sentence_of
+from ..report.headline import NO_RUNS, sentence_of, without_fit
 from ..report.notebook import Figures
 from ..report.page import render_page
 from ..report.results import Results
-from ..report.run_summary import RunSummary, under_way
+from ..report.run_summary import RunSummary
 from ..report.sections.curves import curves_section
 from ..report.sections.epochs import epochs_section
 from ..report.sections.hyperparameters import sensitivity_section, trends_section
 from ..report.sections.laws import holdout_section
 from ..report.sections.next_runs import plan_section
-from ..report.sections.runs import in_table_order, run_detail, runs_section
+from ..report.sections.runs import runs_section
 from ..store.files import replacing
-from .advise import advise
 from .arguments import with_target
-from .evidence import evidence_for
-from .fit import Fit, fit, judged, optimiser
+from .fit import Fit, evidence_for, fit, judged, optimiser
 from .plan import plan
+from .report_runs import summarise
 from .score_laws import compute_holdout
 from .tables import Runs, Table, load_runs, load_table, select_runs
 
@@ -50,10 +44,6 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 DEFAULT_PATH = "advisor-report.html"
-NO_RUNS = Answer(
-    "This study has no evaluations yet",
-    ("Train with the ScalingAdvisor callback, or bring runs with `advisor import`.",),
-)
 
 
 def write_report(
@@ -118,7 +108,7 @@ def page_path(path: str | PathLike[str] | None) -> Path:
 
 def write_page(report: Report, path: Path, watching: tuple[float, float] | None = None) -> Path:
     with replacing(path) as file:  # a browser that is watching never meets half a page
-        file.write(render_page(report, watching))
+        file.writelines(render_page(report, watching))
     return path
 
 
@@ -143,52 +133,57 @@ def build_report(
     if recipe is None and len(study.families) > 1:
         recipe = max(study.families, key=lambda name: len(study.of_recipe(name).curves))
 
-    runs, fitted, answer = study.of_recipe(recipe) if study.curves else study, None, NO_RUNS
-    if study.curves:
-        try:
-            runs = (
-                select_runs(table, recipe, study.settings, metric=metric, mode=mode)
-                if metric
-                else runs.of_metric(None, mode)
-            )
-            fitted = fit(runs, law)
-            require_comparable(fitted.evidence)
-        except NotEnoughData as lack:
-            fitted = None
-            answer = Answer("No size or length can be recommended yet", (sentence_of(lack),))
-    scale, unit = runs.scale or MetricScale(), study.settings.effective_unit
-    summaries = _summaries(study, family(runs.recipe), fitted if law == "auto" and not metric else None)
-    details = tuple(run_detail(run, unit) for run in summaries)
-    sections = [curves_section(summaries, details)]
+    if not study.curves:
+        return Report(name, _scope(study, [], None), NO_RUNS, None, _present(_first_runs(study)))
 
-    controls = None
-    if fitted is None:
-        if ended := [run for run in summaries if not (run.under_way or run.diverged)]:
-            opening = f"The best run that has ended is {ended[0].curve.run}. " * (len(summaries) > 1)
-            answer = replace(answer, sentences=(*answer.sentences, opening + ended[0].sentence))
-        sections += [epochs_section(evidence_for(runs, "auto"), None, scale, unit, None), _first_runs(runs)]
-    else:
-        given = {"law": law if law != "auto" else None, "recipe": recipe, "metric": metric, "mode": mode}
-        options = "".join(f" --{key} {shlex.quote(value)}" for key, value in given.items() if value)
-        data, cap = default_question(fitted)
-        recommend = _recommender(fitted)
+    runs, fitted, unit = study.of_recipe(recipe), None, study.settings.effective_unit
+    try:
+        runs = (
+            select_runs(table, recipe, study.settings, metric=metric, mode=mode)
+            if metric
+            else runs.of_metric(None, mode)
+        )
+        fitted = fit(runs, law)
+        recommend, (data, cap) = _recommender(fitted), default_question(fitted)
         best = recommend(data, cap)
-        results = Results.of(runs.curves, runs.config, fitted)
-        controls = build_controls(fitted, results, recommend, data, cap, options)
-        answer = controls.answers[controls.chosen]
-        sections += [
-            epochs_section(
-                fitted.evidence, fitted.surface, scale, unit, best.point, tuned=bool(fitted.response)
-            ),
-            sensitivity_section(fitted, results, best),
-            trends_section(fitted, unit),
-            holdout_section(compute_holdout(runs), law, scale),
-            _next_runs(runs, fitted, best, cap),
-        ]
-    sections.append(runs_section(summaries) if summaries else None)
-    warnings = {row: run.sentence for row, run in enumerate(summaries) if run.needs_action}
-    scope = _scope(study, summaries, recipe)
-    return Report(name, scope, answer, controls, warnings, tuple(filter(None, sections)), details)
+    except AdvisorError as lack:
+        # What is wrong with the request is for the caller to mend. What the runs lack is for the page to say.
+        if not isinstance(lack, NotEnoughData) and any((unique, compute, metric, mode)):
+            raise
+        summaries, ranked = summarise(study, runs, fitted), not isinstance(lack, NotComparable)
+        sections = _present(
+            curves_section(summaries, ranked=ranked),
+            epochs_section(evidence_for(runs, "auto"), None, runs.scale, unit)
+            if runs.scale and ranked
+            else None,
+            _first_runs(runs) if ranked else None,
+            runs_section(summaries, ranked=ranked),
+        )
+        answer = without_fit(summaries, lack)
+        return Report(name, _scope(study, summaries, recipe), answer, None, sections, tuple(summaries))
+
+    given = {"law": law if law != "auto" else None, "recipe": recipe, "metric": metric, "mode": mode}
+    options = "".join(f" --{key} {shlex.quote(value)}" for key, value in given.items() if value)
+    results, scale = Results.of(runs.curves, runs.config, fitted), fitted.scale
+    controls = build_controls(fitted, results, recommend, data, cap, options)
+    # These take much memory for a moment, so they come before there is an object for every run.
+    laws, next_runs = holdout_section(compute_holdout(runs), law, scale), _next_runs(runs, fitted, best, cap)
+    summaries = summarise(study, runs, fitted)
+    sections = _present(
+        curves_section(summaries, ranked=True),
+        epochs_section(fitted.evidence, fitted.surface, scale, unit, best.point, tuned=bool(fitted.response)),
+        sensitivity_section(fitted, results, best),
+        trends_section(fitted, unit),
+        laws,
+        next_runs,
+        runs_section(summaries, ranked=True),
+    )
+    scope, answer = _scope(study, summaries, recipe), controls.answers[controls.chosen]
+    return Report(name, scope, answer, controls, sections, tuple(summaries))
+
+
+def _present(*sections: Section | None) -> tuple[Section, ...]:
+    return tuple(filter(None, sections))
 
 
 def _recommender(fitted: Fit) -> Recommend:
@@ -201,24 +196,6 @@ def _recommender(fitted: Fit) -> Recommend:
         return judged(fitted, optimiser_for(unique).recommend(budget))
 
     return recommend
-
-
-def _summaries(study: Runs, main: str | None, fitted: Fit | None) -> list[RunSummary]:
-    """A run under way is judged as its callback judges it: with the `auto` fit of its recipe's loss."""
-
-    @cache
-    def fit_of(recipe: str | None) -> Fit | None:
-        with suppress(NotEnoughData):
-            return fitted if fitted and recipe == main else fit(study, recipe=recipe)
-        return None
-
-    live = [curve for curve in study.curves if under_way(curve)]
-    advice = {
-        curve: advise(curve, fit_of(family(curve.recipe) or main), tolerance=study.settings.tolerance)
-        for curve in tracked(live, "Judging runs under way")
-    }
-    ceiling = study.settings.uninformed_loss
-    return in_table_order(RunSummary.of(curve, advice.get(curve), ceiling) for curve in study.curves)
 
 
 def _first_runs(runs: Runs) -> Section | None:

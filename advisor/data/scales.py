@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import AdvisorError, NotEnoughData
+from ..errors import AdvisorError, NotComparable, NotEnoughData
 from .arrays import Floats
 from .curves import METRIC, Curves, Labels
 from .metrics import Mode, is_bounded, is_perplexity, is_score, mode_of, parse_mode
@@ -131,7 +131,7 @@ def _recorded(curves: Curves, metric: str) -> tuple[str, Mode | None, Floats]:
 def _only_name(names: Labels, column: str) -> str | None:
     distinct = list(dict.fromkeys(filter(None, names.tolist())))
     if len(distinct) > 1 and column == "score":
-        raise AdvisorError(f"the runs' scores differ ({', '.join(distinct)}); name one with `metric=`")
+        raise NotComparable(f"the runs' scores differ ({', '.join(distinct)}); name one with `metric=`")
     return distinct[0] if len(distinct) == 1 else None
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..advice.findings import Finding
 from ..data.arrays import Points
-from ..data.quantities import format_quantity, value_text
+from ..data.quantities import format_quantity
 from ..data.settings import Settings
+from .listing import Listing
+from .run_summary import RunSummary
 
 
 @dataclass(frozen=True)
@@ -25,24 +26,6 @@ class Chart:
     run: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Cell:
-    """`value` is what a cell sorts by, and what W&B's tables hold."""
-
-    text: str
-    value: float | None = None
-
-
-@dataclass(frozen=True)
-class Listing:
-    header: tuple[str, ...]
-    rows: list[tuple[Cell, ...]]
-
-    @property
-    def numeric(self) -> list[bool]:
-        return [any(row[column].value is not None for row in self.rows) for column in range(len(self.header))]
-
-
 @dataclass(frozen=True)
 class Section:
     """`link` names it in the page's menu."""
@@ -52,7 +35,7 @@ class Section:
     title: str
     text: str
     charts: tuple[Chart, ...] = ()
-    size: Literal["wide", "medium", "small"] = "medium"
+    size: Literal["wide", "half", "medium", "small"] = "medium"
     listing: Listing | None = None
 
 
@@ -87,32 +70,20 @@ class Controls:
 
 
 @dataclass(frozen=True)
-class RunDetail:
-    """What opens when a run's row is clicked."""
-
-    name: str
-    state: str
-    sentence: str
-    facts: dict[str, str]
-    # Called when needed, since the charts of thousands of runs would fill the memory. None without a curve.
-    draw: Callable[[], tuple[Chart, ...]] | None
-
-    @property
-    def charts(self) -> tuple[Chart, ...]:
-        return self.draw() if self.draw else ()
-
-
-@dataclass(frozen=True)
 class Report:
-    """`runs` are in the order of the table of runs; `warnings` gives a sentence for some of those rows."""
+    """`runs` are in the order of the table of runs."""
 
     study: str
     scope: str
     answer: Answer
     controls: Controls | None = None
-    warnings: dict[int, str] = field(default_factory=dict)
     study_sections: tuple[Section, ...] = ()
-    runs: tuple[RunDetail, ...] = ()
+    runs: tuple[RunSummary, ...] = ()
+
+    @property
+    def warnings(self) -> dict[int, str]:
+        """The advice of the runs to act on, by their rows."""
+        return {row: run.sentence for row, run in enumerate(self.runs) if run.needs_action}
 
     @property
     def sections(self) -> tuple[Section, ...]:
@@ -152,29 +123,5 @@ class ComputeScale:
         return "your costliest run's compute" if amount == "1" else f"{amount} times your costliest run"
 
 
-def count_cell(value: float) -> Cell:
-    return Cell(format_quantity(value), float(value))
-
-
-def metric_cell(value: float) -> Cell:
-    return Cell(metric_text(value), float(value) if math.isfinite(value) else None)
-
-
-def setting_cell(value: Any) -> Cell:
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return Cell("" if value is None else str(value))
-    return Cell(value_text(value), float(value) if math.isfinite(value) else None)
-
-
-def settings_text(config: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={setting_cell(value).text}" for name, value in config.items())
-
-
 def expected_label(metric: str) -> str:
     return f"{'Loss' if metric == 'loss' else metric} to expect"
-
-
-def metric_text(value: float) -> str:
-    if not math.isfinite(value):
-        return "not finite"
-    return f"{value:#.4g}" if abs(value) < 1000 else format_quantity(value)

@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
-from ..advice.allocation.recommendation import Recommendation
-from ..advice.findings import FindingCode, times_text
-from ..data.quantities import epochs_text, format_quantity, value_text
-from ..errors import AdvisorError
-from .content import Answer, ComputeScale, Tile, expected_label, metric_text, settings_text
+import re
+from collections.abc import Sequence
 
-# Any other finding makes the headline a guess.
-_HARMLESS = (FindingCode.UNIT_ASSUMED, FindingCode.RUNS_LEFT_OUT, FindingCode.TUNING_AT_EDGE)
+from ..advice.allocation.recommendation import Recommendation
+from ..advice.findings import times_text
+from ..data.quantities import format_quantity, value_text
+from ..errors import AdvisorError, NotComparable
+from ..forecast.surface.base import Forecast
+from .content import Answer, ComputeScale, Tile, expected_label
+from .listing import metric_text, settings_text
+from .run_summary import RunSummary, epoch_text
+
+NO_RUNS = Answer(
+    "This study has no evaluations yet",
+    ("Train with the ScalingAdvisor callback, or bring runs with `advisor import`.",),
+)
+_STATES = {
+    "running": "It is too early to judge this run",
+    "improving": "This run is still improving",
+    "plateaued": "This run has little left to gain",
+    "counterproductive": "More epochs will make this run worse",
+    "diverged": "This run has diverged",
+}
 # A choice this many times past the runs is said to be so.
 _OUTSIDE = 1.1
 
@@ -21,13 +36,10 @@ def recommended(best: Recommendation, question: str, scale: ComputeScale, *, fre
         _choice(best, "Epochs", "epochs", ("fewest", "most"))
         if not fresh
         else _choice(best, best.unit.capitalize(), "unique", ("least", "most")),
-        Tile(
+        _forecast(
             expected_label(best.metric),
-            metric_text(forecast.loss),
-            (
-                f"90% range: {metric_text(forecast.low)} to {metric_text(forecast.high)}",
-                *([f"best so far: {metric_text(best.best_so_far.value)}"] if best.best_so_far else []),
-            ),
+            forecast,
+            *([f"best so far: {metric_text(best.best_so_far.value)}"] if best.best_so_far else []),
         ),
         Tile("Cost", cost, ("FLOPs",))
         if scale.flops_factor
@@ -42,13 +54,12 @@ def recommended(best: Recommendation, question: str, scale: ComputeScale, *, fre
         ),
     )
     sentences = [question, *best.comparison, *best.savings]
-    if config := best.config | {name: value.value for name, value in best.tuned.items()}:
+    if config := best.config | {name: value_text(value.value) for name, value in best.tuned.items()}:
         sentences.insert(1, f"Use {settings_text(config)}.")
     figures = {"params": best.params, "epochs": best.epochs, "unique": best.unique, "loss": forecast.loss}
     figures |= {name: value.value for name, value in best.tuned.items()}
-    verb = "Train" if all(finding.code in _HARMLESS for finding in best.findings) else "Best guess so far:"
     return Answer(
-        f"{verb} {best.model} for {epochs_text(best.epochs)} on {format_quantity(best.unique)} {best.unit}",
+        best.headline,
         tuple(sentences),
         tiles,
         best.findings,
@@ -56,8 +67,60 @@ def recommended(best: Recommendation, question: str, scale: ComputeScale, *, fre
     )
 
 
+def without_fit(runs: Sequence[RunSummary], lack: AdvisorError) -> Answer:
+    """What the runs show by themselves: how the only one stands, or which is the best."""
+    reason = f"No size can be recommended yet. {sentence_of(lack)}"
+    if len(runs) == 1:
+        (run,) = runs
+        # A run to act on has its advice in a box of its own.
+        sentences = (reason,) if run.needs_action else (run.sentence, reason)
+        return Answer(_STATES.get(run.state) or _checkpoint(run), sentences, _run_tiles(run))
+    sound = [run for run in runs if not run.diverged and run.epochs > 0]
+    if isinstance(lack, NotComparable) or len({run.judged.name for run in sound}) != 1:
+        return Answer("No size or length can be recommended", (sentence_of(lack),))
+    best = min(sound, key=lambda run: run.judged.rank)
+    own = {
+        name: x for name, x in best.curve.config.items() if any(y.curve.config.get(name) != x for y in runs)
+    }
+    described = (
+        f"It has {format_quantity(best.curve.params)} parameters{f', with {settings_text(own)}' * bool(own)}."
+    )
+    sentence = best.outcome if best.needs_action else best.sentence
+    return Answer(f"The best run so far is {best.name}", (described, sentence, reason), _run_tiles(best))
+
+
 def sentence_of(error: AdvisorError | OSError) -> str:
-    return f"{str(error)[:1].upper()}{str(error)[1:].removesuffix('.')}."
+    text = re.sub(r"`(\w+)=`", lambda found: f"--{found[1].replace('_', '-')}", str(error))
+    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
+
+
+def _checkpoint(run: RunSummary) -> str:
+    if run.judged.ends_at_best:
+        return "Keep this run's last checkpoint"
+    return f"Keep the checkpoint of epoch {epoch_text(run.judged.best_epoch)}"
+
+
+def _run_tiles(run: RunSummary) -> tuple[Tile, ...]:
+    series = run.judged
+    if series.rank == float("inf"):
+        return ()
+    planned = run.curve.planned and f"of {epoch_text(run.curve.planned / run.curve.unique)} planned"
+    tiles = [
+        Tile(f"Best {series.name}", metric_text(series.best), (f"at epoch {epoch_text(series.best_epoch)}",)),
+        Tile(f"{'Latest' if run.under_way else 'Last'} {series.name}", metric_text(series.last)),
+        Tile("Epochs", epoch_text(run.epochs), (planned,) if planned else ()),
+    ]
+    if band := run.band(series):
+        label = (
+            f"{'To expect at' if run.under_way else 'Had it gone on to'} epoch {epoch_text(band.epochs[-1])}"
+        )
+        tiles.append(_forecast(label, Forecast(band.loss[-1], band.low[-1], band.high[-1])))
+    return tuple(tiles)
+
+
+def _forecast(label: str, forecast: Forecast[float], *notes: str) -> Tile:
+    bounds = f"90% range: {metric_text(forecast.low)} to {metric_text(forecast.high)}"
+    return Tile(label, metric_text(forecast.loss), (bounds, *notes))
 
 
 def _choice(best: Recommendation, label: str, axis: str, ends: tuple[str, str]) -> Tile:

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from ..data.safe_text import printable
-from .content import Report
+from .content import Chart, Report
 from .plotting import standalone
+from .run_summary import RunSummary, Series
+from .sections.curves import curve_figure, drawn_series
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -20,21 +22,26 @@ class Figures(Mapping[str, "Figure"]):
     """A figure is made when it is asked for, since a study may have thousands of curves."""
 
     def __init__(self, report: Report) -> None:
-        self._charts = {chart.key: chart for chart in report.charts if chart.run is None}
+        self._charts: dict[str, Chart | tuple[RunSummary, Series]] = {
+            chart.key: chart for chart in report.charts if chart.run is None
+        }
         for run in report.runs:
-            for chart in run.charts:
-                key, copies = f"{chart.key}/{run.name}", 1
+            for kind, series in drawn_series(run).items() if run.has_curve else ():
+                key, copies = f"{kind}/{run.name}", 1
                 while key in self._charts:
                     copies += 1
-                    key = f"{chart.key}/{run.name} ({copies})"
-                self._charts[key] = chart
+                    key = f"{kind}/{run.name} ({copies})"
+                self._charts[key] = run, series
 
     def __getitem__(self, key: str) -> Figure:
         from plotly.graph_objects import Figure
 
         if key not in self._charts:
             raise KeyError(f"there is no figure {key!r} among {self!r}")
-        return Figure(standalone(self._charts[key]))
+        if not isinstance(chart := self._charts[key], Chart):
+            run, series = chart
+            chart = Chart(key, run.name, curve_figure(run, series), badge=run.state)
+        return Figure(standalone(chart))
 
     def __contains__(self, key: object) -> bool:
         return key in self._charts

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import base64
-import hashlib
+import re
+import secrets
 import time
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -16,17 +18,24 @@ from markupsafe import Markup
 
 from ..data.progress import tracked
 from ..data.safe_text import printable
-from .content import Chart, Listing, Report, RunDetail, Section
+from .content import Chart, Report, Section
+from .listing import Column, Listing
 from .plotting import DARK, LOOK
+from .run_summary import RunSummary
+from .sections.curves import curve_figure, drawn_series
 
 # More warnings than this would push the advice off the first screen; the table of runs has the rest.
 MOST_WARNINGS = 3
+# Runs' curves are compressed this many together, and the page unpacks only those of a run that is opened.
+RUNS_IN_PACK = 100
+# Our own sentences put a command between backticks. Any others are the user's, and stay as they are.
+_COMMAND = re.compile(r"`(advisor [\w -]+)`")
 
 
-def render_page(report: Report, watching: tuple[float, float] | None = None) -> bytes:
-    """`watching` is the seconds between an open page's looks at its file, and until it has stalled."""
+def render_page(report: Report, watching: tuple[float, float] | None = None) -> Iterator[bytes]:
+    """In parts. `watching` is the seconds between an open page's looks at its file, and until it stalls."""
     answers = report.controls.answers if report.controls else {(0, 0): report.answer}
-    pool = _Pool()
+    pool, starts = _Pool(), range(0, len(report.runs), RUNS_IN_PACK)
     data = {
         "written": time.time(),
         "watching": watching,
@@ -35,26 +44,29 @@ def render_page(report: Report, watching: tuple[float, float] | None = None) -> 
         "charts": pool.charts(report.study_sections),
         "answers": {f"{i}-{j}": pool.charts(answer.sections) for (i, j), answer in answers.items()},
         "tables": {part.key: _table(part.listing) for part in report.study_sections if part.listing},
-        "runs": [_run(run, pool) for run in tracked(report.runs, "Drawing curves")],
+        "runsInPack": RUNS_IN_PACK,
+        "packs": [_pack(report.runs[at : at + RUNS_IN_PACK]) for at in tracked(starts, "Drawing curves")],
         "pool": pool.items,
     }
-    scripts = {name: _asset(f"{name}.js") for name in ("probe", "page")}
-    scripts["plotly"] = _plotly() if pool.items else ""
-    # The policy names our scripts by hash, so nothing else could run even if it reached the page.
-    hashes = [base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in scripts.values()]
     page = _template().render(
         report=report,
         answers=answers,
         watched=bool(watching),
-        warnings=list(report.warnings.items())[:MOST_WARNINGS],
+        warnings=list(report.warnings.items()),
+        most_warnings=MOST_WARNINGS,
         written=data["written"],
-        style=Markup(_asset("page.css")),
-        scripts={name: Markup(text) for name, text in scripts.items()},
-        hashes=hashes,
+        assets={name: Markup(_asset(name)) for name in ("page.css", "page.js", "probe.js")},
+        # Only scripts that bear this may run, so nothing else could even if it reached the page.
+        nonce=secrets.token_hex(16),
+        commands=_COMMAND.split,
     )
-    # Joined as bytes, since the content may be tens of megabytes. Users' text cannot hold the marker's "<".
-    head, _, tail = page.encode().partition(b"<!--content-->")
-    return b"".join([head, msgspec.json.encode(data).replace(b"<", rb"\u003c"), tail])
+    # The two large parts bypass the template. Users' text cannot hold the marker's "<".
+    head, middle, tail = page.encode().split(b"<!--large-->")
+    yield from (head, msgspec.json.encode(data).replace(b"<", rb"\u003c"), middle)
+    if pool.items:
+        # `plotly.offline` gives the same file, but takes longer to import than the page takes to write.
+        yield (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+    yield tail
 
 
 class _Pool:
@@ -62,7 +74,6 @@ class _Pool:
 
     def __init__(self) -> None:
         self.items: list[Any] = []
-        self._styles: dict[bytes, int] = {}
         self._places: dict[int, int] = {}
 
     def figure(self, chart: Chart) -> list[int]:
@@ -73,42 +84,34 @@ class _Pool:
                 self.items.append(part)
         return [self._places[id(part)] for part in parts]
 
-    def styled(self, part: dict[str, Any]) -> tuple[int, dict[str, Any]]:
-        """The place of a trace's or axis's style, which runs' curves share, and its own numbers."""
-        own: dict[str, Any] = {key: part[key] for key in ("x", "y", "range") if key in part}
-        style = msgspec.json.encode(part | dict.fromkeys(own))
-        if self._styles.setdefault(style, len(self.items)) == len(self.items):
-            self.items.append(msgspec.Raw(style))
-        return self._styles[style], own
-
     def charts(self, sections: Iterable[Section]) -> dict[str, list[int]]:
         return {chart.key: self.figure(chart) for section in sections for chart in section.charts}
 
 
 def _table(listing: Listing) -> dict[str, Any]:
-    return {
-        "header": [printable(name) for name in listing.header],
-        "numeric": listing.numeric,
-        "rows": [_encoded([(printable(cell.text), cell.value) for cell in row]) for row in listing.rows],
-    }
+    def encoded(columns: dict[str, Column]) -> list[msgspec.Raw]:
+        return [_column(name, column) for name, column in columns.items()]
+
+    return {"columns": encoded(listing.columns), "details": encoded(listing.details)}
 
 
-def _run(run: RunDetail, pool: _Pool) -> msgspec.Raw:
-    figures = [chart.figure for chart in run.charts]
-    detail = {
-        **{field: printable(getattr(run, field)) for field in ("name", "state", "sentence")},
-        "facts": [(printable(name), printable(text)) for name, text in run.facts.items()],
-        "figures": [
-            [pool.styled(part) for part in (each["layout"]["xaxis"], each["layout"]["yaxis"], *each["data"])]
-            for each in figures
-        ],
-    }
-    return _encoded(detail)
+def _column(name: str, column: Column) -> msgspec.Raw:
+    """Encoded at once, so that the copies of a long table are not all in memory together."""
+    texts = column.texts if column.values else [printable(text) for text in column.texts]
+    return msgspec.Raw(
+        msgspec.json.encode({"name": printable(name), "texts": texts, "values": column.values})
+    )
 
 
-def _encoded(value: object) -> msgspec.Raw:
-    """As JSON, what there is for every run takes far less memory."""
-    return msgspec.Raw(msgspec.json.encode(value))
+def _pack(runs: Sequence[RunSummary]) -> str:
+    details = [
+        {
+            "sentence": printable(run.sentence),
+            "figures": [curve_figure(run, series) for series in drawn_series(run).values() if run.has_curve],
+        }
+        for run in runs
+    ]
+    return base64.b64encode(zlib.compress(msgspec.json.encode(details), 3)).decode()
 
 
 @cache
@@ -127,9 +130,3 @@ def _template() -> jinja2.Template:
 
 def _asset(name: str) -> str:
     return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
-
-
-def _plotly() -> str:
-    from plotly.offline import get_plotlyjs
-
-    return str(get_plotlyjs())

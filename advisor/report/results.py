@@ -12,7 +12,7 @@ from ..data.arrays import Floats, Points
 from ..data.curves import Curves
 from ..data.quantities import epochs_text, format_quantity
 from ..data.scales import MetricScale
-from .content import metric_text, settings_text
+from .listing import metric_text, settings_text
 from .plotting import escaped, hover_name
 
 

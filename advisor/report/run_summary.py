@@ -1,28 +1,35 @@
-"""How each run stands: its state in a word, and a sentence about it."""
+"""How each run stands: its state in a word, its forecast, and the sentences about it."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from statistics import median
 
 import numpy as np
 
-from ..advice.stopping.verdict import Advice, Verdict
+from ..advice.allocation.recommendation import loss_text
+from ..advice.stopping.verdict import Advice, Band, Verdict
 from ..data.arrays import Floats
 from ..data.curves import Curve
 from ..data.metrics import Mode
-from .content import metric_text
+from ..data.quantities import epochs_text
+from ..data.scales import MetricScale
+from ..forecast.curve.history import with_score
+from ..forecast.surface.base import Forecast
+from .listing import metric_text
 
 # An ended run overfitted if it finished this far from its best.
 OVERFIT_SHARE = 0.02
 # It must also clear this many median second differences, or 4 standard deviations, unless it is too short
 # to show its noise.
 _NOISE_MARGIN, _SHORT_RUN = 2.4, 5
+# A run that ended with no plan left is forecast to this many times its length.
+LONGER = 2.0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Series:
     """A run's loss or its score, at the validations that logged it."""
 
@@ -30,83 +37,110 @@ class Series:
     mode: Mode
     epochs: Floats
     values: Floats
+    best: float
+    best_epoch: float
+    #: The share of its best that it lost by the end; 0 where that is little, or within a long run's noise.
+    given_back: float
 
-    @cached_property
-    def _costs(self) -> Floats:
-        return np.where(np.isfinite(self.values), self.values * (1 if self.mode == "min" else -1), np.inf)
-
-    @cached_property
-    def best_row(self) -> int:
-        return int(self._costs.argmin())
-
-    @property
-    def best(self) -> float:
-        return float(self.values[self.best_row])
-
-    @property
-    def best_epoch(self) -> float:
-        return float(self.epochs[self.best_row])
+    @classmethod
+    def of(cls, name: str, mode: Mode, epochs: Floats, values: Floats) -> Series:
+        finite = np.isfinite(values)
+        costs = np.where(finite, values if mode == "min" else -values, np.inf)
+        row = costs.argmin()
+        return cls(name, mode, epochs, values, values.item(row), epochs.item(row), _given_back(costs[finite]))
 
     @property
     def rank(self) -> float:
         """Lower for a better run."""
-        return float(self._costs[self.best_row])
+        return (self.best if self.mode == "min" else -self.best) if math.isfinite(self.best) else math.inf
 
     @property
     def last(self) -> float:
         return float(self.values[-1])
 
-    @cached_property
-    def given_back(self) -> float:
-        """The share of its best that it lost by the end; 0 where a long run's noise can explain that."""
-        costs = self._costs[np.isfinite(self._costs)]
-        if len(costs) < 2 or not self.rank:
-            return 0.0
-        end, noise = float(costs[-1]), 0.0
-        if len(costs) > _SHORT_RUN:
-            end = min(end, median(costs[-3:].tolist()))
-            noise = median(np.abs(np.diff(costs[len(costs) // 2 :], 2)).tolist())
-        return (end - self.rank) / abs(self.rank) if end - self.rank > _NOISE_MARGIN * noise else 0.0
+    @property
+    def ends_at_best(self) -> bool:
+        return self.last == self.best or not math.isfinite(self.best)
 
     @property
     def ending(self) -> str:
-        last, end = metric_text(self.last), _epoch(self.epochs[-1])
-        if self.best_row == len(self.values) - 1 or not math.isfinite(self.best):
+        last, end = metric_text(self.last), epoch_text(self.epochs[-1])
+        if self.ends_at_best:
             return f"The last {self.name} was {last}, after epoch {end}."
-        best = f"{metric_text(self.best)} at epoch {_epoch(self.best_epoch)}"
+        best = f"{metric_text(self.best)} at epoch {epoch_text(self.best_epoch)}"
         return f"The best {self.name} was {best}; the last was {last}, after epoch {end}."
 
 
-def _epoch(epoch: float) -> str:
+def _given_back(costs: Floats) -> float:
+    values = costs.tolist()
+    best, is_long = min(values, default=0), len(values) > _SHORT_RUN
+    if not best:
+        return 0.0
+    lost = (min(values[-1], median(values[-3:])) if is_long else values[-1]) - best
+    if lost <= OVERFIT_SHARE * abs(best):
+        return 0.0
+    noise = median(np.abs(np.diff(costs[len(costs) // 2 :], 2)).tolist()) if is_long else 0.0
+    return float(lost / abs(best)) if lost > _NOISE_MARGIN * noise else 0.0
+
+
+def epoch_text(epoch: float) -> str:
     return f"{epoch:.3g}" if epoch < 100 else f"{epoch:,.0f}"
 
 
-def series_of(curve: Curve) -> tuple[Series | None, Series | None]:
-    """Its loss and its score, where it has them."""
-    epochs, loss, score = curve.seen / curve.unique, None, None
-    if curve.has_loss:
-        loss = Series(curve.loss_name or "loss", "min", epochs, curve.loss)
-    if curve.score is not None and (logged := ~np.isnan(curve.score)).any():
-        score = Series(curve.score_name or "score", curve.mode or "max", epochs[logged], curve.score[logged])
-    return loss, score
+@dataclass(frozen=True, eq=False, slots=True)
+class Expected:
+    """The study's forecasts for a run's size and data. A row has planned epochs, a value and its bounds."""
+
+    scale: MetricScale
+    rows: Floats
+    tuned: bool
+
+    @property
+    def sentence(self) -> str:
+        ends = [
+            f"{loss_text(Forecast(*row[1:]))} if planned for {epochs_text(row[0])}"
+            for row in self.rows.tolist()
+        ]
+        run = f"a {'well-tuned ' * self.tuned}run of this size and data"
+        return f"By the study's fit, {run} ends with {self.scale.name} {', and '.join(ends)}."
 
 
-def under_way(curve: Curve) -> bool:
-    return curve.status in (None, "running") and not curve.finished
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class RunSummary:
+    """Its forecast, if any, is either `advice` on its own curve or what the study's fit `expected`."""
+
     curve: Curve
     loss: Series | None
     score: Series | None
-    advice: Advice | None
-    under_way: bool
+    finished: bool
     diverged: bool
+    advice: Advice | None = None
+    expected: Expected | None = None
 
     @classmethod
-    def of(cls, curve: Curve, advice: Advice | None, ceiling: float | None) -> RunSummary:
-        return cls(curve, *series_of(curve), advice, under_way(curve), curve.diverged(ceiling))
+    def of(cls, curve: Curve, *, finished: bool, diverged: bool, advice: Advice | None = None) -> RunSummary:
+        own, epochs, loss, score = with_score(curve), curve.seen / curve.unique, None, None
+        if own.score is not None and (logged := ~np.isnan(own.score)).any():
+            score = Series.of(own.score_name or "score", own.mode or "max", epochs[logged], own.score[logged])
+        if own.has_loss or not score:
+            loss = Series.of(own.loss_name or "loss", "min", epochs, own.loss)
+        return cls(curve, loss, score, finished, diverged, advice)
+
+    @property
+    def name(self) -> str:
+        return self.curve.run
+
+    @property
+    def under_way(self) -> bool:
+        return self.curve.status in (None, "running") and not self.finished
+
+    @property
+    def has_curve(self) -> bool:
+        return len(self.curve.seen) > 1
+
+    @property
+    def epochs(self) -> float:
+        return float(self.curve.seen[-1]) / self.curve.unique
 
     @property
     def judged(self) -> Series:
@@ -117,32 +151,71 @@ class RunSummary:
 
     @property
     def overfitted(self) -> bool:
-        repeated = bool(self.curve.seen[-1] > self.curve.unique)
-        return repeated and not (self.under_way or self.diverged) and self.judged.given_back > OVERFIT_SHARE
+        return bool(self.judged.given_back) and self.epochs > 1 and not (self.under_way or self.diverged)
 
     @property
     def needs_action(self) -> bool:
         """Whether its advice has anything for the user to do, beside the verdict's reason."""
         advice = self.advice
-        return bool(self.under_way and advice and (advice.warns or advice.message != advice.reason))
+        return bool(advice and self.under_way and (advice.warns or advice.message != advice.reason))
 
     @property
     def state(self) -> str:
         if self.diverged:
             return "diverged"
         if self.under_way:
-            return (
-                str(self.advice.verdict)
-                if self.advice and self.advice.verdict != Verdict.UNKNOWN
-                else "running"
-            )
+            judged = self.advice and self.advice.verdict != Verdict.UNKNOWN
+            return str(self.advice.verdict) if self.advice and judged else "running"
         if self.curve.status in (None, "finished", "running"):
             return "overfitted" if self.overfitted else "finished"
         return str(self.curve.status)
 
+    def band(self, series: Series) -> Band | None:
+        """The forecast of the rest of its loss or its score; for a run that has ended, had it gone on."""
+        outlook = self.advice and (self.advice.score if series is self.score else self.advice)
+        if not (outlook and (band := outlook.band)):
+            return None
+        rows = band.epochs > 1.001 * self.epochs
+        if not self.under_way and (self.finished or not self.curve.planned):
+            rows &= band.epochs <= 1.001 * LONGER * self.epochs
+        return (
+            Band(band.epochs[rows], band.loss[rows], band.low[rows], band.high[rows]) if rows.any() else None
+        )
+
     @property
-    def sentence(self) -> str:
+    def outcome(self) -> str:
+        """Its verdict or how it ended, briefly."""
         if self.advice and self.under_way:
-            return self.advice.message
+            return self.advice.reason
         endings = [series.ending for series in (self.score, self.loss) if series]
         return " ".join(["It diverged."] * self.diverged + endings)
+
+    @property
+    def sentence(self) -> str:
+        """All that there is to say."""
+        if self.advice and self.under_way:
+            return self.advice.message
+        sentences = [self.outcome]
+        if band := self.band(self.judged):
+            end = loss_text(Forecast(band.loss[-1], band.low[-1], band.high[-1]))
+            epoch = epoch_text(band.epochs[-1])
+            sentences.append(f"Had it gone on to epoch {epoch}, {self.judged.name} would be near {end}.")
+        if self.advice and self.advice.early_word:
+            sentences.append(self.advice.early_word.message)
+        if self.expected:
+            sentences.append(self.expected.sentence)
+        return " ".join(sentences)
+
+
+def in_table_order(runs: Iterable[RunSummary]) -> list[RunSummary]:
+    """Those to act on, by the compute left to save; the rest of those under way; then the best first."""
+    runs = list(runs)
+    by_score = len({run.score and run.score.name for run in runs}) == 1 or not any(run.loss for run in runs)
+
+    def place(run: RunSummary) -> tuple[bool, bool, float]:
+        curve, series = run.curve, run.judged if by_score else run.loss
+        if run.needs_action:
+            return False, False, -curve.params * ((curve.planned or 0) - curve.seen[-1])
+        return True, not run.under_way, series.rank if series else math.inf
+
+    return sorted(runs, key=place)

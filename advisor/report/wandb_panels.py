@@ -1,19 +1,24 @@
-"""Figures and tables for W&B. A run's own are drawn in the refit process, and only wrapped in training."""
+"""Figures and tables for W&B. They are drawn as JSON, which can cross processes, and wrapped when logged."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+from ..advice.stopping.verdict import Verdict
+from .content import Chart
+from .listing import Column, Listing, metric_text
+from .plotting import standalone
+from .run_summary import RunSummary
+from .sections.curves import curve_figure, drawn_series
 
 if TYPE_CHECKING:
     from ..advice.allocation.recommendation import Recommendation
     from ..advice.fitted import Fitted
     from ..advice.stopping.verdict import Advice
     from ..data.curves import Curve
-    from .content import Chart, Listing
 
 PREFIX = "advisor/"
 # W&B's limit for a table that is kept with its run. Tables are ordered so that the first rows matter most.
@@ -25,30 +30,39 @@ Drawings = dict[str, dict[str, str]]
 
 def draw(curve: Curve, advice: Advice, fit: Fitted | None, best: Recommendation | None) -> Drawings:
     """The curve and the choices always; the study's figures at this run's data once there is a fit."""
-    from .content import Chart
+    diverged = advice.verdict == Verdict.DIVERGED
+    run = RunSummary.of(curve, finished=curve.finished, diverged=diverged, advice=advice)
+    charts = [
+        Chart(key, "This run", curve_figure(run, series), badge=run.state)
+        for key, series in drawn_series(run).items()
+    ]
+    if fit:
+        charts += _study_charts(curve, fit, best)
+    return as_drawings(charts, {"choices": _choices(curve, advice, best)})
+
+
+def _study_charts(curve: Curve, fit: Fitted, best: Recommendation | None) -> list[Chart]:
+    # Only the refit process has a fit, so training never pays for these imports.
     from .results import Results
-    from .sections.curves import curve_charts
     from .sections.epochs import epochs_figure
     from .sections.hyperparameters import sensitivity_charts
     from .sections.loss_map import LossMap
 
-    charts = [replace(chart, title="This run") for chart in curve_charts(curve, advice, advice.verdict)]
-    if fit and (same_data := abs(fit.evidence.points.unique / curve.unique - 1) < 0.1).any():
+    charts = []
+    if (same_data := abs(fit.evidence.points.unique / curve.unique - 1) < 0.1).any():
         figure = epochs_figure(
             fit.evidence, fit.surface, fit.scale, same_data, curve.params, tuned=bool(fit.response)
         )
         charts.append(Chart("loss_by_epochs", "Each size on this run's data", figure))
-    if fit and best:
+    if best:
         cap = curve.planned and curve.params * curve.planned
         results = Results.within(fit)
         charts += LossMap(fit, results, curve.unique, [best]).section(best, cap).charts
         charts += sensitivity_charts(fit, results, best)
-    return as_drawings(charts, {"choices": _choices(curve, advice, best)})
+    return charts
 
 
 def as_drawings(charts: Iterable[Chart], tables: Mapping[str, Listing]) -> Drawings:
-    from .plotting import standalone
-
     return {
         "plotly": {_key(chart.key): json.dumps(standalone(chart), allow_nan=False) for chart in charts},
         "table": {_key(key): json.dumps(_columns(table), allow_nan=False) for key, table in tables.items()},
@@ -81,18 +95,11 @@ def _key(name: str) -> str:
 
 
 def _columns(listing: Listing) -> dict[str, Any]:
-    """A column of a W&B table has one type."""
-    numeric = listing.numeric
-    rows = [
-        [cell.value if is_number else cell.text for cell, is_number in zip(row, numeric, strict=True)]
-        for row in listing.rows[:MOST_ROWS]
-    ]
-    return {"columns": listing.header, "data": rows}
+    columns = [(x.values or x.texts)[:MOST_ROWS] for x in listing.columns.values()]
+    return {"columns": list(listing.columns), "data": list(zip(*columns, strict=True))}
 
 
 def _choices(curve: Curve, advice: Advice, best: Recommendation | None) -> Listing:
-    from .content import Cell, Listing, count_cell, metric_cell
-
     outlook = advice.score or advice
     name = advice.score.name if advice.score else curve.loss_name or "loss"
     choices = [
@@ -106,12 +113,19 @@ def _choices(curve: Curve, advice: Advice, best: Recommendation | None) -> Listi
         choices.append(
             ("best for this data and compute", best.params, best.epochs, best.metric, best.forecast)
         )
-    rows = [
-        (
-            *(Cell(choice), count_cell(params), count_cell(epochs), Cell(metric if ahead else "")),
-            *(map(metric_cell, (ahead.loss, ahead.low, ahead.high)) if ahead else [Cell("", None)] * 3),
-        )
-        for choice, params, epochs, metric, ahead in choices
-        if epochs
-    ]
-    return Listing(("run", "params", "epochs", "metric", "forecast", "low", "high"), rows)
+    runs, params, epochs, metrics, forecasts = zip(
+        *(x for x in choices if x[2] or x is choices[0]), strict=True
+    )
+    bounds = {
+        name: Column.of((x and getattr(x, field) for x in forecasts), metric_text)
+        for name, field in (("forecast", "loss"), ("low", "low"), ("high", "high"))
+    }
+    return Listing(
+        {
+            "run": Column(list(runs)),
+            "params": Column.of(params),
+            "epochs": Column.of(epochs),
+            "metric": Column([metric if x else "" for metric, x in zip(metrics, forecasts, strict=True)]),
+            **bounds,
+        }
+    )

@@ -28,7 +28,7 @@ def publish_report(report: Report, entity: str | None, project: str | None) -> s
     """Log the figures, tables and advice to a new run, and return its address, or its folder if offline."""
     tables = {section.key: section.listing for section in report.sections if section.listing}
     panels = media(as_drawings(report.charts, tables))
-    panels[f"{PREFIX}report"] = wandb.Html(render_page(report).decode(), inject=False)
+    panels[f"{PREFIX}report"] = wandb.Html(b"".join(render_page(report)).decode(), inject=False)
     answer = report.answer
     summary = {
         "study": report.study,

@@ -45,7 +45,9 @@ def test_any_study_gets_a_readable_report(seed):
     table = random_study(np.random.default_rng(seed))
     report = build_report(table)
     assert len(report.runs) == table["run"].nunique()
-    words = re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", render_page(report).decode(), flags=re.DOTALL)
+    words = re.sub(
+        r"<(script|style).*?</\1>|<[^>]*>", " ", b"".join(render_page(report)).decode(), flags=re.DOTALL
+    )
     ended = [run.sentence for run in report.runs if run.state != "diverged"]
     assert not re.search(BROKEN, " ".join([words, *ended]).replace("loss is nan", ""))
     tables = {part.key: part.listing for part in report.sections if part.listing}

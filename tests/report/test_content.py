@@ -5,16 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from markupsafe import escape
 from plotly.graph_objects import Figure
 
 import advisor
+from advisor.advice.allocation.recommendation import loss_text
 from advisor.advice.stopping.verdict import Cooldown
 from advisor.api.report import build_report, write_report
-from advisor.data.curves import Curve, split_curves
+from advisor.data.curves import split_curves
 from advisor.data.quantities import parse_quantity
 from advisor.data.settings import Settings
 from advisor.report.plotting import standalone
-from advisor.report.sections.curves import MOST_POINTS, curve_charts
+from advisor.report.sections.curves import MOST_POINTS
 from advisor.report.sections.loss_map import turning_epochs
 from advisor.report.wandb_panels import draw
 from tests.report.studies import HOSTILE, study_table
@@ -52,7 +54,7 @@ def test_the_headline_the_star_and_the_tiles_are_the_recommendation(report):
     best = advisor.fit(study_table()).recommend("1B", "1e20")
     star = traces(charts(report)["map"].figure)["recommended"]
     assert (star["x"][0], star["y"][0]) == pytest.approx((best.epochs, best.params), rel=1e-4)
-    assert f"for {best.epochs:.3g} epochs on 1B tokens" in report.answer.headline
+    assert best.message.startswith(f"{report.answer.headline}: ")
     low, high = re.fullmatch(r"90% range: (\S+) to (\S+)", report.answer.tiles[0].notes[0]).groups()
     assert str(best.best_so_far) in report.answer.sentences
     span = best.interval.params
@@ -112,8 +114,7 @@ def test_a_running_curve_has_its_band_its_best_and_its_planned_end(report):
 def test_a_long_curve_is_thinned_but_keeps_its_best_and_its_spikes():
     loss = np.linspace(3, 2, 100_000)
     loss[[777, 55_555]] = 9, 1
-    (chart,) = curve_charts(Curve("a", 1e6, 1e3, np.arange(1.0, 100_001), loss), None, "")
-    observed = traces(chart.figure)["observed"]
+    observed = traces(charts(build_report(run("a", loss)))["curves/1"].figure)["observed"]
     assert len(observed["y"]) <= MOST_POINTS + 2
     assert (max(observed["y"]), min(observed["y"])) == (9, 1)
 
@@ -132,7 +133,7 @@ def test_ended_runs_are_called_what_they_are():
     report = build_report(pd.concat([table for tables in runs.values() for table in tables]))
     expected = {table["run"][0]: state for state, tables in runs.items() for table in tables}
     assert {run.name: run.state for run in report.runs} == expected
-    assert section(report, "curves").text.startswith("2 of 7 ended runs")
+    assert "2 of 7 ended runs" in section(report, "curves").text
 
 
 def test_the_law_that_made_the_runs_forecasts_them(report):
@@ -152,26 +153,30 @@ TOO_LITTLE = {
 
 
 @pytest.mark.parametrize(("table", "reason"), TOO_LITTLE.values(), ids=TOO_LITTLE)
-def test_too_little_gives_a_page_that_says_so_and_no_number(table, reason, tmp_path):
+def test_too_little_gives_a_page_that_says_so_and_recommends_nothing(table, reason, tmp_path):
     answer = build_report(table).answer
-    assert (answer.tiles, answer.figures) == ((), {})
-    assert reason in answer.sentences[0]
-    assert answer.headline in write_report(table, tmp_path / "report.html").read_text(encoding="utf-8")
+    assert answer.figures == {}
+    assert reason in answer.sentences[-1]
+    assert escape(answer.headline) in write_report(table, tmp_path / "report.html").read_text(
+        encoding="utf-8"
+    )
 
 
 @pytest.mark.parametrize("runs", [0, 3])
 def test_too_few_runs_with_a_target_get_their_next_runs_and_no_forecast(runs):
     report = build_report(study_table().head(runs), Settings(target_unique=1e9, target_compute=1e20))
     planned = section(report, "next")
-    when = [row[0].text for row in planned.listing.rows]
+    when = planned.listing.columns["when"].texts
     assert when.count("now") == 4
     assert re.search(rf"\b{len(when)} runs", planned.text)
-    assert "forecast" not in planned.listing.header
+    assert "forecast" not in planned.listing.columns
 
 
-def test_a_doubtful_answer_is_called_a_guess():
-    answer = build_report(sweep(params=[1e8], unique=[1e9])).answer
-    assert answer.headline.startswith("Best guess so far")
+def test_a_doubtful_answer_has_the_words_of_the_command():
+    table = sweep(params=[1e8], unique=[1e9])
+    answer = build_report(table, unique="1T").answer
+    assert answer.headline == advisor.fit(table).recommend("1T").headline
+    assert "guess" in answer.headline
     assert {"narrow-sizes", "size-held"} & {finding.code for finding in answer.findings}
     assert answer.tiles[0].notes == ("held: no run varied it",)
 
@@ -182,7 +187,7 @@ def test_the_commonest_recipe_leads_and_the_others_are_still_judged():
     assert "recipe adam, one of 2" in report.scope
     assert [report.runs[row].name for row in report.warnings] == [HOSTILE]
     assert report.answer.tiles[-1].notes == ("your costliest run",)
-    assert len(section(report, "runs").listing.rows) == len(report.runs) == 225
+    assert len(section(report, "runs").listing.columns["run"].texts) == len(report.runs) == 225
 
     sizes = np.geomspace(1e7, 1e9, 14)
     nearest = sizes[np.argsort(np.abs(np.log(sizes / report.answer.figures["recommended_params"])))[:3]]
@@ -240,9 +245,9 @@ def test_a_branch_shows_where_it_left_its_trunk_and_their_start_counts_once():
     report = build_report(
         pd.concat([trunk, run("cooled", [2, 1, 0.9, 0.8], trunk="trunk", branched_at=200.0)])
     )
-    point = traces(report.runs[0].charts[0].figure)["branch point"]
+    point = traces(charts(report)["curves/1"].figure)["branch point"]
     assert (point["x"], point["y"]) == ([2], [1])
-    assert report.runs[0].facts["branched from"] == "trunk, after 2 epochs"
+    assert section(report, "runs").listing.details["branched from"].texts[0] == "trunk, after 2 epochs"
     assert "took 50% of the compute" in section(report, "curves").text  # 4 of 6 + 2 epochs
 
 
@@ -250,11 +255,82 @@ def test_a_scored_run_leads_with_its_score_and_its_forecast():
     score = 0.9 - 0.5 / np.arange(1, 9)
     rows = run("a", [2, 1, 0.9, 0.95, 1, 1.1, 1.2, 1.3], score=score, score_name="val_acc", planned=2000.0)
     report, advice = build_report(rows), advisor.advise(rows)
-    first, second = (chart.figure for chart in report.runs[0].charts)
+    first, second = (chart.figure for chart in section(report, "curves").charts)
     assert [figure["layout"]["yaxis"]["title"]["text"] for figure in (first, second)] == ["val_acc", "loss"]
     assert traces(first)["forecast"]["y"][1:] == pytest.approx(advice.score.band.loss, rel=1e-5)
     assert report.runs[0].sentence == advice.message
-    assert "best val_acc" in section(report, "runs").listing.header
+    assert "best val_acc" in section(report, "runs").listing.columns
+
+
+RISING = [2, 1, 0.9, 0.95, 1, 1.1, 1.2, 1.3]
+FALLING = 1 + 1 / np.arange(1, 9)
+
+
+@pytest.mark.parametrize(
+    ("rows", "headline", "best"),
+    [
+        (run("a", RISING), "Keep the checkpoint of epoch 3", "0.9000"),
+        (run("a", FALLING), "Keep this run's last checkpoint", "1.125"),
+        (run("a", FALLING, planned=2000.0), "This run is still improving", "1.125"),
+        (run("a", RISING, planned=2000.0), "More epochs will make this run worse", "0.9000"),
+        (
+            run("a", 1 / np.array(RISING) - 0.2, loss_name="val_acc"),
+            "Keep the checkpoint of epoch 3",
+            "0.9111",
+        ),
+        (
+            run("a", RISING, score_name="wer").rename(columns={"loss": "score"}),
+            "Keep the checkpoint of epoch 3",
+            "0.9000",
+        ),
+    ],
+)
+def test_a_lone_run_is_told_how_it_stands(rows, headline, best):
+    answer = build_report(rows).answer
+    assert (answer.headline, answer.tiles[0].value) == (headline, best)
+
+
+def test_without_a_fit_the_best_run_leads_unless_the_runs_cannot_be_compared():
+    rates = {"slow": (1.2, 0.9999), "good": (1.0, 0.99), "fast": (1.5, 0.9)}
+    table = pd.concat(run(name, x * FALLING, **{"config.beta": beta}) for name, (x, beta) in rates.items())
+    report = build_report(table.groupby("run").tail(1))
+    assert report.answer.headline == "The best run so far is good"
+    assert "beta=0.99." in report.answer.sentences[0]
+    assert section(report, "runs").listing.columns["beta"].texts == ["0.99", "0.9999", "0.9"]
+
+    scores = table.rename(columns={"loss": "score"}).assign(score_name=table["run"] + "_error")
+    report = build_report(scores)
+    assert (report.answer.headline, report.answer.tiles) == ("No size or length can be recommended", ())
+    assert "--metric" in report.answer.sentences[0]
+    assert "best" not in section(report, "runs").text
+
+
+def test_an_ended_run_is_forecast_by_its_own_curve_where_it_could_have_gone_on():
+    def end(rows):
+        forecast = traces(charts(build_report(rows))["curves/1"].figure).get("had it gone on")
+        return forecast and (forecast["x"][-1], forecast["y"][-1])
+
+    stopped = run("a", FALLING, planned=2000.0, status="stopped")
+    assert end(stopped) == pytest.approx((20, advisor.advise(stopped).final.loss), rel=1e-5)
+    epoch, loss = end(run("a", FALLING, planned=800.0, schedule="constant"))
+    assert (epoch, loss) == (16, pytest.approx(1 + 1 / 16, rel=0.05))
+    assert end(run("a", FALLING, planned=800.0, schedule="cosine")) is None
+
+
+def test_every_other_ended_run_has_the_forecast_of_the_study(report):
+    fit = advisor.fit(study_table())
+    for ended in report.runs[1:]:
+        curve = ended.curve
+        longer = fit.predict(curve.params, curve.unique, 2 * curve.seen[-1])
+        assert f"{loss_text(longer)} if planned for {2 * ended.epochs:g} epochs" in ended.sentence
+
+
+def test_a_sweep_of_sizes_alone_is_drawn_against_size():
+    table = sweep(params=np.geomspace(1e7, 1e9, 6), unique=[1e9], epochs=[1])
+    results = traces(charts(build_report(table))["sizes"].figure)["results"]
+    assert (
+        pytest.approx(table[["params", "loss"]].values, rel=1e-5) == np.array([results["x"], results["y"]]).T
+    )
 
 
 def test_an_advised_cooldown_is_drawn_with_its_forecast_and_is_one_of_the_choices():

@@ -121,8 +121,10 @@ def test_names_stay_text_and_a_row_opens_its_curve(browser, report, tmp_path):
 
 def lone_runs(count):
     """Too few sizes and lengths for a fit, and one evaluation each."""
-    rows = [(f"run-{n}", 1e6, 1e6, 1e6, 2 + n / 1e4, f"opt{n % 7}") for n in range(count)]
-    table = pd.DataFrame(rows, columns=["run", "params", "unique", "seen", "loss", "config.optimizer"])
+    rows = [(f"run-{n}", 1e6, 1e6, 1e6, 2 + n / 1e4, f"opt{n % 7}", n) for n in range(count)]
+    table = pd.DataFrame(
+        rows, columns=["run", "params", "unique", "seen", "loss", "config.optimizer", "config.seed"]
+    )
     return only(build_report(table), "runs")
 
 
@@ -132,6 +134,12 @@ def test_search_and_sort_reach_every_run(browser, tmp_path):
         expect(page.locator("#runs tbody tr")).to_have_count(1200)
         page.fill("#search", "RUN-119 optimizer=opt2")
         assert names(page) == ["run-1192", "run-1199"]
+        page.fill("#search", "seed=1")
+        assert names(page) == ["run-1"]
+        page.fill("#search", "run-1199")
+        page.click("#runs td")
+        expect(page.locator("dialog > p")).to_contain_text("The last loss was 2.120")
+        page.keyboard.press("Escape")
         page.fill("#search", "")
         for first in ("run-0", "run-1199"):
             page.click("#runs th >> text=loss")

@@ -12,7 +12,7 @@ import advisor
 from advisor.data import serialization
 from advisor.data.curves import split_curves
 from advisor.data.safe_text import to_csv
-from advisor.report.content import Cell, Listing
+from advisor.report.listing import Column, Listing
 from advisor.report.wandb_panels import MOST_ROWS, Drawings, as_drawings, draw, media
 from tests.importers.wandb_server import Wandb, serving
 from tests.report.studies import HOSTILE, study_table
@@ -41,8 +41,8 @@ def test_what_is_sent_keeps_to_the_limits_of_wandb():
     drawings = draw(curve, advisor.advise(curve), fit, fit.recommend(curve.unique))
     assert all(len(text) < 1e6 for panels in drawings.values() for text in panels.values())
 
-    rows = [(Cell("a"), Cell("", None)), *[(Cell("b"), Cell("1", 1.0))] * MOST_ROWS]
-    ((key, table),) = media(as_drawings([], {"1.5B runs": Listing(("run", "loss"), rows)})).items()
+    listing = Listing({"run": Column(["a", *"b" * MOST_ROWS]), "loss": Column.of([None, *[1] * MOST_ROWS])})
+    ((key, table),) = media(as_drawings([], {"1.5B runs": listing})).items()
     assert (key, len(table.data)) == ("advisor/1_5B_runs", wandb.Table.MAX_ROWS)
 
 

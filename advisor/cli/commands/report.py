@@ -97,9 +97,9 @@ def report(
 
 def _watch(source: Source, build: Callable[[Source], "Report"], path: Path, every: float) -> "Report":
     """Write the page again whenever the runs change, and return the last report once interrupted."""
-    from ...api.report import NO_RUNS, write_page
+    from ...api.report import write_page
     from ...report.content import Report
-    from ...report.headline import sentence_of
+    from ...report.headline import NO_RUNS, sentence_of
 
     source, shown, trouble = replace(source, options=replace(source.options, growing=True)), None, None
     built = Report("Waiting for runs", "", NO_RUNS)

@@ -29,11 +29,6 @@ function pooledFigure(places) {
   return { layout, data };
 }
 
-function runFigure(parts) {
-  const [xaxis, yaxis, ...data] = parts.map(([style, own]) => ({ ...content.pool[style], ...own }));
-  return { layout: { xaxis, yaxis }, data };
-}
-
 function show(chart, figure) {
   drawn.set(chart, figure);
   waiting.set(chart, figure);
@@ -147,22 +142,24 @@ const collator = new Intl.Collator(undefined, { numeric: true });
 
 function setUpTable(table) {
   const key = table.dataset.table;
-  const { header, numeric, rows } = content.tables[key];
+  const { columns, details } = content.tables[key];
   const [body, scroller, isRuns] = [element("tbody"), table.parentElement, key === "runs"];
-  const className = (column) => (numeric[column] ? "number" : "words");
-  const headings = header.map((name, column) =>
-    element("th", { scope: "col", className: className(column), onclick: () => sortBy(name) }, element("button", {}, name)),
+  const [places, searched] = [[...columns[0].texts.keys()], [...columns, ...details]];
+  const className = ({ values }) => (values ? "number" : "words");
+  const headings = columns.map((column) =>
+    element("th", { scope: "col", className: className(column), onclick: () => sortBy(column.name) }, element("button", {}, column.name)),
   );
   table.append(element("thead", {}, element("tr", {}, ...headings)), body);
   const made = [];
+  const search = isRuns && $("#search");
   let listed = [];
 
   function rowAt(place) {
-    const row = element("tr", {}, ...rows[place].map(([text], column) => element("td", { className: className(column) }, text)));
+    const row = element("tr", {}, ...columns.map((column) => element("td", { className: className(column) }, column.texts[place])));
     if (isRuns) {
       row.dataset.run = place;
-      row.cells[0].replaceChildren(element("button", { className: "link" }, rows[place][0][0]));
-      row.cells[1].replaceChildren(setBadge(element("span", { className: "badge" }), rows[place][1][0]));
+      row.cells[0].replaceChildren(element("button", { className: "link" }, columns[0].texts[place]));
+      row.cells[1].replaceChildren(setBadge(element("span", { className: "badge" }), columns[1].texts[place]));
     }
     return row;
   }
@@ -172,28 +169,27 @@ function setUpTable(table) {
     body.append(...next.map((place) => (made[place] ??= rowAt(place))));
   }
 
-  function matches(place, words) {
-    const facts = content.runs[place].facts.map((pair) => pair.join("="));
-    const text = [...rows[place].map(([cell]) => cell), ...facts].join(" ").toLowerCase();
-    return words.every((word) => text.includes(word));
+  // A word with "=" is also looked for in each column's name=value, where seed=1 must not find seed=10.
+  function finder(word) {
+    const isSetting = word.includes("=");
+    const pattern = new RegExp(word.replace(/\W/g, "\\$&") + (isSetting ? "(?!\\d)" : ""), "i");
+    return (place) => searched.some(({ name, texts }) => pattern.test(isSetting ? `${name}=${texts[place]}` : texts[place]));
   }
 
   function list() {
-    const words = isRuns ? view.search.toLowerCase().split(/\s+/).filter(Boolean) : [];
-    listed = [...rows.keys()].filter((place) => !words.length || matches(place, words));
+    const words = isRuns ? view.search.split(/\s+/).filter(Boolean).map(finder) : [];
+    listed = places.filter((place) => words.every((finds) => finds(place)));
     const [name, direction] = view.sort[key] ?? [];
-    const column = header.indexOf(name);
+    const column = columns.findIndex((each) => each.name === name);
     headings.forEach((heading, at) => (heading.ariaSort = at === column ? (direction > 0 ? "ascending" : "descending") : null));
     if (column >= 0) {
-      listed.sort((...places) => {
-        const [[a, x], [b, y]] = places.map((place) => rows[place][column]);
-        if (!numeric[column]) return direction * collator.compare(a, b);
-        return (x === null) - (y === null) || direction * (x - y);
-      });
+      const { texts, values } = columns[column];
+      const byValue = (a, b) => (values[a] === null) - (values[b] === null) || direction * (values[a] - values[b]);
+      listed.sort(values ? byValue : (a, b) => direction * collator.compare(texts[a], texts[b]));
     }
     body.replaceChildren();
     extend();
-    if (isRuns) $("#runs output").value = words.length ? `${listed.length} of ${rows.length}` : "";
+    if (search) $("#runs output").value = words.length ? `${listed.length} of ${places.length}` : "";
   }
 
   function sortBy(name) {
@@ -205,8 +201,8 @@ function setUpTable(table) {
   scroller.addEventListener("scroll", () => {
     if (scroller.scrollTop + 3 * scroller.clientHeight > scroller.scrollHeight) extend();
   });
-  if (isRuns) {
-    Object.assign($("#search"), { value: view.search }).addEventListener("input", (event) => {
+  if (search) {
+    Object.assign(search, { value: view.search }).addEventListener("input", (event) => {
       view.search = event.target.value;
       list();
     });
@@ -224,23 +220,33 @@ function setBadge(badge, state) {
 
 const dialog = $("dialog");
 
-function openRun(run) {
-  view.run = run.name;
-  $("h2", dialog).textContent = run.name;
-  setBadge($(".badge", dialog), run.state);
-  $("p", dialog).textContent = run.sentence;
-  const fact = ([name, text]) => element("div", {}, element("dt", {}, name), element("dd", {}, text));
-  $("dl", dialog).replaceChildren(...run.facts.map(fact));
+async function unpack(place) {
+  const packed = atob(content.packs[Math.floor(place / content.runsInPack)]);
+  const bytes = new Blob([Uint8Array.from(packed, (character) => character.charCodeAt(0))]);
+  const runs = await new Response(bytes.stream().pipeThrough(new DecompressionStream("deflate"))).json();
+  return runs[place % content.runsInPack];
+}
+
+async function openRun(place) {
+  document.body.ariaBusy = "true";
+  const { sentence, figures } = await unpack(place);
+  const { columns: [names, states, ...columns], details } = content.tables.runs;
+  view.run = $("h2", dialog).textContent = names.texts[place];
+  setBadge($(".badge", dialog), states.texts[place]);
+  $("p", dialog).textContent = sentence;
+  const fact = ({ name, texts }) => element("div", {}, element("dt", {}, name), element("dd", {}, texts[place]));
+  $("dl", dialog).replaceChildren(...[...columns, ...details].filter(({ texts }) => texts[place]).map(fact));
   discard(dialog);
-  const charts = run.figures.map(() => element("div", { className: "chart", role: "img", ariaLabel: `The curve of ${run.name}` }));
+  const charts = figures.map(() => element("div", { className: "chart", role: "img", ariaLabel: `The curve of ${view.run}` }));
   $(".charts", dialog).replaceChildren(...charts.map((chart) => element("div", {}, element("div", { className: "legend" }), chart)));
   dialog.showModal();
-  charts.forEach((chart, place) => show(chart, runFigure(run.figures[place])));
+  document.body.ariaBusy = String(waiting.size > 0);
+  charts.forEach((chart, at) => show(chart, figures[at]));
 }
 
 document.addEventListener("click", ({ target }) => {
   const opener = target.closest("[data-run]");
-  if (opener) openRun(content.runs[opener.dataset.run]);
+  if (opener) openRun(+opener.dataset.run);
   if (target === dialog) dialog.close(); // a click beside it
 });
 dialog.addEventListener("close", () => delete view.run);
@@ -311,8 +317,8 @@ function restorePlace() {
   }
   if (view.typing) $("#search")?.focus({ preventScroll: true });
   scrollTo(0, view.scrollY);
-  const run = content.runs.find(({ name }) => name === view.run);
-  if (run) openRun(run);
+  const place = content.tables.runs?.columns[0].texts.indexOf(view.run);
+  if (place >= 0) openRun(place);
 }
 
 // Start. The words and tables come first; Plotly is the page's last script.

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...advice.allocation.recommendation import loss_text
-from ...advice.stopping.verdict import Advice, Band, Cooldown
+from ...advice.stopping.verdict import Cooldown
 from ...data.arrays import Floats, Ints
 from ...data.curves import Curve
 from ...data.quantities import format_quantity
-from ..content import Chart, RunDetail, Section
+from ..content import Chart, Section
 from ..plotting import (
     BLUE,
     GREEN,
@@ -29,8 +29,9 @@ from ..plotting import (
     hover_name,
     line,
     linear_axis,
+    numbers,
 )
-from ..run_summary import RunSummary, Series, series_of
+from ..run_summary import RunSummary, Series
 
 # What a reader will look through; the table of runs opens any other.
 FEWEST_CHARTS, MOST_CHARTS = 6, 12
@@ -40,77 +41,82 @@ MOST_POINTS = 400
 OPENING_SHARE = 0.08
 
 
-def curves_section(runs: Sequence[RunSummary], details: Sequence[RunDetail]) -> Section | None:
-    """Both are in the order of the table of runs."""
-    drawable = [row for row, own in enumerate(details) if own.draw]
+def curves_section(runs: Sequence[RunSummary], *, ranked: bool) -> Section | None:
+    """The runs are in the order of their table. `ranked` is False where their results cannot be compared."""
+    drawable = [row for row, run in enumerate(runs) if run.has_curve]
     live = [row for row in drawable if runs[row].under_way][:MOST_CHARTS]
     room = max(FEWEST_CHARTS - len(live), 0)
     ended = [row for row in drawable if not runs[row].under_way]
     worst = sorted((row for row in ended if runs[row].overfitted), key=lambda i: -runs[i].judged.given_back)
-    chosen = live + list(dict.fromkeys(ended[: (room + 1) // 2] + worst + ended))[:room]
+    chosen = live + list(dict.fromkeys(ended[: (room + 1) // 2 * ranked] + worst + ended))[:room]
     if not chosen:
         return None
+    text = ["A dashed line is the forecast of a run's own curve, with its 90% band."] * any(
+        runs[row].band(runs[row].judged) for row in chosen
+    )
+    if any(_expected(runs[row], runs[row].judged) is not None for row in chosen):
+        text.append("Blue dots are the study's forecasts for such a run, planned for each length.")
     if len(chosen) == 1:  # a lone run has room for both its score and its loss
-        (row,) = chosen
-        own = [replace(chart, key=f"curves/{n}", run=row) for n, chart in enumerate(details[row].charts, 1)]
-        return Section("curves", "Curve", "Training curve", _caption(runs[row]), tuple(own), "wide")
+        run, row = runs[chosen[0]], chosen[0]
+        own = [
+            Chart(f"curves/{number}", run.name, curve_figure(run, series), "", run.state, row)
+            for number, series in enumerate(drawn_series(run).values(), 1)
+        ]
+        return Section(
+            "curves", "Curve", "Training curve", " ".join(text), tuple(own), "half" if own[1:] else "wide"
+        )
     shown = [
-        replace(details[row].charts[0], key=f"curves/{number}", caption=_caption(runs[row]), run=row)
-        for number, row in enumerate(chosen, 1)
+        Chart(f"curves/{number}", run.name, curve_figure(run, run.judged), _caption(run), run.state, row)
+        for number, (row, run) in enumerate(((row, runs[row]) for row in chosen), 1)
     ]
-    text = ["A run under way shows the forecast of the rest, with its 90% band."] if live else []
     text += _hindsight(runs)
     if len(chosen) < len(drawable):
-        which = ["runs under way"] * bool(live) + ["the best"] * bool(room)
-        which += ["the most overfitted"] * bool(worst and room > 1)
-        kinds = " and ".join(filter(None, (", ".join(which[:-1]), which[-1])))
+        which = ["runs under way"] * bool(live) + ["the best"] * bool(room and ranked)
+        which += ["the most overfitted"] * bool(worst and room > ranked)
+        kinds = " and ".join(filter(None, (", ".join(which[:-1]), *which[-1:]))) or "a few"
         text.append(f"Of {len(drawable):,} curves, these are {kinds}. The table of runs opens any other.")
     return Section("curves", "Curves", "Training curves", " ".join(text), tuple(shown))
 
 
-def curve_charts(curve: Curve, advice: Advice | None, state: str) -> tuple[Chart, ...]:
-    """The score's chart if there is a score, then the loss's. Without advice, what was observed."""
-    loss, score = series_of(curve)
-    advice = None if curve.finished else advice
-    cooldown = advice.cooldown if advice and advice.cooldown and advice.cooldown.worthwhile else None
-    figures = {}
-    if score:
-        figures["score"] = curve_figure(
-            curve, score, advice.score.band if advice and advice.score else None, cooldown
-        )
-    if loss:
-        figures["curve"] = curve_figure(
-            curve, loss, advice.band if advice else None, None if score else cooldown
-        )
-    return tuple(Chart(key, curve.run, drawn, badge=state) for key, drawn in figures.items())
+def drawn_series(run: RunSummary) -> dict[str, Series]:
+    """By the key of each one's chart. The score comes first."""
+    return {key: series for key, series in (("score", run.score), ("curve", run.loss)) if series}
 
 
-def curve_figure(curve: Curve, series: Series, ahead: Band | None, cooldown: Cooldown | None) -> Spec:
-    planned = curve.planned and curve.planned / curve.unique
+def curve_figure(run: RunSummary, series: Series) -> Spec:
+    curve, ahead, expected = run.curve, run.band(series), _expected(run, series)
+    planned = curve.planned / curve.unique if curve.planned and not run.finished else None
+    cooldown = run.advice.cooldown if run.advice and run.under_way and series is run.judged else None
+    cooldown = cooldown if cooldown and cooldown.worthwhile else None
     shown = _thinned(series.values)
     epochs, values = series.epochs[shown], series.values[shown]
     hover = f"epoch %{{x:.3~r}}<br>{escaped(series.name)} %{{y:.4~g}}"
     observed = line(epochs, values, INK, "observed", hover, width=1.6)
     traces = [observed | {"mode": "lines+markers", "marker": {"size": 4}} if len(values) < 40 else observed]
     end = max(float(epochs[-1]), planned or 0.0)
-    levels = [values[epochs >= OPENING_SHARE * epochs[-1]], np.array([series.best])]
-    if ahead is not None and len(ahead.epochs):
+    levels: list[ArrayLike] = [values[epochs >= OPENING_SHARE * epochs[-1]], [series.best]]
+    if ahead:
         # Drawn from the last observation, so that the curve reads as one line.
         x = np.append(epochs[-1], ahead.epochs)
         centre, lower, upper = (np.append(values[-1], y) for y in (ahead.loss, ahead.low, ahead.high))
-        forecast = line(x, centre, BLUE, "forecast", f"forecast at {hover}", dash="dash")
+        name = "forecast" if run.under_way else "had it gone on"
+        forecast = line(x, centre, BLUE, name, f"forecast at {hover}", dash="dash")
         traces = [band(x, lower, upper), *traces, forecast]
         reach = 0.5 * np.abs(ahead.loss).max()
         levels += [ahead.loss, np.clip([*ahead.low, *ahead.high], centre.min() - reach, centre.max() + reach)]
         end = max(end, float(ahead.epochs[-1]))
+    if expected is not None:
+        traces.append(_expected_dots(expected, escaped(series.name)))
+        levels.append(expected[:, 1])
+        end = max(end, *expected[:, 0].tolist())
     if cooldown:
-        levels.append(np.array([cooldown.forecast.low, cooldown.forecast.high]))
+        levels.append([cooldown.forecast.low, cooldown.forecast.high])
         end = max(end, cooldown.end_epoch)
     low, high = _span(np.concatenate(levels))
     if cooldown:
         traces += _cooldown(cooldown, low, high)
     if np.isfinite(series.best):
-        name = "best" if ahead is None else "best so far"
+        name = "best so far" if run.under_way else "best"
         traces.append(dots([series.best_epoch], [series.best], GREEN, name, hover, size=11, symbol="diamond"))
     if curve.trunk and curve.branched_at:
         at = curve.branched_at / curve.unique
@@ -121,6 +127,21 @@ def curve_figure(curve: Curve, series: Series, ahead: Band | None, cooldown: Coo
     return figure(
         traces, linear_axis("epochs", 0, 1.04 * end or 1.0), linear_axis(series.name, low, high, nticks=6)
     )
+
+
+def _expected(run: RunSummary, series: Series) -> Floats | None:
+    """The study's forecasts, if they are of this series."""
+    if not (expected := run.expected):
+        return None
+    fitted = series.name == expected.scale.name or (expected.scale.is_run_loss and series is run.loss)
+    return expected.rows if fitted else None
+
+
+def _expected_dots(rows: Floats, metric: str) -> Spec:
+    epochs, value, low, high = rows.T
+    hover = f"planned for %{{x:.3~r}} epochs<br>forecast {metric} %{{y:.4~g}}"
+    bars = {"array": numbers(high - value), "arrayminus": numbers(value - low), "thickness": 1, "width": 3}
+    return dots(epochs, value, BLUE, "the study's forecast", hover) | {"error_y": bars | {"color": BLUE}}
 
 
 def _cooldown(cooldown: Cooldown, low: float, high: float) -> list[Spec]:
@@ -140,7 +161,7 @@ def _cooldown(cooldown: Cooldown, low: float, high: float) -> list[Spec]:
 def _caption(run: RunSummary) -> str:
     params, unique = map(format_quantity, (run.curve.params, run.curve.unique))
     # The whole advice would not fit under a chart. It is in the run's details.
-    return f"{params} parameters, {unique} unique. {run.advice.reason if run.advice else run.sentence}"
+    return f"{params} parameters on {unique}. {run.outcome}"
 
 
 def _hindsight(runs: Sequence[RunSummary]) -> list[str]:

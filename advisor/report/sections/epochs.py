@@ -10,8 +10,22 @@ from ...data.scales import MetricScale
 from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import Surface
 from ...forecast.surface.evidence import Evidence
-from ..content import Chart, Section, metric_text
-from ..plotting import Spec, dots, escaped, evenly, figure, hover_name, line, log_axis, metric_axis, ramp
+from ..content import Chart, Section
+from ..listing import metric_text
+from ..plotting import (
+    BLUE,
+    INK,
+    Spec,
+    dots,
+    escaped,
+    evenly,
+    figure,
+    hover_name,
+    line,
+    log_axis,
+    metric_axis,
+    ramp,
+)
 
 # A screen of panels; one with fewer results than this is drawn only if none has more.
 MOST_PANELS, FEWEST_RESULTS = 9, 4
@@ -26,7 +40,7 @@ def epochs_section(
     surface: Surface | None,
     scale: MetricScale,
     unit: str,
-    focus: Points | None,
+    focus: Points | None = None,
     *,
     tuned: bool = False,
 ) -> Section | None:
@@ -37,6 +51,8 @@ def epochs_section(
     if len(evidence.names) < 2:  # one run's curve says more
         return None
     points, amount = evidence.points, _alike(evidence.points.unique)
+    if amount.max() == _alike(points.seen).max() == 0 < _alike(points.params).max():
+        return _sizes_section(evidence, surface, scale, unit)
     repeated = np.unique(amount[repeats_data(points)])
     results = np.bincount(amount)[repeated]
     rich = repeated[results >= min(FEWEST_RESULTS, results.max(initial=0))]
@@ -51,7 +67,7 @@ def epochs_section(
         for place in _around(uniques, float(focus.unique[0]) if focus else None, MOST_PANELS, nearest=1)
     ]
     link = "Epochs" if charts else "Data"
-    title = f"{'Loss' if scale.name == 'loss' else scale.name} against {link.lower()}"
+    title = _title(scale, link.lower())
     text = "Each model size has a colour. Dots are results" + (", and lines the fit." if surface else ".")
     if tuned:
         text += " Each dot is the best run of its size and length, corrected to the best settings."
@@ -132,6 +148,31 @@ def epochs_figure(
     rows = rows & np.isin(size, present[chosen])
     x_axis = log_axis(f"{unit} seen" if unit else "epochs", [along[rows].min(), along[rows].max() * BEYOND])
     return figure(traces, x_axis, metric_axis(scale, results[rows]))
+
+
+def _sizes_section(evidence: Evidence, surface: Surface | None, scale: MetricScale, unit: str) -> Section:
+    """For results that share their data and length."""
+    rows = np.argsort(evidence.points.params)[evenly(len(evidence), MOST_DOTS)]
+    points, results = evidence.points[rows], scale.from_loss(evidence.loss[rows])
+    unique, seen = float(np.median(points.unique)), float(np.median(points.seen))
+    texts = [
+        f"{hover_name(evidence.names[run])}<br>{format_quantity(params)} parameters"
+        f"<br>{escaped(scale.name)} {metric_text(result)}"
+        for run, params, result in zip(evidence.run[rows], points.params, results, strict=True)
+    ]
+    traces, sizes, levels = [dots(points.params, results, INK, "results", texts)], points.params, results
+    if surface:
+        sizes = np.geomspace(sizes[0], sizes[-1] * BEYOND, 32)
+        fitted = scale.from_loss(np.exp(surface.log_loss(Points.of(sizes, unique, seen))))
+        traces, levels = [line(sizes, fitted, BLUE, "the fit", "%{y:.4~g}"), *traces], np.r_[results, fitted]
+    title = f"{epochs_text(seen / unique)} on {format_quantity(unique)} unique {unit}"
+    chart = Chart("sizes", title, figure(traces, log_axis("parameters", sizes), metric_axis(scale, levels)))
+    text = "Every result is for the same data and length."
+    return Section("epochs", "Sizes", _title(scale, "size"), text, (chart,), "wide")
+
+
+def _title(scale: MetricScale, axis: str) -> str:
+    return f"{'Loss' if scale.name == 'loss' else scale.name} against {axis}"
 
 
 def _alike(values: Floats) -> Ints:

@@ -10,7 +10,8 @@ import numpy as np
 from ...advice.allocation.recommendation import Recommendation
 from ...data.quantities import format_quantity
 from ...data.scales import MetricScale
-from ..content import Chart, ComputeScale, Section, expected_label, metric_text
+from ..content import Chart, ComputeScale, Section, expected_label
+from ..listing import metric_text
 from ..plotting import BLUE, band, escaped, figure, line, log_axis, metric_axis, star
 
 

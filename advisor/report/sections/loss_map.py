@@ -11,7 +11,8 @@ from ...advice.fitted import Fitted
 from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.quantities import epochs_text, format_quantity
 from ...fitting.holdout import repeats_data
-from ..content import Chart, ComputeScale, Section, metric_text
+from ..content import Chart, ComputeScale, Section
+from ..listing import metric_text
 from ..plotting import (
     FAINT,
     INK,
@@ -116,23 +117,26 @@ class LossMap:
         data = data_text(self._unique, self._unit)
         text = (
             f"Each point is a separate run on {data}, planned for that length and trained to its end. "
-            f"The stronger the green, the better its forecast {self._fit.scale.name}. "
-            "Runs on one slanted line cost the same."
+            f"The stronger the green, the better its forecast {self._fit.scale.name}."
         )
+        caption = "Runs on one slanted line cost the same."
         if limit:
-            text += " The faded part is over the limit on compute."
+            caption += " The faded part is over the limit on compute."
         if self._hurts:
-            text += (
+            caption += (
                 " In the hatched region, a run planned for fewer epochs ends better. That is no reason to "
                 "stop a run whose learning rate has yet to decay: go by its own verdict."
             )
         if "params" in best.held:
-            text += " The runs have one size, so nothing above or below them has been tested."
+            caption += " The runs have one size, so nothing above or below them has been tested."
         if self._unique and not repeats_data(self._fit.evidence.points).any():
-            text += " No run has repeated its data, so nothing past one epoch has been tested."
-        text += " Far from the runs the map is a guess, so the greenest spot need not be the wisest."
+            caption += " No run has repeated its data, so nothing past one epoch has been tested."
+        caption += " Far from the runs the map is a guess, so the greenest spot need not be the wisest."
         chart = Chart(
-            "map", f"Forecast {self._fit.scale.name} on {data}", {"data": traces, "layout": self._layout}
+            "map",
+            f"Forecast {self._fit.scale.name} on {data}",
+            {"data": traces, "layout": self._layout},
+            caption,
         )
         title = "Size against epochs" if self._unique else "Size against data"
         return Section("map", "Map", title, text, (chart,), "wide")

@@ -1,0 +1,102 @@
+"""A verdict or a forecast for every run of a report."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from ..data.curves import Curve
+from ..data.progress import tracked
+from ..data.recipes import family
+from ..errors import AdvisorError
+from ..fitting.holdout import ONE_EPOCH, repeats_data
+from ..forecast.schedule import OPEN_ENDED
+from ..report.run_summary import LONGER, Expected, RunSummary, in_table_order
+from .fit import Fit, fit
+from .tables import Runs
+
+# Ended runs that are forecast from their own curves, which takes about 2 ms each.
+MOST_CONTINUED = 500
+# A named law evaluates every resample at once, so more runs than this would take much memory.
+RUNS_AT_ONCE = 1000
+
+
+def summarise(study: Runs, runs: Runs, fitted: Fit | None) -> list[RunSummary]:
+    """Of all the `study`, in the order of its table. `fitted` is the report's fit, which is of `runs`."""
+    curves = study.curves
+    ends = zip(
+        curves.finished.tolist(), curves.diverged(study.settings.uninformed_loss).tolist(), strict=True
+    )
+    summaries = [
+        RunSummary.of(curve, finished=finished, diverged=diverged)
+        for curve, (finished, diverged) in zip(curves, ends, strict=True)
+    ]
+    if live := [run for run in summaries if run.under_way]:
+        _judge(live, study, runs, fitted)
+    summaries = in_table_order(summaries)
+
+    ended = [run for run in summaries if not (run.under_way or run.diverged) and run.epochs > 0]
+    recipes = set(runs.curves.recipe.tolist()) if fitted else set()
+    unforeseen = [
+        run for run in ended if run.has_curve and not (run.finished and run.curve.recipe in recipes)
+    ]
+    if unforeseen:
+        _continue(unforeseen[:MOST_CONTINUED], study.settings.tolerance)
+    if fitted:
+        rest = [run for run in ended if not run.advice and run.curve.recipe in recipes]
+        for start in range(0, len(rest), RUNS_AT_ONCE):
+            _expect(rest[start : start + RUNS_AT_ONCE], fitted)
+    return summaries
+
+
+def _judge(live: list[RunSummary], study: Runs, runs: Runs, fitted: Fit | None) -> None:
+    """As their callbacks do: with the `auto` fit of each one's recipe and loss."""
+    from .advise import advise
+
+    main = family(runs.recipe)
+
+    @cache
+    def fit_of(recipe: str | None) -> Fit | None:
+        if fitted and fitted.law == "auto" and fitted.scale.is_run_loss and recipe == main:
+            return fitted
+        with suppress(AdvisorError):
+            return fit(study, recipe=recipe)
+        return None
+
+    for run in tracked(live, "Judging runs under way"):
+        own = fit_of(family(run.curve.recipe) or main)
+        run.advice = advise(run.curve, own, tolerance=study.settings.tolerance)
+
+
+def _continue(ended: list[RunSummary], tolerance: float | None) -> None:
+    from .advise import advise
+
+    for run in tracked(ended, "Forecasting ended runs"):
+        run.advice = advise(_with_plan_to_forecast(run), tolerance=tolerance)
+
+
+def _with_plan_to_forecast(run: RunSummary) -> Curve:
+    """A finished run is followed further only if it could have gone on as it was, and had yet to overfit."""
+    curve = run.curve
+    if not run.finished:
+        return curve
+    open_ended = curve.schedule in OPEN_ENDED or not (curve.schedule or curve.planned)
+    return replace(curve, planned=None if open_ended and not run.overfitted else float(curve.seen[-1]))
+
+
+def _expect(ended: list[RunSummary], fitted: Fit) -> None:
+    """At each run's own length, and at a longer one or, if it overfitted, a shorter."""
+    rows = [(run.curve.params, run.curve.unique, run.curve.seen[-1], run.overfitted) for run in ended]
+    params, unique, seen, overfitted = np.array(rows).T[:, :, None]
+    seen = np.hstack([seen, seen * np.where(overfitted, 1 / LONGER, LONGER)])
+    said = fitted.predict(params, unique, seen)
+    table = np.stack([seen / unique, said.loss, said.low, said.high], axis=2)
+    known = np.isfinite(table).all(axis=2)
+    if not repeats_data(fitted.evidence.points).any():
+        known &= seen / unique <= ONE_EPOCH
+    for run, own, kept in zip(ended, table, known, strict=True):
+        if kept[0]:
+            run.expected = Expected(fitted.scale, own if kept[1] else own[:1], bool(fitted.response))
