@@ -34,7 +34,8 @@ from ..report.sections.next_runs import plan_section
 from ..report.sections.runs import runs_section
 from ..store.files import replacing
 from .arguments import with_target
-from .fit import Fit, evidence_for, fit, judged, optimiser
+from .evidence import evidence_for
+from .fit import Fit, fit, judged, optimiser
 from .plan import plan
 from .report_runs import summarise
 from .score_laws import compute_holdout
@@ -47,7 +48,7 @@ DEFAULT_PATH = "advisor-report.html"
 
 
 def write_report(
-    table: Table,
+    table: Table | Runs,
     path: str | PathLike[str] | None = None,
     *,
     unique: Quantity | None = None,
@@ -80,7 +81,7 @@ def write_report(
 
 
 def figures(
-    table: Table,
+    table: Table | Runs,
     *,
     unique: Quantity | None = None,
     compute: Quantity | None = None,
@@ -113,7 +114,7 @@ def write_page(report: Report, path: Path, watching: tuple[float, float] | None 
 
 
 def build_report(
-    table: Table,
+    table: Table | Runs,
     settings: Settings | None = None,
     name: str = "runs",
     *,
@@ -127,7 +128,7 @@ def build_report(
     """The fit is of `recipe`, by default the one with the most runs. Runs of every recipe get a verdict."""
     if law != "auto":
         find_law(law)
-    table = load_table(table)
+    table = table if isinstance(table, Runs) else load_table(table)
     study = load_runs(table, settings)
     study = replace(study, settings=with_target(study.settings, unique, compute))
     if recipe is None and len(study.families) > 1:

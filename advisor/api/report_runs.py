@@ -39,7 +39,7 @@ def summarise(study: Runs, runs: Runs, fitted: Fit | None) -> list[RunSummary]:
     summaries = in_table_order(summaries)
 
     ended = [run for run in summaries if not (run.under_way or run.diverged) and run.epochs > 0]
-    recipes = set(runs.curves.recipe.tolist()) if fitted else set()
+    recipes = set(runs.curves.recipe.tolist()) if fitted and not fitted.evidence.disagreement else set()
     unforeseen = [
         run for run in ended if run.has_curve and not (run.finished and run.curve.recipe in recipes)
     ]

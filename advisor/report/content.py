@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ..advice.allocation.costs import cost_number
 from ..advice.findings import Finding
 from ..data.arrays import Points
 from ..data.quantities import format_quantity
@@ -116,8 +117,12 @@ class ComputeScale:
     def shown(self, work: float) -> float:
         return work * self.per_work
 
+    def write(self, amount: float) -> str:
+        """An amount that is already as `shown`."""
+        return cost_number(amount, "FLOPs") if self.flops_factor else format_quantity(amount)
+
     def text(self, work: float) -> str:
-        amount = format_quantity(self.shown(work))
+        amount = self.write(self.shown(work))
         if self.flops_factor:
             return f"{amount} FLOPs"
         return "your costliest run's compute" if amount == "1" else f"{amount} times your costliest run"

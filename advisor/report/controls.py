@@ -131,8 +131,9 @@ def _round(value: float) -> float:
     return float(f"{value:.1g}")
 
 
-def _typed(value: float) -> str:
-    short = format_quantity(value)
+def _typed(value: float, write: Callable[[float], str] = format_quantity) -> str:
+    """In short, if that reads back as the same amount."""
+    short = write(value)
     return short if math.isclose(parse_quantity(short), value, rel_tol=1e-12) else f"{value:.15g}"
 
 
@@ -140,7 +141,8 @@ def _command(scale: ComputeScale, unique: Amount, cap: Amount, options: str) -> 
     if cap and not scale.flops_factor:
         return f"fit.recommend({f'{unique:.15g}, ' if unique else ''}work={cap:.15g})"
     data = f" --unique {_typed(unique)}" if unique else ""
-    return f"advisor recommend{data}{f' --compute {_typed(scale.shown(cap))}' if cap else ''}{options}"
+    compute = f" --compute {_typed(scale.shown(cap), scale.write)}" if cap else ""
+    return f"advisor recommend{data}{compute}{options}"
 
 
 def _data_label(unique: Amount, largest: float, unit: str) -> str:

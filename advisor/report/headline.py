@@ -30,12 +30,10 @@ _OUTSIDE = 1.1
 
 
 def recommended(best: Recommendation, question: str, scale: ComputeScale, *, fresh: bool) -> Answer:
-    forecast, cost = best.forecast, format_quantity(scale.shown(best.params * best.seen))
+    forecast, cost = best.forecast, scale.write(scale.shown(best.params * best.seen))
     tiles = (
         _choice(best, "Model size", "params", ("smallest", "largest")),
-        _choice(best, "Epochs", "epochs", ("fewest", "most"))
-        if not fresh
-        else _choice(best, best.unit.capitalize(), "unique", ("least", "most")),
+        _length(best, fresh),
         _forecast(
             expected_label(best.metric),
             forecast,
@@ -121,6 +119,17 @@ def _run_tiles(run: RunSummary) -> tuple[Tile, ...]:
 def _forecast(label: str, forecast: Forecast[float], *notes: str) -> Tile:
     bounds = f"90% range: {metric_text(forecast.low)} to {metric_text(forecast.high)}"
     return Tile(label, metric_text(forecast.loss), (bounds, *notes))
+
+
+def _length(best: Recommendation, fresh: bool) -> Tile:
+    if fresh:
+        return _choice(best, best.unit.capitalize(), "unique", ("least", "most"))
+    if best.epochs >= 1:
+        return _choice(best, "Epochs", "epochs", ("fewest", "most"))
+    span = best.interval.epochs
+    low, high = (format_quantity(epochs * best.unique) for epochs in (span.low, span.high))
+    notes = (*[f"90% range: {low} to {high}"] * (low != high), "less than one epoch")
+    return Tile(f"{best.unit.capitalize()} seen", format_quantity(best.seen), notes)
 
 
 def _choice(best: Recommendation, label: str, axis: str, ends: tuple[str, str]) -> Tile:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,14 +90,22 @@ def linear_axis(title: str, low: float, high: float, **more: Any) -> Spec:
     }
 
 
-def log_axis(title: str, values: ArrayLike, *, pad: float = 0.05, ticks: int = 6, **more: Any) -> Spec:
+def log_axis(
+    title: str,
+    values: ArrayLike,
+    *,
+    pad: float = 0.05,
+    ticks: int = 6,
+    write: Callable[[float], str] = format_quantity,
+    **more: Any,
+) -> Spec:
     """Covers `values`, with labels as people write them."""
     low, high = math.log10(np.min(values)), math.log10(np.max(values))
     room = pad * (high - low) if high - low > 1e-3 else 0.1
     low, high = low - room, high + room
     marks = round_values(10**low, 10**high, ticks)
     if len(marks) > 2:  # over a narrower range, Plotly's own even ticks do better
-        more |= {"tickvals": marks, "ticktext": [format_quantity(mark) for mark in marks]}
+        more |= {"tickvals": marks, "ticktext": [write(mark) for mark in marks]}
     return linear_axis(title, low, high, type="log", nticks=ticks, **more)
 
 

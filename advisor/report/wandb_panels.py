@@ -37,17 +37,19 @@ def draw(curve: Curve, advice: Advice, fit: Fitted | None, best: Recommendation 
         for key, series in drawn_series(run).items()
     ]
     if fit:
-        charts += _study_charts(curve, fit, best)
+        charts += study_charts(curve, fit, best)
     return as_drawings(charts, {"choices": _choices(curve, advice, best)})
 
 
-def _study_charts(curve: Curve, fit: Fitted, best: Recommendation | None) -> list[Chart]:
-    # Only the refit process has a fit, so training never pays for these imports.
+def study_charts(curve: Curve, fit: Fitted, best: Recommendation | None) -> list[Chart]:
+    """The study at this run's data. Its imports are left to whichever process has the fit."""
     from .results import Results
     from .sections.epochs import epochs_figure
     from .sections.hyperparameters import sensitivity_charts
     from .sections.loss_map import LossMap
 
+    if fit.evidence.disagreement:
+        return []
     charts = []
     if (same_data := abs(fit.evidence.points.unique / curve.unique - 1) < 0.1).any():
         figure = epochs_figure(

@@ -64,7 +64,7 @@ class FrontierCharts:
         x += [self._scale.shown(_work(run)) for run in unlimited]
         levels = [*low, *high, *(_figures(run, key)[0] for run in unlimited)]
         y = metric_axis(self._metric, levels) if key == "loss" else log_axis(axis, levels, pad=0.08)
-        axes = log_axis(f"compute ({self._scale.unit})", x, ticks=5), y
+        axes = log_axis(f"compute ({self._scale.unit})", x, ticks=5, write=self._scale.write), y
         return Chart(f"frontier/{key}", title, figure(traces, *axes))
 
     def _hover(self, key: str, work: float, run: Recommendation) -> str:

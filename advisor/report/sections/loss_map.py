@@ -229,7 +229,7 @@ class LossMap:
             x = max(lengths[0], work / (self._unique or 1) / params[-1]) * (lengths[1] / lengths[0]) ** 3
             spot = {"x": float(np.log10(x)), "y": float(np.log10(self._size_at(work, x)))}
             look = {"showarrow": False, "font": {"size": 10}, "bgcolor": VEIL}
-            labels.append({"text": format_quantity(amount), **spot, **look})
+            labels.append({"text": scale.write(amount), **spot, **look})
         return lines, labels
 
     def _runs(

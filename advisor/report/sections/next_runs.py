@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from ...advice.allocation.costs import cost_number, cost_text
 from ...advice.allocation.recommendation import Recommendation, loss_text
 from ...advice.planning.next_runs import Plan
-from ...data.quantities import epochs_text, format_quantity
+from ...data.quantities import format_quantity
 from ..content import Section
 from ..listing import Column, Listing, filled, setting_columns
 
@@ -19,9 +20,8 @@ def plan_section(plan: Plan, aim: Recommendation | None, budget: float | None = 
     runs = [*plan, *plan.later]
     text = [plan.message]
     if aim:
-        target = f"{aim.model} for {epochs_text(aim.epochs)} on {format_quantity(aim.unique)} {aim.unit}"
-        spent = f"{format_quantity(budget)} FLOPs" if budget else "about a tenth of its cost"
-        text.insert(0, f"The target is the run that this page opened with, {target}. The budget is {spent}.")
+        spent = cost_text(budget, "FLOPs") if budget else "about a tenth of its cost"
+        text.insert(0, f"The target is the run that this page opened with. The budget is {spent}.")
     if not runs:
         return Section("next", _TITLE, _TITLE, " ".join([*text, "`advisor plan` takes another budget."]))
     forecasts = [run.forecast if aim else None for run in runs]
@@ -44,7 +44,10 @@ def plan_section(plan: Plan, aim: Recommendation | None, budget: float | None = 
     )
     worth = filled(
         {
-            "FLOPs": Column.of(run.cost if run.cost_unit == "FLOPs" else None for run in runs),
+            "FLOPs": Column.of(
+                (run.cost if run.cost_unit == "FLOPs" else None for run in runs),
+                lambda cost: cost_number(cost, "FLOPs"),
+            ),
             "forecast": Column(
                 [loss_text(x) if x else "" for x in forecasts], [x.loss if x else None for x in forecasts]
             ),
