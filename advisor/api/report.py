@@ -151,16 +151,8 @@ def build_report(
         # What is wrong with the request is for the caller to mend. What the runs lack is for the page to say.
         if not isinstance(lack, NotEnoughData) and any((unique, compute, metric, mode)):
             raise
-        summaries, ranked = summarise(study, runs, fitted), not isinstance(lack, NotComparable)
-        sections = _present(
-            curves_section(summaries, ranked=ranked),
-            epochs_section(evidence_for(runs, "auto"), None, runs.scale, unit)
-            if runs.scale and ranked
-            else None,
-            _first_runs(runs) if ranked else None,
-            runs_section(summaries, ranked=ranked),
-        )
-        answer = without_fit(summaries, lack)
+        summaries = summarise(study, runs, fitted)
+        answer, sections = _without_recommendation(runs, summaries, lack)
         return Report(name, _scope(study, summaries, recipe), answer, None, sections, tuple(summaries))
 
     given = {"law": law if law != "auto" else None, "recipe": recipe, "metric": metric, "mode": mode}
@@ -171,7 +163,7 @@ def build_report(
     laws, next_runs = holdout_section(compute_holdout(runs), law, scale), _next_runs(runs, fitted, best, cap)
     summaries = summarise(study, runs, fitted)
     sections = _present(
-        curves_section(summaries, ranked=True),
+        curves_section(summaries, unit, ranked=True),
         epochs_section(fitted.evidence, fitted.surface, scale, unit, best.point, tuned=bool(fitted.response)),
         sensitivity_section(fitted, results, best),
         trends_section(fitted, unit),
@@ -181,6 +173,20 @@ def build_report(
     )
     scope, answer = _scope(study, summaries, recipe), controls.answers[controls.chosen]
     return Report(name, scope, answer, controls, sections, tuple(summaries))
+
+
+def _without_recommendation(
+    runs: Runs, summaries: list[RunSummary], lack: AdvisorError
+) -> tuple[Answer, tuple[Section, ...]]:
+    one_task, unit = not isinstance(lack, NotComparable), runs.settings.effective_unit
+    # Runs on one data set that end far apart, as in a random search, still have a best.
+    one_data = len({run.curve.unique for run in summaries}) == 1
+    ranked = (one_task or one_data) and len({run.judged.name for run in summaries}) == 1
+    sections = [curves_section(summaries, unit, ranked=ranked)]
+    if one_task and runs.scale:
+        sections += [epochs_section(evidence_for(runs, "auto"), None, runs.scale, unit), _first_runs(runs)]
+    sections.append(runs_section(summaries, ranked=ranked))
+    return without_fit(summaries, lack, ranked=ranked), _present(*sections)
 
 
 def _present(*sections: Section | None) -> tuple[Section, ...]:

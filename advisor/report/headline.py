@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.findings import times_text
 from ..data.quantities import format_quantity, value_text
-from ..errors import AdvisorError, NotComparable
+from ..errors import AdvisorError
 from ..forecast.surface.base import Forecast
 from .content import Answer, ComputeScale, Tile, expected_label
 from .listing import metric_text, settings_text
@@ -65,16 +65,16 @@ def recommended(best: Recommendation, question: str, scale: ComputeScale, *, fre
     )
 
 
-def without_fit(runs: Sequence[RunSummary], lack: AdvisorError) -> Answer:
+def without_fit(runs: Sequence[RunSummary], lack: AdvisorError, *, ranked: bool) -> Answer:
     """What the runs show by themselves: how the only one stands, or which is the best."""
-    reason = f"No size can be recommended yet. {sentence_of(lack)}"
+    reason = f"No size can be recommended. {sentence_of(lack)}"
     if len(runs) == 1:
         (run,) = runs
         # A run to act on has its advice in a box of its own.
         sentences = (reason,) if run.needs_action else (run.sentence, reason)
         return Answer(_STATES.get(run.state) or _checkpoint(run), sentences, _run_tiles(run))
     sound = [run for run in runs if not run.diverged and run.epochs > 0]
-    if isinstance(lack, NotComparable) or len({run.judged.name for run in sound}) != 1:
+    if not (ranked and sound):
         return Answer("No size or length can be recommended", (sentence_of(lack),))
     best = min(sound, key=lambda run: run.judged.rank)
     own = {

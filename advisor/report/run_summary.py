@@ -132,7 +132,13 @@ class RunSummary:
 
     @property
     def under_way(self) -> bool:
-        return self.curve.status in (None, "running") and not self.finished
+        curve = self.curve
+        if self.finished or curve.status is not None:
+            return curve.status == "running" and not self.finished
+        # A log states no status, and its last evaluation may come well before the last step.
+        return not (
+            self.has_curve and curve.planned and 2 * curve.seen[-1] - curve.seen[-2] > 1.01 * curve.planned
+        )
 
     @property
     def has_curve(self) -> bool:

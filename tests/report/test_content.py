@@ -305,6 +305,25 @@ def test_without_a_fit_the_best_run_leads_unless_the_runs_cannot_be_compared():
     assert "best" not in section(report, "runs").text
 
 
+def test_unrelated_tasks_get_no_answer_and_a_random_search_gets_its_best_run():
+    rng = np.random.default_rng(0)
+    levels = 10 ** rng.uniform(-2, 1, 40)
+    search = pd.concat(run(f"r{n}", level * FALLING) for n, level in enumerate(levels))
+    assert build_report(search).answer.headline == f"The best run so far is r{levels.argmin()}"
+    larger = search.assign(run="large " + search["run"], unique=1000.0, seen=10 * search["seen"])
+    pooled = build_report(pd.concat([search, larger]))
+    assert (pooled.answer.headline, pooled.answer.tiles) == ("No size or length can be recommended", ())
+    assert [part.key for part in pooled.sections] == ["curves", "runs"]
+    assert not any(run.expected for run in pooled.runs)
+
+
+def test_a_log_with_no_evaluation_still_to_come_is_not_under_way():
+    states = [
+        build_report(run("a", FALLING, planned=planned)).runs[0].under_way for planned in (850.0, 900.0)
+    ]
+    assert states == [False, True]
+
+
 def test_an_ended_run_is_forecast_by_its_own_curve_where_it_could_have_gone_on():
     def end(rows):
         forecast = traces(charts(build_report(rows))["curves/1"].figure).get("had it gone on")

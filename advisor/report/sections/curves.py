@@ -41,7 +41,7 @@ MOST_POINTS = 400
 OPENING_SHARE = 0.08
 
 
-def curves_section(runs: Sequence[RunSummary], *, ranked: bool) -> Section | None:
+def curves_section(runs: Sequence[RunSummary], unit: str, *, ranked: bool) -> Section | None:
     """The runs are in the order of their table. `ranked` is False where their results cannot be compared."""
     drawable = [row for row, run in enumerate(runs) if run.has_curve]
     live = [row for row in drawable if runs[row].under_way][:MOST_CHARTS]
@@ -66,15 +66,18 @@ def curves_section(runs: Sequence[RunSummary], *, ranked: bool) -> Section | Non
             "curves", "Curve", "Training curve", " ".join(text), tuple(own), "half" if own[1:] else "wide"
         )
     shown = [
-        Chart(f"curves/{number}", run.name, curve_figure(run, run.judged), _caption(run), run.state, row)
+        Chart(
+            f"curves/{number}", run.name, curve_figure(run, run.judged), _caption(run, unit), run.state, row
+        )
         for number, (row, run) in enumerate(((row, runs[row]) for row in chosen), 1)
     ]
     text += _hindsight(runs)
     if len(chosen) < len(drawable):
         which = ["runs under way"] * bool(live) + ["the best"] * bool(room and ranked)
         which += ["the most overfitted"] * bool(worst and room > ranked)
-        kinds = " and ".join(filter(None, (", ".join(which[:-1]), *which[-1:]))) or "a few"
-        text.append(f"Of {len(drawable):,} curves, these are {kinds}. The table of runs opens any other.")
+        kinds = " and ".join(filter(None, (", ".join(which[:-1]), *which[-1:])))
+        text.append(f"These are {len(chosen)} of {len(drawable):,} curves{f': {kinds}' * bool(kinds)}.")
+        text.append("The table of runs opens any other.")
     return Section("curves", "Curves", "Training curves", " ".join(text), tuple(shown))
 
 
@@ -102,12 +105,11 @@ def curve_figure(run: RunSummary, series: Series) -> Spec:
         name = "forecast" if run.under_way else "had it gone on"
         forecast = line(x, centre, BLUE, name, f"forecast at {hover}", dash="dash")
         traces = [band(x, lower, upper), *traces, forecast]
-        reach = 0.5 * np.abs(ahead.loss).max()
-        levels += [ahead.loss, np.clip([*ahead.low, *ahead.high], centre.min() - reach, centre.max() + reach)]
+        levels.append(_within_reach(centre, np.r_[centre, lower, upper]))
         end = max(end, float(ahead.epochs[-1]))
     if expected is not None:
         traces.append(_expected_dots(expected, escaped(series.name)))
-        levels.append(expected[:, 1])
+        levels.append(_within_reach(expected[:, 1], expected[:, 1:].ravel()))
         end = max(end, *expected[:, 0].tolist())
     if cooldown:
         levels.append([cooldown.forecast.low, cooldown.forecast.high])
@@ -158,10 +160,10 @@ def _cooldown(cooldown: Cooldown, low: float, high: float) -> list[Spec]:
     ]
 
 
-def _caption(run: RunSummary) -> str:
+def _caption(run: RunSummary, unit: str) -> str:
     params, unique = map(format_quantity, (run.curve.params, run.curve.unique))
     # The whole advice would not fit under a chart. It is in the run's details.
-    return f"{params} parameters on {unique}. {run.outcome}"
+    return f"{params} parameters on {unique} {unit}. {run.outcome}"
 
 
 def _hindsight(runs: Sequence[RunSummary]) -> list[str]:
@@ -180,6 +182,12 @@ def _hindsight(runs: Sequence[RunSummary]) -> list[str]:
 def _own(curve: Curve, epoch: float) -> float:
     """What a run saw after this epoch, without the start that it shares with its trunk."""
     return max(float(curve.seen[-1]) - max(epoch * curve.unique, curve.branched_at or 0), 0)
+
+
+def _within_reach(centre: Floats, bounds: Floats) -> Floats:
+    """A very wide interval must not flatten the curve."""
+    reach = 0.5 * np.abs(centre).max()
+    return bounds.clip(centre.min() - reach, centre.max() + reach)
 
 
 def _span(levels: Floats) -> tuple[float, float]:
