@@ -19,7 +19,7 @@ from ..data.quantities import Quantity, counted
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotComparable, NotEnoughData
 from ..laws.catalog import find_law
-from ..report.content import Report, Section
+from ..report.content import Answer, Report, Section
 from ..report.controls import Amount, Recommend, build_controls, default_question
 from ..report.headline import NO_RUNS, sentence_of, without_fit
 from ..report.notebook import Figures

@@ -84,7 +84,8 @@ def without_fit(runs: Sequence[RunSummary], lack: AdvisorError, *, ranked: bool)
         f"It has {format_quantity(best.curve.params)} parameters{f', with {settings_text(own)}' * bool(own)}."
     )
     sentence = best.outcome if best.needs_action else best.sentence
-    return Answer(f"The best run so far is {best.name}", (described, sentence, reason), _run_tiles(best))
+    headline = f"{best.name} has the best {best.judged.name} so far"
+    return Answer(headline, (described, sentence, reason), _run_tiles(best))
 
 
 def sentence_of(error: AdvisorError | OSError) -> str:

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..advice.fitted import Fitted
 from ..data.arrays import Floats, Points
-from ..data.curves import Curves
+from ..data.curves import Curves, among
 from ..data.quantities import epochs_text, format_quantity
 from ..data.scales import MetricScale
+from ..forecast.schedule import OPEN_ENDED
 from .listing import metric_text, settings_text
 from .plotting import escaped, hover_name
 
@@ -29,9 +30,11 @@ class Results:
 
     @classmethod
     def of(cls, curves: Curves, config: Mapping[str, Floats], fit: Fitted) -> Results:
-        """Every finished run that has a place on a log axis, whether or not the fit used it."""
+        """Every result that has a place on a log axis, whether or not the fit used it."""
         seen, loss = curves.seen[curves.last], curves.loss[curves.last]
-        rows = np.flatnonzero(curves.finished & np.isfinite(loss) & (loss > 0) & (seen > 0))
+        # Under an open-ended schedule, a run that was stopped or is under way is a finished shorter one.
+        whole = curves.finished | (among(curves.schedule, OPEN_ENDED) & (curves.status != "diverged"))
+        rows = np.flatnonzero(whole & np.isfinite(loss) & (loss > 0) & (seen > 0))
         varied = {name: config[name][rows] for name in fit.varied}
         points = Points(curves.params, curves.unique, seen)[rows]
         return cls([curves.names[row] for row in rows.tolist()], points, loss[rows], varied, fit.scale)

@@ -92,6 +92,15 @@ def test_hover_names_a_run_its_loss_and_the_best_epoch_with_billions_as_b(report
     assert not re.search(r"~s\}", json.dumps([chart.figure for chart in report.charts]))  # which writes G
 
 
+def test_the_map_shows_runs_that_were_stopped_under_a_constant_rate():
+    table = study_table().head(36)
+    stopped = table.assign(planned=2 * table["seen"], schedule="constant", status="stopped")
+    assert (
+        len(traces(charts(build_report(stopped, unique="100M"))["map"].figure)["runs on this data"]["x"])
+        == 12
+    )
+
+
 def test_a_size_whose_loss_recovers_is_not_hatched():
     epochs = np.array([1.0, 2, 4, 8])
     assert turning_epochs(epochs, np.array([[3, 2, 2.5, 1], [3, 1, 2, 3]]), 0.5).tolist() == pytest.approx(
@@ -294,7 +303,7 @@ def test_without_a_fit_the_best_run_leads_unless_the_runs_cannot_be_compared():
     rates = {"slow": (1.2, 0.9999), "good": (1.0, 0.99), "fast": (1.5, 0.9)}
     table = pd.concat(run(name, x * FALLING, **{"config.beta": beta}) for name, (x, beta) in rates.items())
     report = build_report(table.groupby("run").tail(1))
-    assert report.answer.headline == "The best run so far is good"
+    assert report.answer.headline == "good has the best loss so far"
     assert "beta=0.99." in report.answer.sentences[0]
     assert section(report, "runs").listing.columns["beta"].texts == ["0.99", "0.9999", "0.9"]
 
@@ -309,7 +318,7 @@ def test_unrelated_tasks_get_no_answer_and_a_random_search_gets_its_best_run():
     rng = np.random.default_rng(0)
     levels = 10 ** rng.uniform(-2, 1, 40)
     search = pd.concat(run(f"r{n}", level * FALLING) for n, level in enumerate(levels))
-    assert build_report(search).answer.headline == f"The best run so far is r{levels.argmin()}"
+    assert build_report(search).answer.headline == f"r{levels.argmin()} has the best loss so far"
     larger = search.assign(run="large " + search["run"], unique=1000.0, seen=10 * search["seen"])
     pooled = build_report(pd.concat([search, larger]))
     assert (pooled.answer.headline, pooled.answer.tiles) == ("No size or length can be recommended", ())

@@ -77,6 +77,10 @@ def test_a_phone_shows_every_chart_within_its_width_and_keeps_names_in_view(brow
         assert all(chart["traces"] > 0 and 100 < chart["width"] < 360 for chart in charts)
         assert all(chart["labels"] == sorted(chart["labels"]) for chart in charts)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+        dots = page.eval_on_selector_all(
+            "#laws .chart", "all => all.map(x => x.querySelectorAll('.point').length)"
+        )
+        assert len(set(dots)) == 1  # even those beyond the axes
         assert "more epochs hurt" in page.inner_text("#map .legend")
         page.eval_on_selector("#runs .scroll", "table => table.scrollLeft = 1000")
         name = page.locator("#runs td").first.bounding_box()
