@@ -5,7 +5,8 @@ Both callbacks only pass their framework's events on to this.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -18,53 +19,61 @@ from advisor.live.console import Notices, describe
 from .cooldown import RateController, obstacle
 from .counting.batches import Counter
 from .counting.data import choose_counting
-from .counting.flops import FlopMeter
 from .counting.seen import MeanLoss, Seen
 from .loop import Loop
 from .monitor import Monitor
 from .options import Options
-from .recording import Recording, Start
+from .recording import Recording
 from .schedule.rates import Rates
+from .start import FirstBatch, Start
 from .warm_start import Weights
 
 # Among the metrics that the ranks average, under a name that no user's metric can have.
 _TRAINING_LOSS = ""
+# A run that fails while its data is still being read waits this long to be recorded as failed.
+FAILING_SECONDS = 2.0
 
 
 class Attempt:
     """Calls that all ranks must make stand outside any guard, so that one rank's failure strands no other.
 
-    `state` is from the checkpoint, and `logged` holds the metrics that are known to come. `warm` says that
-    the weights looked trained before the Trainer sharded them or loaded that checkpoint.
+    `state` is from the checkpoint, and `logged` holds the metrics that are known to come. `unsharded`
+    are the weights before the Trainer sharded them or loaded that checkpoint.
     """
 
     def __init__(
-        self, loop: Loop, options: Options, state: dict[str, Any], logged: Iterable[str], warm: bool
+        self,
+        loop: Loop,
+        options: Options,
+        state: dict[str, Any],
+        logged: Iterable[str],
+        unsharded: Weights | None,
     ) -> None:
         self.loop, self.notices = loop, Notices()
         self._options = options = self._feasible(options)
         self.monitor = Monitor(options.monitor, options.mode, loop.followed, loop.usual_loss)
         #: The names of the validation metrics so far, the same on all ranks.
         self.logged = dict.fromkeys(logged)
-        self._position, self._warm = loop.position, warm
+        position = loop.position
         # The Tuner and `validate` load state too, and one callback may serve many Trainers in turn.
-        self._state = state if self._position.batches and state.get("step") == self._position.step else {}
+        self._state = state if position.batches and state.get("step") == position.step else {}
         if self._state:  # the first release's does not name its metric
             self._state = {"loss_name": options.monitor or loop.usual_loss} | self._state
         self.logged |= {name: None for key in ("loss_name", "score_name") if (name := self._state.get(key))}
         self._rates, self._seen, self._loss = Rates(loop), Seen(loop), MeanLoss()
         self._count: Counter | None = None
+        # Rank 0 has these in turn.
+        self._first = FirstBatch(loop, unsharded, self.notices) if loop.is_main else None
+        self._start: Start | None = None
         self._recording: Recording | None = None
-        self._meter: FlopMeter | None = None
-        self._weights: Weights | None = None
+        # Whether the ranks have yet to learn that the record has started, or why it was refused.
+        self._starting = True
+        self._refusal: AdvisorError | None = None
         saved = self._state.get("decay") if options.may_cool else None
         steps = options.cooldown or (saved and tuple(saved["steps"]))
         self._decay = RateController(loop, steps, saved) if steps else None
         if self._cooled:
             loop.stop()
-        if loop.is_main:
-            with self.notices.surviving("tell whether the model starts from trained weights"):
-                self._weights = Weights(loop.model)
 
     @property
     def advice(self) -> Advice | None:
@@ -75,22 +84,36 @@ class Attempt:
         """Whether a batch has been trained on."""
         return self._count is not None
 
-    def set_rates(self) -> None:
+    @property
+    def needs_batch_starts(self) -> bool:
+        """Whether `before_batch` has anything to do after the first batch."""
+        return self._options.may_cool
+
+    @property
+    def needs_steps(self) -> bool:
+        """Whether `before_step` has anything to do."""
+        return self._options.may_cool or not self._rates.notes_itself
+
+    def before_batch(self, batch: Any) -> None:
         if self._decay:
             self._decay.set_rates()
+        if self._first:
+            with self.notices.surviving("watch the first batch"):
+                # Tokens that we count ourselves are known to follow 6 * params * seen.
+                self._first.watch(batch, flops=self._options.count != "tokens")
 
-    def before_batch(self) -> None:
-        self.set_rates()
-        self._rates.note()
-        # Tokens that we count ourselves are known to follow 6 * params * seen.
-        if self._count is None and self.loop.is_main and self._options.count != "tokens":
-            self._meter = FlopMeter.start(self.loop.model)
+    def before_step(self) -> None:
+        if self._decay:
+            self._decay.set_rates()
+        if not self._rates.notes_itself:
+            self._rates.note()
 
-    def stop_measuring(self) -> None:
-        if self._meter:
-            self._meter.stop()
+    def stop_watching(self) -> None:
+        if self._first:
+            self._first.stop_watching()
 
-    def after_batch(self, batch: Any, loss: object) -> None:
+    def after_batch(self, batch: Any, loss: Tensor | None, divided_by: int = 1) -> None:
+        """`loss` is detached."""
         seen = self._seen
         if self._count is None:
             self._begin(batch)
@@ -101,16 +124,20 @@ class Attempt:
                 seen.missed += 1
                 self.notices.failed("count a batch, so it counts as an average one", describe(error))
         seen.batches += 1
-        if self._decay:
-            self._decay.batch_ended()
-        if isinstance(loss, Tensor):
+        if loss is not None:
             try:
-                self._loss.add(loss)
+                self._loss.add(loss, divided_by)
             except Exception as error:
                 self.notices.failed("average the training loss", describe(error))
+        # Ranks that meet wait for their devices, so they look only at batches 1, 2, 4 and so on.
+        if self._starting and (self.loop.world_size == 1 or seen.batches.bit_count() == 1):
+            self._look_at_start(0)
+        if self._decay:
+            self._decay.batch_ended()
 
     def validated(self, metrics: dict[str, float], train_loss: float | None = None) -> None:
         """This rank's fresh metrics. `train_loss` replaces our own average. Every rank must call this."""
+        self._await_start()
         with self.notices.surviving("average the training loss"):
             own = self._loss.take()
             if (train_loss := own if train_loss is None else train_loss) is not None:
@@ -124,10 +151,22 @@ class Attempt:
         if self._options.stop:
             self._act()
 
+    def check_metrics(self) -> None:
+        """Call it when no more can come with a validation."""
+        if self._recording and (mistake := self.monitor.missing(self.logged)):
+            self.notices.once("metric", f"{mistake}. Training goes on.")
+
     def epoch_ended(self) -> None:
+        """Every rank must call this."""
+        self._await_start()
         if self._recording:
             with self.notices.surviving("note the end of an epoch"):
                 self._recording.epoch_ended()
+
+    def _await_start(self) -> None:
+        """Every rank must call this."""
+        if self._starting and self.begun:
+            self._look_at_start(None)
 
     def agree(self) -> int:
         """The exact count of the data seen in this attempt. Every rank must call this."""
@@ -139,13 +178,16 @@ class Attempt:
     def state(self) -> dict[str, Any] | None:
         """For a checkpoint, which may be saved in a signal handler: this meets no other rank."""
         with self.notices.surviving("save the advisor's state"):
+            self._record(None)
             decay = {"decay": self._decay.state()} if self._decay else {}
             return self._recording.state(self._seen.estimate()) | decay if self._recording else None
         return None
 
     def end(self, error: BaseException | None) -> None:
-        self.stop_measuring()
+        self.stop_watching()
+        self._rates.release()
         self.loop.release()
+        self._record(FAILING_SECONDS if error else None)
         counted = self._seen.agreed if error else self.agree()
         if self._recording:
             with self.notices.surviving("end the run's record"):
@@ -180,25 +222,45 @@ class Attempt:
         return replace(options, stop=True)
 
     def _begin(self, batch: Any) -> None:
-        """The first batch shows what to count, and gives lazy modules their size. Mistakes raise here."""
-        loop, options, refusal = self.loop, self._options, None
-        self.stop_measuring()
-        self._count = lambda _: 0
-        try:
+        """The first batch shows what to count, and gives lazy modules their size."""
+        loop, options = self.loop, self._options
+        self.stop_watching()
+        first, self._first, self._count = self._first, None, lambda _: 0
+        with self._describing():
             counting = choose_counting(loop, batch, options.count, options.settings.get("unit"))
             self._count, self._seen.local = counting.count, counting.first
-            if loop.is_main:
-                flops = self._meter.flops if self._meter else None
-                start = Start(self._position, self._state, self._weights, self._warm, batch, counting, flops)
-                monitor, rates = self.monitor, self._rates
-                self._recording = Recording(loop, options, start, monitor, self.logged, rates, self.notices)
+            if first:
+                self._rates.update()
+                metric = self.monitor.label
+                self._start = Start(loop, options, first, batch, counting, self._rates, metric, self.notices)
+
+    def _record(self, seconds: float | None) -> None:
+        """Start the record, if all is read within so long. This meets no other rank."""
+        if (
+            (start := self._start) and start.ready(seconds) and self._start
+        ):  # a signal handler may have done it
+            self._start, rest = None, (self._state, self.monitor, self.logged, self._rates, self.notices)
+            with self._describing():
+                self._recording = Recording(self.loop, self._options, start, *rest)
+
+    def _look_at_start(self, seconds: float | None) -> None:
+        """Mistakes raise here, and on every rank: one that raised alone would leave the others waiting."""
+        loop = self.loop
+        self._record(seconds)
+        reading, refused = int(self._start is not None), int(self._refusal is not None)
+        if loop.world_size > 1:
+            reading, refused = loop.sum([reading, refused])
+        self._starting = bool(reading and not refused)
+        if refused:
+            self._start, own = None, self._refusal
+            said = loop.broadcast(str(own) if own else "another rank could not count its first batch")
+            raise own or AdvisorError(said)
+
+    @contextmanager
+    def _describing(self) -> Iterator[None]:
+        try:
+            yield
         except AdvisorError as error:
-            refusal = error
+            self._refusal = error
         except Exception as error:
             self.notices.failed("describe this run, so it is not recorded", describe(error))
-        # A rank that raised alone would leave the others waiting for it.
-        if loop.world_size > 1 and loop.sum([int(refusal is not None)])[0]:
-            said = loop.broadcast(str(refusal) if refusal else "another rank could not count its first batch")
-            raise refusal or AdvisorError(said)
-        if refusal:
-            raise refusal

@@ -16,7 +16,7 @@ from advisor.forecast.schedule import Schedule
 
 from .attempt import Attempt
 from .options import Options, StopOption, StoreOption, study_settings
-from .warm_start import is_warm
+from .warm_start import Weights, first_look
 
 try:
     from transformers import Trainer, TrainerCallback
@@ -60,7 +60,7 @@ class ScalingAdvisorCallback(TrainerCallback):
         self._state_key = f"ScalingAdvisor[{monitor or HuggingFaceLoop.usual_loss}]"
         self._run: _Run | None = None
         self._advice: Advice | None = None
-        self._warm = False
+        self._unsharded: Weights | None = None
 
     @property
     def advice(self) -> Advice | None:
@@ -69,7 +69,7 @@ class ScalingAdvisorCallback(TrainerCallback):
 
     def on_init_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         """The last look at the weights before they are sharded, or replaced by a checkpoint's."""
-        self._warm = args.process_index == 0 and is_warm(given["model"])
+        self._unsharded = first_look(given["model"]) if args.process_index == 0 else None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         # The Trainer reports no exceptions, so an earlier call of `train` may never have ended.
@@ -80,7 +80,7 @@ class ScalingAdvisorCallback(TrainerCallback):
         )
         loop = HuggingFaceLoop(trainer, given["train_dataloader"], is_first_advisor=next(ours) is self)
         attempt = Attempt(
-            loop, self._options, state.stateful_callbacks.get(self._state_key, {}), [], self._warm
+            loop, self._options, state.stateful_callbacks.get(self._state_key, {}), [], self._unsharded
         )
         self._run = _Run(trainer, loop, attempt, self._end)
         state.stateful_callbacks[self._state_key] = _LiveState(attempt)
@@ -95,7 +95,7 @@ class ScalingAdvisorCallback(TrainerCallback):
 
     def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self._run:
-            self._run.attempt.set_rates()
+            self._run.attempt.before_step()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self._run:
@@ -120,7 +120,7 @@ class ScalingAdvisorCallback(TrainerCallback):
 
     def __getstate__(self) -> dict[str, Any]:
         """Threads and processes stay behind."""
-        return vars(self) | {"_run": None}
+        return vars(self) | {"_run": None, "_unsharded": None}
 
     def _end(self, error: BaseException | None) -> None:
         run, self._run = self._run, None
@@ -152,14 +152,14 @@ class _Run:
             return self._training_step(model, inputs, *arguments, **options)
         self._batch = dict(inputs) if isinstance(inputs, Mapping) else inputs  # the step may pop the labels
         self._evaluated.clear()
-        self.attempt.before_batch()
+        self.attempt.before_batch(inputs)
         try:
             loss = self._training_step(model, inputs, *arguments, **options)
         except BaseException as error:
             self._fail(error)
             raise
-        self.attempt.stop_measuring()  # here, since we would not hear of a failure in the optimizer
-        self._loss = loss if self._loss is None else self._loss + loss
+        self.attempt.stop_watching()  # here, since we would not hear of a failure in the optimizer
+        self._loss = loss.detach() if self._loss is None else self._loss + loss.detach()
         return loss
 
     def batch_ended(self) -> None:
@@ -182,6 +182,7 @@ class _Run:
                 self.attempt.validated(
                     {name: value for part in self._evaluated for name, value in part.items()}
                 )
+                self.attempt.check_metrics()
 
     def detach(self) -> None:
         """Another callback may stand in front of this one by now, and then goes on calling it."""

@@ -14,21 +14,25 @@ import os
 import re
 import signal
 import stat
+import time
 import warnings
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
-from multiprocessing.connection import Pipe
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 
+from advisor.data.background import in_background
 from advisor.live.console import describe
 
 T = TypeVar("T")
 
-# A fork may inherit a lock that another thread held, and then never ends.
-LONGEST_SECONDS = 60.0
+LONGEST_SECONDS = 60
+# A fork is stuck if it is found waiting for a lock so many times in a row, so many seconds apart.
+STUCK_LOOKS, LOOK_SECONDS = 4, 0.02
 # Shared memory up to this size is copied. More, or a device's, is made read-only: a write ends the fork.
 LARGEST_COPY = 2**20
 _MAP_FIXED = 0x10
@@ -38,47 +42,62 @@ class IsolationFailed(Exception):
     """The work raised, crashed or hung, or this system cannot fork."""
 
 
-def isolated(work: Callable[[], T]) -> T:
-    """The result of `work()` in a fork of this process. As in a loader's worker, it cannot use a GPU."""
-    if not hasattr(os, "fork"):
-        raise IsolationFailed("this system cannot fork")
+def isolated(work: Callable[[], T]) -> Future[T]:
+    """Start `work()` in a fork of this process. As in a loader's worker, it cannot use a GPU."""
     receiver, sender = Pipe(duplex=False)
-    with receiver:
-        with sender, warnings.catch_warnings(action="ignore"):  # of forking beside threads
-            try:
-                child = os.fork()
-            except OSError as error:
-                raise IsolationFailed(describe(error)) from None
-            if child == 0:
-                try:
-                    _detach(keep=sender.fileno())
-                    sender.send((work(), None))
-                except BaseException as error:
-                    sender.send((None, describe(error)))
-                finally:
-                    os._exit(0)
+    with sender, warnings.catch_warnings(action="ignore"):  # of forking beside threads
         try:
-            if not receiver.poll(LONGEST_SECONDS):
+            child = os.fork()
+        except (AttributeError, OSError) as error:
+            failed: Future[T] = Future()
+            failed.set_exception(IsolationFailed(f"this system cannot fork: {describe(error)}"))
+            return failed
+        if child == 0:
+            try:
+                _detach(keep=sender.fileno())
+                sender.send((work(), None))
+            except BaseException as error:
+                sender.send((None, describe(error)))
+            finally:
+                os._exit(0)
+    return in_background(lambda: _collect(child, receiver))
+
+
+def _collect(child: int, receiver: Connection) -> Any:
+    deadline, waiting = time.monotonic() + LONGEST_SECONDS, 0
+    try:
+        while not receiver.poll(LOOK_SECONDS):
+            if (waiting := waiting + 1 if _waits_for_lock(child) else 0) == STUCK_LOOKS:
+                raise IsolationFailed("it waits for a thread of the training process")
+            if time.monotonic() > deadline:
                 raise IsolationFailed(f"it took over {LONGEST_SECONDS:g} seconds")
-            result: T
-            result, failure = receiver.recv()
-        except EOFError:
-            raise IsolationFailed("it cannot be done outside the training process") from None
-        finally:
-            with suppress(ChildProcessError, ProcessLookupError):  # where children are reaped automatically
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
+        result, failure = receiver.recv()
+    except EOFError:
+        raise IsolationFailed("it cannot be done outside the training process") from None
+    finally:
+        receiver.close()
+        with suppress(ChildProcessError, ProcessLookupError):  # where children are reaped automatically
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
     if failure:
         raise IsolationFailed(failure)
     return result
 
 
+def _waits_for_lock(child: int) -> bool:
+    """With all its threads. Ours do not exist there, so nothing will release it. Only Linux tells."""
+    with suppress(OSError):
+        return all("futex" in (task / "wchan").read_text() for task in Path(f"/proc/{child}/task").iterdir())
+    return False
+
+
 def _detach(keep: int) -> None:
     import resource  # Unix only
 
-    signal.pthread_sigmask(
-        signal.SIG_BLOCK, signal.valid_signals()
-    )  # the Trainer's handlers save and requeue
+    # The Trainer's handlers save and requeue. The alarm ends a fork that has outlived its run.
+    signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGALRM})
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(int(LONGEST_SECONDS) + 10)
     gc.freeze()  # a finalizer would delete the parent's temporary files
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -51,6 +51,10 @@ class Loop(ABC):
     steps_at_epoch_end = True
     #: Whether later epochs may bring other loaders, and whether one training step may draw many batches.
     reloads = draws_freely = False
+    #: Whether `model` is a module that holds the networks, and not the network itself.
+    holds_networks = False
+    #: Whether metrics may come at the end of a training epoch, if only of every few.
+    logs_at_epoch_end = False
     #: Whether this is a resume inside an epoch that starts the epoch's data again.
     replays = False
     #: The schedule's name, where the Trainer has one for it.

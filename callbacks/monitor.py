@@ -88,6 +88,10 @@ class Monitor(NamedTuple):
             f"Pass one of these as monitor=, or log {self.label!r} in validation"
         )
 
+    def is_validation_metric(self, name: str) -> bool:
+        """Whether a metric that was logged outside validation is known to be of it."""
+        return name in self.named or bool(_VALIDATION.search(name.lower()))
+
     def _followed(self) -> list[Followed]:
         return [each for each in self.followed if not is_training_metric(each.name)]
 

@@ -1,7 +1,11 @@
 """Default names. Runs that can be compared must get the same ones, whatever their size or strategy."""
 
 import re
+from collections.abc import Iterable
+from concurrent.futures import Future
 from contextlib import suppress
+from itertools import zip_longest
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +13,15 @@ from torch import nn
 from torch.nn.modules.dropout import _DropoutNd
 from torch.utils.data import IterableDataset, Subset
 
+from advisor.data.background import in_background
 from advisor.data.records import digest
 from advisor.live.console import Notices
 from advisor.live.study_client import JOINING_SECONDS
-from advisor.store import StoreUnavailable, open_store
+from advisor.store import Store, StoreUnavailable, open_store
 from advisor.store.outbox import within
 
-from .counting.datasets import first_example
-from .counting.loaders import chosen_part
-from .counting.params import tuning_method
+from .counting.datasets import first_example, leading_examples, spread_examples
+from .counting.loaders import chosen_parts
 from .isolation import IsolationFailed, isolated
 from .loop import Loop
 
@@ -35,54 +39,65 @@ class _Validation(NamedTuple):
     pool: tuple[object, ...]  # all that the first release told validation sets apart by
     detail: bytes  # the split, the text or the augmented example
     shuffled: bool  # whether it is a random split
+    examples: list[bytes]  # marks that tell ever more of its content
 
 
-def study_name(loop: Loop, metric: str, unit: str, address: str, notices: Notices) -> str:
+def study_name(loop: Loop, metric: str, unit: str, address: str, notices: Notices) -> Future[str]:
     """Validation sets that differ only in a detail get the same name, each with an ending of its own."""
-    sets = _validation_sets(loop)
-    pool = _mark(([each.pool for each in sets], loop.validation_limit))
-    common = f"{_model_class(loop.model)}-{metric}-{unit}-{pool}"
-    if not any(each.detail for each in sets):
-        return common
-    own, store = f"{common}-{_mark([each.detail for each in sets])}", open_store(address)
-    shuffled = any(each.shuffled for each in sets)
+    start = f"{_model_class(loop.model)}-{metric}-{unit}"
+    reading = isolated(lambda: _validation_sets(loop, read=True))
 
-    def choose() -> str:
-        studies = store.studies()
-        if own in studies:
+    def name() -> str:
+        try:
+            sets = reading.result()
+        except IsolationFailed:
+            sets = _validation_sets(loop, read=False)
+        common = f"{start}-{_mark(([each.pool for each in sets], loop.validation_limit))}"
+        details = [each.detail for each in sets]
+        own, store = f"{common}-{_mark(details)}" if any(details) else common, open_store(address)
+        if own == common and not any(each.examples for each in sets):
+            return common
+        try:
+            return within(JOINING_SECONDS, store, lambda: _choose(store, common, own, sets, notices))
+        except StoreUnavailable:
             return own
+
+    return in_background(name)
+
+
+def _choose(store: Store, common: str, own: str, sets: list[_Validation], notices: Notices) -> str:
+    """A lease that never ends notes which of several validation sets a study's name belongs to."""
+    studies, name, shuffled = store.studies(), own, any(each.shuffled for each in sets)
+    if own != common and own not in studies:
         # The first release's study goes on, with random splits as before or else with the first set to come.
         holder = "random splits" if shuffled else own
         if common in studies and store.acquire(common, "validation", holder, _FOREVER_SECONDS):
             return common
-        if shuffled and (other := next((name for name in studies if name.startswith(common)), None)):
+        if shuffled and (other := next((each for each in studies if each.startswith(common)), None)):
             notices.once(
                 "split",
                 f"the validation split differs from that of study {other}, so this run starts another. "
                 "To compare runs, give random_split the same seeded generator in each, or pass study=.",
             )
-        return own
+    # Of sets that differ only in later examples, the first to come keeps the shorter name.
+    for depth, examples in enumerate(zip_longest(*(each.examples for each in sets))):
+        longer = f"{name}-{_mark(examples)}"
+        if longer in studies or not store.acquire(name, f"examples{depth}", longer, _FOREVER_SECONDS):
+            name = longer
+    return name
 
-    try:
-        return within(JOINING_SECONDS, store, choose)
-    except StoreUnavailable:
-        return own
 
-
-def recipe_name(loop: Loop, shape: str, start: str | None) -> str:
+def recipe_name(loop: Loop, shape: str, amounts: dict[str, float], *endings: str | None) -> str:
     """The rate and the batch size are left out: a sweep sets them by model size."""
     optimizers = "+".join(sorted(set(map(_optimizer_name, loop.optimizers)))) or "none"
-    amounts = zip(("wd", "dropout"), regularisation(loop).values(), strict=True)
-    parts = [optimizers, shape, *(f"{name}{value:.3g}" for name, value in amounts if value)]
-    return "-".join(filter(None, [*parts, tuning_method(loop.model, loop.optimizers), start]))
+    named = zip(("wd", "dropout"), amounts.values(), strict=True)
+    parts = [optimizers, shape, *(f"{name}{value:.3g}" for name, value in named if value), *endings]
+    return "-".join(filter(None, parts))
 
 
-def regularisation(loop: Loop) -> dict[str, float]:
-    decays = (group.get("weight_decay") or 0 for each in loop.optimizers for group in each.param_groups)
-    return {
-        "weight_decay": float(max(decays, default=0)),
-        "dropout": float(max(map(_dropout, loop.model.modules()))),
-    }
+def regularisation(loop: Loop, layers: Iterable[nn.Module]) -> dict[str, float]:
+    decays = (group.get("weight_decay") or 0 for group in loop.param_groups)
+    return {"weight_decay": float(max(decays, default=0)), "dropout": float(max(map(_dropout, layers)))}
 
 
 def _model_class(model: Any) -> str:
@@ -108,30 +123,35 @@ def _mark(value: object) -> str:
     return digest(repr(value).encode()).hex()[:6]
 
 
-def _validation_sets(loop: Loop) -> list[_Validation]:
-    def describe(apart: bool) -> list[_Validation]:
-        return [_describe(loader, read=apart) for loader in loop.validation_loaders(build=apart)]
-
-    try:
-        return isolated(lambda: describe(apart=True))
-    except IsolationFailed:
-        return describe(apart=False)
+def _validation_sets(loop: Loop, *, read: bool) -> list[_Validation]:
+    return [_describe(loader, read, loop.world_size) for loader in loop.validation_loaders(build=read)]
 
 
-def _describe(loader: Any, *, read: bool) -> _Validation:
+def _describe(loader: Any, read: bool, ranks: int) -> _Validation:
     dataset = getattr(loader, "dataset", loader)
+    is_stream = dataset is loader or isinstance(dataset, IterableDataset)
     length, content, detail, part, shuffled = None, b"", b"", None, False
     with suppress(Exception):  # a stream has none of these, and a dataset may refuse to be read in any way
         length = len(dataset)
-        if not isinstance(dataset, IterableDataset):
-            part = chosen_part(loader)
+        if not is_stream and any(len(picked) != len(source) for source, picked in chosen_parts(loader)):
+            part = [sorted(map(int, picked)) for _, picked in chosen_parts(loader)]
         while type(dataset) is Subset:
             shuffled |= bool((np.diff(dataset.indices) < 0).any())
             dataset = dataset.dataset
         if read:
             content, detail = first_example(dataset, loader.collate_fn)
     detail += digest(repr(part).encode()) if part else b""
-    return _Validation((type(dataset).__name__, length, content), detail, shuffled)
+
+    examples: list[bytes] = []
+    with suppress(Exception):
+        collate = loader.collate_fn if getattr(loader, "batch_sampler", None) is not None else itemgetter(0)
+        if read and is_stream:
+            # Rank 0's share of a stream starts with the same example however many ranks there are.
+            marks = leading_examples(dataset, collate)
+            examples = [marks[0], b"".join(marks)][: 1 if ranks > 1 else 2]
+        elif read:
+            examples = [b"".join(marks)] if (marks := spread_examples(chosen_parts(loader), collate)) else []
+    return _Validation((type(dataset).__name__, length, content), detail, shuffled, examples)
 
 
 def _dropout(layer: nn.Module) -> float:

@@ -3,101 +3,89 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from advisor.advice.stopping.sentences import too_short
 from advisor.data.curves import FINISHED_SHARE
-from advisor.forecast.schedule import Schedule
 from advisor.live.console import Notices
 from advisor.live.recorder import Recorder, ending_of
 
 from . import naming
 from .counting.batches import on_device
-from .counting.data import Counting, count_unique
 from .counting.loaders import global_batch_size
-from .counting.params import count_params
 from .loggers import Publisher, key_prefix
-from .loop import Loop, Position
+from .loop import Loop
 from .monitor import Monitor
 from .options import Options
-from .schedule.horizon import Horizon
-from .schedule.length import Length
 from .schedule.rates import SAME_PEAK, Rates
-from .warm_start import Weights
+from .start import Start
 
 # An estimate of the planned length is stored again only when it has moved by this share.
 REVISED_SHARE = 0.005
-
-
-@dataclass(frozen=True)
-class Start:
-    """What an attempt has learned by the end of its first batch."""
-
-    position: Position  # before that batch
-    state: dict[str, Any]
-    weights: Weights | None
-    warm: bool
-    batch: Any
-    counting: Counting
-    flops: float | None
+_READ_SCHEDULE = "read the coming schedule; pass schedule="
 
 
 class Recording:
+    """Make it once `start` is ready. `state` is from the checkpoint."""
+
     def __init__(
         self,
         loop: Loop,
         options: Options,
         start: Start,
+        state: dict[str, Any],
         monitor: Monitor,
         logged: Iterable[str],
         rates: Rates,
         notices: Notices,
     ) -> None:
-        self._loop, self._options, self._monitor = loop, options, monitor
-        self._rates, self._notices, self._weights = rates, notices, start.weights
+        self._loop, self._options, self._start, self._monitor = loop, options, start, monitor
+        self._rates, self._notices, self._horizon, self._length = rates, notices, start.horizon, start.length
         self._logged = dict.fromkeys(logged)
         self._watched = monitor.choose(self._logged)
 
-        unit, self._first = start.counting.unit, start.counting.first
-        unique = count_unique(loop, start.batch, options.count, unit, options.unique)
-        first = None if on_device(self._first) else int(self._first)
-        self._horizon = Horizon(loop, start.position)
-        self._length = Length(loop, self._horizon, first, unique.per_example)
-        counted = count_params(loop.model, loop.optimizers)
+        unit, unique, counted = start.counting.unit, start.unique.result(), start.params
+        self._length.estimate(unique.per_example)
         params = options.params or counted.total
+        # The same networks keep the size that they were first given. Older releases counted all of them.
+        if state and not options.params and start.held_params == state.get("held", state["identity"][0]):
+            params = state["identity"][0]
+        self._params = params
         self._identity = [float(params), float(unique.size), unit]
-        self._flops = start.flops if unit == "examples" or callable(options.count) else None
-        state, origin = self._resume(start)
+        state, self._origin = self._resume(state)
         self._recorded = "trace" in state
+        self._regularisation = naming.regularisation(loop, start.layers)
 
-        read = self._read_schedule()
-        schedule = options.schedule or read
-        family = options.schedule.name if options.schedule else rates.family(schedule)
+        read = None
+        with notices.surviving(_READ_SCHEDULE):
+            read = rates.read()
+        self._family = options.schedule.name if options.schedule else rates.family(read)
         loggers, prefix = loop.loggers(), key_prefix(monitor.label, is_first=loop.is_first_advisor)
         self.recorder = Recorder(
             options.address,
-            options.study or naming.study_name(loop, monitor.label, unit, options.address, notices),
+            start.study.result(),
             params=params,
             unique=unique.size,
             planned=self._length.plan(),
-            schedule=schedule,
-            recipe=options.recipe or state.get("recipe") or naming.recipe_name(loop, family, origin),
+            schedule=options.schedule or read,
+            recipe=options.recipe or state.get("recipe") or self._default_recipe(),
             name=options.name,
             default_name=loggers.run_name(),
             monitor=self._watched.loss,
             score=self._watched.score,
             mode=self._watched.mode,
-            state=state,
+            state=state | {"seconds": state.get("seconds", 0) + time.monotonic() - start.time},
             cooldown=options.stop == "cooldown" and not options.cooldown,
             details={
                 "trainable_params": None if options.params else counted.trainable,
                 "embedding_params": None if options.params else counted.embedding,
-                "flops_factor": self._flops / (params * first) if self._flops and first else None,
+                "flops_factor": None if on_device(start.counting.first) else self._flops_factor(),
                 "unique_source": unique.source,
                 "devices": loop.world_size,
-                "warm_start": origin is not None,
+                "warm_start": self._origin is not None,
                 "config": self._config(unit, state),
             },
             seen_per_step=self._length.per_step,
@@ -114,6 +102,7 @@ class Recording:
 
     def validated(self, counted: int, metrics: dict[str, float], train_loss: float | None) -> None:
         self._length.update(counted)
+        self._rates.update()
         with self._notices.surviving("work out the rest of the plan"):
             self._revise_cooldown()
             self._revise_plan()
@@ -121,8 +110,9 @@ class Recording:
         if not (self._recorded and metrics.keys() <= self._logged.keys()):
             self._revise_watched(metrics)
         loss, score = (metrics.get(name) if name else None for name in self._watched[:2])
-        if loss is not None or score is not None:
-            seen, lr, self._recorded = self._length.seen, self._rates.now, True
+        self._recorded |= loss is not None or score is not None
+        if metrics:
+            seen, lr = self._length.seen, self._rates.now
             self.recorder.record(seen, loss, score=score, lr=lr, train_loss=train_loss, metrics=metrics)
             self._publisher.publish()
 
@@ -153,15 +143,18 @@ class Recording:
     def state(self, counted: int) -> dict[str, Any]:
         self._length.update(counted)
         self._remember_weights()
-        return self.recorder.state_dict(self._length.seen) | {
-            "step": self._loop.position.step,
-            "recipe": self.recorder.run.recipe,
-            "rates": self._rates.known,
-            "earlier": self._rates.earlier,
-            "measured": {
-                key: self.recorder.run.config.get(key) for key in ("lr", "batch_size", "seen_per_step")
-            },
-        }
+        return (
+            self.recorder.state_dict(self._length.seen)
+            | self._rates.state()
+            | {
+                "held": self._start.held_params,
+                "step": self._loop.position.step,
+                "recipe": self.recorder.run.recipe,
+                "measured": {
+                    key: self.recorder.run.config.get(key) for key in ("lr", "batch_size", "seen_per_step")
+                },
+            }
+        )
 
     def end(self, counted: int, error: BaseException | None, *, cooled: bool) -> None:
         recorder, length = self.recorder, self._length
@@ -180,13 +173,14 @@ class Recording:
         self._publisher.publish()
         self._remember_weights()
 
-    def _resume(self, start: Start) -> tuple[dict[str, Any], str | None]:
+    def _resume(self, state: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
         """The recorder's state, and the word that a new recipe gets if the weights were not fresh."""
-        state, length, weights = start.state, self._length, start.weights
+        start, length = self._start, self._length
+        warm = "warm" if start.warm else None
         if state.get("identity") == self._identity:
-            length.before, self._rates.known = state["seen"], state["rates"]
-            self._rates.earlier = state.get("earlier", 0.0)
-            return state, "warm" if start.warm else None
+            length.before = state["seen"]
+            self._rates.resume(state)
+            return state, warm
         if state:  # of another model or other data, which the recorder points out
             return {"identity": state["identity"]}, "warm"
         if start.position.batches:
@@ -194,26 +188,28 @@ class Recording:
             self._notices.once(
                 "state", "the checkpoint has no count of the data seen; steps stand in for it."
             )
-            return {"seen": length.before}, "warm" if start.warm else None
-        if weights and (seen := weights.seen_before(self._identity)):
+            return {"seen": length.before}, warm
+        if start.weights and (seen := start.weights.seen_before(self._identity)):
             length.before = seen
             if length.per_step:
                 self._rates.earlier = seen / (length.per_step * self._horizon.steps_per_batch)
             return {"seen": seen}, "continued"
-        # A shard may be too small to show anything.
-        warm = (weights and weights.trained_before) or (start.warm and self._loop.world_size > 1)
-        return {}, "warm" if warm else None
+        return {}, warm
 
     def _remember_weights(self) -> None:
-        if self._weights:
+        if weights := self._start.weights:
             with self._notices.surviving("note the trained weights"):
-                self._weights.remember(self._identity, self._length.seen)
+                weights.remember(self._identity, self._length.seen)
+
+    def _default_recipe(self) -> str:
+        endings = self._start.tuning, self._origin
+        return naming.recipe_name(self._loop, self._family, self._regularisation, *endings)
 
     def _config(self, unit: str, state: dict[str, Any]) -> dict[str, Any]:
         """The rate and batch size as measured, since hyperparameters may be per device or scaled."""
         loop = self._loop
         measured = {
-            "lr": self._rates.peak(self._horizon),
+            "lr": self._rates.peak(),
             "batch_size": global_batch_size(loop),
             "seen_per_step": self._length.per_step if unit == "tokens" else None,
         }
@@ -224,7 +220,7 @@ class Recording:
         if earlier.get("seen_per_step") and earlier.get("batch_size") == measured["batch_size"]:
             measured["seen_per_step"] = earlier["seen_per_step"]
         # A default recipe says by its name that there is none.
-        regularisation = {k: v for k, v in naming.regularisation(loop).items() if v or self._options.recipe}
+        regularisation = {k: v for k, v in self._regularisation.items() if v or self._options.recipe}
         return regularisation | loop.hyperparameters() | {k: v for k, v in measured.items() if v}
 
     def _length_option(self) -> dict[str, Any]:
@@ -237,8 +233,7 @@ class Recording:
     def _revise_watched(self, metrics: dict[str, float]) -> None:
         """Without a sanity check, only the validations show what the module logs."""
         self._logged |= dict.fromkeys(metrics)
-        if mistake := self._monitor.missing(self._logged):
-            self._notices.once("metric", f"{mistake}. Training goes on.")
+        if self._monitor.missing(self._logged):
             return
         watched = self._monitor.choose(self._logged)
         if (watched := self._watched.filled(watched) if self._recorded else watched) != self._watched:
@@ -246,11 +241,18 @@ class Recording:
             self.recorder.revise(monitor=watched.loss, score=watched.score, mode=watched.mode)
 
     def _revise_details(self) -> None:
-        run, peak = self.recorder.run, self._rates.peak(self._horizon)
+        run, peak = self.recorder.run, self._rates.peak()
         if peak and _moved(peak, run.config.get("lr"), SAME_PEAK):
             self.recorder.revise(config=run.config | {"lr": peak})
-        if self._flops and run.flops_factor is None and (first := int(self._first)):
-            self.recorder.revise(flops_factor=self._flops / (run.params * first))
+        if run.flops_factor is None and (factor := self._flops_factor()):
+            self.recorder.revise(flops_factor=factor)
+
+    def _flops_factor(self) -> float | None:
+        """This reads the count of the first batch, which may be on a device."""
+        start = self._start
+        if not start.flops or (start.counting.unit == "tokens" and not callable(self._options.count)):
+            return None
+        return start.flops / float(self._params) / first if (first := int(start.counting.first)) else None
 
     def _revise_cooldown(self) -> None:
         """Tell the recorder, in data seen, what the Trainer and the user give in steps."""
@@ -280,18 +282,23 @@ class Recording:
             return
         if planned and _moved(planned, before, REVISED_SHARE):
             recorder.revise(planned=planned)
-        if not self._rates.check(self._horizon):
-            schedule = None
-        elif schedule is None and planned and not before:
-            schedule = self._read_schedule()
-        if self._options.schedule is None and schedule is not recorder.schedule:
+        if self._options.schedule:
+            return
+        with self._notices.surviving(_READ_SCHEDULE):
+            schedule = self._rates.revised(
+                schedule, self._horizon, newly_planned=bool(planned and not before)
+            )
+        if schedule is not recorder.schedule:
             recorder.schedule = schedule
-            recorder.revise(schedule=schedule.name if schedule else None)
+            recorder.revise(schedule=schedule.name if schedule else None, recipe=self._revised_recipe())
 
-    def _read_schedule(self) -> Schedule | None:
-        with self._notices.surviving("read the coming schedule; pass schedule="):
-            return self._rates.read(self._horizon)
-        return None
+    def _revised_recipe(self) -> str | None:
+        """Only the steps show whether a rate with no scheduler is constant."""
+        recipe, was = self.recorder.run.recipe, self._family
+        if self._options.recipe or recipe is None or self._rates.has_scheduler:
+            return recipe
+        self._family = self._rates.family(None)
+        return recipe.replace(f"-{was}", f"-{self._family}", 1)
 
     def _check_plan(self) -> None:
         loop, horizon, say = self._loop, self._horizon, self._notices.once
@@ -305,12 +312,13 @@ class Recording:
         total = None if (left := horizon.left()) is None else horizon.done + left
         validations = loop.validations(total, horizon.epoch)
         if validations and not validations.number:
-            say("validation", "this run never validates, so there will be nothing to record.")
+            but = "only what on_train_epoch_end logs" if loop.logs_at_epoch_end else "nothing"
+            say("validation", f"this run never validates, so there will be {but} to record.")
         elif validations and total and validations.last < FINISHED_SHARE * total:
             say(
                 "validation",
-                f"the last validation comes after batch {validations.last:,} of {total:,}, so the final loss "
-                "will not be recorded; make the run's length a multiple of the validation interval.",
+                f"the last validation comes after batch {validations.last:,} of {total:,}, so the final "
+                "weights are never validated; make the run's length a multiple of the validation interval.",
             )
         elif validations and (advice := too_short(validations.number)):
             say("validation", f"{advice} The option for that is {loop.validation_option}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import lightning.pytorch as unified
@@ -22,7 +23,7 @@ from .options import Options, StopOption, StoreOption, study_settings
 from .trainers.ddp_spawn import AdviceFile
 from .trainers.lightning import Drawn, LightningLoop, followed_metrics
 from .trainers.lightning_metrics import Validating, may_log_later, sanity_checked_names
-from .warm_start import is_warm
+from .warm_start import Weights, first_look
 
 _IDLE_BATCH_HOOKS = (
     "on_before_zero_grad",
@@ -82,21 +83,17 @@ class ScalingAdvisor(Callback):
         self._options = Options.parse(
             store, study, monitor, mode, stop, cooldown, count, unique, params, recipe, schedule, name, given
         )
-        self._state_key = f"ScalingAdvisor[{monitor or LightningLoop.usual_loss}]"
         self._state: dict[str, Any] = {}
         self._advice: Advice | None = None
         self._advice_file = AdviceFile()
         # What is learned before training starts.
-        self._warm = False
+        self._unsharded: Weights | None = None
         self._logged: list[str] = []
         # While it runs.
         self._attempt: Attempt | None = None
         self._validating: Validating | None = None
         self._drawn: Drawn | None = None
-        # Lightning pays for its profiler around even an empty hook, but skips a hook that is None.
-        for hook in (*_IDLE_BATCH_HOOKS, *["on_before_optimizer_step"] * (not self._options.may_cool)):
-            if getattr(type(self), hook) is getattr(ScalingAdvisor, hook):
-                vars(self).setdefault(hook, None)
+        self._skip(*_IDLE_BATCH_HOOKS)
 
     @property
     def advice(self) -> Advice | None:
@@ -106,43 +103,46 @@ class ScalingAdvisor(Callback):
         self._advice = self._advice_file.collect() or self._advice
         return self._advice
 
-    @property
+    @cached_property
     def state_key(self) -> str:
-        return self._state_key
+        return f"ScalingAdvisor[{self._options.monitor or LightningLoop.usual_loss}]"
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         """The last look at the weights before they are sharded, or replaced by a checkpoint's."""
         if self._attempt is None:
-            self._warm, self._logged = False, []
+            self._unsharded, self._logged = None, []
         if stage == "fit" and trainer.is_global_zero:
-            self._warm = is_warm(pl_module)
+            self._unsharded = first_look(pl_module)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
         first = next(each for each in trainer.callbacks if isinstance(each, ScalingAdvisor))  # type: ignore[attr-defined]
         loop = LightningLoop(trainer, is_first_advisor=first is self)
-        self._attempt = Attempt(loop, self._options, self._state, self._logged, self._warm)
-        self._validating = Validating(trainer, loop, self._attempt)
+        self._attempt = Attempt(loop, self._options, self._state, self._logged, self._unsharded)
+        self._validating, self._unsharded = Validating(trainer, loop, self._attempt), None
+        if not self._attempt.needs_steps:
+            self._skip("on_before_optimizer_step")
 
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
     ) -> None:
         if (attempt := self._attempt) is not None:
-            attempt.before_batch()
+            attempt.before_batch(batch)
             if attempt.loop.draws_freely:
                 self._drawn = Drawn(trainer)
+            elif not attempt.needs_batch_starts:
+                self._skip("on_train_batch_start")
 
     def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, optimizer: Any) -> None:
         if self._attempt is not None:
-            self._attempt.set_rates()
+            self._attempt.before_step()
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if self._attempt is not None and self._validating is not None:
-            batch = batch if self._drawn is None else self._drawn.finish()
-            self._attempt.after_batch(batch, self._validating.training_loss(outputs))
+        if self._validating is not None:
+            self._validating.batch_ended(batch if self._drawn is None else self._drawn.finish(), outputs)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._validating is not None:
@@ -173,9 +173,18 @@ class ScalingAdvisor(Callback):
 
     def __getstate__(self) -> dict[str, Any]:
         """Threads and processes stay behind."""
-        return (
-            vars(self) | dict.fromkeys(("_attempt", "_validating", "_drawn")) | {"_state": self.state_dict()}
-        )
+        live = dict.fromkeys(("_attempt", "_validating", "_drawn", "_unsharded"))
+        kept = {name: value for name, value in vars(self).items() if not self._skips_for_now(name)}
+        return kept | live | {"_state": self.state_dict()}
+
+    def _skip(self, *hooks: str) -> None:
+        """Lightning pays for its profiler around even an empty hook, but skips a hook that is None."""
+        for hook in hooks:
+            if getattr(type(self), hook) is getattr(ScalingAdvisor, hook):
+                vars(self).setdefault(hook, None)
+
+    def _skips_for_now(self, name: str) -> bool:
+        return name in ("on_train_batch_start", "on_before_optimizer_step") and vars(self)[name] is None
 
     def _check_sanity(self, trainer: Trainer) -> None:
         """A misspelt metric is best found before any training time is spent."""
@@ -190,6 +199,8 @@ class ScalingAdvisor(Callback):
     def _end(self, trainer: Trainer, error: BaseException | None) -> None:
         attempt, validating = self._attempt, self._validating
         self._attempt = self._validating = self._drawn = None
+        for hook in list(filter(self._skips_for_now, vars(self))):
+            delattr(self, hook)
         if attempt is None or validating is None:
             return
         validating.close()

@@ -66,7 +66,8 @@ def users_counter(function: Callable[[Any], Any]) -> Counter:
     """Whole numbers, since sums in float32 or int32 go wrong long before a run ends."""
 
     def count(batch: Any) -> Count:
-        counted = function(batch)
+        if type(counted := function(batch)) is int:
+            return counted
         return counted.reshape(()).long() if on_device(counted) else int(counted)
 
     return count

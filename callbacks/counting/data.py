@@ -6,9 +6,11 @@ Both are decided from the first batch. What cannot be known is asked for, never 
 from __future__ import annotations
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+from advisor.data.background import at_hand, in_background
 from advisor.data.settings import Unit
 from advisor.errors import AdvisorError
 
@@ -66,24 +68,38 @@ def choose_counting(loop: Loop, batch: Any, count: CountOption, unit: Unit | Non
     return Counting(count_drawn, unit, count_drawn(batch))
 
 
-def count_unique(loop: Loop, batch: Any, count: CountOption, unit: Unit, given: float | None) -> Unique:
+def count_unique(
+    loop: Loop, batch: Any, count: CountOption, unit: Unit, given: float | None
+) -> Future[Unique]:
+    """What the samplers cannot tell is refused at once, and what the dataset cannot, by the result."""
     if given is not None:
         if count is None and unit == "examples":
             _require_examples(loop, batch, given)
-        return Unique(given, "given", None)
+        return at_hand(Unique(given, "given", None))
+
+    def refusal(why: object) -> AdvisorError:
+        fix = f"the number of distinct {unit}" if count else "and count='examples' or 'tokens' as its unit"
+        return AdvisorError(f"cannot count the distinct training data: {why}; pass unique=, {fix}")
+
     try:
         shares = loaders.distinct_data(loop)
-        examples = sum(len(share.indices) for share in shares)
-        if unit == "examples":
-            return Unique(examples, "sampler", 1.0)
-        tokens = isolated(lambda: _tokens(shares, count))
+    except Unknowable as reason:
+        raise refusal(reason) from None
+    examples = sum(len(share.indices) for share in shares)
+    if unit == "examples":
+        return at_hand(Unique(examples, "sampler", 1.0))
+    reading = isolated(lambda: _tokens(shares, count))
+
+    def counted() -> Unique:
+        try:
+            tokens = reading.result()
+        except IsolationFailed as error:
+            raise refusal(f"reading the dataset failed ({error})") from None
         if isinstance(tokens, Unknowable):
-            raise tokens
+            raise refusal(tokens)
         return Unique(tokens, "dataset", tokens / examples)
-    except (Unknowable, IsolationFailed) as error:
-        why = error if isinstance(error, Unknowable) else f"reading the dataset failed ({error})"
-        fix = f"the number of distinct {unit}" if count else "and count='examples' or 'tokens' as its unit"
-        raise AdvisorError(f"cannot count the distinct training data: {why}; pass unique=, {fix}") from None
+
+    return in_background(counted)
 
 
 def _tokens(shares: list[Share], count: CountOption) -> int | Unknowable:

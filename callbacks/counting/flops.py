@@ -5,11 +5,10 @@ a token and a convolution once a pixel. Like that formula, this leaves out atten
 """
 
 import math
-import sys
-from types import FrameType
+from collections import defaultdict
+from collections.abc import Container
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn.modules.conv import _ConvNd
 from torch.nn.utils.rnn import PackedSequence
@@ -20,58 +19,23 @@ from .params import EMBEDDINGS, whole_shape
 
 # Layers that use all the weights beneath them once a position, without calling their children.
 _SEQUENCE_LAYERS = (nn.MultiheadAttention, nn.RNNBase)
-_LAYER_CALL = nn.Module._call_impl.__code__
 
 
 class FlopMeter:
-    """Watches the layers' calls between `start` and `stop`, as a profiler of Python does.
+    """An observer of the layers' calls."""
 
-    A forward hook would be part of the model: it is copied with it, turns off PyTorch's fused paths, and
-    makes `torch.compile` compile again when it goes.
-    """
+    def __init__(self) -> None:
+        self.complete = True
+        self._uses: dict[nn.Module, float] = defaultdict(float)
 
-    def __init__(self, model: nn.Module) -> None:
-        self._layers = {id(layer) for layer in model.modules() if _multiplies(layer)}
-        self._complete = not any(isinstance(layer, torch.jit.ScriptModule) for layer in model.modules())
-        self._uses = 0.0
+    def note(self, layer: nn.Module, inputs: tuple[Any, ...], output: Any, *, outermost: bool) -> None:
+        if _multiplies(layer):
+            self._uses[layer] += _weight_uses(layer, inputs, output)
 
-    @staticmethod
-    def start(model: nn.Module) -> "FlopMeter":
-        """Two callbacks share one meter. The user's own profiler is left in place."""
-        running = sys.getprofile()
-        if isinstance(meter := getattr(running, "__self__", None), FlopMeter):
-            return meter
-        meter = FlopMeter(model)
-        if running is None and meter._complete:
-            sys.setprofile(meter._watch)
-        return meter
-
-    def stop(self) -> None:
-        if sys.getprofile() == self._watch:
-            sys.setprofile(None)
-
-    @property
-    def flops(self) -> float | None:
-        """Forward and backward."""
-        return FLOPS_PER_PARAM_TOKEN * self._uses if self._uses and self._complete else None
-
-    def _watch(self, frame: FrameType, event: str, output: Any) -> None:
-        code = frame.f_code
-        if code is _LAYER_CALL:
-            # A call during backward recomputes what was dropped to save memory.
-            if event == "return" and torch._C._current_graph_task_id() == -1:
-                self._note(frame.f_locals["self"], frame.f_locals["args"], output)
-        elif "callback" in code.co_freevars and code.co_filename.endswith("eval_frame.py"):
-            # The entry to compiled code, whose layers make no calls.
-            self._complete = False
-            sys.setprofile(None)
-
-    def _note(self, layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
-        if id(layer) in self._layers:
-            try:
-                self._uses += _weight_uses(layer, inputs, output)
-            except Exception:  # a layer of an unusual kind must not end the user's forward pass
-                self._complete = False
+    def flops(self, layers: Container[nn.Module]) -> float | None:
+        """Forward and backward, of these layers."""
+        uses = sum(count for layer, count in self._uses.items() if layer in layers)
+        return FLOPS_PER_PARAM_TOKEN * uses if uses and self.complete else None
 
 
 def _multiplies(layer: nn.Module) -> bool:

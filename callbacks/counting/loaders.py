@@ -98,14 +98,12 @@ def distinct_data(loop: Loop) -> list[Share]:
     return list(shares.values())
 
 
-def chosen_part(loader: Any) -> list[list[int]] | None:
-    """The examples that subsets and samplers pick from each dataset beneath; None if they pick all."""
+def chosen_parts(loader: Any) -> list[tuple[Any, Indices]]:
+    """The examples that subsets and samplers pick from each dataset beneath."""
     dataset, indices = loader.dataset, None
     with suppress(Unknowable, AttributeError):
         indices = _order(_batch_sampler(loader)[0].sampler)[0]
-    parts = list(_sources(dataset, range(len(dataset)) if indices is None else indices))
-    whole = all(len(picked) == len(source) for source, picked in parts)
-    return None if whole else [sorted(map(int, picked)) for _, picked in parts]
+    return list(_sources(dataset, range(len(dataset)) if indices is None else indices))
 
 
 def _batch_sampler(loader: Any) -> tuple[Any, Any]:

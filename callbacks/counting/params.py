@@ -1,7 +1,7 @@
 """A model's parameters, each counted once and whole, however they are tied or sharded."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -17,33 +17,48 @@ class ParamCount(NamedTuple):
     embedding: int
 
 
-class _Weight(NamedTuple):
+class Weight(NamedTuple):
     key: object
     shape: tuple[int, ...]
     trained: bool
     owner: nn.Module
 
 
-def count_params(model: nn.Module, optimizers: Sequence[Any] = ()) -> ParamCount:
-    """Call it after the first batch, when lazy modules have their sizes. It needs no other rank."""
-    weights = list(_weights(model, optimizers))
+def weights_of(model: nn.Module, optimizers: Sequence[Any] = ()) -> list[Weight]:
+    """Lazy modules have none before the first batch. This needs no other rank."""
+    optimized = {id(param) for each in optimizers for group in each.param_groups for param in group["params"]}
+    # An optimizer that works on flattened copies, as DeepSpeed's does, says nothing of the originals.
+    telling = optimized and optimized <= set(map(id, model.parameters()))
+    weights: list[Weight] = []
+    for module in model.modules():
+        if (flat := getattr(vars(module).get("_handle"), "flat_param", None)) is not None:
+            weights += _flattened(flat)
+        for param in module.parameters(recurse=False):
+            if not (is_lazy(param) or getattr(param, "_fsdp_flattened", False)):
+                trained = param.requires_grad and (not telling or id(param) in optimized)
+                weights.append(Weight(id(param), whole_shape(param), trained, module))
+    return weights
 
-    def size(chosen: Iterator[_Weight]) -> int:
+
+def count_params(weights: list[Weight]) -> ParamCount:
+    def size(chosen: Iterable[Weight]) -> int:
         return sum({weight.key: math.prod(weight.shape) for weight in chosen}.values())
 
     return ParamCount(
-        size(iter(weights)),
+        size(weights),
         size(weight for weight in weights if weight.trained),
         size(weight for weight in weights if isinstance(weight.owner, EMBEDDINGS)),
     )
 
 
-def tuning_method(model: nn.Module, optimizers: Sequence[Any]) -> str | None:
+def tuning_method(layers: Iterable[nn.Module], weights: list[Weight]) -> str | None:
     """How a model is trained in part, such as "frozen" or "lora"; None if all its matrices are trained."""
-    for layer in model.modules():
-        for config in vars(layer).get("peft_config", {}).values():
-            return str(config.peft_type.value).lower().replace("_", "")
-    matrices = [weight for weight in _weights(model, optimizers) if len(weight.shape) > 1]
+    methods = (
+        config.peft_type.value for each in layers for config in vars(each).get("peft_config", {}).values()
+    )
+    if method := min(methods, default=None):
+        return str(method).lower().replace("_", "")
+    matrices = [weight for weight in weights if len(weight.shape) > 1]
     frozen_widths = {width for weight in matrices if not weight.trained for width in weight.shape}
     if not frozen_widths:
         return None
@@ -61,27 +76,14 @@ def whole_shape(parameter: Any) -> tuple[int, ...]:
     return tuple(getattr(getattr(parameter, "quant_state", None), "shape", parameter.shape))
 
 
-def _weights(model: nn.Module, optimizers: Sequence[Any]) -> Iterator[_Weight]:
-    optimized = {id(param) for each in optimizers for group in each.param_groups for param in group["params"]}
-    # An optimizer that works on flattened copies, as DeepSpeed's does, says nothing of the originals.
-    telling = optimized and optimized <= set(map(id, model.parameters()))
-    for module in model.modules():
-        if (flat := getattr(vars(module).get("_handle"), "flat_param", None)) is not None:
-            yield from _flattened(flat)
-        for param in module.parameters(recurse=False):
-            if not (is_lazy(param) or getattr(param, "_fsdp_flattened", False)):
-                trained = param.requires_grad and (not telling or id(param) in optimized)
-                yield _Weight(id(param), whole_shape(param), trained, module)
-
-
-def _flattened(flat: nn.Parameter) -> Iterator[_Weight]:
+def _flattened(flat: nn.Parameter) -> Iterator[Weight]:
     """FSDP1 keeps one shard of many parameters in `flat`, with a list of what they were."""
     notes = vars(flat)
     originals = notes["_params"] or [flat] * len(notes["_shapes"])
     found = {}
     for info, shape, original in zip(notes["_param_infos"], notes["_shapes"], originals, strict=True):
         key = id(info.module), info.param_name
-        found[key] = _Weight(key, tuple(shape), original.requires_grad, info.module)
+        found[key] = Weight(key, tuple(shape), original.requires_grad, info.module)
         yield found[key]
     for tied in notes["_shared_param_infos"]:
         yield found[id(tied.prim_module), tied.prim_param_name]._replace(owner=tied.module)

@@ -44,13 +44,16 @@ class MeanLoss:
 
     def __init__(self) -> None:
         self._losses: list[Tensor] = []
+        self._factor = 1
         self._sum: Tensor | float = 0.0
         self._batches = 0
 
-    def add(self, loss: Tensor) -> None:
-        self._losses.append(loss.detach() if loss.requires_grad else loss)
-        if len(self._losses) == LOSSES_AT_ONCE:
+    def add(self, loss: Tensor, factor: int) -> None:
+        """`loss` is detached, and has been divided by `factor`."""
+        if factor != self._factor or len(self._losses) == LOSSES_AT_ONCE:
             self._add_up()
+            self._factor = factor
+        self._losses.append(loss)
 
     def take(self) -> float | None:
         self._add_up()
@@ -60,5 +63,5 @@ class MeanLoss:
     def _add_up(self) -> None:
         losses, self._losses = self._losses, []
         if losses:
-            total = torch.stack(losses).float().mean() * len(losses)
+            total = torch.stack(losses).float().mean() * (len(losses) * self._factor)
             self._sum, self._batches = self._sum + total, self._batches + len(losses)

@@ -6,23 +6,28 @@ import time
 
 from advisor.data.curves import FINISHED_SHARE
 
+from ..counting.batches import Count, on_device
 from ..loop import Loop
 from .horizon import Horizon
 
 
 class Length:
-    """`first` is this rank's count of the first batch and `per_example` the dataset's mean, where known."""
+    """Made at the end of an attempt's first batch, of which `first` is this rank's count."""
 
-    def __init__(self, loop: Loop, horizon: Horizon, first: int | None, per_example: float | None) -> None:
+    def __init__(self, loop: Loop, horizon: Horizon, first: Count) -> None:
         self._loop, self._horizon = loop, horizon
-        self._began, self._open_ended = time.monotonic(), True
+        self._began, self._open_ended, self._timed = time.monotonic(), True, False
         # Data seen by all ranks, for each unit of the horizon's weight.
-        self._rate = None if first is None else first * loop.replicas / horizon.weight_done()
-        if per_example and horizon.weighs_examples:
-            self._rate = per_example * loop.replicas
-        #: Data seen before this attempt, and in it.
-        self.before, self._counted = 0.0, (self._rate or 0) * horizon.weight_done()
-        self._uncounted = 0.0
+        self._rate = None if on_device(first) else int(first) * loop.replicas / horizon.weight_done()
+        #: Data seen before this attempt.
+        self.before = 0.0
+        self._counted = self._uncounted = 0.0
+
+    def estimate(self, per_example: float | None) -> None:
+        """Until the ranks first add up their counts. `per_example` is the dataset's mean, where known."""
+        if per_example and self._horizon.weighs_examples:
+            self._rate = per_example * self._loop.replicas
+        self._counted = (self._rate or 0) * self._horizon.weight_done()
 
     def estimate_before(self) -> None:
         """For a checkpoint that has steps but no count. Counts on a device show a step's size only later."""
@@ -31,6 +36,7 @@ class Length:
 
     def update(self, counted: int) -> None:
         self._counted, self._rate = counted, counted / self._horizon.weight_done()
+        self._timed = self._horizon.done_here > 1
         self._settle()
 
     @property
@@ -43,7 +49,7 @@ class Length:
         if left is not None and self._rate:
             return round(self.seen + self._rate * self._horizon.weight_of_next(left))
         seconds = self._loop.seconds_left
-        if seconds is None or self._horizon.done_here == 1:
+        if seconds is None or not self._timed:
             return None
         return round(self.seen + self._counted * max(seconds, 0) / (time.monotonic() - self._began))
 

@@ -6,6 +6,7 @@ import copy
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from torch import Tensor
 from torch.optim import Optimizer, lr_scheduler
 
 from advisor.data.arrays import Floats, Ints
+from advisor.data.background import at_hand
 
 from ..counting.loaders import is_library_code
 from ..isolation import isolated
@@ -25,6 +27,8 @@ from .horizon import Horizon
 SAMPLES = 300
 # A scheduler that must be stepped one step at a time takes about a second for each 200,000.
 MOST_STEPS = 1_000_000
+# More than these take longer than a fork does.
+QUICK_STEPS = 4_000
 _WITHOUT_MEMORY = (lr_scheduler.LambdaLR, lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
 
 
@@ -40,11 +44,11 @@ class _StandIn(Optimizer):
 
 def coming_rates(
     loop: Loop, horizon: Horizon, configs: Sequence[LRSchedulerConfig], group: int
-) -> Floats | None:
+) -> Future[Floats | None]:
     """Rows of (batches done, rate from then on) up to the planned end; None where that cannot be known."""
     left = horizon.left()
     if not (left and loop.automatic and loop.plain_scheduling):
-        return None
+        return at_hand(None)
     marks = np.unique(np.linspace(0, left, SAMPLES).astype(int))
     steps = np.array([[horizon.scheduler_steps(config, mark) for mark in marks] for config in configs])
     schedulers = [config.scheduler for config in configs]
@@ -52,11 +56,19 @@ def coming_rates(
     # What the copies share with the originals: a method given to LambdaLR must not pull the model in.
     trainer = vars(loop.model).get("_trainer")
     shared = [trainer, getattr(trainer, "datamodule", None), *loop.model.modules(), *loop.model.parameters()]
-    memo = {id(part): part.detach().cpu().clone() for part in parts if isinstance(part, Tensor)}
-    read = partial(_read, schedulers, memo | {id(each): each for each in shared}, steps, group)
+    memo: dict[int, Any] = {
+        id(part): part.detach().cpu().clone() for part in parts if isinstance(part, Tensor)
+    }
+    memo |= {id(each): each for each in shared}
+    batches = horizon.done + marks
+
+    def read() -> Floats | None:
+        rates = _read(schedulers, memo, steps, group)
+        return None if rates is None else np.column_stack([batches, rates])
+
     # The user's own code may draw random numbers, count its calls or set the real rate.
-    rates = read() if all(map(_is_harmless, parts)) else isolated(read)
-    return None if rates is None else np.column_stack([horizon.done + marks, rates])
+    quick = _can_jump_all(schedulers) or steps[:, -1].sum() <= QUICK_STEPS
+    return at_hand(read()) if quick and all(map(_is_harmless, parts)) else isolated(read)
 
 
 def _parts(value: Any, visited: set[int]) -> Iterator[Any]:
@@ -89,10 +101,14 @@ def _read(originals: list[Any], memo: dict[int, Any], steps: Ints, group: int) -
     memo |= dict(zip(map(id, optimizer.param_groups), groups, strict=True))
     with warnings.catch_warnings(action="ignore"):  # the copies are stepped with no optimizer step between
         schedulers = copy.deepcopy(originals, memo)
-        if len(schedulers) == 1 and _can_jump(first := schedulers[0]):
-            now = first.last_epoch
-            return [_rate_at(first, now + step, group) for step in steps[0]]
+        if _can_jump_all(schedulers):
+            now = schedulers[0].last_epoch
+            return [_rate_at(schedulers[0], now + step, group) for step in steps[0]]
         return list(_stepped(schedulers, steps, groups[group])) if steps[:, -1].sum() <= MOST_STEPS else None
+
+
+def _can_jump_all(schedulers: list[Any]) -> bool:
+    return len(schedulers) == 1 and _can_jump(schedulers[0])
 
 
 def _can_jump(scheduler: Any) -> bool:

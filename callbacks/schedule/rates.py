@@ -1,6 +1,7 @@
 """A run's learning rate: what it is now, and what it was expected to be."""
 
 import math
+from concurrent.futures import Future
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.nn.parameter import is_lazy
 
 from advisor.data.arrays import Floats
+from advisor.data.background import at_hand
 from advisor.forecast.schedule import Schedule
 
 from ..counting.params import whole_shape
@@ -34,43 +36,104 @@ class Rates:
         self._configs = [
             each for each in loop.schedulers if alone or each.scheduler.optimizer is self._optimizer
         ]
-        self._noted: Any = None
-        self._highest = 0.0
+        self.has_scheduler = bool(self._configs)
+        self._on_plateau = any(config.reduce_on_plateau for config in self._configs)
+        self._foreseeable = bool(self._configs) and not self._on_plateau
+        group = self._optimizer.param_groups[self._group]
+        self._initial = None if group.get("lr") is None else float(group["lr"])
+        self._noted: Any = self._initial
+        self._asked = float(group.get("max_lr", group.get("initial_lr", 0)))
+        # Of the steps taken. A rate that is a tensor joins them only when it is read from its device.
+        self._lowest, self._highest, self._stepped = math.inf, 0.0, False
+        self._updates = 0
+        self._coming: Future[Floats | None] = at_hand(None)
+        self._read_at: list[float] | None = None
         self._expected: Floats | None = None
+        #: The rate of the latest step, as of the last `update`.
+        self.now: float | None = None
+        #: Whether the rate has changed though the Trainer knows of no scheduler.
+        self.by_hand = False
         #: Pairs of (batches done, rate) over the whole run; a resume starts from those in its checkpoint.
         self.known: list[list[float]] = []
         #: Batches that the run's length includes, and that an earlier Trainer's schedule covered.
         self.earlier = 0.0
-
-    def note(self) -> None:
-        """Call it before each batch: by validation the scheduler has already moved on."""
-        rate = self._optimizer.param_groups[self._group].get("lr")
-        if isinstance(rate, Tensor):
-            rate = rate.detach().clone()  # schedulers change it in place
-        elif rate is not None and rate > self._highest:
-            self._highest = rate
-        self._noted = rate
+        self._hook = None
+        # That costs a step less than a callback's hook does. DeepSpeed's optimizers take no hooks.
+        if "_optimizer_step_post_hooks" in vars(self._optimizer):
+            self._hook = self._optimizer.register_step_post_hook(self.note)
 
     @property
-    def now(self) -> float | None:
-        """The rate of the latest batch."""
-        return None if self._noted is None else float(self._noted)
+    def notes_itself(self) -> bool:
+        return self._hook is not None
+
+    def note(self, *_: object) -> None:
+        """At an optimizer step: the user's code may set the rate until then, and a scheduler right after."""
+        rate = self._optimizer.param_groups[self._group].get("lr")
+        self._stepped = True
+        if type(rate) is not float and isinstance(rate, Tensor):
+            self._noted = rate.detach().clone()  # schedulers change it in place
+        elif rate is not None:
+            self._noted = rate
+            if rate > self._highest:
+                self._highest = rate
+            if rate < self._lowest:
+                self._lowest = rate
+
+    def update(self) -> None:
+        """After the first batch and at each validation. This may wait for the device."""
+        self._updates += 1
+        first = self._updates == 1
+        if not (self._stepped or first):
+            self.note()  # the optimizer is stepped in some way of its own
+        if self._noted is not None:
+            self.now = float(self._noted)
+        if self.now is not None and self._stepped:
+            self._lowest, self._highest = min(self._lowest, self.now), max(self._highest, self.now)
+            # Until more steps come, a first one at another rate than the optimizer's is of a warm-up.
+            varies = self.now != self._initial if first else self._lowest < self._highest
+            self.by_hand = varies and not self._configs
+        self._stepped = False
+
+    def release(self) -> None:
+        if self._hook is not None:
+            self._hook.remove()
+
+    def resume(self, state: dict[str, Any]) -> None:
+        self.known, self.earlier = state["rates"], state.get("earlier", 0.0)
+        if highest := state.get("highest_by_hand"):
+            self.by_hand, self._lowest, self._highest = True, 0.0, max(self._highest, highest)
+
+    def state(self) -> dict[str, Any]:
+        by_hand = {"highest_by_hand": float(self._highest)} if self.by_hand else {}
+        return {"rates": self.known, "earlier": self.earlier} | by_hand
 
     def family(self, schedule: Schedule | None) -> str:
-        if self._on_plateau or not self._configs:
-            return "plateau" if self._on_plateau else "constant"
+        if self._on_plateau:
+            return "plateau"
+        if not self._configs:
+            return "custom" if self.by_hand else "constant"
         shape = schedule.name if schedule else None
         return self._loop.schedule_family or family_of(self._configs[-1].scheduler, shape)
 
-    def read(self, horizon: Horizon) -> Schedule | None:
+    def look_ahead(self, horizon: Horizon) -> Future[Any]:
+        """Start reading the schedulers. `read` gives the result, or raises what this did."""
+        self._read_at = None if self.now is None else [horizon.done - 1, self.now]
+        if self._read_at and self._foreseeable:
+            try:
+                self._coming = coming_rates(self._loop, horizon, self._configs, self._group)
+            except Exception as error:
+                self._coming = Future()
+                self._coming.set_exception(error)
+        return self._coming
+
+    def read(self) -> Schedule | None:
         """The whole schedule, or None if it cannot be known."""
-        if (now := self.now) is None:
+        if self._read_at is None:
             return None
-        self.known = [pair for pair in self.known if pair[0] < horizon.done - 1] + [[horizon.done - 1, now]]
-        if self._on_plateau or not self._configs:
-            self._expected = None if self._on_plateau else np.array([[0.0, now]])
-            return Schedule(self.family(None))
-        self._expected = coming_rates(self._loop, horizon, self._configs, self._group)
+        self.known = [*(pair for pair in self.known if pair[0] < self._read_at[0]), self._read_at]
+        if not self._foreseeable:
+            return self._unscheduled()
+        self._expected = self._coming.result()
         if self._expected is None:
             return None
         self.known += self._expected.tolist()
@@ -78,37 +141,41 @@ class Rates:
         shape = shape_of(batches / batches[-1], rates)
         return Schedule.sampled((self.earlier + batches) / (self.earlier + batches[-1]), rates, shape)
 
-    def peak(self, horizon: Horizon) -> float | None:
+    def revised(self, schedule: Schedule | None, horizon: Horizon, *, newly_planned: bool) -> Schedule | None:
+        """What the latest rate, or a planned end that was unknown before, makes of `schedule`."""
+        if not self._foreseeable:
+            fresh = self._unscheduled() if self.now is not None else None
+            return schedule if schedule and fresh and schedule.name == fresh.name else fresh
+        if not self._as_expected(batch := horizon.done - 1):
+            self._expected, self.known = None, [pair for pair in self.known if pair[0] < batch]
+            return None
+        if schedule is None and newly_planned:
+            self.look_ahead(horizon)
+            return self.read()
+        return schedule
+
+    def peak(self) -> float | None:
         """The highest rate of the run. None if only the start of a warm-up or the end of a decay is known."""
-        self._highest = max(self._highest, self.now or 0.0)
-        if self._configs and not self._on_plateau:
-            unread = self._expected is None and horizon.done == 1
-            if unread or not self.known or self.known[0][0] > 0:
-                return None
+        unread = self._expected is None and self._updates == 1
+        if self._foreseeable and (unread or not self.known or self.known[0][0] > 0):
+            return None
+        if self.by_hand and self._lowest == self._highest:
+            return None
         peak = float(max([self._highest, *(rate for _, rate in self.known)]))
         # The samples of a schedule may straddle the peak that the user asked for.
-        group = self._optimizer.param_groups[self._group]
-        asked = float(group.get("max_lr", group.get("initial_lr", peak)))
+        asked = self._asked or peak
         return (asked if math.isclose(peak, asked, rel_tol=SAME_PEAK) else peak) or None
 
-    def check(self, horizon: Horizon) -> bool:
-        """Whether the latest rate is the one that `read` expected. If not, the reading is dropped."""
+    def _as_expected(self, batch: int) -> bool:
         if self._expected is None or self.now is None:
             return True
-        batch = horizon.done - 1
         at = int(np.searchsorted(self._expected[:, 0], batch))
-        near, margin = (
-            self._expected[max(at - 2, 0) : at + 2, 1],
-            SURPRISE * max(rate for _, rate in self.known),
-        )
-        if at == 0 or near.min() - margin <= self.now <= near.max() + margin:
-            return True
-        self._expected, self.known = None, [pair for pair in self.known if pair[0] < batch]
-        return False
+        near = self._expected[max(at - 2, 0) : at + 2, 1]
+        margin = SURPRISE * max(rate for _, rate in self.known)
+        return bool(at == 0 or near.min() - margin <= self.now <= near.max() + margin)
 
-    @property
-    def _on_plateau(self) -> bool:
-        return any(config.reduce_on_plateau for config in self._configs)
+    def _unscheduled(self) -> Schedule | None:
+        return None if self.by_hand else Schedule(self.family(None))
 
 
 def _main_group(loop: Loop) -> tuple[Any, int]:

@@ -45,6 +45,7 @@ class LightningLoop(Loop):
     usual_loss = "val_loss"
     epochs_option = "max_epochs"
     validation_option = "val_check_interval"
+    holds_networks = True
 
     def __init__(self, trainer: Trainer, *, is_first_advisor: bool) -> None:
         self._trainer, self._loop = trainer, trainer.fit_loop.epoch_loop

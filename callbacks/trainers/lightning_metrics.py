@@ -33,41 +33,48 @@ class Validating:
         self._twin: Any = None
         self._last_loss: Tensor | None = None
         self._waiting: tuple[dict[str, float], float | None] | None = None
-        # Whether metrics may come at the end of an epoch, if only of every few.
-        self._late = _has_own_epoch_end(trainer)
+        self._first_batch, self._validated_at = True, 0
+        loop.logs_at_epoch_end = _has_own_epoch_end(trainer)
 
-    def training_loss(self, outputs: Any) -> Any:
-        """That of the batch that has just ended, still on its device. The returned one may hold penalties."""
-        if not self._attempt.begun:
+    def batch_ended(self, batch: Any, outputs: Any) -> None:
+        """The logged loss comes first, since the returned one may hold penalties."""
+        if self._first_batch:
             logged, monitor = dict(_fresh(self._training)), self._attempt.monitor
             names = training_twins(monitor.choose(self._attempt.logged).loss or monitor.usual)
-            self._twin = next((logged[name] for name in names if name in logged), None)
+            self._twin, self._first_batch = next((logged[x] for x in names if x in logged), None), False
         if self._twin is not None and (loss := self._twin._forward_cache) is not None:
             last, self._last_loss = self._last_loss, loss
-            return None if loss is last else loss
-        loss = outputs.get("loss") if isinstance(outputs, dict) else None
-        each = self._trainer.accumulate_grad_batches
-        return loss if each == 1 or loss is None else loss * each  # Lightning has divided it
+            self._attempt.after_batch(batch, None if loss is last else _detached(loss))
+        elif self._loop.automatic:  # Lightning has detached and divided it
+            self._attempt.after_batch(batch, outputs.get("loss"), self._trainer.accumulate_grad_batches)
+        else:
+            self._attempt.after_batch(batch, _detached(outputs.get("loss")))
 
     def validation_starting(self) -> None:
         """What was assigned since our last look came too late for it, and is stale by now."""
-        self._late |= bool(self._newly_assigned())
+        self._loop.logs_at_epoch_end |= bool(self._newly_assigned())
 
     def validation_ended(self) -> None:
         attempt, loop = self._attempt, self._loop
         if not attempt.begun:  # Lightning is finishing a validation that a checkpoint interrupted
             return
-        loop.logged_step = self._epoch_loop._batches_that_stepped
+        loop.logged_step, self._validated_at = self._epoch_loop._batches_that_stepped, loop.position.batches
         self._waiting = {}, None
         with attempt.notices.surviving("read the logged metrics"):
             self._waiting = self._validation_metrics(), self._mean_training_loss()
-        if not (self._ends_epoch and loop.broadcast(self._expects_more(self._waiting[0]))):
+        if not self._ends_epoch:
+            self._hand_on(whole=not (loop.logs_at_epoch_end or self._averages_monitor))
+        elif not loop.broadcast(self._expects_more(self._waiting[0])):
             self._hand_on()
 
     def epoch_ending(self) -> None:
-        """The module's own `on_train_epoch_end` is still to come."""
-        if self._waiting is not None:
-            _AfterEpochEnd(self._loop.model, self._epoch_ended)
+        """The module's own `on_train_epoch_end` is still to come. It may log with no validation."""
+        loop = self._loop
+        unvalidated = self._attempt.begun and self._validated_at != loop.position.batches
+        if self._waiting or (
+            unvalidated and loop.broadcast(loop.logs_at_epoch_end or self._averages_monitor)
+        ):
+            _AfterEpochEnd(loop.model, self._epoch_ended)
 
     def close(self) -> None:
         """After an exception, keep a validation that was waiting, if that needs no other rank."""
@@ -80,30 +87,42 @@ class Validating:
     def _ends_epoch(self) -> bool:
         return self._loop.at_last_batch or self._epoch_loop.done
 
+    @property
+    def _averages_monitor(self) -> bool:
+        """Whether the training loop holds a validation metric until the end of its epoch."""
+        return any(_is_late(name, metric, self._attempt.monitor) for name, metric in _named(self._training))
+
     def _expects_more(self, metrics: dict[str, float]) -> bool:
-        monitor, logged = self._attempt.monitor, self._attempt.logged
-        known = [*logged, *metrics]
+        monitor, known = self._attempt.monitor, [*self._attempt.logged, *metrics]
         unseen = monitor.missing(known) is not None or any(name not in known for name in monitor.named)
-        by_epoch = any(_is_late(name, metric, monitor) for name, metric in _named(self._training))
-        return self._late or unseen or by_epoch
+        return self._loop.logs_at_epoch_end or unseen or self._averages_monitor
 
     def _epoch_ended(self) -> None:
         """Reading `callback_metrics` may sync them, so every rank does."""
-        assert self._waiting is not None
-        values, monitor = self._trainer.callback_metrics, self._attempt.monitor
-        with self._attempt.notices.surviving("read the logged metrics"):
+        attempt, loop, late = self._attempt, self._loop, {}
+        values, monitor = self._trainer.callback_metrics, attempt.monitor
+        with attempt.notices.surviving("read the logged metrics"):
             found = self._newly_assigned()
             for name, metric in _fresh(self._training):
                 if _is_late(name, metric, monitor):
                     name = monitor.name if monitor.name == f"{name}_epoch" else name
                     found[name] = values.get(name)
-            self._waiting[0].update(_scalars(found) | self._waiting[0])
+            late = _scalars(found)
+        if self._waiting:
+            self._waiting = late | self._waiting[0], self._waiting[1]
+        elif loop.broadcast(any(map(monitor.is_validation_metric, late))):
+            loop.logged_step = self._epoch_loop._batches_that_stepped - 1
+            self._waiting = late, None
+        elif attempt.logged:
+            attempt.check_metrics()
         self._hand_on()
 
-    def _hand_on(self) -> None:
+    def _hand_on(self, *, whole: bool = True) -> None:
         waiting, self._waiting = self._waiting, None
         if waiting is not None:
             self._attempt.validated(*waiting)
+            if whole:
+                self._attempt.check_metrics()
 
     def _validation_metrics(self) -> dict[str, float]:
         """The monitored metric may also be one that the last training step logged."""
@@ -199,3 +218,7 @@ def _scalars(values: dict[str, Any]) -> dict[str, float]:
         return isinstance(value, int | float) or (isinstance(value, Tensor) and value.numel() == 1)
 
     return {name: float(value) for name, value in values.items() if is_scalar(value)}
+
+
+def _detached(loss: object) -> Tensor | None:
+    return (loss.detach() if loss.requires_grad else loss) if isinstance(loss, Tensor) else None

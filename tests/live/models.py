@@ -184,7 +184,9 @@ def train(store, model=None, data=None, *, advisor=None, callbacks=(), ckpt_path
     callback = advisor if options is None else ScalingAdvisor(store, **options)
     model = Model() if model is None else model
     fitter = pl.Trainer(**QUIET | {"max_epochs": 3} | trainer, callbacks=[callback, *callbacks])
-    fitter.fit(model, loader() if data is None else data, val or validation(), ckpt_path=ckpt_path)
+    fitter.fit(
+        model, loader() if data is None else data, validation() if val is None else val, ckpt_path=ckpt_path
+    )
     return Trained(store, callback, model, fitter)
 
 

@@ -11,7 +11,7 @@ from unittest.mock import Mock
 import lightning.pytorch as pl
 import torch
 from advisor.callbacks import ScalingAdvisor
-from advisor.callbacks.counting.params import count_params
+from advisor.callbacks.counting.params import count_params, weights_of
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
 from torch import nn
@@ -102,7 +102,7 @@ def flat_sharded(use_orig_params):
     network[1] = wrap(network[1].requires_grad_(False))
     wrapped = wrap(network)
     wrapped(torch.tensor([1])).sum().backward()
-    return count_params(wrapped)
+    return count_params(weights_of(wrapped))
 
 
 def main():

@@ -5,7 +5,7 @@ import json
 import threading
 
 import pytest
-from advisor.callbacks import recording
+from advisor.callbacks import start
 from lightning.pytorch.loggers import CSVLogger
 
 from advisor import AdvisorError, Study
@@ -129,7 +129,7 @@ def test_a_bug_of_ours_ends_no_run_and_loses_no_point(store, monkeypatch, said):
 
 
 def test_a_trainer_that_we_cannot_describe_still_trains(store, monkeypatch, said):
-    monkeypatch.setattr(recording, "count_params", lambda _: 1 / 0)
+    monkeypatch.setattr(start, "count_params", lambda _: 1 / 0)
     assert train(store, advisor={"stop": True}, enable_checkpointing=True).trainer.current_epoch == 3
     assert ["is not recorded" in line for line in said()] == [True]
 

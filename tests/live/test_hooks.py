@@ -334,4 +334,5 @@ def test_lightning_calls_no_empty_batch_hook_unless_a_subclass_fills_it(store):
         name.rpartition(".")[2]: len(calls) for name, calls in timed.items() if callback.state_key in name
     }
     per_batch = {hook for hook, calls in ours.items() if calls >= 15}
-    assert per_batch == {"on_train_batch_start", "on_train_batch_end", "on_after_backward"}
+    assert per_batch == {"on_train_batch_end", "on_after_backward"}
+    assert callable(callback.on_train_batch_start)

@@ -1,6 +1,7 @@
 """Which metrics are recorded, at which validation, and which one the advice is about."""
 
 import copy
+import re
 
 import lightning.pytorch as pl
 import pytest
@@ -97,8 +98,10 @@ def test_a_score_that_appears_later_does_not_take_over_anothers_column(store):
     )
 
 
-def test_a_metric_that_might_have_come_late_is_reported_missing_once(store, said):
-    train(store, AtEpochEnd(), advisor={"monitor": "val_lost"}, num_sanity_val_steps=1)
+@pytest.mark.parametrize("interval", [2, 5])
+def test_a_metric_that_might_have_come_late_is_reported_missing_once(store, said, interval):
+    options = {"num_sanity_val_steps": 1, "val_check_interval": interval}
+    train(store, AtEpochEnd(), advisor={"monitor": "val_lost"}, **options)
     assert sum("did not log 'val_lost'; it logged val_early, val_loss" in line for line in said()) == 1
 
 
@@ -159,9 +162,22 @@ def test_a_copy_made_while_two_callbacks_wait_for_the_epochs_end_is_the_users_ow
     assert copying.copy.on_train_epoch_end.func is AtEpochEnd.on_train_epoch_end
 
 
-def test_a_late_metric_is_not_given_to_validations_inside_the_next_epoch(store):
-    done = train(store, AtEpochEnd([3.0, 2.0, 1.0]), val_check_interval=1)
-    assert done.table[["seen", "loss"]].to_numpy().tolist() == [[20, 3], [40, 2], [60, 1]]
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"val_check_interval": 1},
+        {"val_check_interval": 2},
+        {"check_val_every_n_epoch": 2},
+        {"limit_val_batches": 0},
+    ],
+    ids=str,
+)
+def test_a_late_metric_is_stored_at_the_epochs_end_wherever_the_validations_fall(store, said, options):
+    table = train(store, AtEpochEnd([3.0, 2.0, 1.0]), **options).table.dropna(subset="loss")
+    assert table[["seen", "loss"]].to_numpy().tolist() == [[20, 3], [40, 2], [60, 1]]
+    assert not [
+        line for line in said() if re.search("did not log|will not be recorded|nothing to record", line)
+    ]
 
 
 def test_a_second_validation_set_is_recorded_too(store):

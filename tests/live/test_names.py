@@ -12,7 +12,7 @@ from torch.utils.data import ConcatDataset, DataLoader, Subset, SubsetRandomSamp
 
 from advisor import Study
 from advisor.store import open_store
-from tests.live.models import Model, Numbered, train, validation
+from tests.live.models import Model, Numbered, Stream, train, validation
 
 
 def test_a_study_keeps_the_name_that_the_first_release_gave_it(store):
@@ -33,6 +33,12 @@ FOLDS = {
     "samplers": lambda rows: DataLoader(POOL, sampler=SubsetRandomSampler(rows)),
     "augmented": lambda rows: DataLoader(Augmented(3, rows[0])),
     "texts": lambda rows: DataLoader([(f"text {row}", 0) for row in rows]),
+    "one first example": lambda rows: DataLoader([POOL[row] for row in (8, *rows)]),
+    "one first image": lambda rows: DataLoader([POOL[row]["x"] for row in (8, *rows)]),
+    "streams": lambda rows: DataLoader(Stream(Numbered(3, rows[0]))),
+    "streams with one first example": lambda rows: DataLoader(Stream([POOL[row] for row in (8, *rows)])),
+    "streams of batches": lambda rows: DataLoader(Stream([torch.tensor(rows)]), None),
+    "lists of batches": lambda rows: [[torch.tensor(rows)]],
 }
 
 
@@ -54,6 +60,14 @@ def test_a_study_that_the_first_release_named_goes_on(store, random):
     for study, val in ((old, first), (None, first), (None, second), (None, first)):
         train(store, advisor={"study": study}, val=val, max_epochs=1)
     assert len(Study(store, old).runs()) == (4 if random else 3)
+
+
+@pytest.mark.parametrize("kind", ["one first example", "streams"])
+def test_a_study_that_two_folds_shared_goes_on_with_the_first_to_come(store, kind):
+    old = train(store / "named", advisor={"study": None}, val=FOLDS[kind]([0, 1]), max_epochs=1).study.name
+    for study, rows in ((old, [3, 4]), (None, [3, 4]), (None, [0, 1]), (None, [3, 4])):
+        train(store, advisor={"study": study}, val=FOLDS[kind](rows), max_epochs=1)
+    assert len(Study(store, old).runs()) == 3
 
 
 def test_a_run_is_told_when_its_random_split_parts_it_from_the_others(store, said):
@@ -133,11 +147,15 @@ def test_weights_that_were_trained_elsewhere_are_recognised(store, monkeypatch):
     assert done.run.recipe == "sgd-constant-warm"
 
 
-def test_a_frozen_teacher_counts_alike_beside_students_of_any_size():
+def is_warm(network):
+    return Weights(network).were_trained(set(network.modules()))
+
+
+def test_a_frozen_backbone_counts_alike_beside_heads_of_any_size():
     torch.manual_seed(0)
-    teacher = nn.Linear(32, 32).requires_grad_(False)
-    teacher.weight += torch.randn(32, 1) * torch.randn(32)
-    assert all(Weights(nn.ModuleList([teacher, mlp(width)])).trained_before for width in (8, 256))
+    backbone = nn.Linear(32, 32).requires_grad_(False)
+    backbone.weight += torch.randn(32, 1) * torch.randn(32)
+    assert all(is_warm(nn.ModuleList([backbone, mlp(width)])) for width in (8, 256))
 
 
 INITIALISERS = [
@@ -149,6 +167,7 @@ INITIALISERS = [
     nn.init.zeros_,
     nn.init.uniform_,
     lambda weight: nn.init.trunc_normal_(weight, std=0.02, a=-0.04, b=0.04),
+    lambda weight: nn.init.trunc_normal_(weight, std=0.1, a=-0.1, b=0.1),
     lambda weight: nn.init.sparse_(weight, 0.9),
 ]
 
@@ -160,4 +179,33 @@ def test_no_initialiser_passes_for_training():
             network = mlp(int(width))
             for layer in network[::2]:
                 initialise(layer.weight)
-            assert not Weights(network).trained_before
+            assert not is_warm(network)
+            for layer in network[::2]:
+                nn.init.normal_(layer.bias)
+            assert not is_warm(network)
+
+
+def trained(network):
+    x, optimizer = torch.randn(32, 24), torch.optim.Adam(network.parameters(), 1e-2)
+    for _ in range(40):
+        optimizer.zero_grad()
+        (network(x) - x[:, :1] - 1).square().mean().backward()
+        optimizer.step()
+    return network
+
+
+def test_a_tiny_model_is_warm_from_its_training_until_it_is_reset():
+    network = trained(mlp(4))
+    assert is_warm(network)
+    for initialise in INITIALISERS:
+        for layer in network[::2]:
+            layer.reset_parameters()
+            initialise(layer.weight.data)
+        assert not is_warm(network)
+
+
+def test_a_trained_normalisation_shows_in_loaded_weights():
+    network = nn.Sequential(nn.Linear(24, 4), nn.LayerNorm(4), nn.Linear(4, 1))
+    assert not is_warm(network)
+    network.load_state_dict(trained(copy.deepcopy(network)).state_dict())
+    assert is_warm(network)

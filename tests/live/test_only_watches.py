@@ -6,13 +6,15 @@ import random
 import socket
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import lightning.pytorch as pl
 import numpy as np
 import pytest
 import torch
-from advisor.callbacks import ScalingAdvisor, isolation
+from advisor.callbacks import ScalingAdvisor, attempt, isolation
 from advisor.callbacks.isolation import IsolationFailed, isolated
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -21,7 +23,7 @@ from torch.optim import lr_scheduler as lrs
 from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset, random_split
 
 from advisor import Study
-from tests.live.models import QUIET
+from tests.live.models import QUIET, Model, Numbered, Padded, eventually, real_tokens, train
 
 ROWS = torch.randint(20, (24, 8), generator=torch.Generator().manual_seed(0))
 
@@ -224,15 +226,15 @@ def test_isolated_work_cannot_reach_the_runs_connections_or_large_shared_memory(
     with ours, theirs:
         for work in (lambda: ours.send(b"query"), lambda: shared[0].add_(1)):
             with pytest.raises(IsolationFailed):
-                isolated(work)
+                isolated(work).result()
         ours.send(b"mine")
-        assert (theirs.recv(99), isolated(lambda: int(shared[0]))) == (b"mine", 0)
+        assert (theirs.recv(99), isolated(lambda: int(shared[0])).result()) == (b"mine", 0)
 
 
 def test_isolated_work_that_hangs_is_given_up(monkeypatch):
     monkeypatch.setattr(isolation, "LONGEST_SECONDS", 0.05)
     with pytest.raises(IsolationFailed, match="took over"):
-        isolated(lambda: time.sleep(600))
+        isolated(lambda: time.sleep(600)).result()
 
 
 def test_a_system_without_fork_still_names_a_study_and_fetches_nothing(tmp_path, monkeypatch):
@@ -240,3 +242,53 @@ def test_a_system_without_fork_still_names_a_study_and_fetches_nothing(tmp_path,
     case = PLAIN | {"dataset": OwnGenerator, "scheduler": "one cycle"}
     assert outcome(tmp_path, case, ScalingAdvisor(tmp_path / "store")) == outcome(tmp_path, case)
     assert Study(tmp_path / "store").runs().recipe.tolist() == ["sgd-onecycle-dropout0.2"]
+
+
+class Served(Numbered):
+    """A thread of the training process fetches its examples."""
+
+    def __init__(self, pool):
+        super().__init__(4)
+        self.pool = pool
+
+    def __getitem__(self, index):
+        return self.pool.submit(super().__getitem__, index).result()
+
+
+@pytest.mark.skipif(not Path("/proc/self/wchan").exists(), reason="only Linux shows what a process waits for")
+def test_a_dataset_that_waits_for_a_thread_is_given_up_at_once(store):
+    with ThreadPoolExecutor(1) as pool:
+        (dataset := Served(pool))[0]
+        with pytest.raises(IsolationFailed, match="waits for a thread"):
+            isolated(lambda: dataset[0]).result()
+        assert len(train(store, advisor={"study": None}, val=DataLoader(dataset)).table) == 3
+
+
+@pytest.mark.parametrize("ending", ["validation", "checkpoint", "crash"])
+def test_training_goes_on_while_the_data_is_read(store, tmp_path, monkeypatch, ending):
+    monkeypatch.setattr(attempt, "FAILING_SECONDS", 60)
+    trainer_process, go = os.getpid(), tmp_path / "go"
+
+    class Held(Padded):
+        def __getitem__(self, index):
+            eventually(lambda: os.getpid() == trainer_process or go.exists())
+            return super().__getitem__(index)
+
+    class Releasing(pl.Callback):
+        def on_train_batch_end(self, trainer, module, outputs, batch, index):
+            if trainer.global_step == 3:
+                assert not store.exists()
+                go.touch()
+                if ending == "checkpoint":
+                    trainer.save_checkpoint("early.ckpt")
+                assert ending != "crash", "out of memory"
+
+    data, options = DataLoader(Held(20), 4), {"study": None, "count": "tokens"}
+    with suppress(AssertionError):
+        train(store, Model(fed=real_tokens), data, val=data, advisor=options, callbacks=[Releasing()])
+    run, tokens = Study(store).runs().iloc[0], sum(data.dataset.lengths)
+    assert (run["unique"], run.planned, run.points) == (tokens, 3 * tokens, 0 if ending == "crash" else 3)
+    if ending == "checkpoint":
+        assert torch.load("early.ckpt")["callbacks"]["ScalingAdvisor[val_loss]"]["seen"] == sum(
+            data.dataset.lengths[:12]
+        )

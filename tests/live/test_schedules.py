@@ -17,8 +17,10 @@ STEPS = 100
 
 class Reading(Callback):
     def on_train_batch_end(self, trainer, *_):
-        self.latest = trainer.callbacks[0]._attempt._recording.recorder.schedule
-        self.first = getattr(self, "first", self.latest)
+        if not hasattr(self, "first"):
+            attempt = trainer.callbacks[0]._attempt
+            attempt._await_start()
+            self.first = attempt._recording.recorder.schedule
 
 
 def warm(decay):
@@ -197,12 +199,64 @@ def test_a_plateau_scheduler_is_named_and_its_cuts_are_recorded(store):
     assert (done.run.schedule, done.table.lr.tolist()) == ("plateau", [0.1, 0.1, 0.05, 0.025])
 
 
-def test_a_rate_set_by_hand_is_not_taken_for_constant(store):
-    class ByHand(Model):
-        def on_train_epoch_end(self):
-            self.trainer.optimizers[0].param_groups[0]["lr"] /= 2
+class ByHand(Model):
+    """Sets the rate in one place, and keeps the rates that its steps really took."""
 
-    assert "schedule" not in train(store, ByHand()).table
+    def __init__(self, place, rate=lambda step: min(step + 1, 18 - step) / 100, **options):
+        super().__init__(**options)
+        self.place, self.rate = place, rate
+
+    def set_rate(self, place):
+        if place == self.place:
+            self.trainer.optimizers[0].param_groups[0]["lr"] = self.rate(self.global_step)
+
+    def on_train_epoch_start(self):
+        self.set_rate("epoch")
+
+    def on_train_batch_start(self, *_):
+        self.set_rate("batch")
+
+    def training_loss(self, batch):
+        self.set_rate("training_step")
+        return super().training_loss(batch)
+
+    def optimizer_step(self, *arguments):
+        self.set_rate("before the step")
+        super().optimizer_step(*arguments)
+        self.rates[-1] = self.trainer.optimizers[0].param_groups[0]["lr"]
+        self.set_rate("after the step")
+
+
+@pytest.mark.parametrize("place", ["epoch", "batch", "training_step", "before the step", "after the step"])
+def test_a_rate_set_by_hand_is_recorded_as_it_was_used_and_is_not_constant(store, place):
+    done = train(store, ByHand(place))
+    assert done.table.lr.tolist() == done.model.rates_at_validation
+    assert (done.run.recipe, done.table["config.lr"][0]) == ("sgd-custom", max(done.model.rates))
+    assert "schedule" not in done.table
+    assert not done.trainer.optimizers[0]._optimizer_step_post_hooks
+
+
+def test_a_rate_that_is_set_by_hand_to_one_value_is_constant(store):
+    done = train(store, ByHand("batch", lambda _: 0.03))
+    assert (done.run.recipe, done.run.schedule, done.table["config.lr"][0]) == (
+        "sgd-constant",
+        "constant",
+        0.03,
+    )
+
+
+def test_a_rate_set_by_hand_over_a_scheduler_is_recorded_as_it_was_used(store):
+    done = train(store, ByHand("before the step", scheduler=lambda o: lrs.ExponentialLR(o, 0.9)))
+    assert done.table.lr.tolist() == done.model.rates_at_validation
+    assert "schedule" not in done.table
+
+
+def test_a_run_whose_rate_is_set_by_hand_resumes(store):
+    train(store, ByHand("batch"), max_epochs=2).trainer.save_checkpoint("last.ckpt")
+    done = train(store, ByHand("batch"), ckpt_path="last.ckpt")
+    assert done.study.runs()[["recipe", "points", "config.lr"]].to_numpy().tolist() == [
+        ["sgd-custom", 3, 0.09]
+    ]
 
 
 def test_a_given_schedule_overrides(store):
