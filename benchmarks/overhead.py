@@ -70,10 +70,14 @@ class Alternating(Busy):
 
     def on_train_start(self):
         self.attached, self.starts = self.trainer.callbacks, []
+        self.optimizer = self.trainer.optimizers[0]
+        self.step_hooks = self.optimizer._optimizer_step_post_hooks
 
     def on_train_batch_start(self, batch, batch_idx):
         self.starts.append(time.perf_counter())
-        self.trainer.callbacks = [] if batch_idx // BLOCK % 4 in (1, 2) else self.attached
+        without = batch_idx // BLOCK % 4 in (1, 2)
+        self.trainer.callbacks = [] if without else self.attached
+        self.optimizer._optimizer_step_post_hooks = {} if without else self.step_hooks
 
     def added_share(self) -> float:
         steps = np.diff(self.starts, append=np.nan).reshape(-1, 4, BLOCK)[..., 1:-1].mean(axis=2)
@@ -89,14 +93,14 @@ def fit(callbacks: list[Callback], module: Busy, epochs: int, batch: object = 0)
 
 
 class Repeating(Callback):
-    """Times the advisor's two batch hooks, once it has started."""
+    """Times all that the advisor does in a step, once it has started."""
 
     def on_train_batch_end(self, trainer, module, outputs, batch, batch_idx):
         if batch_idx == 1:
             advisor = trainer.callbacks[0]
 
             def hooks():
-                advisor.on_train_batch_start(trainer, module, batch, batch_idx)
+                advisor._attempt._rates.note()
                 advisor.on_train_batch_end(trainer, module, outputs, batch, batch_idx)
 
             self.seconds = min(timeit.repeat(hooks, number=100, repeat=200)) / 100

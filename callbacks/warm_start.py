@@ -83,8 +83,13 @@ class Weights:
             return True
         samples = [sample for sample in self._samples if sample.layer in layers]
         # Frozen matrices vote apart, or a backbone would outvote only the small heads of a sweep.
-        return any(map(_left_its_default, samples)) or any(
-            _look_trained(sample for sample in samples if sample.frozen == frozen) for frozen in (False, True)
+        return (
+            any(map(_is_trained_norm, samples))
+            or _outgrew_default(samples)
+            or any(
+                _look_trained(sample for sample in samples if sample.frozen == frozen)
+                for frozen in (False, True)
+            )
         )
 
     def seen_before(self, data: object) -> float:
@@ -127,21 +132,26 @@ def _sample(layer: nn.Module, weight: Tensor) -> _Sample:
     )
 
 
-def _left_its_default(sample: _Sample) -> bool:
-    """Signs that show in a layer of any size. Many writes prove nothing alone: the last may be a reset."""
-    corner, bias = sample.corner, sample.bias
-    if bias is None or not (np.isfinite(corner).all() and bias.size):
-        return False
-    if isinstance(sample.layer, _NORMS):  # they start as ones and zeros
-        return _varies(bias) and _varies(corner) and bool(np.abs(corner - 1).mean() < 0.5)
-    if not (
-        sample.stepped and isinstance(sample.layer, nn.Linear | _ConvNd) and (bias.size == 1 or _varies(bias))
-    ):
-        return False
-    # Training takes the edges of both past the default's bound. Another initialiser has a scale of its own.
-    weights, biases = np.abs(corner) / sample.bound, np.abs(bias) / sample.bound
-    edges_moved = weights.max() > 1 and 1 < biases.max() < 1.5 * weights.max()
-    return bool(edges_moved and np.median(weights) < 1 and (bias.size == 1 or np.median(biases) < 1))
+def _is_trained_norm(sample: _Sample) -> bool:
+    """A normalisation starts as ones and zeros."""
+    scales, bias = sample.corner, sample.bias
+    moved = isinstance(sample.layer, _NORMS) and bias is not None and _varies(bias) and _varies(scales)
+    return bool(moved and np.abs(scales - 1).mean() < 0.5)
+
+
+def _outgrew_default(samples: list[_Sample]) -> bool:
+    """For layers too small for statistics. Many writes prove nothing alone, since the last may be a reset."""
+    outgrown = False
+    for each in samples:
+        if each.stepped and each.bias is not None and isinstance(each.layer, nn.Linear | _ConvNd):
+            # Training takes weights and biases past the default's bound, and by about as much.
+            weights, biases = (np.abs(values).max() / each.bound for values in (each.corner, each.bias))
+            if not biases < 1.2 * max(weights, 1):
+                return False
+            near_default = np.median(np.abs(each.corner)) < 1.5 * each.bound
+            if near_default and min(weights, biases) > 1:
+                outgrown |= each.bias.size == 1 or _varies(each.bias)
+    return outgrown
 
 
 def _look_trained(samples: Iterable[_Sample]) -> bool:
