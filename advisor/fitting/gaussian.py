@@ -29,9 +29,11 @@ def with_priors(model: Model, spread: Floats, wanted: Floats, whiten: Callable[[
 
     def residuals(values: Floats) -> tuple[Floats, Floats]:
         fitted, jacobian = model(values)
-        slopes = whiten(jacobian.reshape(-1, len(wanted))).reshape(jacobian.shape) * spread[:, None, None]
-        prior = np.broadcast_to(np.eye(count)[:, None], (count, len(values), count))
-        return np.hstack([whiten(fitted - wanted), values]), np.concatenate([slopes, prior], axis=2)
+        whitened = whiten(jacobian.reshape(-1, len(wanted))).reshape(jacobian.shape)
+        slopes = np.empty((count, len(values), len(wanted) + count))
+        np.multiply(whitened, spread[:, None, None], out=slopes[:, :, :-count])
+        slopes[:, :, -count:] = np.eye(count)[:, None]
+        return np.hstack([whiten(fitted - wanted), values]), slopes
 
     return Problem(residuals, np.full(count, -FURTHEST), np.full(count, FURTHEST))
 

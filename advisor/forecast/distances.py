@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..data.arrays import Floats, Points
 
 AXES = ("params", "unique", "seen", "epochs", "compute")
+# The correlation is under 1e-14 from here on, and further out its arithmetic would underflow, which is slow.
+UNRELATED = 40
 
 
 def _logs(points: Points) -> Floats:
@@ -37,12 +40,12 @@ class Reach:
         return distance
 
 
-def matern(a: Floats, b: Floats) -> Floats:
+def matern(a: Floats, b: Floats, dtype: DTypeLike = float) -> Floats:
     """The Matérn 5/2 correlation between rows of coordinates that are in units of its length."""
     # One product gives 5 |a - b|^2, and the rest is done in place: every forecast spends its time here.
     left = np.column_stack([-10 * a, 5 * np.vecdot(a, a), np.full(len(a), 5.0)])
-    squared: Floats = left @ np.vstack([b.T, np.ones(len(b)), np.vecdot(b, b)])
-    distance = np.sqrt(np.abs(squared, out=squared))
+    squared: Floats = (left @ np.vstack([b.T, np.ones(len(b)), np.vecdot(b, b)])).astype(dtype, copy=False)
+    distance = np.sqrt(squared.clip(0, UNRELATED**2, out=squared))
     squared *= 1 / 3
     squared += distance
     squared += 1

@@ -8,14 +8,15 @@ model, and never more than triples it when the budget doubles.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ...data.arrays import Floats, Ints, Points
-from .costs import Budget
-from .search import REACH, Region, Score, whole_epochs
+from .costs import Budget, CostUnit
+from .risk import Objective
+from .search import REACH, Region, whole_epochs
 
 # The most that the size grows when the budget doubles.
 GROWTH = 2.8
@@ -29,16 +30,16 @@ FAMILIAR, STRAYING = 0.0005, 0.004
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """Scores on a grid of log sizes and log lengths."""
+    """An objective tabulated on given data. Tables are (sizes, lengths), and both axes are in logs."""
 
-    unique: float
-    sizes: Floats
-    lengths: Floats
-    scores: Floats  # (sizes, lengths)
-    whole: bool = False  # whether a budget buys only whole epochs
+    grid: ScoreGrid
+    expected: Floats
+    spread: Floats
+    tried: Floats  # the sizes that runs have had
+    _paths: dict[CostUnit, tuple[Floats, Floats]] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, score: Score, region: Region, runs: Points, most_epochs: float) -> Expansion:
+    def of(cls, objective: Objective, region: Region, runs: Points, most_epochs: float) -> Expansion:
         """`region` is that of given data and no budget."""
         assert region.unique is not None
         more_data = max(1.0, region.unique / float(runs.used.max()))
@@ -47,65 +48,94 @@ class Expansion:
         sizes, by_size = _axis(region.params[0], largest, runs.params.min(), runs.params.max())
         usual = min(float(runs.seen.min()), region.unique), longest / 3
         lengths, by_length = _axis(region.min_seen, longest, *usual)
-        scores = score(Points.of(np.exp(sizes)[:, None], region.unique, np.exp(lengths))).reshape(
-            len(sizes), -1
+        points = Points.of(np.exp(sizes)[:, None], region.unique, np.exp(lengths))
+        assessed = objective.assess(points)
+        scores, expected, spread = (
+            # Hopeless runs would make the interpolation ring.
+            by_size @ np.fmin(values, np.nanmin(values) + 5).reshape(len(sizes), -1) @ by_length.T
+            for values in (objective.score(points, *assessed), *assessed)
         )
-        # Hopeless runs would make the interpolation ring.
-        scores = np.fmin(scores, np.nanmin(scores) + 5)
-        return cls(region.unique, by_size @ sizes, by_length @ lengths, by_size @ scores @ by_length.T)
+        grid = ScoreGrid(region.unique, by_size @ sizes, by_length @ lengths, scores)
+        return cls(grid, expected, spread, np.unique(runs.params))
+
+    def assess(self, points: Points) -> tuple[Floats, Floats]:
+        """As `Objective.assess`, from the tables. Runs outside them are expected to end infinitely high."""
+        sizes, lengths, (size, length) = (
+            self.grid.sizes,
+            self.grid.lengths,
+            np.log([points.params, points.seen]),
+        )
+        (row, down), (column, right) = _place(size, sizes), _place(length, lengths)
+        expected, spread = (
+            (1 - down) * _between(table, row, column, right) + down * _between(table, row + 1, column, right)
+            for table in (self.expected, self.spread)
+        )
+        outside = (size > sizes[-1] + RESOLUTION) | (length > lengths[-1] + RESOLUTION)
+        return np.where(outside, np.inf, expected), spread
 
     def runs(self, meter: Budget, amounts: Floats) -> Points:
         """The best run for each amount of the meter's unit, with no rounding. An amount may be infinite."""
-        ladder = self._ladder(meter, 0.0)
-        size = np.interp(np.log(amounts), ladder, self.sizes[self._path(meter, ladder)])
-        return self._best_lengths(meter, amounts, size)
+        return self.grid.best_lengths(meter, amounts, self._smooth_sizes(meter, np.log(amounts)))
 
-    def whole_run(self, meter: Budget, amount: float, tried: Floats) -> Points:
-        """The best run for one amount, in whole epochs and of a round size or one of those `tried`.
+    def whole_run(self, meter: Budget, amount: float) -> Points:
+        """The best run for one amount, in whole epochs and of a round size or one that was tried.
 
         The path is found again, through this very amount, since one more epoch may call for a smaller model.
         """
-        ladder = self._ladder(meter, math.log(amount) if amount < math.inf else 0.0)
-        smooth = np.log(self.runs(meter, np.exp(ladder)).params)
-        params = np.array([math.exp(self.sizes[0]), *(float(f"{x:.3g}") for x in np.exp(self.sizes[1:]))])
-        nearest = np.abs(np.log(tried)[:, None] - self.sizes).argmin(axis=1)
-        params[nearest] = tried
-        handicaps = STRAYING * (self.sizes - smooth[:, None]) ** 2
-        handicaps[:, nearest] -= FAMILIAR
-        lengths = np.unique(np.log(whole_epochs(np.exp(self.lengths), self.unique)))
-        whole = Expansion(self.unique, np.log(params), lengths, self._at(lengths), whole=True)
-        size = whole._path(meter, ladder, handicaps)[
-            np.abs(ladder - min(math.log(amount), ladder[-1])).argmin()
-        ]
-        seen = whole._best_lengths(meter, np.array([amount]), whole.sizes[[size]]).seen
-        return Points.of(params[size], self.unique, whole_epochs(seen, self.unique))
+        params, bonus, grid = self._rounded
+        ladder = self.grid.ladder(meter, math.log(amount) if amount < math.inf else 0.0)
+        straying = STRAYING * (grid.sizes - self._smooth_sizes(meter, ladder)[:, None]) ** 2
+        path = _steady_path(grid.best_within(meter, ladder) + straying - bonus)
+        size = path[np.abs(ladder - min(math.log(amount), ladder[-1])).argmin()]
+        seen = grid.best_lengths(meter, np.array([amount]), grid.sizes[[size]]).seen
+        return Points.of(params[size], grid.unique, whole_epochs(seen, grid.unique))
 
-    def _ladder(self, meter: Budget, through: float) -> Floats:
+    @cached_property
+    def _rounded(self) -> tuple[Floats, Floats, ScoreGrid]:
+        """Sizes as one would build them, what each gains if familiar, and their scores at whole epochs."""
+        grid, params = self.grid, np.exp(self.grid.sizes)
+        params[1:] = [float(f"{x:.3g}") for x in params[1:]]
+        nearest = np.rint(np.add(*_place(np.log(self.tried), grid.sizes))).astype(int)
+        bonus = np.zeros(len(params))
+        params[nearest], bonus[nearest] = self.tried, FAMILIAR
+        lengths = np.unique(np.log(whole_epochs(np.exp(grid.lengths), grid.unique)))
+        scores = _between(grid.scores, slice(None), *_place(lengths, grid.lengths))
+        return params, bonus, ScoreGrid(grid.unique, np.log(params), lengths, scores, whole=True)
+
+    def _smooth_sizes(self, meter: Budget, log_amounts: Floats) -> Floats:
+        if meter.unit not in self._paths:
+            ladder = self.grid.ladder(meter, 0.0)
+            self._paths[meter.unit] = (
+                ladder,
+                self.grid.sizes[_steady_path(self.grid.best_within(meter, ladder))],
+            )
+        return np.interp(log_amounts, *self._paths[meter.unit])
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreGrid:
+    unique: float
+    sizes: Floats
+    lengths: Floats
+    scores: Floats
+    whole: bool = False  # whether a budget buys only whole epochs
+
+    def ladder(self, meter: Budget, through: float) -> Floats:
         """Logs of budgets that double, from the cost of the cheapest run to past that of the dearest."""
         low, high = np.log(meter.rate(np.exp(self.sizes[[0, -1]]))) + self.lengths[[0, -1]]
         return np.arange(low + (through - low) % math.log(2), high + 1, math.log(2))
 
-    def _at(self, lengths: Floats, rows: Ints | slice = slice(None)) -> Floats:
-        """The scores at other log lengths."""
-        place = np.interp(lengths, self.lengths, np.arange(len(self.lengths)))
-        before = np.minimum(place.astype(int), len(self.lengths) - 2)
-        below, above = self.scores[rows, before], self.scores[rows, before + 1]
-        return np.asarray(below + (place - before) * (above - below))
-
-    def _path(self, meter: Budget, ladder: Floats, handicaps: Floats | float = 0.0) -> list[int]:
-        """The index of the size to train at each budget."""
+    def best_within(self, meter: Budget, ladder: Floats) -> Floats:
+        """The lowest score that each budget buys at each size; (budgets, sizes)."""
         affordable = ladder[:, None] - np.log(meter.rate(np.exp(self.sizes)))
         if self.whole:
             affordable = np.log(whole_epochs(np.exp(affordable), self.unique))
-        rows, last = np.arange(len(self.sizes)), np.searchsorted(self.lengths, affordable + 1e-9) - 1
-        within = np.minimum(
-            self._at(affordable, rows), np.minimum.accumulate(self.scores, axis=1)[rows, last]
-        )
-        return _steady_path(
-            np.where(last < 0, np.inf, within) + handicaps, int(math.log(GROWTH) / RESOLUTION)
-        )
+        rows, (before, share) = np.arange(len(self.sizes)), _place(affordable, self.lengths)
+        within = np.minimum(_between(self.scores, rows, before, share), self._lowest_so_far[rows, before])
+        return np.where(affordable < self.lengths[0] - 1e-9, np.inf, within)
 
-    def _best_lengths(self, meter: Budget, amounts: Floats, size: Floats) -> Points:
+    def best_lengths(self, meter: Budget, amounts: Floats, size: Floats) -> Points:
+        """The best run of each log size under its amount."""
         most = amounts / meter.rate(np.exp(size)) * (1 - 1e-12)  # rounding must not cross the cap
         scores = self.scores[np.abs(size[:, None] - self.sizes).argmin(axis=1)]
         # One step past the budget stands for spending all of it.
@@ -113,17 +143,34 @@ class Expansion:
         seen = np.exp(self.lengths[np.where(allowed, scores, np.inf).argmin(axis=1)])
         return Points.of(np.exp(size), self.unique, np.minimum(seen, most))
 
+    @cached_property
+    def _lowest_so_far(self) -> Floats:
+        return np.minimum.accumulate(self.scores, axis=1)
 
-def _steady_path(scores: Floats, reach: int) -> list[int]:
-    """A column for each row, at most `reach` past the one before, with the lowest sum."""
+
+def _place(values: Floats, axis: Floats) -> tuple[Ints, Floats]:
+    """The step of the axis in which each value lies, and how far along it."""
+    place = np.interp(values, axis, np.arange(len(axis)))
+    before = np.minimum(place.astype(int), len(axis) - 2)
+    return before, place - before
+
+
+def _between(table: Floats, rows: Ints | slice, before: Ints, share: Floats) -> Floats:
+    return np.asarray((1 - share) * table[rows, before] + share * table[rows, before + 1])
+
+
+def _steady_path(scores: Floats) -> list[int]:
+    """A column for each row, from the one before it to `GROWTH` times its size, with the lowest sum."""
+    reach = int(math.log(GROWTH) / RESOLUTION)
     totals = np.full((len(scores), reach + scores.shape[1]), np.inf)
-    before = sliding_window_view(totals, reach + 1, axis=1)
+    # Each shift of the row before is contiguous, which makes their minimum quick.
+    before = np.lib.stride_tricks.sliding_window_view(totals, scores.shape[1], axis=1)
     totals[0, reach:] = scores[0]
     for row in range(1, len(scores)):
-        totals[row, reach:] = scores[row] + before[row - 1].min(axis=1)
+        np.add(scores[row], np.minimum.reduce(before[row - 1]), out=totals[row, reach:])
     path = [int(totals[-1, reach:].argmin())]
     for row in range(len(scores) - 2, -1, -1):
-        path.append(path[-1] - reach + int(before[row, path[-1]].argmin()))
+        path.append(path[-1] - reach + int(before[row, :, path[-1]].argmin()))
     return path[::-1]
 
 

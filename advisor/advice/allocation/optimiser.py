@@ -104,7 +104,7 @@ class Optimiser:
         region = self.region(budget)
         if self._expands and region.free[1]:
             meter, amount = (budget, budget.amount) if budget else (Budget.work(1.0), np.inf)
-            run = self._expansion.whole_run(meter, amount, np.unique(self.scale.params))
+            run = self._expansion.whole_run(meter, amount)
             reach = np.array([region.params[0], max(region.params[1], run.params[0])])
             return Optimum.of(replace(region, params=reach), run)
         spot = lowest(self.objective, region, effort or self._effort)[0]
@@ -210,7 +210,8 @@ class Optimiser:
         _, distinct = np.unique(np.c_[rivals.params, rivals.seen, rivals.unique], axis=0, return_index=True)
         spots, rivals = spots[np.sort(distinct)], rivals[np.sort(distinct)]
         objective, margin = self.objective, math.log1p(self.settings.effective_tolerance)
-        expected, spread = objective.assess(rivals)
+        assess = self._expansion.assess if self._expands and region.free[1] else objective.assess
+        expected, spread = assess(rivals)
         limits = expected[0] + margin, objective.score(rivals, expected, spread)[0] + margin
 
         def near_equal(points: Points, expected: Floats, spread: Floats) -> Mask:
@@ -223,7 +224,7 @@ class Optimiser:
         for _ in range(1 if self.cautious else 3):
             more = around(region, spots, self._effort)
             placed = region.place(more)
-            kept = near_equal(placed, *objective.assess(placed))
+            kept = near_equal(placed, *assess(placed))
             spots, near = np.vstack([spots, more[kept]]), Points.join(near, placed[kept])
 
         spread = spread if self.cautious else np.sqrt(self.surface.moments(rivals)[1])

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Points
 from ...forecast.surface.base import Surface
+from ...forecast.surface.evidence import same_point
 
 # These were checked on the tuning sweeps of benchmarks/sweeps and on the public grids.
 # Standard deviations of the forecast that are added to it. An optimiser seeks out the fit's errors, so the
@@ -45,7 +46,14 @@ class Objective:
         largest = LARGER * runs.params.max() * max(1.0, unique / runs.used.max()) if unique else np.inf
         one_pass = min(unique or 0.0, float(runs.used.max()))
         least = float(runs.params.min()), max(float(runs.seen.min()), one_pass)
-        return cls(surface, RISK_PRICE, THRIFT * tolerance, epochs_tried(runs, unique), float(largest), least)
+        return cls(
+            surface.roughly(),
+            RISK_PRICE,
+            THRIFT * tolerance,
+            epochs_tried(runs, unique),
+            float(largest),
+            least,
+        )
 
     def __call__(self, points: Points) -> Floats:
         return self.score(points, *self.assess(points))
@@ -61,9 +69,10 @@ class Objective:
         params = np.minimum(points.params, self.params_tried)
         tried = Points(params, points.unique, np.minimum(points.seen, points.unique * self.epochs_tried))
         past = tried.work < points.work
-        centre, variance = self.surface.moments(Points.join(points, tried[past]))
+        _, first, nearest = np.unique(same_point(tried[past]), return_index=True, return_inverse=True)
+        centre, variance = self.surface.moments(Points.join(points, tried[past][first]))
         expected, beyond = centre[: len(points)], np.log(points.work / tried.work)[past]
-        gain = np.maximum(centre[len(points) :] - expected[past], 0)
+        gain = np.maximum(centre[len(points) + nearest] - expected[past], 0)
         expected[past] += TURN_COST * beyond**2 - gain * np.expm1(-beyond / BELIEF_LENGTH)
         return expected, np.sqrt(variance[: len(points)])
 

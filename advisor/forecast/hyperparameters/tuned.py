@@ -115,6 +115,9 @@ class ConfiguredSurface:
     def noise(self, points: Points) -> Floats:
         return np.maximum(self.tuned.noise(points), self._excess(points)[2])
 
+    def roughly(self) -> ConfiguredSurface:
+        return replace(self, tuned=self.tuned.roughly())
+
     def without(self, run: str) -> ConfiguredSurface:
         return replace(
             self, tuned=self.tuned.without(run), response=self.response and self.response.without(run)

@@ -6,15 +6,13 @@ that the longer one has still to shed by cooling down.
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...data.arrays import Floats
-from ...data.curves import Curve, rows_of, usable
+from ...data.curves import Curve, Curves, among, rows_of, usable
 from ..curve.history import LOSS, history_of, validations
 from ..curve.rates import rates_of
 from ..schedule import OPEN_ENDED, Schedule
@@ -67,9 +65,9 @@ class _Clocked:
     clock_error: float
 
 
-def as_if_finished(curves: Sequence[Curve]) -> list[Annealed]:
+def as_if_finished(curves: Curves) -> list[Annealed]:
     least = _least_shares(curves)
-    clocked = {index: found for index in list(least)[-MOST_RUNS:] if (found := _clocked(curves[index]))}
+    clocked = {index: found for index in least if (found := _clocked(curves[index]))}
     cooling = _cooling([found for index, found in clocked.items() if curves[index].finished])
     corrected = []
     for index, found in clocked.items():
@@ -84,23 +82,29 @@ def _plan(curve: Curve) -> float:
     return curve.planned or float(curve.seen[-1])
 
 
-def _least_shares(curves: Sequence[Curve]) -> dict[int, float]:
-    """The runs worth correcting, each with the share below which a shorter finished run says more."""
-    finished = [curve.finished for curve in curves]
-    plans = defaultdict(list)
-    for curve in sorted((c for c, done in zip(curves, finished, strict=True) if done), key=_plan):
-        plans[curve.params, curve.unique].append(_plan(curve))
-    epochs = [plan / unique for (_, unique), each in plans.items() for plan in each]
-    enough = len(epochs) > MOST_RUNS and bool(np.divide(*np.quantile(epochs, [0.9, 0.1])) >= MANY_LENGTHS)
-    least = {}
-    for index, (curve, done) in enumerate(zip(curves, finished, strict=True)):
-        if len(curve.seen) >= FEWEST_POINTS and curve.schedule not in OPEN_ENDED and not (done and enough):
-            others, plan = plans[curve.params, curve.unique], _plan(curve)
-            shorter = bisect_left(others, plan / 1.1)
-            share = COVERED * others[shorter - 1] / plan if shorter else 0.0
-            if share <= SHARES[-1] or not done:
-                least[index] = share
-    return least
+def _least_shares(curves: Curves) -> dict[int, float]:
+    """The latest runs worth correcting, each with the share below which a shorter finished run says more."""
+    finished, plans = curves.finished, np.where(curves.planned > 0, curves.planned, curves.seen[curves.last])
+    lone = curves.first == curves.last
+    epochs = np.sort((plans / curves.unique)[finished & ~lone])
+    enough = (
+        len(epochs) > MOST_RUNS and epochs[-len(epochs) // 10] >= MANY_LENGTHS * epochs[len(epochs) // 10]
+    )
+    wanted = (curves.last - curves.first + 1 >= FEWEST_POINTS) & ~(finished & enough)
+    least: dict[int, float] = {}
+    for index in np.flatnonzero(wanted & ~among(curves.schedule, OPEN_ENDED))[::-1].tolist():
+        alike = (
+            finished
+            & ~lone
+            & (curves.params == curves.params[index])
+            & (curves.unique == curves.unique[index])
+        )
+        share = COVERED * plans[alike & (plans < plans[index] / 1.1)].max(initial=0.0) / plans[index]
+        if share <= SHARES[-1] or not finished[index]:
+            least[index] = float(share)
+        if len(least) == MOST_RUNS:
+            break
+    return dict(reversed(least.items()))
 
 
 def _clocked(curve: Curve) -> _Clocked | None:

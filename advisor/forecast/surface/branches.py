@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...data.arrays import Floats
-from ...data.curves import Curve
+from ...data.arrays import Floats, Mask
+from ...data.curves import Curve, Curves, among
 from ..schedule import COOLDOWN, OPEN_ENDED
 
 # A logged rate above this share of its peak has not begun to decay.
@@ -22,11 +21,13 @@ LEAST_SPREAD, USUAL_VARIATION = 0.005, 0.5
 COVERED = 1.2
 
 
-def is_open_ended(curve: Curve) -> bool:
-    """Whether the rate ignores the planned length, so that each checkpoint is a shorter run."""
-    if curve.schedule is not None or curve.lr is None:
-        return curve.schedule in OPEN_ENDED
-    return bool(np.nanmin(curve.lr) > AT_PEAK * np.nanmax(curve.lr))
+def are_open_ended(curves: Curves) -> Mask:
+    """Whether each run's rate ignores its planned length, so that each checkpoint is a shorter run."""
+    found = among(curves.schedule, OPEN_ENDED)
+    if "lr" in curves.series and len(curves):
+        low, high = (end.reduceat(curves.series["lr"], curves.first) for end in (np.fmin, np.fmax))
+        found |= among(curves.schedule, (None,)) & (curves.last > curves.first) & (low > AT_PEAK * high)
+    return found
 
 
 def stable_until(curve: Curve) -> float:
@@ -37,13 +38,13 @@ def stable_until(curve: Curve) -> float:
     return float(curve.seen[-1]) if curve.schedule == "constant" else 0.0
 
 
-def borrowed_lengths(curves: Sequence[Curve]) -> Floats:
+def borrowed_lengths(curves: Curves) -> Floats:
     """For each run, the length up to which its rows are counted in another of these."""
-    names, orphans = {curve.run for curve in curves}, defaultdict(list)
-    lengths = np.array([(curve.branched_at or 0.0) if curve.trunk else 0.0 for curve in curves])
-    for index, curve in enumerate(curves):
-        if curve.trunk and curve.trunk not in names:
-            orphans[curve.trunk].append(index)
+    names, orphans, lengths = set(curves.names), defaultdict(list), np.zeros(len(curves))
+    for index in np.flatnonzero(curves.trunk).tolist():
+        lengths[index] = np.nan_to_num(curves.branched_at[index])
+        if curves.trunk[index] not in names:
+            orphans[curves.trunk[index]].append(index)
     # Without the trunk, the branch that left it last stands in for it.
     for siblings in orphans.values():
         lengths[max(siblings, key=lengths.__getitem__)] = 0.0
@@ -61,12 +62,13 @@ class Decays:
     stretches: Floats
 
     @classmethod
-    def of(cls, curves: Sequence[Curve]) -> Decays | None:
-        by_name, found = {curve.run: curve for curve in curves}, []
-        for curve in curves:
-            if not (curve.trunk or curve.schedule == COOLDOWN) or not curve.finished or is_open_ended(curve):
-                continue
-            trunk = by_name.get(curve.trunk or "", curve)
+    def of(cls, curves: Curves) -> Decays | None:
+        cooled = (curves.trunk.astype(bool) | (curves.schedule == COOLDOWN)) & curves.finished
+        if not cooled.any():
+            return None
+        by_name, found = {name: index for index, name in enumerate(curves.names)}, []
+        for index in np.flatnonzero(cooled & ~are_open_ended(curves)).tolist():
+            curve, trunk = curves[index], curves[by_name.get(curves.trunk[index], index)]
             stable, end = stable_until(trunk), curve.seen[-1]
             start = max(curve.branched_at or 0.0, stable_until(curve))
             if 0 < start <= stable and start < end and (hot := trunk.seen <= stable).sum() > 1:

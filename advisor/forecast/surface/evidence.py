@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...data.arrays import Floats, Ints, Mask, Points
-from ...data.curves import Curve, Curves, among, rows_of, usable
-from ..schedule import OPEN_ENDED
+from ...data.curves import Curves
 from .annealing import SHARED_ERRORS, as_if_finished
-from .branches import Decays, borrowed_lengths, is_open_ended
+from .branches import Decays, are_open_ended, borrowed_lengths
 
 # Checkpoints are kept at these shares of a run. Closer ones repeat each other; earlier ones are warm-up.
 LADDER = 2.0 ** np.array([-6, -5, -4, -3.25, -2.5, -2, -1.5, -1, -0.5, 0])
@@ -94,20 +93,20 @@ def gather_evidence(
     seen, loss = curves.seen[curves.last], curves.loss[curves.last]
     diverged = curves.diverged(ceiling)
     unsigned = ~diverged & ~(loss > 0)
-    sound = ~diverged & ~unsigned & (seen > 0)
+    is_sound = np.repeat(~diverged & ~unsigned & (seen > 0), curves.last - curves.first + 1)
+    rows = is_sound & np.isfinite(curves.loss) & (curves.loss > 0) & (curves.seen > 0)
+    sound = curves if rows.all() else curves.with_rows(rows)
 
-    lone = (curves.first == curves.last) & np.isnan(curves.branched_at)
-    ends = np.flatnonzero(sound & lone & (curves.finished | among(curves.schedule, OPEN_ENDED)))
-    longer = np.flatnonzero(sound & ~lone)
-    within = _from_curves([curves[index] for index in longer], early_stopped, estimates)
-    run = np.append(ends, longer[within[0].astype(int)])
-    seen, loss, doubt = np.hstack([[seen[ends], loss[ends], np.zeros(len(ends))], within[1:4]])
-    shared = np.vstack([np.zeros((len(ends), SHARED_ERRORS)), within[4:].T]) if doubt.any() else None
+    run, seen, loss, doubt, *errors = _results(sound, early_stopped, estimates)
+    run = run.astype(int)
     left_out = {"diverged": np.count_nonzero(diverged), NOT_A_LOSS: np.count_nonzero(unsigned)}
     left_out["unfinished"] = len(curves) - sum(left_out.values()) - np.count_nonzero(np.bincount(run))
     counts = {reason: int(count) for reason, count in left_out.items() if count}
-    points = Points(curves.params[run], curves.unique[run], seen)
-    found = Evidence(points, loss, run, tuple(curves.names), doubt, counts, shared, Checkpoints.of(curves))
+    points, shared = (
+        Points(sound.params[run], sound.unique[run], seen),
+        np.transpose(errors) if doubt.any() else None,
+    )
+    found = Evidence(points, loss, run, tuple(sound.names), doubt, counts, shared, Checkpoints.of(curves))
     return found[np.arange(len(run))] if counts else found
 
 
@@ -123,45 +122,56 @@ def well_tuned(evidence: Evidence, tuning: Mapping[str, int]) -> Evidence:
     return replace(tuned, left_out=evidence.left_out | ({"badly tuned": count} if count else {}))
 
 
-def _from_curves(curves: list[Curve], early_stopped: bool, estimates: bool) -> Floats:
-    """Rows of the curve's index, seen, loss, doubt and shared errors."""
-    curves = [curve if (kept := usable(curve)).all() else rows_of(curve, kept) for curve in curves]
+def _results(curves: Curves, early_stopped: bool, estimates: bool) -> Floats:
+    """Rows of the curve's index, seen, loss, doubt and shared errors. Every row of `curves` is usable."""
+    owner, open_ended = (
+        np.repeat(np.arange(len(curves)), curves.last - curves.first + 1),
+        are_open_ended(curves),
+    )
+    rows, loss = _bests(curves, owner, open_ended) if early_stopped else _observed(curves, owner, open_ended)
     borrowed, decays = borrowed_lengths(curves), None if early_stopped else Decays.of(curves)
-    rows, parts = [], []
-    for index, curve in enumerate(curves):
-        own = [x for x in (_best(curve) if early_stopped else _observed(curve)) if x[0] > borrowed[index]]
-        if decays and own and curve.schedule != "plateau" and is_open_ended(curve):
-            seen, loss, doubt, shared = decays.correct(curve.run, *np.array(own).T)
+    own = curves.seen[rows] > borrowed[owner[rows]]
+    run, seen, loss = owner[rows[own]], curves.seen[rows[own]], loss[own]
+
+    parts = []
+    if decays:
+        uncooled = (open_ended & (curves.schedule != "plateau") & (curves.last > curves.first))[run]
+        for index in np.unique(run[uncooled]).tolist():
+            its = run == index
+            length, cooled, doubt, shared = decays.correct(curves.names[index], seen[its], loss[its])
             errors = np.c_[doubt, np.outer(shared, np.eye(SHARED_ERRORS)[0])]
-            parts.append(np.c_[np.full(len(seen), index), seen, loss, errors * estimates])
-        else:
-            rows += [(index, seen, loss, 0.0, *[0.0] * SHARED_ERRORS) for seen, loss in own]
-    for part in as_if_finished(curves) if estimates and curves else ():
-        estimated = np.c_[np.full(len(part.seen), part.index), part.seen, part.loss, part.own, part.shared]
-        parts.append(estimated[part.seen > borrowed[part.index] * LONGEST_STRETCH])
-    return np.vstack([np.array(rows, dtype=float).reshape(-1, 4 + SHARED_ERRORS), *parts]).T
+            parts.append(_rows(index, length, cooled, errors * estimates))
+        run, seen, loss = run[~uncooled], seen[~uncooled], loss[~uncooled]
+    for part in as_if_finished(curves) if estimates else ():
+        estimated = _rows(part.index, part.seen, part.loss, np.c_[part.own, part.shared])
+        parts.append(estimated[:, part.seen > borrowed[part.index] * LONGEST_STRETCH])
+    return np.hstack([_rows(run, seen, loss, np.zeros((len(run), 1 + SHARED_ERRORS))), *parts])
 
 
-def _best(curve: Curve) -> list[tuple[float, float]]:
-    best = int(curve.loss.argmin())
-    past_its_best = best < len(curve.loss) - 1
-    return [(curve.seen[best], curve.loss[best])] if curve.finished or past_its_best else []
+def _rows(run: Ints | int, seen: Floats, loss: Floats, errors: Floats) -> Floats:
+    return np.vstack([np.broadcast_to(run, len(seen)), seen, loss, errors.T])
 
 
-def _observed(curve: Curve) -> list[tuple[float, float]]:
-    if is_open_ended(curve):
-        return _checkpoints(curve)
-    return [(curve.seen[-1], curve.loss[-1])] if curve.finished else []
+def _bests(curves: Curves, owner: Ints, open_ended: Mask) -> tuple[Ints, Floats]:
+    """The row and loss of each run's best point, unless a better may be still to come."""
+    best = np.lexsort((curves.loss, owner))[curves.first]
+    best = best[curves.finished | (best < curves.last) | (open_ended & (curves.first == curves.last))]
+    return best, curves.loss[best]
 
 
-def _checkpoints(curve: Curve) -> list[tuple[float, float]]:
-    rungs = np.unique(np.searchsorted(curve.seen, LADDER * curve.seen[-1]))
-    before = rungs - np.searchsorted(curve.seen, curve.seen[rungs] * (1 - SMOOTHING))
-    reach = np.minimum(before, len(curve.seen) - 1 - rungs)
-    return [
-        (curve.seen[rung], np.sort(curve.loss[rung - near : rung + near + 1])[near])
-        for rung, near in zip(rungs.tolist(), reach.tolist(), strict=True)
-    ]
+def _observed(curves: Curves, owner: Ints, open_ended: Mask) -> tuple[Ints, Floats]:
+    """The row and loss of each finished run's end, and of a ladder of checkpoints where the rate allows."""
+    # Complex numbers sort by their real part first, so one search serves every run.
+    keys, last = owner + 1j * curves.seen, curves.last[open_ended, None]
+    rungs = np.searchsorted(keys, owner[last] + 1j * LADDER * curves.seen[last])
+    rows = np.union1d(rungs, curves.last[curves.finished])
+    before = rows - np.searchsorted(keys, owner[rows] + 1j * (1 - SMOOTHING) * curves.seen[rows])
+    reach, loss = np.minimum(before, curves.last[owner[rows]] - rows), curves.loss[rows]
+    for near in np.unique(reach[reach > 0]).tolist():
+        loss[reach == near] = np.sort(curves.loss[rows[reach == near, None] + np.arange(-near, near + 1)])[
+            :, near
+        ]
+    return rows, loss
 
 
 def same_point(points: Points) -> Ints:

@@ -29,6 +29,10 @@ class Observed:
     # The form's values that ranked the rows of each cell. A refit reuses them, so that rows stay put.
     pooled_by: Floats
 
+    def __getitem__(self, rows: Ints) -> Observed:
+        columns = self.log_loss[rows], self.doubt[rows], self.shared[rows], self.pooled[rows]
+        return Observed(self.inputs[:, rows], *columns, tuple(self.runs[row] for row in rows), self.pooled_by)
+
     @property
     def names(self) -> list[tuple[str, float]]:
         return list(zip(self.runs, self.inputs[2].tolist(), strict=True))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....data.arrays import Floats, Points
+from ....data.arrays import Floats, Ints, Points
 from ....fitting.gaussian import JITTER, inverse_root, outlier_variance, variance_step, with_priors
 from ....fitting.solver import Problem, solve, spread_evenly
 from ....threads import one_thread
@@ -23,6 +23,9 @@ from .process import Process, SurfaceFeatures
 STARTS, FIRST_STEPS, FIRST_ERROR, FIRST_ROWS = 12, 15, 0.03, 30
 # Held-out error stops improving after about this many rounds.
 ROUNDS = 6
+# In a study that is condensed, the first fit and the first half of the rounds take a sample of this many
+# rows. That halves the time, and held-out error stays within 2% of what it is with all of them.
+SAMPLE = 150
 # A round moves the constants by this many steps.
 ROUND_STEPS = 3
 # A refit keeps the earlier constants until this share of the rows is new, or one is this many standard
@@ -54,23 +57,29 @@ def fit_auto(
     observed = condense(evidence, form, values)
     base, log_factors = _process(calibration), np.zeros(len(calibration.amplitudes) + 1)
     outliers = _first_outliers(form, values, base, observed, 2 * calibration.outlier)
-    correlation, fixed = noise_correlation(observed), observed.shared @ observed.shared.T
-    parts = np.empty((len(log_factors), *fixed.shape))
+    every = np.arange(len(outliers))
+    early = _sample(len(every), SAMPLE) if len(evidence) > MOST_ROWS else every
     for turn in range(ROUNDS):
-        features = SurfaceFeatures.of(form, values, observed.inputs)
+        if turn in (0, ROUNDS // 2):
+            rows = every if turn else early
+            some = observed[rows]
+            correlation, fixed = noise_correlation(some), some.shared @ some.shared.T
+            parts = np.empty((len(log_factors), *fixed.shape))
+        features = SurfaceFeatures.of(form, values, some.inputs)
         _fill(parts, base.scaled(log_factors), features, correlation)
-        covariance = parts.sum(axis=0) + fixed + features.slopes.T @ features.slopes
-        whitener = inverse_root(covariance, outliers + observed.doubt)
+        covariance = _weighted(parts, np.ones(len(parts)), fixed)
+        covariance += features.slopes.T @ features.slopes
+        whitener = inverse_root(covariance, outliers[rows] + some.doubt)
         precision = whitener.T @ whitener
-        pull = precision @ (observed.log_loss - features.prior_mean)
+        pull = precision @ (some.log_loss - features.prior_mean)
         step = variance_step(
             parts, precision, pull, log_factors, calibration.shared_spread, calibration.own_spread
         )
         log_factors += step
         if turn:  # until the variances have moved once, every row of a noisy study looks like an outlier
-            outliers = outlier_variance(precision, pull, outliers, calibration.outlier)
-        whitener = inverse_root(np.tensordot(np.exp(step), parts, 1) + fixed, outliers + observed.doubt)
-        problem = _problem(form, observed.inputs, observed.log_loss, whitener.T.__rmatmul__)
+            outliers[rows] = outlier_variance(precision, pull, outliers[rows], calibration.outlier)
+        whitener = inverse_root(_weighted(parts, np.exp(step), fixed), outliers[rows] + some.doubt)
+        problem = _problem(form, some.inputs, some.log_loss, whitener.T.__rmatmul__)
         values = solve(problem, values[None], steps=ROUND_STEPS, tolerance=1e-3).values[0]
     return _condition(form, values, base.scaled(log_factors), observed, outliers, calibration)
 
@@ -118,14 +127,23 @@ def noise_correlation(observed: Observed) -> Floats:
 
 def _fill(parts: Floats, process: Process, features: SurfaceFeatures, correlation: Floats) -> None:
     """With the rows' covariance under each part of the residual, and last under the noise."""
-    for index, part in enumerate(process.parts(features, features)):
-        parts[index] = part
+    process.fill(parts[:-1], features)
     spread = np.sqrt(process.noise(features))
     np.multiply(correlation, np.outer(spread, spread), out=parts[-1])
 
 
+def _weighted(parts: Floats, factors: Floats, fixed: Floats) -> Floats:
+    total = np.tensordot(factors, parts, 1)
+    total += fixed
+    return total
+
+
+def _sample(count: int, most: int) -> Ints:
+    return np.random.default_rng(0).permutation(count)[:most]
+
+
 def _first_fit(form: Form, evidence: Evidence) -> Floats:
-    rows = np.random.default_rng(0).permutation(len(evidence))[: 2 * MOST_ROWS]
+    rows = _sample(len(evidence), SAMPLE if len(evidence) > MOST_ROWS else MOST_ROWS)
     error = np.hypot(FIRST_ERROR * np.sqrt(max(len(rows) / FIRST_ROWS, 1)), evidence.doubt[rows])
     inputs, log_loss = form.inputs(evidence.points[rows]), np.log(evidence.loss[rows])
     problem = _problem(form, inputs, log_loss, lambda misses: misses / error)

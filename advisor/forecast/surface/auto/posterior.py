@@ -16,7 +16,7 @@ from .form import CEILING_SPREAD, Form
 from .process import Process, SurfaceFeatures
 
 # Points are answered in blocks whose covariance with the runs stays in the processor's cache.
-BLOCK = 128
+BLOCK, BAND = 200, 100
 # Rows within about this many e-folds of size, data and epochs are a point's nearest.
 NEARBY = 0.7
 # A run far shorter than any tried may have learned nothing, however flat the study's losses are. Past one
@@ -52,7 +52,7 @@ class AutoSurface:
     def moments(self, points: Points, *, noise: bool = False) -> tuple[Floats, Floats]:
         def both(at: SurfaceFeatures) -> Floats:
             covariance = self.process.covariance(self.features, at)
-            explained = self._forget(self.whitener @ covariance)
+            explained = self._explained(covariance)
             left = np.maximum(self.process.variance(at) - np.einsum("ij,ij->j", explained, explained), 0)
             left += (self._drifts(at) ** 2).sum(axis=0) + (self._noise(at) if noise else 0.0)
             return np.column_stack([at.prior_mean + self.pull @ covariance, left])
@@ -63,10 +63,16 @@ class AutoSurface:
     def covariance(self, a: Points, b: Points) -> Floats:
         first = self.features_at(a)
         second = first if a is b else self.features_at(b)
-        explained = self._explained(first)
-        left = self.process.covariance(first, second) + self._drifts(first).T @ self._drifts(second)
-        left -= explained.T @ (explained if a is b else self._explained(second))
-        return np.asarray(np.sqrt(np.outer(self._widened(a), self._widened(b))) * left)
+        left = self.process.covariance(first, second)
+        left += self._drifts(first).T @ self._drifts(second)
+        explained = self._explained(self.process.covariance(self.features, second))
+        if a is b:
+            left -= explained.T @ explained
+        else:  # in this order it is cheap for many points against a few
+            left -= self.process.covariance(first, self.features) @ (self.whitener.T @ explained)
+        left *= np.sqrt(self._widened(a))[:, None]
+        left *= np.sqrt(self._widened(b))
+        return left
 
     def noise(self, points: Points) -> Floats:
         return self._widened(points) * self._noise(self.features_at(points))
@@ -74,6 +80,9 @@ class AutoSurface:
     def without(self, run: str) -> AutoSurface:
         rows = [row for row, name in enumerate(self.observed.runs) if name == run]
         return replace(self, forgotten=np.linalg.qr(self.whitener[:, rows])[0]) if rows else self
+
+    def roughly(self) -> AutoSurface:
+        return replace(self, process=replace(self.process, rough=True))
 
     def form_alone(self, points: Points) -> Floats:
         """The log loss without the residual process."""
@@ -128,8 +137,13 @@ class AutoSurface:
         at = self.features_at(points)
         return np.concatenate([answer(at[row : row + BLOCK]) for row in range(0, len(points) or 1, BLOCK)])
 
-    def _explained(self, at: SurfaceFeatures) -> Floats:
-        return self._forget(self.whitener @ self.process.covariance(self.features, at))
+    def _explained(self, covariance: Floats) -> Floats:
+        """From the points' covariance with the rows. Bands of the triangular whitener skip its zeros."""
+        whitened = np.empty_like(covariance)
+        for row in range(0, len(whitened), BAND):
+            end = row + BAND
+            np.matmul(self.whitener[row:end, :end], covariance[:end], out=whitened[row:end])
+        return self._forget(whitened)
 
     def _forget(self, whitened: Floats) -> Floats:
         return (

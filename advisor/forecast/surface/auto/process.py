@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from .form import Form
 
 # Below this ln pressure nothing overfits, so such runs are alike in that respect.
 NO_PRESSURE = -8.0
+BLOCK_ENTRIES = 80_000
 
 _TERM_ROWS = [CONSTANTS.index(name) for name in TERMS]
 
@@ -48,6 +51,8 @@ class Process:
     amplitudes: Floats
     inverse_lengths: Floats
     noise_amplitudes: Floats
+    # Whether the residual's covariance is worked out in single precision, at a third of the cost.
+    rough: bool = False
 
     def scaled(self, log_factors: Floats) -> Process:
         """With each part's variance, and last the noise's, multiplied."""
@@ -56,18 +61,19 @@ class Process:
             self.amplitudes * factors[:-1, None], self.inverse_lengths, self.noise_amplitudes * factors[-1]
         )
 
-    def parts(self, a: SurfaceFeatures, b: SurfaceFeatures) -> Iterator[Floats]:
-        for amplitudes, scale in zip(self.amplitudes, self.inverse_lengths, strict=True):
-            part = matern(a.where * scale, b.where * scale)
-            part *= (amplitudes @ a.shares)[:, None]
-            part *= amplitudes @ b.shares
-            yield part
+    def fill(self, parts: Floats, at: SurfaceFeatures) -> None:
+        """With the points' covariance under each part of the residual."""
+        for rows, columns in _blocks(at, at):
+            for whole, block in zip(parts, self._parts(at[rows], at[columns]), strict=True):
+                whole[rows, columns], whole[columns, rows] = block, block.T
 
     def covariance(self, a: SurfaceFeatures, b: SurfaceFeatures) -> Floats:
         """Before any run is seen: the doubt about the constants, plus the residual."""
         total = a.slopes.T @ b.slopes
-        for part in self.parts(a, b):
-            total += part
+        for rows, columns in _blocks(a, b):
+            total[rows, columns] += reduce(operator.iadd, self._parts(a[rows], b[columns]))
+            if a is b:
+                total[columns, rows] = total[rows, columns].T
         return total
 
     def variance(self, at: SurfaceFeatures) -> Floats:
@@ -76,3 +82,19 @@ class Process:
 
     def noise(self, at: SurfaceFeatures) -> Floats:
         return self.noise_amplitudes**2 @ at.shares**2
+
+    def _parts(self, a: SurfaceFeatures, b: SurfaceFeatures) -> Iterator[Floats]:
+        dtype = np.float32 if self.rough else float
+        left, right = ((self.amplitudes @ x.shares).astype(dtype) for x in (a, b))
+        for scale, of_a, of_b in zip(self.inverse_lengths, left, right, strict=True):
+            part = matern(a.where * scale, b.where * scale, dtype)
+            part *= of_a[:, None]
+            part *= of_b
+            yield part
+
+
+def _blocks(a: SurfaceFeatures, b: SurfaceFeatures) -> Iterator[tuple[slice, slice]]:
+    """Rows and columns that stay in the processor's cache. Of a symmetric matrix, only the lower half."""
+    height = max(BLOCK_ENTRIES // max(len(b.where), 1), 1)
+    for row in range(0, len(a.where), height):
+        yield slice(row, row + height), slice(row + height if a is b else None)
