@@ -213,20 +213,23 @@ def _first_runs(runs: Runs) -> Section | None:
         planned = plan(runs)
     except AdvisorError as error:
         planned = Plan([], message=sentence_of(error))
-    return plan_section(planned, None)
+    return plan_section(planned, None, in_flops=bool(runs.settings.known_flops_factor))
 
 
 def _next_runs(runs: Runs, fitted: Fit, best: Recommendation, cap: float | None) -> Section:
     settings, targets, budget = runs.settings, None, None
-    if not settings.has_target:
+    if not settings.has_target and cap:
         targets = pd.DataFrame([{"params": best.params, "unique": best.unique, "seen": best.seen}])
-        # A tenth of a run this small, the usual budget, would buy nothing worth knowing.
-        budget = cap and settings.known_flops_factor and cap * settings.known_flops_factor
+        # A tenth of a run this small, the usual budget, would buy nothing worth knowing. A budget is in
+        # FLOPs, and where those are unknown any factor gives the same plan.
+        factor = settings.known_flops_factor or 1.0
+        settings, budget = replace(settings, flops_factor=factor), cap * factor
     try:
-        planned = plan(runs, targets=targets, budget=budget, law=fitted.law, fit=fitted)
+        planned = plan(runs, targets=targets, budget=budget, law=fitted.law, settings=settings, fit=fitted)
     except AdvisorError as error:
         planned = Plan([], message=sentence_of(error))
-    return plan_section(planned, best, budget)
+    spent = "the compute of your costliest run" if budget else "about a tenth of its cost"
+    return plan_section(planned, spent, in_flops=bool(runs.settings.known_flops_factor))
 
 
 def _scope(study: Runs, summaries: list[RunSummary], recipe: str | None) -> str:

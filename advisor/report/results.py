@@ -32,8 +32,9 @@ class Results:
     def of(cls, curves: Curves, config: Mapping[str, Floats], fit: Fitted) -> Results:
         """Every result that has a place on a log axis, whether or not the fit used it."""
         seen, loss = curves.seen[curves.last], curves.loss[curves.last]
-        # Under an open-ended schedule, a run that was stopped or is under way is a finished shorter one.
-        whole = curves.finished | (among(curves.schedule, OPEN_ENDED) & (curves.status != "diverged"))
+        # Under an open-ended schedule, a run that was cut short is a finished shorter one.
+        cut_short = ~among(curves.status, (None, "running", "diverged"))
+        whole = curves.finished | (cut_short & among(curves.schedule, OPEN_ENDED))
         rows = np.flatnonzero(whole & np.isfinite(loss) & (loss > 0) & (seen > 0))
         varied = {name: config[name][rows] for name in fit.varied}
         points = Points(curves.params, curves.unique, seen)[rows]

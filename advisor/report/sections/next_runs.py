@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...advice.allocation.costs import cost_number, cost_text
-from ...advice.allocation.recommendation import Recommendation, loss_text
+from ...advice.allocation.costs import cost_number
+from ...advice.allocation.recommendation import loss_text
 from ...advice.planning.next_runs import Plan
 from ...data.quantities import format_quantity
 from ..content import Section
@@ -12,19 +12,15 @@ from ..listing import Column, Listing, filled, setting_columns
 _TITLE = "Next runs"
 
 
-def plan_section(plan: Plan, aim: Recommendation | None, budget: float | None = None) -> Section:
-    """Lists every run that the plan's message counts. Without `aim` there is no fit, and so no forecast.
-
-    `budget` is in FLOPs, and None for the planner's default.
-    """
+def plan_section(plan: Plan, budget: str | None, *, in_flops: bool) -> Section:
+    """Lists every run that the plan's message counts. `budget` is None without a fit to forecast by."""
     runs = [*plan, *plan.later]
     text = [plan.message]
-    if aim:
-        spent = cost_text(budget, "FLOPs") if budget else "about a tenth of its cost"
-        text.insert(0, f"The target is the run that this page opened with. The budget is {spent}.")
+    if budget:
+        text.insert(0, f"The target is the run that this page opened with, and the budget is {budget}.")
     if not runs:
         return Section("next", _TITLE, _TITLE, " ".join([*text, "`advisor plan` takes another budget."]))
-    forecasts = [run.forecast if aim else None for run in runs]
+    forecasts = [run.forecast if budget else None for run in runs]
     what = filled(
         {
             "when": Column(["now" if place < len(plan) else "later" for place in range(len(runs))]),
@@ -45,7 +41,7 @@ def plan_section(plan: Plan, aim: Recommendation | None, budget: float | None = 
     worth = filled(
         {
             "FLOPs": Column.of(
-                (run.cost if run.cost_unit == "FLOPs" else None for run in runs),
+                (run.cost if in_flops else None for run in runs),
                 lambda cost: cost_number(cost, "FLOPs"),
             ),
             "forecast": Column(
