@@ -153,7 +153,7 @@ def peak_megabytes(store: str) -> float:
         run.record(2e8, math.nan)  # a warning, for which figures are drawn
         while run.drawing is None:
             time.sleep(0.1)
-        status = Path(f"/proc/{run._refits.process.pid}/status").read_text()
+        status = Path(f"/proc/{run._client._refits.process.pid}/status").read_text()
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000
 
 

@@ -23,6 +23,8 @@ from .stores import address_makers, timed
 
 PARAMS, UNIQUE = 1e8, 1e8
 WRITERS, SPOOL_FILES = 8, 600
+# For the study's advice, which a run does not wait for.
+PATIENCE_SECONDS = 5
 
 
 def start(address, study="sweep", **options):
@@ -34,7 +36,7 @@ def short_run(address, study="sweep"):
     """The store is opened first, as the callback does when it is made."""
     store, noise = open_store(address), np.random.default_rng(0)
     with contextlib.redirect_stderr(io.StringIO()):
-        cpu = time.process_time()
+        began, cpu = time.perf_counter(), time.process_time()
         starting, run = timed(lambda: start(store, study))
         cpu = time.process_time() - cpu
         for seen in UNIQUE * np.arange(1, EPOCHS + 1):
@@ -42,11 +44,15 @@ def short_run(address, study="sweep"):
         cpu -= time.process_time()
         ending, _ = timed(run.close)
         cpu += time.process_time()
+    while "advisor/recommended_params" not in run.scalars and time.perf_counter() < began + PATIENCE_SECONDS:
+        time.sleep(0.005)
+    advised = "advisor/recommended_params" in run.scalars
     return {
         "start s": starting,
         "end s": ending,
+        "both s": starting + ending,
         "CPU s of both": cpu,
-        "advised": "advisor/recommended_params" in run.scalars,
+        "advised after s": time.perf_counter() - began if advised else np.nan,
     }
 
 
@@ -59,7 +65,7 @@ def waits(address):
         Refitter(open_store(address), "sweep", None, "an earlier run").look(0)
         rows["a study of 300 runs"] = pool.submit(short_run, address).result()
         together = pd.DataFrame(pool.map(short_run, [address] * WRITERS))
-    rows[f"the worst of {WRITERS} at once"] = together.max().to_dict() | {"advised": together.advised.all()}
+    rows[f"the worst of {WRITERS} at once"] = together.max(skipna=False).to_dict()
     return rows
 
 

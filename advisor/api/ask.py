@@ -17,6 +17,7 @@ from ..data.arrays import Floats, Points
 from ..data.curves import as_numbers
 from ..data.quantities import Quantity, parse_quantity
 from ..data.recipes import family
+from ..data.secrets import mask_credentials
 from ..forecast.hyperparameters.space import NAMES, Trials
 from ..store import Lease
 from ..store.curves import curves_of
@@ -35,6 +36,7 @@ MOST_FAILURES = 2
 NEAR_CLAIM = 1.5
 # The numbers in a claim's key: params, unique, seen, earlier failures, then any hyperparameters.
 _KEY = 4 + len(NAMES)
+_SPENT = "advisor: The sweep is complete: what is left of its budget buys no further run."
 
 
 def ask(
@@ -55,9 +57,15 @@ def ask(
         fitted = [run for run in ledger.runs if recipe is None or family(run.recipe) == family(recipe)]
         curves = curves_of(fitted, settings.params_convention)
         runs = select_runs(Runs(curves, settings), metric=options.get("metric"), mode=options.get("mode"))
-        cap = one_budget(runs.settings, measure_throughput(runs), flops=budget, gpu_hours=gpu_hours)
+        cap = one_budget(
+            runs.settings, measure_throughput(runs), flops=budget, gpu_hours=gpu_hours, name="budget"
+        )
         left, room = ledger.left(cap, max_runs)
-        if min(left, room) <= 0:
+        if room <= 0:
+            logger.info("advisor: The sweep is complete: it has its max_runs=%d runs.", max_runs)
+            return None
+        if left <= 0:
+            logger.info(_SPENT)
             return None
         options |= {"gpu_hours" if gpu_hours else "budget": left if cap else None, "count": HORIZON}
         try:
@@ -72,6 +80,7 @@ def ask(
         except NothingAffordable:
             if not len(ledger.bought):
                 raise
+            logger.info(_SPENT)
             return None
         if not choices or (choices.settled and cap is None and max_runs is None):
             logger.log(logging.INFO if choices else logging.WARNING, "advisor: %s", choices.message)
@@ -106,7 +115,7 @@ class _Ledger:
     @classmethod
     def read(cls, history: StudyHistory, recipe: str | None) -> _Ledger:
         # Claims first: one that ends between the two reads is then found as a run.
-        prefix = f"claim/{recipe or ''}/"
+        prefix = f"claim/{mask_credentials(recipe or '')}/"
         claims = [lease for lease in history.store.leases(history.study) if _claimed(lease.key, prefix)]
         history.refresh()
         convention = history.settings.params_convention

@@ -25,6 +25,11 @@ def current_claim() -> str | None:
     return _current.get() or os.environ.get(ENVIRONMENT) or None
 
 
+def sets_hyperparameters(key: str | None) -> bool:
+    """A key ends in the run's params, unique, seen and earlier failures, and then any hyperparameters."""
+    return key is not None and key.rpartition("/")[2].count(",") > 3
+
+
 class ClaimLease:
     """One lease, and the thread that keeps renewing it. Its note is the time of asking."""
 

@@ -142,7 +142,8 @@ class Configure(Event, frozen=True, kw_only=True, tag="configure"):
     """New values for some of a study's settings."""
 
     changes: dict[str, Any]
-    by_run: bool = False  # given to a run, which may not overrule what the study's losses mean
+    # Given to a run, which may not overrule what the study's losses mean. `id` is then that of its attempt.
+    by_run: bool = False
 
 
 Record = Run | Observation | Label | Configure
@@ -244,14 +245,18 @@ def _from_line(line: bytes, place: object) -> Record | None:
 
 def _without_secrets(record: Record) -> Record:
     if isinstance(record, Observation):
-        return record
+        metrics = {mask_credentials(name): value for name, value in record.metrics.items()}
+        return replace(record, metrics=metrics) if metrics else record
     if isinstance(record, Configure):
         if not isinstance(sizes := record.changes.get("sizes"), list | tuple):
             return record
-        sizes = [size | {"config": _masked(size.get("config", {}))} for size in sizes]
+        sizes = [
+            size | _masked({"name": size.get("name"), "config": size.get("config", {})}) for size in sizes
+        ]
         return replace(record, changes=record.changes | {"sizes": sizes})
     texts = {name: _masked(getattr(record, name)) for name in ("name", "recipe", "reason")}
     if isinstance(record, Run):
+        texts |= {name: _masked(getattr(record, name)) for name in ("loss_name", "score_name", "schedule")}
         texts["config"] = safe_config(record.config)
         if record.reason and record.status in ("failed", "preempted"):
             texts["reason"] = safe_failure(record.reason)
@@ -260,7 +265,9 @@ def _without_secrets(record: Record) -> Record:
 
 def _masked(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _masked(each) for name, each in value.items() if not names_a_credential(str(name))}
+        return {
+            _masked(name): _masked(each) for name, each in value.items() if not names_a_credential(str(name))
+        }
     if isinstance(value, list | tuple):
         return [_masked(each) for each in value]
     return mask_credentials(value) if isinstance(value, str) else value

@@ -22,8 +22,21 @@ _IN_URL = re.compile(r"(?<=://)\S+(?=@)|(?<=\?)\S+=\S+")
 # A name such as `cls_token=True,lr=0.1` gives a setting, and must stay apart from its neighbours in a sweep.
 _AFTER_CUE = re.compile(
     r"(?i)(\bbearer\s+|\bauthorization:\s*\w+\s+|--password\s+|(?:secret|password|passwd|pwd)\s*[=:]\s*"
-    r"|(?:key|token)\s*[=:]\s*(?!(?:true|false|none|\d{1,4})(?:[,_/\s]|$)))\S+"
+    r"|(?:key|token)\s*[=:]\s*(?!(?:true|false|none|\d{1,6})(?:[,_/\s]|$)))\S+"
 )
+# Not a metric, a time or a version, such as `val:recall@10`, `10:30@gpu1` or `gpt2:small@step100`.
+_LOGIN = re.compile(
+    r"(?i)(?<=[\w.-]:)(?!/|[\d.e-]{1,5}@)[^\s:@]+(?=@(?!(?:v|step|epoch|ep|ckpt|top|iou|rev)[-_=.\d]+(?![\w.-])"
+    r"|(?:sha256|main|master|latest|best|last)(?![\w.-]))(?:[a-z][\w.-]+|\d+(?:\.\d+){3}|\[))"
+)
+# The forms in which W&B, Hugging Face, GitHub, GitLab, Slack, Google, AWS and others hand out tokens.
+_ISSUED = re.compile(
+    r"(?<![A-Za-z0-9])(wandb_v1_|hf_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[spr]k[-_]|pypi-|ya29\.|dapi|AIza|eyJ)"
+    r"(?=[\w.-]{0,40}?[A-Za-z0-9]{16})[\w.-]{20,}|(?<![A-Za-z0-9])(A[KS]IA)[A-Z0-9]{16}"
+)
+_UNBROKEN = re.compile(r"[A-Za-z0-9]{20,}")
+# A W&B key, but also a git commit, which its first seven digits still name.
+_FORTY_HEX = re.compile(r"(?<![A-Za-z0-9])([0-9a-f]{7})[0-9a-f]{33}(?![A-Za-z0-9])")
 
 
 def _any_of(words: str) -> re.Pattern[str]:
@@ -102,9 +115,29 @@ def safe_failure(message: str) -> str:
     return ": ".join(found[0] for found in (kind, _CAUSES.search(message)) if found) or "an error"
 
 
+@lru_cache(maxsize=4096)
 def mask_credentials(text: str) -> str:
     """For text that somebody wrote for others to read, such as a run's name, and which must stay as it is."""
-    return _AFTER_CUE.sub(rf"\1{HIDDEN}", _IN_URL.sub(HIDDEN, text) if "://" in text else text)
+    if "://" in text:
+        text = _IN_URL.sub(HIDDEN, text)
+    text = _AFTER_CUE.sub(rf"\1{HIDDEN}", _LOGIN.sub(HIDDEN, text))
+    text = _FORTY_HEX.sub(rf"\1{HIDDEN}", _ISSUED.sub(rf"\1\2{HIDDEN}", text))
+    return _UNBROKEN.sub(lambda found: found[0][:4] + HIDDEN if _is_random(found[0]) else found[0], text)
+
+
+@lru_cache(maxsize=256)
+def holds_a_credential(text: str) -> bool:
+    """Beyond much doubt, where `mask_credentials` errs on the safe side."""
+    if any(pattern.search(text) for pattern in (_LOGIN, _ISSUED, _AS_OPTION)):
+        return True
+    return any(len(piece) >= 32 and _is_random(piece) for piece in _UNBROKEN.findall(text))
+
+
+def _is_random(text: str) -> bool:
+    """Like `kQ3xTzv8RbLw0pYdHn5a`; unlike `Wav2Vec2ForPreTraining`, `L12H768A12Bs256Lr3e4` and digests."""
+    if text.islower() or text.isupper() or 3 * sum(map(str.isdigit, text)) > len(text):
+        return False
+    return len(text) < (2.8 if len(text) < 32 else 3.4) * len(_WORD.findall(text))
 
 
 def names_a_credential(name: str) -> bool:
@@ -114,7 +147,7 @@ def names_a_credential(name: str) -> bool:
 def _is_safe(name: str, value: Any) -> bool:
     is_flag = isinstance(value, str) and value.lower() in ("true", "false")
     if is_flag or (isinstance(value, int | float) and abs(value) < 100):
-        return "://" not in name  # too little to be a secret, as in `two_pass=True`
+        return _is_plain(name)  # too little to be a secret, as in `two_pass=True`
     if isinstance(value, int | float) and abs(value) >= 1e6 and _words(name)[-1:] in (["key"], ["token"]):
         return False
     if isinstance(value, str):
@@ -123,9 +156,13 @@ def _is_safe(name: str, value: Any) -> bool:
     return _is_safe_name(name) and (value is None or is_number)
 
 
+def _is_plain(name: str) -> bool:
+    return "://" not in name and mask_credentials(name) == name
+
+
 @lru_cache(maxsize=4096)
 def _is_safe_name(name: str) -> bool:
-    return "://" not in name and not names_a_credential(name)
+    return _is_plain(name) and not names_a_credential(name)
 
 
 @lru_cache(maxsize=4096)

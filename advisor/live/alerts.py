@@ -40,9 +40,9 @@ def calls_for_a_stop(advice: Advice, curve: Curve) -> bool:
     return advice.should_stop and not (advice.verdict == Verdict.PLATEAUED and is_over(curve))
 
 
-def next_alert(said: Said, advice: Advice, curve: Curve, sentence: str) -> tuple[Said, Alert | None]:
-    """What has now been said, and what to say. `sentence` is the advice in words."""
-    now, alert = _about_length(said, advice, curve, sentence)
+def next_alert(said: Said, advice: Advice, curve: Curve) -> tuple[Said, Alert | None]:
+    """What has now been said, and what to say."""
+    now, alert = _about_length(said, advice, curve)
     if len(curve.seen) and curve.seen[-1] > said.at_seen:
         now, further = _about_cooldown(now, advice, float(curve.seen[-1]))
         alert = _joined(alert, further)
@@ -72,17 +72,24 @@ def _about_cooldown(said: Said, advice: Advice, seen: float) -> tuple[Said, Aler
     return now, Alert("Time for a cooldown", cooldown.message)
 
 
-def _about_length(said: Said, advice: Advice, curve: Curve, sentence: str) -> tuple[Said, Alert | None]:
+def _about_length(said: Said, advice: Advice, curve: Curve) -> tuple[Said, Alert | None]:
     verdict, seen = advice.verdict, float(curve.seen[-1]) if len(curve.seen) else 0.0
     # A run that resumed from an older checkpoint first goes over ground that it was told about.
     if said.at_seen and seen <= said.at_seen:
         return said, None
-    now = replace(said, at_seen=seen, planned=curve.planned)
+    now, sentence = replace(said, at_seen=seen, planned=curve.planned), advice.message
     if advice.warns:
         milder = (said.verdict, verdict) == (Verdict.COUNTERPRODUCTIVE, Verdict.PLATEAUED)
         if milder or verdict == said.verdict:
             return said, None
-        return replace(now, verdict=verdict), Alert(f"Run is {verdict}", sentence)
+        if (said.verdict, verdict) == (Verdict.PLATEAUED, Verdict.COUNTERPRODUCTIVE):
+            # It has been told to stop, and why. Only the harm is news, and a length if it has none yet.
+            plan = f" {advice.early_word.message}" if advice.early_word and said.epochs is None else ""
+            sentence = (
+                f"{advice.reason.partition('. ')[0].removesuffix('.')}. The advice to stop stands.{plan}"
+            )
+        epochs = advice.epochs_to_plan if advice.early_word else said.epochs
+        return replace(now, verdict=verdict, epochs=epochs), Alert(f"Run is {verdict}", sentence)
     if curve.schedule == COOLDOWN:  # earlier advice was about the plan that this has replaced
         return said, None
     if said.verdict.should_stop:

@@ -1,12 +1,10 @@
 """What passes between a run and its refit process: plain data over pipes."""
 
 from dataclasses import dataclass, field
-from typing import IO, Any, TypeVar
+from typing import IO, TypeVar
 
-from ..advice.stopping.verdict import Advice
 from ..data import serialization
 from ..data.curves import Curve
-from ..data.records import new_id
 from .shared_fit import StudyAdvice
 
 T = TypeVar("T")
@@ -29,18 +27,16 @@ class Request:
     job: Job
     attempt: str
     curve: Curve
-    advice: Advice | None = None  # given when figures are wanted
+    draws: bool = False  # whether it wants the study's figures
     last: bool = False  # the run has ended: refit once more, for the runs that follow
-    id: str = field(default_factory=new_id)
 
 
 @dataclass(frozen=True)
 class Reply:
     attempt: str
     study: StudyAdvice | None = None  # None while it has not changed
-    drawing: Any = None
+    figures: dict[str, dict[str, str]] | None = None
     failure: tuple[str, str] | None = None  # the task and the cause
-    drawn: str | None = None  # the id of the request for figures that this answers
     last: bool = False
 
 

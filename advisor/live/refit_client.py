@@ -18,8 +18,6 @@ from .messages import Reply, Request, receive, send
 NICENESS = 19
 # Doubled after each death, so that a process that cannot run costs next to nothing.
 FIRST_RESTART_SECONDS = 1.0
-# For a last request to reach the pipe, in case the run's process ends at once.
-HANDOVER_SECONDS = 0.05
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -31,7 +29,7 @@ class RefitClient:
         self.holder = new_id()
         self._latest, self._on_reply, self._notices = first, on_reply, notices
         self._lock = threading.RLock()
-        self._closed, self._sent, self._drawn = (threading.Event() for _ in range(3))
+        self._closed, self._sent, self._ended = (threading.Event() for _ in range(3))
         self._unsent: SimpleQueue[Request | None] = SimpleQueue()
         self.process: subprocess.Popen[bytes] | None = None
         self._start()
@@ -53,33 +51,27 @@ class RefitClient:
         with self._lock:
             self._latest = request
             self._sent.clear()
-            self._drawn.clear()
             self._unsent.put(request)
-
-    def draw(self, request: Request, seconds: float) -> None:
-        """Ask for figures, and wait at most that long for them."""
-        self.ask(request)
-        if self.process is not None:
-            self._drawn.wait(seconds)
 
     def finish(self, last: Request) -> None:
         """Leave the process to its last refit."""
-        self.ask(last)
-        self._sent.wait(HANDOVER_SECONDS)
         with self._lock:
+            self.ask(last)
             if not self._closed.is_set():
                 _finishing.append(self)
 
     def close(self) -> None:
         with self._lock:
             self._closed.set()
-            self._drawn.set()
             with suppress(ValueError):
                 _finishing.remove(self)
             if self.process is not None:
                 self.process.kill()
-                with suppress(subprocess.TimeoutExpired):
-                    self.process.wait(HANDOVER_SECONDS)
+
+    def wait(self, seconds: float) -> None:
+        """Until the process has ended after `close`, or has been sent the request that `finish` gave."""
+        if self.process is not None:
+            (self._ended if self._closed.is_set() else self._sent).wait(seconds)
 
     def _start(self) -> None:
         with self._lock, self._notices.surviving("start the refit process"):
@@ -99,9 +91,11 @@ class RefitClient:
                 if self._latest.last:
                     self.close()
             if self._closed.wait(delay):
-                return
+                break
             delay *= 2
             self._start()
+        self._sent.set()
+        self._ended.set()
 
     def _listen(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdout is not None
@@ -112,8 +106,6 @@ class RefitClient:
                 with self._lock:
                     if reply.attempt == self._latest.attempt and reply.last:
                         self.close()
-                    elif reply.drawn == self._latest.id:
-                        self._drawn.set()
         process.kill()
         status = process.wait()
         self._unsent.put(None)

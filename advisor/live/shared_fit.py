@@ -12,6 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.stopping.study_forecast import RunSpec, StudyForecast, forecast_run
 from ..api.fit import Fit, fit
@@ -19,9 +21,10 @@ from ..api.tables import Runs
 from ..data import serialization
 from ..data.curves import Curve
 from ..data.recipes import family
-from ..data.settings import Settings
+from ..data.settings import Settings, Unit
 from ..errors import AdvisorError, NotEnoughData
 from ..store import Store
+from ..store.contract import StudyMissing
 from ..store.curves import curves_of
 from ..store.history import StoredRun, StudyHistory, study_loss
 from ..threads import one_thread
@@ -35,6 +38,23 @@ REFITTING_PACE = 0.25, 30.0
 FOLLOWING_PACE = 0.5, 120.0
 # Work is followed by this many times as much rest, which leaves the core to data loaders.
 REST_PER_WORK = 4.0
+# A shorter run would spend much of its life waiting for its refit process to start.
+SHORT_RUN_SECONDS = 10.0
+OUTLINE = "outline"
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The little that a starting run needs to know of its study. It is published beside the fits."""
+
+    unit: Unit | None = None
+    loss_name: str | None = None
+    has_runs: bool = False
+    runs_are_short: bool = True
+
+    @classmethod
+    def of(cls, runs: list[StoredRun], settings: Settings) -> Outline:
+        return cls(settings.unit, study_loss(runs), bool(runs), _latest_is_short(runs))
 
 
 @dataclass(frozen=True)
@@ -44,6 +64,7 @@ class StudyAdvice:
     settings: Settings
     forecast: StudyForecast | None = None
     target: Recommendation | None = None
+    loss_name: str | None = None
 
     @property
     def recommendation(self) -> Recommendation | None:
@@ -78,7 +99,8 @@ class SharedFit:
     @one_thread()
     def advice_for(self, attempt: str, curve: Curve) -> StudyAdvice:
         run = RunSpec.of(replace(curve, run=self.renamed.get(attempt, curve.run)))
-        return StudyAdvice(self.settings, forecast_run(self.fit, run) if self.fit else None, self.target)
+        forecast = forecast_run(self.fit, run) if self.fit else None
+        return StudyAdvice(self.settings, forecast, self.target, self.loss_name)
 
 
 def fit_name(recipe: str | None) -> str:
@@ -95,6 +117,7 @@ class Refitter:
         self._version: str | None = None
         self._history = StudyHistory(store, study)
         self._records = 0
+        self._outline: Outline | None = None
         self._holding, self._arriving = False, True
         self.shared: SharedFit | None = None
         self.refits = 0
@@ -102,11 +125,13 @@ class Refitter:
     def look(self, age: float) -> bool:
         """Whether `shared` is new, after refitting if that falls to us. `age` is in seconds."""
         fetched = not self._holding and self._fetch()
-        # A new fit shows that the holder is alive, but the one found on arrival may be from a run long gone.
-        if not fetched or self._arriving:
-            self._hold(_pause(age, 0, *REFITTING_PACE))
-        self._arriving = False
-        return (self._holding and self._refit(age)) or fetched
+        with suppress(StudyMissing):  # it is still to be created, or was deleted
+            # A new fit shows that the holder is alive, but the one found on arrival may be from long ago.
+            if not fetched or self._arriving:
+                self._hold(_pause(age, 0, *REFITTING_PACE))
+            self._arriving = False
+            return (self._holding and self._refit(age)) or fetched
+        return fetched
 
     def pause(self, age: float, work: float) -> float:
         """The seconds until the next look, after one that took `work`."""
@@ -142,11 +167,15 @@ class Refitter:
             content = fitted.to_bytes()
             with suppress(AdvisorError):  # the study has no target
                 target = fitted.recommend()
-        self.shared = SharedFit(content, settings, study_loss(runs), target, self._records, renamed)
+        outline = Outline.of(runs, settings)
+        self.shared = SharedFit(content, settings, outline.loss_name, target, self._records, renamed)
         self.refits += 1
         self._hold(self.pause(age, time.process_time() - began))
         if self._holding:  # if it lapsed, the new holder's fit is the fresher
             self._version = self._store.publish(self._study, self._name, serialization.encode(self.shared))
+            if outline != self._outline:
+                self._store.publish(self._study, OUTLINE, serialization.encode(outline))
+                self._outline = outline
         return True
 
     def _fit(self, stored: list[StoredRun], settings: Settings) -> Fit | None:
@@ -158,6 +187,15 @@ class Refitter:
             if len(curves) > 1:
                 return fit(Runs(curves, settings), previous=self.shared.fit if self.shared else None)
         return None
+
+
+def _latest_is_short(runs: list[StoredRun]) -> bool:
+    """Of the live runs that have ended or have shown that they are long. True if there is none."""
+    for run in reversed(runs[-100:]):
+        lasted = np.fmax.reduce(run.rows["recorded"], initial=np.nan) - run.record.started
+        if lasted >= SHORT_RUN_SECONDS or (lasted >= 0 and run.status != "running"):
+            return bool(lasted < SHORT_RUN_SECONDS)
+    return True
 
 
 def _pause(age: float, work: float, share: float, longest: float) -> float:

@@ -6,7 +6,6 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
-from dataclasses import replace
 from typing import IO
 
 from ..errors import AdvisorError
@@ -37,9 +36,7 @@ class Worker:
             while request := receive(pipe, Request):
                 with self._changed:
                     if self._requests and self._requests[-1].job == request.job:
-                        earlier = self._requests.pop()
-                        if earlier.attempt == request.attempt and not request.advice:
-                            request = replace(request, advice=earlier.advice)
+                        self._requests.pop()
                     self._requests.append(request)
                     self._ending = request.last
                     self._changed.notify_all()
@@ -75,18 +72,9 @@ class Worker:
                 born = time.monotonic()
             request = new or request
             assert request is not None
-            refitter, age, began = (
-                self._refitter_for(request.job),
-                time.monotonic() - born,
-                time.process_time(),
-            )
-            # A run that has ended is waiting for its figures, so the fit at hand will do for them.
-            if new and new.advice and refitter.shared:
-                self._draw(new, refitter)
-                new = replace(new, advice=None)
+            age, began = time.monotonic() - born, time.process_time()
+            refitter = self._refitter_for(request.job)
             self._look(request, refitter, age, changed=new is not None)
-            if new and new.advice:
-                self._draw(new, refitter)
             pause = None if request.last else refitter.pause(age, time.process_time() - began)
             if request.last:
                 with suppress(AdvisorError):
@@ -98,34 +86,25 @@ class Worker:
             if self._refitter is not None:
                 with suppress(AdvisorError):
                     self._refitter.leave()
-            self._job, self._refitter = (
-                job,
-                Refitter(open_store(job.address), job.study, job.recipe, self._holder),
-            )
+            store = open_store(job.address)
+            store.creates = False
+            self._job, self._refitter = job, Refitter(store, job.study, job.recipe, self._holder)
         return self._refitter
 
     def _look(self, request: Request, refitter: Refitter, age: float, *, changed: bool) -> None:
+        task = "refit the study"
         try:
-            changed = refitter.look(age) or changed
-            shared = refitter.shared if changed and not request.last else None
-            self._send(
-                Reply(request.attempt, shared.advice_for(request.attempt, request.curve) if shared else None)
-            )
-        except Exception as error:
-            self._send(Reply(request.attempt, failure=("refit the study", describe(error))))
+            if (refitter.look(age) or changed) and (shared := refitter.shared) and not request.last:
+                study = shared.advice_for(request.attempt, request.curve)
+                self._send(Reply(request.attempt, study))
+                if request.draws and shared.fit:
+                    from ..report.wandb_panels import as_drawings, study_charts
 
-    def _draw(self, request: Request, refitter: Refitter) -> None:
-        assert request.advice is not None
-        try:
-            from ..report.wandb_panels import draw
-
-            shared = refitter.shared
-            best = shared.advice_for(request.attempt, request.curve).recommendation if shared else None
-            drawing = draw(request.curve, request.advice, shared.fit if shared else None, best)
-            self._send(Reply(request.attempt, drawing=drawing, drawn=request.id))
+                    task = "draw the figures"
+                    charts = study_charts(request.curve, shared.fit, study.recommendation)
+                    self._send(Reply(request.attempt, figures=as_drawings(charts, {})))
         except Exception as error:
-            failure = "draw the figures", describe(error)
-            self._send(Reply(request.attempt, failure=failure, drawn=request.id))
+            self._send(Reply(request.attempt, failure=(task, describe(error))))
 
     def _send(self, reply: Reply) -> None:
         with suppress(BrokenPipeError):

@@ -14,7 +14,7 @@ from ..data.arrays import Floats
 from ..data.curves import SERIES, Curve, only_value, split_curves
 from ..data.quantities import format_quantity
 from ..data.records import Observation, Record, Run, checked, digest
-from ..data.secrets import safe_config
+from ..data.secrets import mask_credentials, safe_config
 from ..data.settings import Settings
 from ..errors import AdvisorError
 from .contract import logger
@@ -159,7 +159,8 @@ def _match(
     """Runs are known again by their name, and rows without one by their result."""
     known: dict[tuple[str | None, float, float], list[StoredRun]] = {}
     for run in stored:
-        for name in {run.name, run.record.name, *(_stored_rows(run) if len(run.rows) == 1 else ())}:
+        masked = mask_credentials(run.record.name or "")  # the first release masked less
+        for name in {run.name, masked, *(_stored_rows(run) if len(run.rows) == 1 else ())}:
             for params in {run.record.params, run.record.count_params(settings.params_convention)}:
                 known.setdefault((name, params, run.record.unique), []).append(run)
     matches: dict[_Incoming, StoredRun | None] = {}

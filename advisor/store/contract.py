@@ -15,11 +15,12 @@ import time
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from ..data.records import Configure, Record, from_lines, new_id
-from ..data.secrets import hide_password
+from ..data.secrets import hide_password, holds_a_credential, mask_credentials
 from ..errors import AdvisorError
 
 # A reader's place. Start with {}; the store advances it.
@@ -33,6 +34,10 @@ logger = logging.getLogger("advisor")
 
 class StoreUnavailable(AdvisorError):
     """The store cannot be reached or written for now."""
+
+
+class StudyMissing(StoreUnavailable):
+    """A write needs a study or a database that does not exist, and may not create it."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +67,16 @@ class Lease:
 
 
 class Store(ABC):
+    #: Whether a healthy call can take long, behind other users' locks or a distant server.
+    may_queue = False
+
     def __init__(self, address: str) -> None:
         #: With the password. Hand it to another process over a pipe, and never show or save it.
         self.address = address
         #: Without the password.
         self.location = hide_password(address)
+        #: Turned off by a process that may outlive the store, so that it cannot bring back a deleted one.
+        self.creates = True
 
     @abstractmethod
     def check_writable(self) -> None:
@@ -112,6 +122,10 @@ class Store(ABC):
     def close(self) -> None:
         """Let go of files and connections. The store can still be used afterwards."""
 
+    def connected(self) -> AbstractContextManager[object]:
+        """A block in which this thread's reads share one connection, if the store needs any."""
+        return nullcontext()
+
     def _decode(self, lines: bytes, place: object) -> list[Record]:
         records, unreadable = from_lines(lines, place)
         if unreadable:
@@ -136,4 +150,14 @@ def check_study_name(study: str) -> str:
     # PostgreSQL cannot index a much longer name.
     if not (isinstance(study, str) and study.strip() and study.isprintable() and len(study) <= 400):
         raise AdvisorError(f"a study's name is 1 to 400 printable characters, not {study!r:.80}")
+    return study
+
+
+def check_name_to_write(study: str) -> str:
+    """Masking would merge studies, so this refuses. An older study of such a name can still be read."""
+    if holds_a_credential(check_study_name(study)):
+        raise AdvisorError(
+            f"the study's name {mask_credentials(study)!r} seems to hold a password or a token, which all "
+            "who use the store could read; choose another name"
+        )
     return study

@@ -1,19 +1,22 @@
 """Connecting to PostgreSQL or SQLite: the URL, transactions, the schema's revision and errors."""
 
+import stat
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, NullPool, Table, create_engine, func, inspect, make_url, select, text
+from sqlalchemy import URL, Connection, NullPool, Table, create_engine, func, inspect, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from ..data.records import NewerFormat
 from ..data.secrets import HIDDEN, has_ambiguous_password, hide_password
 from ..errors import AdvisorError
-from .contract import StoreUnavailable
-from .schema import REVISION, VERSION_TABLE
+from .contract import StoreUnavailable, StudyMissing
+from .files import create as create_file
+from .schema import REVISION, metadata, version
 
 # A URL can override these. Without them a host that has vanished is waited for, for a quarter of an hour.
 POSTGRES_OPTIONS = {
@@ -59,6 +62,7 @@ class Database:
         self._location = location
         self._file = Path(url.database or "") if url.drivername == "sqlite" else None
         self._up_to_date = False
+        self._in_use = threading.local()
         defaults = SQLITE_OPTIONS if self._file else POSTGRES_OPTIONS
         # No pool: hundreds of runs would hold more idle connections than a server allows, and a fresh
         # connection is right after a fork or a restart.
@@ -77,21 +81,35 @@ class Database:
     def reading(self) -> Iterator[Connection | None]:
         """A connection that holds no lock between statements; None if nothing was ever written."""
         with self._explained():
-            if self._file and not self._file.exists():
+            if hasattr(self._in_use, "connection"):
+                yield self._in_use.connection
+            elif self._file and not self._file.exists():
                 yield None
-                return
-            with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-                yield connection if self._prepare(connection, create=False) else None
+            else:
+                with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+                    yield connection if self._prepare(connection, create=False) else None
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
+    def sharing_a_connection(self) -> Iterator[None]:
+        with self.reading() as self._in_use.connection:
+            try:
+                yield
+            finally:
+                del self._in_use.connection
+
+    @contextmanager
+    def writing(self, *, create: bool = True) -> Iterator[Connection]:
         """One transaction."""
         with self._explained():
-            if not self._up_to_date:
-                if self._file:
-                    self._file.parent.mkdir(parents=True, exist_ok=True)
+            missing = self._file is not None and not self._file.exists()
+            if missing and create and self._file:
+                _create_file(self._file)
+                missing = self._up_to_date = False
+            if not (missing or self._up_to_date):
                 with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-                    self._prepare(connection, create=True)
+                    missing = not self._prepare(connection, create=create)
+            if missing:
+                raise StudyMissing(f"the store {self._location} holds no study")
             with self._transaction() as connection:
                 yield connection
 
@@ -116,9 +134,9 @@ class Database:
         return self._up_to_date
 
     def _revision(self, connection: Connection) -> int:
-        if not inspect(connection).has_table(VERSION_TABLE):
+        if not inspect(connection).has_table(version.name):
             return 0
-        found = str(connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}")) or 0)
+        found = str(connection.scalar(select(version.c.version_num)) or 0)
         if len(found) == 1:  # later revisions have two digits, so any other character is damage
             return int(found != "0")
         if not found.isdecimal() or int(found) > REVISION:
@@ -126,14 +144,18 @@ class Database:
         return int(found)
 
     def _migrate(self) -> None:
-        from .migrations import upgrade
-
         with self._transaction() as connection:
             if not self._file:
                 # Alembic may be slow to start on a busy machine, which is not a frozen writer.
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
                 connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
-            if self._revision(connection) < REVISION:
+            if not (found := self._revision(connection)):
+                # Today's tables, without the time that it takes to import Alembic.
+                metadata.create_all(connection)
+                connection.execute(version.insert().values(version_num=str(REVISION)))
+            elif found < REVISION:
+                from .migrations import upgrade
+
                 upgrade(connection)
 
     @contextmanager
@@ -144,3 +166,11 @@ class Database:
             self._up_to_date = False  # it may come back as another database
             cause = hide_password(str(getattr(error, "orig", error)).partition("\n")[0])
             raise StoreUnavailable(f"cannot use the store {self._location}: {cause}") from None
+
+
+def _create_file(path: Path) -> None:
+    """In a folder that a group shares, the group may write it whatever our umask is. Journals follow it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shared = path.parent.stat().st_mode & (stat.S_IWGRP | stat.S_IWOTH) == stat.S_IWGRP
+    with suppress(FileExistsError):
+        create_file(path, path.parent if shared else None).close()

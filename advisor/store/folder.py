@@ -29,6 +29,8 @@ from .contract import (
     Published,
     Store,
     StoreUnavailable,
+    StudyMissing,
+    check_name_to_write,
     check_study_name,
     log_of,
     logger,
@@ -83,6 +85,7 @@ class FolderStore(Store):
             return sorted(filter(None, (_study_in(self.root / name) for name in list_folder(self.root))))
 
     def append(self, study: str, records: Iterable[Record], *, atomic: bool = False) -> None:
+        check_name_to_write(study)
         with self._access():
             if atomic:
                 self._write_files(study, records)
@@ -213,7 +216,11 @@ class FolderStore(Store):
         return self.root / file_name(study)
 
     def _create(self, study: str) -> Path:
-        folder = self._folder(study)
+        folder = self._folder(check_name_to_write(study))
+        if not self.creates:
+            if folder.is_dir():
+                return folder
+            raise StudyMissing(f"the store {self.root} has no study {study!r}")
         self._require_mount()
         if folder.name != study and _stored_name(folder) != study.encode():
             if not (self.root / "store.json").exists():

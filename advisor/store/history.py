@@ -17,12 +17,13 @@ from msgspec.structs import replace
 from ..data.arrays import Floats
 from ..data.metrics import is_score, metric_key, mode_of
 from ..data.records import Configure, Label, Observation, Record, Run, Status, in_order, next_clock
+from ..data.secrets import mask_credentials
 from ..data.settings import Settings
 from ..errors import AdvisorError
 from .contract import LOGS, Cursor, Store, check_study_name
 from .lineage import Lineage, StoredAttempt, split_runs
-from .observations import Observations, Rows
-from .study_settings import fold_settings
+from .observations import FIELDS, Observations, Rows
+from .study_settings import fold_settings, overruled_attempts
 
 # A run that was killed cannot say so. It counts as failed after this many of its usual gaps in silence,
 SILENT_GAPS = 10
@@ -96,11 +97,14 @@ class StudyHistory:
 
         unit, loss_name = self.settings.unit, study_loss(runs)
         included = {key for key, given in labels.items() if any(x.excluded is False for x in given)}
+        overruled = overruled_attempts(self.changes)
         names = dict(zip((run.id for run in runs), _named_apart([run.name for run in runs]), strict=True))
         for index, run in enumerate(runs):
             own, excluded = run.record, run.excluded
             if own.unit not in (None, unit):
                 excluded = f"counted in {own.unit}, but the study is in {unit}"
+            elif overruled and (why := next(filter(None, map(overruled.get, run.attempts)), None)):
+                excluded = excluded or (None if run.id in included else why)
             elif own.format == 1 and own.score_name and not (loss_name or run.rows["has_loss"].any()):
                 run = _with_score_as_loss(run)
             elif not (excluded or run.id in included or same_loss(own.loss_name, loss_name)):
@@ -116,6 +120,7 @@ class StudyHistory:
             raise AdvisorError("name at least one run")
         stored = self.runs()
         ids = {run.id: run.id for run in stored} | {run.name: run.id for run in stored}
+        runs = [run if run in ids else mask_credentials(str(run)) for run in runs]
         for run in runs:
             if run not in ids:
                 close = get_close_matches(str(run), ids, n=1)
@@ -191,12 +196,12 @@ def _labelled(lineage: Lineage, labels: Sequence[Label]) -> StoredRun:
             excluded = (label.reason or "excluded by hand") if label.excluded else None
     if np.count_nonzero(rows["has_loss"]) < len(rows):
         # A last loss of NaN means that the run diverged, so the curve ends at the last loss that was logged.
-        has_loss, kept = rows["has_loss"] > 0, ~np.isnan(rows["score"])
-        if has_loss.any():
-            kept = (kept | has_loss) & (rows["seen"] <= rows["seen"][has_loss][-1])
-        else:
+        has_loss, has_score = rows["has_loss"] > 0, ~np.isnan(rows["score"])
+        if not has_loss.any():
             record = record.revised(loss_name=None)
-        rows = rows.where(kept)
+        end = rows["seen"][has_loss if has_loss.any() else has_score].max(initial=-1)
+        has_others = ~np.isnan(rows.values[len(FIELDS) :]).all(axis=0)
+        rows = rows.where((has_loss | has_score | has_others) & (rows["seen"] <= end))
     return StoredRun(
         lineage.id,
         name,

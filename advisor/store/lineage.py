@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import Struct
 
 from ..data.records import Run, Status
+from ..data.secrets import mask_credentials
 from .observations import NO_ROWS, Rows
 
 # Two estimates of one plan, from the batches seen so far, differ by less than this.
@@ -133,7 +134,7 @@ _IDENTITY = ("params", "unique", "unit", "loss_name")
 def _take_in(run: Lineage, attempt: StoredAttempt, rows: Rows, family: _Family) -> bool:
     """Make the attempt, whose whole curve is `rows`, part of the run, unless it is a branch of it."""
     head, old, new = run.head, run.head.record, attempt.record
-    if new.name != old.name:
+    if mask_credentials(new.name or "") != mask_credentials(old.name or ""):  # the first release masked less
         return False
     interrupted = head.status not in _ENDED_BY_CHOICE
     alike = _agree(old, new, ("schedule", "recipe")) and _same_config(old, new, DEFINING)

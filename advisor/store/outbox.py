@@ -4,13 +4,13 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
+from ..data.background import in_background
 from ..data.records import Record, checked
-from .contract import Store, StoreUnavailable, check_study_name, logger
+from .contract import Store, StoreUnavailable, check_name_to_write, logger
 from .spool import Spool, deliver_spooled, spools_of
 
 T = TypeVar("T")
@@ -35,15 +35,17 @@ class Outbox:
     """
 
     def __init__(self, store: Store, study: str, warn: Callable[[str], object] = logger.warning) -> None:
-        self._store, self._study, self._warn = store, check_study_name(study), warn
-        self._changed = threading.Condition()
+        self._store, self._study, self._warn = store, check_name_to_write(study), warn
+        # Each kind of thread is woken for its own work only, since waking takes the GIL from training.
+        self._lock = threading.RLock()
+        self._to_send, self._to_keep, self._saved = (threading.Condition(self._lock) for _ in range(3))
         self._numbers = itertools.count()
         self._waiting: Batch = {}
         self._spooled = 1  # writes to a spool that were not delivered yet; earlier runs count as one
         self._kept_in: str | None = None
         self._sending_since = math.inf
         self._failure: Exception | None = None
-        self._warned = self._closing = self._closed = False
+        self._warned = self._hurried = self._closing = self._closed = False
         self._sender = _start(self._send)
         for rank, spool in enumerate(spools := spools_of(store), start=1):
             _start(self._keep, spool, rank, rank == len(spools))
@@ -51,24 +53,36 @@ class Outbox:
     def put(self, *records: Record) -> None:
         """Returns at once. Raises only for a record that is not valid."""
         valid = [checked(record) for record in records]
-        with self._changing():
+        with self._lock:
             self._waiting |= {next(self._numbers): (time.monotonic(), record) for record in valid}
+            self._to_send.notify()
+            if self._failure:
+                self._to_keep.notify_all()
 
     def flush(self, seconds: float = CLOSING_SECONDS) -> bool:
         """Wait until all that was put is acknowledged, by the store or a spool; False if time ran out."""
-        with self._changed:
-            return self._changed.wait_for(lambda: not self._waiting, seconds)
+        with self._lock:
+            return self._saved.wait_for(lambda: not self._waiting, seconds)
+
+    def hurry(self) -> None:
+        """Spool at once whatever the store has not taken yet. It is still sent on."""
+        with self._lock:
+            self._hurried = True
+            self._to_keep.notify_all()
 
     def close(self, seconds: float = CLOSING_SECONDS) -> bool:
         """Flush, give the store a last chance to take what was spooled, and stop, all within `seconds`."""
         deadline = time.monotonic() + seconds
-        with self._changing():
+        with self._lock:
+            if self._closed:
+                return not self._waiting
             self._closing = True
+            self._to_send.notify()
         self.flush(seconds)
         self._sender.join(min(deadline, self._sending_since + HUNG_SECONDS) - time.monotonic())
-        with self._changing():
-            self._closed = True
-            lost = len(self._waiting)
+        with self._lock:
+            self._closed, lost = True, len(self._waiting)
+            self._to_keep.notify_all()
         if lost:
             self._warn(
                 f"advisor: {lost} record(s) could be saved neither to {self._store.location} nor to a spool; "
@@ -81,13 +95,15 @@ class Outbox:
     def _send(self) -> None:
         retry = 0.0
         while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._closing, retry)
-                self._changed.wait_for(lambda: self._waiting or self._spooled or self._closing)
+            with self._lock:
+                if retry:
+                    self._to_send.wait_for(lambda: self._closing, retry)
+                self._to_send.wait_for(lambda: self._waiting or self._spooled or self._closing)
                 closing, batch, spooled = self._closing, dict(self._waiting), self._spooled
-            failure = self._deliver(batch, spooled)
-            with self._changing():
-                self._failure = failure
+            self._failure = failure = self._deliver(batch, spooled)
+            if failure:
+                with self._lock:
+                    self._to_keep.notify_all()
             if closing and (failure or not (batch or spooled)):
                 self._store.close()
                 return
@@ -125,22 +141,24 @@ class Outbox:
 
     def _overdue(self, rank: int) -> Batch:
         """Wait until the destinations before this one have had their chance; empty once closed."""
-        with self._changed:
+        with self._lock:
             while not self._closed:
-                left = None
+                left = PATIENCE_SECONDS * rank
                 if self._waiting:
                     oldest, _ = next(iter(self._waiting.values()))
-                    left = oldest + PATIENCE_SECONDS * (rank - (self._failure is not None)) - time.monotonic()
-                    if left <= 0:
+                    turns = rank - (self._hurried or self._failure is not None)
+                    if (left := oldest + PATIENCE_SECONDS * turns - time.monotonic()) <= 0:
                         return dict(self._waiting)
-                self._changed.wait(left)
+                self._to_keep.wait(left)
             return {}
 
     def _acknowledge(self, batch: Batch, spooled: int = 0) -> None:
-        with self._changing():
+        with self._lock:
             for number in batch:
                 self._waiting.pop(number, None)
             self._spooled += spooled
+            self._saved.notify_all()
+            self._to_send.notify()
 
     def _say_once(self, place: str) -> None:
         if not self._warned:
@@ -149,27 +167,13 @@ class Outbox:
             with suppress(Exception):  # a closed console must not stop the spooling
                 self._warn(f"advisor: {cause}. Records are kept in {place} until it is back.")
 
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        with self._changed:
-            yield
-            self._changed.notify_all()
-
 
 def within(seconds: float, store: Store, call: Callable[[], T]) -> T:
     """The result of a call to the store, or `StoreUnavailable` if it hangs for longer than `seconds`."""
-    result: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            result.set_result(call())
-        except Exception as error:
-            result.set_exception(error)
-
-    _start(run).join(seconds)
-    if not result.done():
-        raise StoreUnavailable(f"the store {store.location} did not answer in {seconds:g} s")
-    return result.result()
+    try:
+        return in_background(call).result(seconds)
+    except TimeoutError:
+        raise StoreUnavailable(f"the store {store.location} did not answer in {seconds:g} s") from None
 
 
 def _start(target: Callable[..., None], *arguments: object) -> threading.Thread:

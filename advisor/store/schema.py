@@ -1,12 +1,29 @@
 """The tables as they are today. All are prefixed, so that they can share a database with others."""
 
-from sqlalchemy import BigInteger, Column, Double, LargeBinary, MetaData, Table, Text, UniqueConstraint
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    LargeBinary,
+    MetaData,
+    PrimaryKeyConstraint,
+    String,
+    Table,
+    Text,
+    UniqueConstraint,
+)
 
 REVISION = 1
-VERSION_TABLE = "advisor_version"
 
 metadata = MetaData()
 
+# As Alembic would make it.
+version = Table(
+    "advisor_version",
+    metadata,
+    Column("version_num", String(32), nullable=False),
+    PrimaryKeyConstraint("version_num", name="advisor_version_pkc"),
+)
 logs = Table(
     "advisor_logs",
     metadata,

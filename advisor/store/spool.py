@@ -25,6 +25,9 @@ class Spool(FolderStore):
             raise StoreUnavailable(f"{self.root} belongs to another user")
         self.append(study, records, atomic=True)
 
+    def check_writable(self) -> None:
+        """It never appends, and a run may be waiting for its first write."""
+
     def deliver(self, store: Store, study: str) -> None:
         """Many files go in one write, since each write to a database costs a connection and a commit."""
         waiting = [path for log in LOGS for path in self.log_files(study, log, {})]

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,18 @@ from sqlalchemy import Connection, Executable, Table, delete, func, select, unio
 
 from ..data.records import Record, digest, to_line
 from ..data.secrets import hide_password
-from .contract import LOGS, Cursor, Lease, Log, Published, Store, check_study_name, log_of
+from .contract import (
+    LOGS,
+    Cursor,
+    Lease,
+    Log,
+    Published,
+    Store,
+    StudyMissing,
+    check_name_to_write,
+    check_study_name,
+    log_of,
+)
 from .database import Database, parse_url
 from .schema import fits, leases, logs
 from .schema import records as stored
@@ -22,6 +34,8 @@ _OPENED: dict[str, str] = {}
 
 
 class SqlStore(Store):
+    may_queue = True
+
     def __init__(self, address: str, launched_in: Path) -> None:
         default = os.environ.get("ADVISOR_STORE", "").strip()
         address = {**_OPENED, hide_password(default): default}.get(address, address)
@@ -43,11 +57,12 @@ class SqlStore(Store):
         return sorted(name for (name,) in self._rows(names))
 
     def append(self, study: str, records: Iterable[Record], *, atomic: bool = False) -> None:
+        check_name_to_write(study)
         lines: dict[Log, list[bytes]] = {log: [] for log in LOGS}
         for record in records:
             lines[log_of(record)].append(to_line(record))
         if any(lines.values()):
-            with self._database.writing() as connection:
+            with self._database.writing(create=self.creates) as connection:
                 for log in LOGS:
                     if lines[log]:
                         self._extend(connection, study, log, lines[log])
@@ -111,7 +126,7 @@ class SqlStore(Store):
         )
 
     def release(self, study: str, key: str, holder: str) -> None:
-        with self._database.writing() as connection:
+        with suppress(StudyMissing), self._database.writing(create=False) as connection:
             connection.execute(delete(leases).where(*_at(leases, study, key), leases.c.holder == holder))
 
     def leases(self, study: str) -> list[Lease]:
@@ -119,6 +134,9 @@ class SqlStore(Store):
             leases.c.study == check_study_name(study), leases.c.expires > time.time()
         )
         return sorted((Lease(*row) for row in self._rows(query)), key=lambda lease: lease.key)
+
+    def connected(self) -> AbstractContextManager[object]:
+        return self._database.sharing_a_connection()
 
     def close(self) -> None:
         """No connection outlasts a call."""
@@ -130,7 +148,7 @@ class SqlStore(Store):
     def _upsert(self, table: Table, study: str, name: str, values: dict[str, Any], when: Any = None) -> bool:
         insert = self._database.insert(table)
         statement = (
-            insert.values(study=check_study_name(study), digest=digest(name.encode()), **values)
+            insert.values(study=check_name_to_write(study), digest=digest(name.encode()), **values)
             .on_conflict_do_update(
                 index_elements=["study", "digest"],
                 set_={column: insert.excluded[column] for column in values},
@@ -138,7 +156,7 @@ class SqlStore(Store):
             )
             .returning(table.c.study)
         )
-        with self._database.writing() as connection:
+        with self._database.writing(create=self.creates) as connection:
             return bool(connection.execute(statement).all())
 
 

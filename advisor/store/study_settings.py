@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ..data.records import Configure, checked, in_order, next_clock
+from ..data.records import Configure, checked, in_order, new_id, next_clock
 from ..data.secrets import HIDDEN
 from ..data.settings import Settings, parse_setting, parse_settings
 from ..errors import AdvisorError
@@ -34,9 +34,12 @@ def configure(store: Store, study: str, changes: Mapping[str, Any]) -> Settings:
 
 
 def settings_change(
-    study: str, events: list[Configure], changes: Mapping[str, Any], *, by_run: bool = False
+    study: str, events: list[Configure], changes: Mapping[str, Any], *, attempt: str | None = None
 ) -> Configure | None:
-    """The checked record that makes `changes` after `events`; None if they change nothing."""
+    """The checked record that makes `changes` after `events`; None if they change nothing.
+
+    `attempt` is that of the run that gives them, if one does.
+    """
     unknown = [name for name in changes if name not in NAMES]
     if unknown:
         raise AdvisorError(f"{unknown[0]!r} is not a setting; a study has {', '.join(NAMES)}")
@@ -57,21 +60,41 @@ def settings_change(
     changed = {
         name: getattr(after, name) for name in changes if getattr(after, name) != getattr(before, name)
     }
-    if by_run:
+    if attempt:
         require_same_meaning(study, before, after)
-    clock = next_clock(events)
-    return Configure(changes=msgspec.to_builtins(changed), by_run=by_run, clock=clock) if changed else None
+    if not changed:
+        return None
+    key, clock = attempt or new_id(), next_clock(events)
+    return Configure(changes=msgspec.to_builtins(changed), by_run=bool(attempt), id=key, clock=clock)
 
 
 def fold_settings(events: Iterable[Configure]) -> Settings:
+    return _fold(events)[0]
+
+
+def overruled_attempts(events: Iterable[Configure]) -> dict[str, str]:
+    """By attempt, why the losses of a run that could not be refused do not mean what the study's do."""
+    settings, overruled = _fold(events)
+    return {
+        event.id: f"it has {name}={given:g}, but the study has {getattr(settings, name):g}"
+        for event in overruled
+        for name in FIXED_FOR_RUNS
+        if (given := event.changes.get(name)) and getattr(settings, name) not in (None, given)
+    }
+
+
+def _fold(events: Iterable[Configure]) -> tuple[Settings, list[Configure]]:
     values: dict[str, Any] = {}
+    overruled = []
     for event in sorted(events, key=in_order):
         changes = {name: value for name, value in event.changes.items() if _is_valid(name, value)}
         # A run that began while the store was out of reach could not be refused. What came first stands.
         fixed = [name for name in ("unit", *FIXED_FOR_RUNS * event.by_run) if values.get(name) is not None]
         if all(changes.get(name, values[name]) == values[name] for name in fixed):
             values |= changes
-    return parse_settings(values)
+        elif event.by_run:
+            overruled.append(event)
+    return parse_settings(values), overruled
 
 
 def require_unit(study: str, stored: str | None, given: str | None) -> None:

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 import pytest
 import torch
 
-from advisor.live import recorder, refit_client
+from advisor.live import refit_client, study_client
 from tests.store.fixtures import new_address, postgres  # noqa: F401
 
 
@@ -20,14 +20,14 @@ def isolated(tmp_path, monkeypatch, recwarn):
 def refit_process(request, monkeypatch):
     """A process costs a second, so only tests that ask for `refitting` get one."""
     if "refitting" not in request.fixturenames:
-        monkeypatch.setattr(recorder, "RefitClient", Mock(**{"serving.return_value.holder": None}))
+        monkeypatch.setattr(study_client, "RefitClient", Mock(**{"serving.return_value.holder": None}))
 
 
 @pytest.fixture
 def refitting(monkeypatch):
     """At the lowest priority, other tests would starve the process."""
     monkeypatch.setattr(refit_client, "NICENESS", 0)
-    monkeypatch.setattr(recorder, "FIGURES_SECONDS", 120)
+    monkeypatch.setattr(study_client, "ENDING_SECONDS", 60)
     yield
     for client in list(refit_client._finishing):
         client.close()

@@ -2,7 +2,9 @@
 
 import errno
 import json
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 from advisor.callbacks import start
@@ -47,12 +49,12 @@ def test_a_database_that_restarts_and_a_password_that_shows_nowhere(
 ):
     def crash(running):
         assert [PASSWORD in arguments for arguments in refit_processes().values()] == [False]
-        running._outbox.flush()
+        running._client._outbox.flush()
         postgres.stop()
 
     def recover(running):
         try:
-            running._outbox.flush()
+            running._client._outbox.flush()
             eventually(lambda: "refit the study" in running.notices._said)
         finally:
             postgres.start()
@@ -76,7 +78,7 @@ def test_a_full_disk(store, monkeypatch, said):
         monkeypatch.setattr(folder, "_append_lines", half_written)
 
     def free(running):
-        running._outbox.flush()
+        running._client._outbox.flush()
         monkeypatch.setattr(folder, "_append_lines", append)
 
     assert_unharmed(overfit(store, {2: fill, 6: free}))
@@ -92,7 +94,8 @@ def test_a_store_that_hangs_from_the_start(store, monkeypatch):
         check(self)
 
     monkeypatch.setattr(folder.FolderStore, "_check_format", hang)
-    monkeypatch.setattr(study_client, "JOINING_SECONDS", 0.1)
+    for name in ("JOINING_SECONDS", "STARTING_SECONDS", "WAITING_SECONDS"):
+        monkeypatch.setattr(study_client, name, 0.1)
     monkeypatch.setattr(outbox, "PATIENCE_SECONDS", 0.1)
     monkeypatch.setattr(outbox, "HUNG_SECONDS", 0.1)
     try:
@@ -103,9 +106,29 @@ def test_a_store_that_hangs_from_the_start(store, monkeypatch):
     assert_unharmed(done)
 
 
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [({"unit": "tokens"}, "counts data in"), ({"monitor": "bpb"}, "compared"), ({"classes": 5}, "classes=3")],
+)
+def test_a_busy_database_holds_up_no_run_and_hides_no_refusal(store, monkeypatch, said, mistake, words):
+    address, options = f"sqlite:///{store}", {"params": 1, "unique": 20, "unit": "examples", "classes": 3}
+    with recorder.Recorder(address, "s", **options) as first:
+        first.record(20, 3.0)
+    monkeypatch.setattr(study_client, "STARTING_SECONDS", 0)
+    monkeypatch.setattr(study_client, "WAITING_SECONDS", 0)
+    with closing(sqlite3.connect(store)) as busy:
+        busy.execute("BEGIN EXCLUSIVE")
+        with recorder.Recorder(address, "s", **options | mistake) as late:
+            late.record(20, 2.0)
+    runs = Study(address).runs()
+    assert (runs.points.tolist(), runs.excluded.notna().tolist()) == ([1, 1], [False, True])
+    assert runs.status.tolist() == ["finished", "finished"]
+    eventually(lambda: any(words in line and "kept out" in line for line in said()))
+
+
 def test_torn_and_garbage_lines_of_other_writers(store, refitting):
     def litter(running):
-        running._outbox.flush()
+        running._client._outbox.flush()
         (log,) = store.glob("*/runs/*.jsonl")
         log.with_name("garbage.jsonl").write_bytes(b'\x00\xff\n{"kind": "run"}\n')
         log.with_name("torn.jsonl").write_bytes(log.read_bytes()[:-25])

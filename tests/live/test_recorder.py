@@ -2,6 +2,7 @@
 
 import json
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -80,9 +81,7 @@ def told(verdicts, said=None):
     said, titles = said or Said(), []
     for seen, verdict in enumerate(verdicts, start=1):
         curve = Curve("run", 1, 1, np.array([seen]), np.ones(1), planned=100)
-        said, news = next_alert(
-            said, Advice(Verdict(verdict), "", warns=Verdict(verdict).should_stop), curve, ""
-        )
+        said, news = next_alert(said, Advice(Verdict(verdict), "", warns=Verdict(verdict).should_stop), curve)
         titles += [news.title.split()[2]] if news else []
     return said, titles
 
@@ -117,11 +116,25 @@ def test_a_shorter_plan_is_withdrawn_when_the_run_outgrows_it(advised, expected)
     for seen, (epochs, shorter) in enumerate(advised, start=1):
         plan = ShorterPlan("Plan fewer.", 0.5) if shorter else None
         advice = Advice(Verdict.IMPROVING, "", epochs_to_plan=epochs, early_word=plan)
-        said, alert = next_alert(
-            said, advice, Curve("run", 1, 1, np.array([seen]), np.ones(1), planned=40), ""
-        )
+        said, alert = next_alert(said, advice, Curve("run", 1, 1, np.array([seen]), np.ones(1), planned=40))
         titles += [alert.title] if alert else []
     assert titles == expected
+
+
+def test_a_run_that_was_told_to_stop_hears_only_what_is_new():
+    advice = Advice(Verdict.COUNTERPRODUCTIVE, "Epoch 9: more will raise it. Best was 2.5.", warns=True)
+    curve = Curve("run", 1, 1, np.array([9]), np.ones(1), planned=40)
+    _, alert = next_alert(Said(Verdict.PLATEAUED), advice, curve)
+    assert alert.message == "Epoch 9: more will raise it. The advice to stop stands."
+
+
+@pytest.mark.parametrize(("claim", "told"), [("claim//1,2,3,0", True), ("claim//1,2,3,0,0.1,nan", False)])
+def test_a_run_is_not_blamed_for_settings_that_ask_chose(store, monkeypatch, claim, told):
+    monkeypatch.setenv("ADVISOR_CLAIM", claim)
+    advice = Advice(Verdict.UNKNOWN, "", retuning=SimpleNamespace(message="Try another rate."))
+    monkeypatch.setattr(RunAdvisor, "advise", lambda *_: advice)
+    with recorder(store) as run:
+        assert bool(run.news) == ("another rate" in run.sentence) == told
 
 
 def test_a_healthy_run_hears_one_line(store, said):

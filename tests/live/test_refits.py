@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 
 from advisor import Recorder, Study, advise
 from advisor.forecast.surface.auto.posterior import AutoSurface
-from advisor.live import shared_fit
+from advisor.live import shared_fit, study_client
 from advisor.live.refit_client import NICENESS
 from advisor.live.shared_fit import Refitter, SharedFit, fit_name
 from advisor.store import open_store
@@ -42,7 +43,7 @@ def test_a_run_planned_too_long_is_told_before_its_first_validation(store, refit
     assert done.model.heard[1:] == [f"advisor: {done.model.early.early_word.message}"]
     assert 2 < done.model.early.epochs_to_plan < 8
     assert done.model.early.max_steps == pytest.approx(5 * done.model.early.epochs_to_plan, abs=1)
-    assert ["With this data and compute, try" in line for line in said()[-1:]] == [True]
+    assert sum("With this data and compute, try" in line for line in said()) == 1
     assert not refit_processes()
     assert not done.study.store.leases("s")
 
@@ -123,7 +124,7 @@ from tests.live.models import *
 class Acknowledging(pl.Callback):
     def on_train_epoch_end(self, trainer, _):
         if trainer.current_epoch % 50 == 1:
-            trainer.callbacks[0]._attempt._recording.recorder._outbox.flush()
+            trainer.callbacks[0]._attempt._recording.recorder._client._outbox.flush()
             print(trainer.current_epoch + 1, flush=True)
 
 print("once", flush=True)
@@ -186,6 +187,32 @@ def test_a_short_script_leaves_a_fit_for_the_next(store):
     Study(store, "s").add(earlier_runs())
     subprocess.run([sys.executable, "-c", FORKING], check=True)
     eventually(lambda: published(store, "mine") and not open_store(store).leases("s"))
+
+
+@pytest.mark.parametrize("address", ["{}/runs", "sqlite:///{}/runs.db"])
+def test_a_last_refit_does_not_bring_back_a_deleted_store(store, refitting, address):
+    Study(address.format(store), "s").add(earlier_runs())
+    with Recorder(address.format(store), "s", params=5, unique=20, unit="examples"):
+        (child,) = refit_processes()
+        os.kill(child, signal.SIGSTOP)
+    shutil.rmtree(store)
+    os.kill(child, signal.SIGCONT)
+    eventually(lambda: not refit_processes())
+    assert not store.exists()
+
+
+def test_a_run_after_a_long_one_reads_the_fit_only_if_its_refit_process_is_late(store, peers, monkeypatch):
+    monkeypatch.setattr(shared_fit, "SHORT_RUN_SECONDS", 0)
+    add_run(store)
+    peers[0].look(1)
+    options = {"params": 7, "unique": 20, "unit": "examples", "planned": 320, "recipe": "mine"}
+    monkeypatch.setattr(study_client, "FIRST_REPLY_SECONDS", 600)
+    with Recorder(store, "s", **options) as run:
+        pass
+    assert run.advice.final is None
+    monkeypatch.setattr(study_client, "FIRST_REPLY_SECONDS", 0)
+    with Recorder(store, "s", **options) as run:
+        eventually(lambda: run.advice.final)
 
 
 @pytest.fixture

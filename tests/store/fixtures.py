@@ -54,4 +54,6 @@ def store(new_address, kind):
 @pytest.fixture
 def no_refits(monkeypatch):
     """A refit process costs a second."""
-    monkeypatch.setattr("advisor.live.recorder.RefitClient", Mock(**{"serving.return_value.holder": None}))
+    monkeypatch.setattr(
+        "advisor.live.study_client.RefitClient", Mock(**{"serving.return_value.holder": None})
+    )

@@ -84,6 +84,16 @@ def test_training_on_keeps_the_end_of_a_decay(study, schedule, points):
     assert study.runs().points.tolist() == points
 
 
+@pytest.mark.parametrize(("last", "points"), [(4, [10, 4]), (10, [10])])
+def test_a_copy_stands_in_for_one_that_finished_beside_it_only_if_it_finishes_too(study, last, points):
+    with Recorder(study.store, "s", params=1000, unique=10, unit="examples", planned=100) as old:
+        for epoch in range(1, 11):
+            old.record(10 * epoch, 3.0)
+            if epoch == 2:
+                train(study, range(3, last + 1), 2, state=old.state_dict())
+    assert study.runs().points.tolist() == points
+
+
 def test_a_branch_is_requeued_from_its_own_checkpoint_or_its_trunks(study):
     states = train(study, range(1, 11), 3, name="trunk")
     branch = {"name": "cool", "planned": 60}

@@ -20,6 +20,7 @@ from advisor.data.records import FORMAT, NewerFormat
 from advisor.data.settings import Settings, Size
 from advisor.store import open_store, schema
 from advisor.store.copying import Copied
+from advisor.store.migrations import upgrade
 from tests.store.examples import FIRST_RELEASE, points, read, run
 
 
@@ -88,9 +89,8 @@ def resumes(tmp_path, no_refits):
 
 def resume(store, study, **options):
     state = json.loads((FIRST_RELEASE / "states.json").read_text())[study]
-    return Recorder(
-        store, study, params=1000, unique=100, unit="examples", planned=400, state=state, **options
-    )
+    options = {"params": 1000, "unique": 100, "unit": "examples", "planned": 400} | options
+    return Recorder(store, study, state=state, **options)
 
 
 def test_the_runs_that_the_first_release_hid_come_back(resumes):
@@ -113,6 +113,13 @@ def test_a_checkpoint_of_the_first_release_resumes_its_run(resumes):
         run.record(300, 2.0)
     table = Study(resumes, "requeued").table()
     assert table.loss.tolist() == run.curve.loss.tolist() == [2.8, 2.6, 2.0] and set(table.run) == {"job"}
+
+
+def test_a_checkpoint_of_the_first_release_gives_another_model_none_of_its_points(resumes):
+    with resume(resumes, "requeued", params=2000) as run:
+        run.record(300, 2.0)
+    table = Study(resumes, "requeued").table().query("params == 2000")
+    assert table.loss.tolist() == run.curve.loss.tolist() == [2.0] and table.warm_start.all()
 
 
 def test_a_score_that_the_first_release_kept_as_a_loss(resumes):
@@ -190,14 +197,18 @@ def test_a_newer_record_is_refused_and_not_skipped_as_damage(study):
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
-def test_the_migrations_build_todays_schema_beside_the_users_own(store):
+@pytest.mark.parametrize("migrated", [True, False])
+def test_the_migrations_build_todays_schema_beside_the_users_own(store, migrated):
     execute(
         store,
         "CREATE TABLE alembic_version (version_num TEXT); INSERT INTO alembic_version VALUES ('theirs')",
     )
+    if migrated:
+        with store._database._transaction() as connection:
+            upgrade(connection)
     store.append("s", [run()])
     with store._database.reading() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        context = MigrationContext.configure(connection, opts={"version_table": schema.version.name})
         assert context.get_current_revision() == str(schema.REVISION)
         differences = compare_metadata(context, schema.metadata)
     assert [(change, table.name) for change, table in differences] == [("remove_table", "alembic_version")]

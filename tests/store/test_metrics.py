@@ -1,13 +1,15 @@
 """Scores and other metrics from a Recorder to the table, and what a study refuses to mix."""
 
 import math
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from advisor import AdvisorError, Recorder, Study
-from advisor.data.records import Configure
+from advisor.live import study_client
+from advisor.store import StoreUnavailable
 from advisor.store.adding import Added
 from tests.store.examples import points, run
 
@@ -77,7 +79,8 @@ def test_every_metric_survives_a_resume_an_export_and_an_import(store, tmp_path)
 def test_a_validation_without_the_loss_is_no_divergence(study):
     both, score_only = {"metrics": {"val_loss": 2, "val_acc": 0.5}}, {"metrics": {"val_acc": 0.6}}
     recorder = train(study, score_only, both, {"metrics": {"other": 1}}, both, score_only)
-    assert study.table().seen.tolist() == recorder.curve.seen.tolist() == [10, 20, 40]
+    assert recorder.curve.seen.tolist() == [10, 20, 40]
+    assert study.table().set_index("seen")["metric.other"].fillna(0).to_dict() == {10: 0, 20: 0, 30: 1, 40: 0}
     assert study.runs().status.tolist() == ["finished"]
 
 
@@ -111,10 +114,14 @@ def test_the_loss_of_most_runs_is_the_studys(study):
 
 
 @pytest.mark.parametrize("setting", ["classes", "ceiling"])
-def test_a_run_cannot_change_what_the_losses_mean(study, setting):
+def test_a_run_cannot_change_what_the_losses_mean(study, setting, monkeypatch):
     train(study, **{setting: 10})
     with pytest.raises(AdvisorError, match=f"has {setting}=10, not 100.*advisor study --{setting}"):
         train(study, **{setting: 100})
-    study.store.append("s", [Configure(changes={setting: 100}, by_run=True)])  # it began during an outage
+    with monkeypatch.context() as outage:
+        outage.setattr(study_client, "read_study", Mock(side_effect=StoreUnavailable))
+        train(study, {"loss": 2}, name="late", **{setting: 100})
     assert getattr(study.settings, setting) == 10
+    assert study.runs().excluded[1] == f"it has {setting}=100, but the study has 10"
     assert getattr(study.configure(**{setting: 100}), setting) == 100
+    assert study.runs().excluded.isna().all()

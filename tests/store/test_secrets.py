@@ -124,7 +124,50 @@ def test_a_copy_spreads_no_secret_that_format_1_let_in(study, tmp_path):
 
 
 def test_a_name_made_of_settings_stays_whole(study):
-    names = ["cls_token=True,lr=0.1", "n_key=64_lr=0.1"]
+    names = ["cls_token=True,lr=0.1", "n_key=64_lr=0.1", "val:recall@10", "gpt2:small@step100", "10:30@gpu1"]
+    names += ["hf_model_finetune_large_batch", "Wav2Vec2ForPreTraining", "ResNet50x4Lr1e3Wd1e4Bs256Ep10"]
+    names += ["d41d8cd98f00b204e9800998ecf8427e", "3f2b8c1e-7a4d-4e9f-b6c2-1d5e8a7f9c03"]
     for name in names:
         recorder(study, name=name).close()
+        Study(study.store, name).configure(classes=2)
     assert study.runs().run.tolist() == names
+
+
+TOKENS = [
+    f"me:{SECRET}@db.example.org",
+    f"me:{SECRET}/x@127.0.0.1:5432",
+    "hf_" + "exampletoken" * 3,
+    "sk-proj-" + "Example0" * 4,
+    "kQ3xTzv8RbLw0pYdHn5aG7mWc2JfUe9S",
+    "0123456789abcdef" * 2 + "01234567",
+]
+
+
+@pytest.mark.parametrize("token", TOKENS)
+def test_no_name_stores_a_credential(study, tmp_path, token):
+    text, hidden = f"run {token}", token[3:].partition("@")[0]
+    names = {"name": text, "recipe": text, "monitor": f"loss {token}", "score": text, "mode": "max"}
+    with recorder(study, details={"config": {text: 1}}, **names) as first:
+        first.record(1, metrics={f"loss {token}": 2, text: 0.5, f"other {token}": 1})
+    with recorder(study, state=first.state_dict(), **names) as second:
+        second.record(2, 1.5)
+    assert study.table().loss.tolist() == [2, 1.5]
+    study.exclude(text, reason=text)
+    study.configure(sizes={text: 1})
+    table = pd.DataFrame([{"run": text, "recipe": text, f"metric.{token}": 1, "params": 2, "unique": 1}])
+    assert [study.add(table.assign(seen=1, loss=1)).runs for _ in range(2)] == [1, 0]
+    assert hidden not in everything_in(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["folder", "sqlite"])
+@pytest.mark.parametrize("token", TOKENS[:-1])
+def test_a_study_cannot_be_named_after_a_credential(store, token):
+    study = Study(store, f"task {token}")
+    for write in (
+        lambda: study.configure(classes=2),
+        lambda: Recorder(store, study.name, params=1, unique=1, unit="tokens"),
+    ):
+        with pytest.raises(AdvisorError, match="seems to hold a password") as refusal:
+            write()
+        assert token not in str(refusal.value)
+    assert store.studies() == []

@@ -55,6 +55,15 @@ def test_files_take_the_stores_permissions(tmp_path, mode):
     assert modes == {(True, mode), (False, mode & 0o666)}
 
 
+@pytest.mark.parametrize(("folder", "file"), [(0o2770, 0o660), (0o755, 0o600), (0o1777, 0o600)])
+def test_a_sqlite_file_is_shared_with_a_group_that_shares_its_folder(tmp_path, folder, file):
+    (root := tmp_path / "team").mkdir()
+    root.chmod(folder)
+    with member():
+        use(f"sqlite:///{root}/runs.db", "a")
+    assert (root / "runs.db").stat().st_mode & 0o777 == file
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as two users")
 def test_two_members_with_strict_umasks(caplog):
     with tempfile.TemporaryDirectory() as folder:

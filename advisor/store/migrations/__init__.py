@@ -1,4 +1,4 @@
-"""Alembic migrations, applied on first use. Revisions count up as 1, 02, 03, so a newer one is recognised."""
+"""Alembic migrations, for older databases. Revisions count up as 1, 02, 03, so a newer one is recognised."""
 
 import threading
 from pathlib import Path

@@ -2,8 +2,8 @@
 
 from alembic import context
 
-from advisor.store.schema import VERSION_TABLE
+from advisor.store.schema import version
 
 if hasattr(context, "config"):  # not when it is merely imported
-    context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+    context.configure(connection=context.config.attributes["connection"], version_table=version.name)
     context.run_migrations()

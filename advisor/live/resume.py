@@ -1,0 +1,56 @@
+"""How much of a checkpoint's state holds for the run that starts from it."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..data.records import Run, checked
+from ..store import Store, StoreUnavailable
+from ..store.history import same_loss
+from ..store.outbox import within
+from .console import Notices
+from .study_client import JOINING_SECONDS
+
+State = Mapping[str, Any]
+
+
+def identity(run: Run) -> list[Any]:
+    """A run that differs in one of these from its checkpoint is a new one."""
+    return [run.params, run.unique, run.unit]
+
+
+def resume(run: Run, state: State, store: Store, study: str, notices: Notices) -> tuple[Run, State]:
+    """The run as a resume of `state`, and as much of the state as holds for it."""
+    run = checked(run)  # so that its names compare with those that were saved
+    saved = state.get("identity") or _stored_identity(store, study, state.get("attempt"))
+    if saved not in (None, identity(run)):
+        notices.once("state", "the checkpoint had other params or unique data, so this is a new run.")
+        return replace(run, warm_start=True), {}
+    run = replace(run, resumed_at=state.get("seen", 0.0))
+    trace = dict(state.get("trace", {}))
+    # The first release named no metric in its state, and kept a monitored score as the loss.
+    loss_name = state.get("loss_name", run.loss_name or run.score_name)
+    if trace and "score" not in trace and loss_name is not None and loss_name == run.score_name:
+        rows, loss_name = len(trace["seen"]), None
+        trace |= {"score": trace["loss"], "loss": [math.nan] * rows, "has_loss": [0.0] * rows}
+    if state.get("study", study) != study or not same_loss(loss_name, run.loss_name):
+        return run, {}
+    if run.score_name not in (None, state.get("score_name", run.score_name)):
+        trace.pop("score", None)
+    links = {"run": state.get("run", run.run), "parent": state.get("attempt")}
+    return replace(run, claim=run.claim or state.get("claim"), **links), {**state, "trace": trace}
+
+
+def _stored_identity(store: Store, study: str, attempt: str | None) -> list[Any] | None:
+    """For a state of the first release, which does not say what model and data it is from."""
+
+    def find() -> list[Any] | None:
+        records = (record for batch in store.read(study, {}) for record in batch)
+        return next((identity(x) for x in records if isinstance(x, Run) and x.attempt == attempt), None)
+
+    with suppress(StoreUnavailable):
+        return within(JOINING_SECONDS, store, find) if attempt else None
+    return None
