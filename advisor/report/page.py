@@ -10,6 +10,8 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -64,8 +66,7 @@ def render_page(report: Report, watching: tuple[float, float] | None = None) -> 
     head, middle, tail = page.encode().split(b"<!--large-->")
     yield from (head, msgspec.json.encode(data).replace(b"<", rb"\u003c"), middle)
     if pool.items:
-        # `plotly.offline` gives the same file, but takes longer to import than the page takes to write.
-        yield (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+        yield _plotly()
     yield tail
 
 
@@ -98,9 +99,8 @@ def _table(listing: Listing) -> dict[str, Any]:
 def _column(name: str, column: Column) -> msgspec.Raw:
     """Encoded at once, so that the copies of a long table are not all in memory together."""
     texts = column.texts if column.values else [printable(text) for text in column.texts]
-    return msgspec.Raw(
-        msgspec.json.encode({"name": printable(name), "texts": texts, "values": column.values})
-    )
+    values = column.values and [x and float(f"{x:.9g}") for x in column.values]
+    return msgspec.Raw(msgspec.json.encode({"name": printable(name), "texts": texts, "values": values}))
 
 
 def _pack(runs: Sequence[RunSummary]) -> str:
@@ -111,7 +111,7 @@ def _pack(runs: Sequence[RunSummary]) -> str:
         }
         for run in runs
     ]
-    return base64.b64encode(zlib.compress(msgspec.json.encode(details), 3)).decode()
+    return base64.b64encode(zlib.compress(msgspec.json.encode(details))).decode()
 
 
 @cache
@@ -126,6 +126,13 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     ).from_string(_asset("page.html"))
+
+
+def _plotly() -> bytes:
+    """The file of `plotly.offline.get_plotlyjs`, without an import that takes longer than the whole page."""
+    package = find_spec("plotly")
+    assert package and package.origin
+    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()
 
 
 def _asset(name: str) -> str:

@@ -104,7 +104,7 @@ def log_axis(
     room = pad * (high - low) if high - low > 1e-3 else 0.1
     low, high = low - room, high + room
     marks = round_values(10**low, 10**high, ticks)
-    if len(marks) > 2:  # over a narrower range, Plotly's own even ticks do better
+    if len(marks) > 2 or high - low > 0.5:  # over a narrower range, Plotly's own even ticks do better
         more |= {"tickvals": marks, "ticktext": [write(mark) for mark in marks]}
     return linear_axis(title, low, high, type="log", nticks=ticks, **more)
 
@@ -112,9 +112,9 @@ def log_axis(
 def metric_axis(
     scale: MetricScale, values: ArrayLike, *, title: str = "", pad: float = 0.1, ticks: int = 6
 ) -> Spec:
-    """In logs for a loss; a score, or a metric that may be negative, is drawn as it is."""
+    """In logs for a loss that varies much; a score, or a metric that may be negative, is drawn as it is."""
     low, high = float(np.min(values)), float(np.max(values))
-    if scale.mode == "min" and scale.link != "exp" and low > 0:
+    if scale.mode == "min" and scale.link != "exp" and high > 2 * low > 0:
         return log_axis(title or scale.name, values, pad=pad, ticks=ticks)
     room = pad * (high - low) if high > low else 0.1
     return linear_axis(title or scale.name, low - room, high + room, nticks=ticks)
