@@ -39,7 +39,8 @@ class Source:
     def again(self) -> Source:
         """The same source as it is now. A study is kept, so that only what is new is read."""
         latest = replace(self, is_first_look=False)
-        vars(latest)["study"] = self.study
+        if study := vars(self).get("study"):  # asking for one that was not found would raise
+            vars(latest)["study"] = study
         return latest
 
     @cached_property

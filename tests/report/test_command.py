@@ -55,18 +55,22 @@ def test_watching_follows_the_file_outlasts_a_bad_moment_and_ends_on_a_still_pag
     assert '"watching":null' in last
 
 
-def test_watching_a_store_sees_new_runs(cli, tmp_path, monkeypatch):
-    Study("store", "lm").add(ONE_RUN.head(10))
-    additions = iter([ONE_RUN])
+@pytest.mark.parametrize("made", [False, True])
+def test_watching_a_store_waits_for_it_and_sees_new_runs(cli, tmp_path, monkeypatch, made):
+    pages, additions = [], iter([ONE_RUN.head(10), ONE_RUN])
+    if made:
+        (tmp_path / "store").mkdir()
 
     def meanwhile(seconds):
+        pages.append((tmp_path / "advisor-report.html").read_text(encoding="utf-8"))
         if (table := next(additions, None)) is None:
             raise KeyboardInterrupt
         Study("store", "lm").add(table)
 
     monkeypatch.setattr(time, "sleep", meanwhile)
-    cli("report", "store", "--watch")
-    assert "30 evaluations" in (tmp_path / "advisor-report.html").read_text(encoding="utf-8")
+    assert cli("report", "store", "--watch").status == 0
+    for page, words in zip(pages, ["no evaluations yet", "10 evaluations", "30 evaluations"], strict=True):
+        assert words in page
 
 
 @pytest.mark.parametrize("start", [None, "", "run,params,unique,seen,loss\n"])
