@@ -65,13 +65,25 @@ class Losses(Callback):
         self.values.append(float(trainer.callback_metrics["val_loss"]))
 
 
+def waits_in(work) -> int:
+    """How often it waits for the GPU."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            work()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    return sum("called a synchronizing" in str(warning.message) for warning in caught)
+
+
 class Watched(ScalingAdvisor):
-    """Times our batch hooks, and counts their waits for the GPU. The first batch starts the record."""
+    """Times our batch hooks, and counts their waits for the GPU. The first batch may wait."""
 
     seconds, waits, debug = 0.0, 0, False
 
     def on_train_batch_start(self, *arguments):
         self.watch(super().on_train_batch_start, *arguments)
+        self.watch(self._attempt._rates.note, *arguments)  # as the optimizer's hook will
 
     def on_train_batch_end(self, *arguments):
         self.watch(super().on_train_batch_end, *arguments)
@@ -80,11 +92,7 @@ class Watched(ScalingAdvisor):
         if trainer.fit_loop.epoch_loop.total_batch_idx == 0:
             hook(trainer, *arguments)
         elif self.debug:
-            with warnings.catch_warnings(record=True, action="always") as caught:
-                torch.cuda.set_sync_debug_mode("warn")
-                hook(trainer, *arguments)
-                torch.cuda.set_sync_debug_mode("default")
-            self.waits += sum("called a synchronizing" in str(warning.message) for warning in caught)
+            self.waits += waits_in(lambda: hook(trainer, *arguments))
         else:
             began = time.perf_counter()
             hook(trainer, *arguments)
@@ -93,6 +101,7 @@ class Watched(ScalingAdvisor):
 
 def train(model, data, epochs, *callbacks, **options):
     trainer = Trainer(
+        accelerator="cuda" if ON_GPU else "cpu",
         devices=1,
         max_epochs=epochs,
         callbacks=[*callbacks, losses := Losses()],
@@ -132,6 +141,8 @@ def exactness(store, backend) -> bool:
         train(model, data, 2, *callbacks, deterministic=True, **options)
         return torch.cat([param.detach().flatten().cpu() for param in model.parameters()])
 
+    if ON_GPU and not waits_in(torch.ones(1, device="cuda").item):
+        raise SystemExit("CUDA's sync debug mode missed a wait, so it cannot show that the hooks have none")
     rows, tokens = {}, padded(0)[1]
     for name, setup in SETUPS.items():
         advisor = Watched(store, name, count="tokens")

@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 LONGEST_SECONDS = 60
 # A fork is stuck if it is found waiting for a lock so many times in a row, so many seconds apart.
-STUCK_LOOKS, LOOK_SECONDS = 4, 0.02
+STUCK_LOOKS, LOOK_SECONDS = 3, 0.04
 # Shared memory up to this size is copied. More, or a device's, is made read-only: a write ends the fork.
 LARGEST_COPY = 2**20
 _MAP_FIXED = 0x10

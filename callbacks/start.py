@@ -42,6 +42,8 @@ class FirstBatch:
         self._watcher: CallWatcher | None = None
 
     def watch(self, batch: Any, *, flops: bool) -> None:
+        if self._watcher:  # the module skipped a batch
+            return
         loop = self._loop
         observers: list[Observer] = [self.meter] if flops else []
         if loop.holds_networks and (flow := Flow(loop.model, loop.optimizers, batch)).uses:
@@ -94,6 +96,8 @@ class Start:
         with notices.surviving("tell whether the model starts from trained weights"):
             self.warm = any(weights.were_trained(self.layers) for weights in looks if weights)
 
-    def ready(self, seconds: float | None = 0) -> bool:
+    def ready(self, seconds: float | None) -> bool:
         """Whether all is read, after waiting for so long at most."""
-        return not wait(self._reading, seconds).not_done
+        if seconds != 0:
+            wait(self._reading, seconds)
+        return all(map(Future.done, self._reading))

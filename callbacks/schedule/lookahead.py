@@ -52,7 +52,8 @@ def coming_rates(
     marks = np.unique(np.linspace(0, left, SAMPLES).astype(int))
     steps = np.array([[horizon.scheduler_steps(config, mark) for mark in marks] for config in configs])
     schedulers = [config.scheduler for config in configs]
-    parts = list(_parts([schedulers, schedulers[0].optimizer.param_groups], set()))
+    optimizer = schedulers[0].optimizer
+    parts = list(_parts([schedulers, optimizer.param_groups, getattr(optimizer, "defaults", {})], set()))
     # What the copies share with the originals: a method given to LambdaLR must not pull the model in.
     trainer = vars(loop.model).get("_trainer")
     shared = [trainer, getattr(trainer, "datamodule", None), *loop.model.modules(), *loop.model.parameters()]

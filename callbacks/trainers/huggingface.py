@@ -180,7 +180,7 @@ class HuggingFaceLoop(Loop):
 
         def scalars(row: dict[str, float]) -> None:
             if mlflow.active_run():
-                mlflow.log_metrics(row, step=self.position.step)
+                mlflow.log_metrics(row, step=self.position.step, synchronous=False)
 
         def text(key: str, words: str) -> None:
             if mlflow.active_run():

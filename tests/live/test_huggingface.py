@@ -7,11 +7,13 @@ import socket
 from pathlib import Path
 from types import SimpleNamespace
 
+import mlflow
 import pytest
 import torch
 from accelerate.state import AcceleratorState
 from advisor.callbacks.huggingface import ScalingAdvisorCallback
 from peft import LoraConfig, get_peft_model
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
@@ -195,6 +197,32 @@ def overfitting(epoch):
     return {"eval_loss": OVERFITTING[epoch]}
 
 
+def turning(epoch):
+    return {"eval_loss": TURNING[epoch]}
+
+
+def test_mlflow_and_tensorboard_get_the_advice(store, tmp_path, monkeypatch, said):
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    os.environ.update(MLFLOW_ALLOW_FILE_STORE="true", MLFLOW_TRACKING_URI=(tmp_path / "mlruns").as_uri())
+    options = {
+        "num_train_epochs": 10,
+        "lr_scheduler_type": "constant",
+        "report_to": ["mlflow", "tensorboard"],
+    }
+    done = train(store, data=TRAINING[:4], scripted=overfitting, **options)
+    mlflow.flush_async_logging()
+    client = mlflow.MlflowClient()
+    (run,) = client.search_runs("0")
+    mlflow.set_tracking_uri(None)
+    board = EventAccumulator(str(next(tmp_path.rglob("*tfevents*")))).Reload()
+    assert (
+        sorted(row.value for row in client.get_metric_history(run.info.run_id, "advisor/T")) == done.examples
+    )
+    assert [row.value for row in board.Scalars("advisor/T")] == done.examples
+    assert (run.data.tags["advisor/verdict"], run.info.status) == ("counterproductive", "FINISHED")
+    assert not [line for line in said() if "could not" in line]
+
+
 def test_it_stops_on_request_and_logs_to_wandb(store, tmp_path):
     options = {
         "num_train_epochs": 16,
@@ -227,10 +255,14 @@ def one_rank(rank, port):
     tokens = train("store", {"study": "tokens", "count": "tokens"}, **options).tokens
     options |= {"scripted": overfitting, "num_train_epochs": 16, "lr_scheduler_type": "constant"}
     examples = train("store", {"study": "examples", "stop": True}, data=TRAINING[:10], **options).examples
-    Path(f"{rank}.json").write_text(json.dumps({"tokens": tokens, "examples": examples}))
+    options |= {"scripted": turning, "num_train_epochs": 40}
+    cooled = train("store", {"study": "cooled", "stop": "cooldown"}, data=TRAINING[:16], **options)
+    weights = [param.flatten()[0].item() for param in cooled.trainer.model.parameters()]
+    facts = {"tokens": tokens, "examples": examples, "rates": cooled.lr, "weights": weights}
+    Path(f"{rank}.json").write_text(json.dumps(facts))
 
 
-def test_two_ranks_are_summed_and_stop_together():
+def test_two_ranks_are_summed_and_stop_or_cool_down_together():
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     ranks = [
@@ -254,13 +286,17 @@ def test_two_ranks_are_summed_and_stop_together():
         "stopped",
         2,
     )
+    cooled = Study("store", "cooled").table()
+    assert (a["rates"], a["weights"]) == (b["rates"], b["weights"])
+    assert cooled.lr.tolist() == a["rates"] and a["rates"][-1] < a["rates"][0] == 0.01
+    assert len(cooled) < 25 and (cooled.status[0], cooled.schedule[0]) == ("finished", "cooldown")
 
 
 @pytest.mark.parametrize("strategy", ["epoch", "steps"])
 def test_it_cools_down_saves_the_end_and_resumes_in_mid_decay(store, strategy):
     options = {"eval_strategy": strategy, "save_strategy": strategy, "eval_steps": 2, "save_steps": 2}
     options |= {"num_train_epochs": 40, "logging_steps": 1, "gradient_accumulation_steps": 2}
-    options |= {"data": TRAINING[:16], "scripted": lambda epoch: {"eval_loss": TURNING[epoch]}}
+    options |= {"data": TRAINING[:16], "scripted": turning}
     done = train(store, {"stop": "cooldown"}, **options)
     cooldown, rates = done.callback.advice.cooldown, logged(done.trainer, "learning_rate")
     start, end = cooldown.start_step, cooldown.end_step
