@@ -53,6 +53,8 @@ class Loop(ABC):
     reloads = draws_freely = False
     #: Whether `model` is a module that holds the networks, and not the network itself.
     holds_networks = False
+    #: Whether the user's code may run a network on a batch before the callbacks see it.
+    prepares_batches = False
     #: Whether metrics may come at the end of a training epoch, if only of every few.
     logs_at_epoch_end = False
     #: Whether this is a resume inside an epoch that starts the epoch's data again.

@@ -13,7 +13,7 @@ from advisor.data.background import at_hand
 from advisor.live.console import Notices
 
 from . import naming
-from .counting.auxiliary import Flow, model_layers
+from .counting.auxiliary import Flow, find_model
 from .counting.calls import CallWatcher, Observer
 from .counting.data import Counting, count_unique
 from .counting.flops import FlopMeter
@@ -46,7 +46,7 @@ class FirstBatch:
             return
         loop = self._loop
         observers: list[Observer] = [self.meter] if flops else []
-        if loop.holds_networks and (flow := Flow(loop.model, loop.optimizers, batch)).uses:
+        if loop.holds_networks and len((flow := Flow(loop, batch)).uses) > 1:
             self.flow = flow
             observers.append(flow)
         self._watcher = CallWatcher(loop.model, observers)
@@ -83,10 +83,8 @@ class Start:
         self._reading: list[Future[Any]] = [self.unique, self.study, rates.look_ahead(self.horizon)]
 
         marks = first.weights.marks if first.weights else {}
-        self.layers = model_layers(loop.model, loop.optimizers, marks, first.flow)
-        held = weights_of(loop.model, loop.optimizers)
-        own = [weight for weight in held if weight.owner in self.layers]
-        self.params, self.held_params = count_params(own), count_params(held).total
+        self.layers, own = find_model(loop, marks, first.flow)
+        self.params, self.held_params = count_params(own), count_params(weights_of(loop.model)).total
         self.tuning = tuning_method(self.layers, own)
         self.flops = first.meter.flops(self.layers)
         # A shard may be too small to show anything, and a checkpoint's weights are not the run's first.

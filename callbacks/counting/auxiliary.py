@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor, nn
 
+from ..loop import Loop
 from .batches import arrays_in
 from .params import Weight, weights_of
 
@@ -28,9 +29,14 @@ _STACKS = (nn.Sequential, nn.ModuleList)
 
 @dataclass
 class _Use:
-    """What the first batch did with a network that is not trained."""
+    """What the first batch did with one of the module's networks."""
 
-    called: bool = False
+    optimized: bool
+    layers: int  # that have weights
+    # Whether it was called to be trained, and whether it was called otherwise, as under `no_grad`.
+    trained: bool = False
+    applied: bool = False
+    # Of those other calls.
     may_feed_trained: bool = False
     reads_trained: bool = False
     # A learned loss is given the prediction and the target alike, or returns one number.
@@ -41,56 +47,69 @@ class _Use:
 class Flow:
     """Follows the first batch between the module's networks, by what their tensors descend from."""
 
-    def __init__(self, model: nn.Module, optimizers: Sequence[Any], batch: Any) -> None:
-        weights = weights_of(model, optimizers)
-        self._trained = {weight.owner for weight in weights if weight.trained}
-        self._owners = owners = {weight.owner for weight in weights}
+    def __init__(self, loop: Loop, batch: Any) -> None:
+        self._loop, weights = loop, weights_of(loop.model, loop.optimizers)
+        self._owners = {weight.owner for weight in weights}
+        optimized = {weight.owner for weight in weights if weight.trained}
         self.uses = {
-            network: _Use()
-            for network in _networks(model)
-            if self._trained.isdisjoint(network.modules()) and not owners.isdisjoint(network.modules())
+            network: _Use(not optimized.isdisjoint(network.modules()), layers)
+            for network in _networks(loop.model)
+            if (layers := len(self._owners.intersection(network.modules())))
         }
         self._use_of = {layer: use for network, use in self.uses.items() for layer in network.modules()}
         # The module's own matrices are used in no layer's call.
-        self.complete = not any(w.owner is model and w.trained and len(w.shape) > 1 for w in weights)
-        self._saw_trained = False
+        self.complete = not any(w.owner is loop.model and w.trained and len(w.shape) > 1 for w in weights)
         # What owes nothing to an untrained network: tensors, and nodes of the autograd graph.
         self._given, self._nodes = arrays_in(batch), set[Any]()
         self._untrained_shapes: set[tuple[int, ...]] = set()
 
     def note(self, layer: nn.Module, inputs: tuple[Any, ...], output: Any, *, outermost: bool) -> None:
         use = self._use_of.get(layer)
-        if not (use or outermost):
+        if use and not use.optimized and layer in self._owners:
+            gradient = _carry_gradient(arrays_in(inputs))
+            use.is_loss |= use.gradients.setdefault(layer, gradient) != gradient
+        if not outermost:
             return
         tensors, results = arrays_in(inputs), arrays_in([output])
-        gradient = any(tensor.requires_grad for tensor in tensors)
-        if use is None:
-            independent, trained = all(map(self._is_independent, tensors)), self._is_trained(layer)
-            self._saw_trained |= trained
-            for each in self.uses.values() if trained and not independent else ():
-                each.may_feed_trained |= each.called
-            if independent or trained:
-                self._nodes |= {result.grad_fn for result in results if result.grad_fn}
-        elif outermost:
-            if not (gradient or any(each.called for each in self.uses.values())):
-                self._given += tensors
-            use.called = True
-            use.reads_trained |= gradient
-            use.is_loss |= isinstance(output, Tensor) and not output.ndim
+        applied = [each for each in self.uses.values() if each.applied]
+        if use and not (use.optimized and (_carry_gradient(results) or not results)):
+            self._given += [] if applied or _carry_gradient(tensors) else tensors
             self._untrained_shapes |= {result.shape for result in results}
-        if use and layer in self._owners:
-            use.is_loss |= use.gradients.setdefault(layer, gradient) != gradient
+            use.applied = True
+            use.reads_trained |= _carry_gradient(tensors)
+            use.is_loss |= isinstance(output, Tensor) and not output.ndim
+            return
+        independent = not applied or all(map(self._is_independent, tensors))
+        if use:
+            use.trained = True
+            for each in applied:
+                each.may_feed_trained |= not independent
+        if use or independent:
+            self._nodes |= {result.grad_fn for result in results if result.grad_fn}
+
+    def is_frozen(self, network: nn.Module) -> bool:
+        """Whether it was used without being trained. Under manual optimization, its turn may come."""
+        use = self.uses[network]
+        return (
+            self._telling and use.applied and not use.trained and (self._loop.automatic or not use.optimized)
+        )
 
     def is_apart(self, network: nn.Module) -> bool:
         """Whether the model's output was seen not to depend on it."""
-        if not (self.complete and self._saw_trained and (use := self.uses.get(network))):
+        if not (use := self.uses.get(network)):
             return False
-        if not use.called:  # a lone layer's weights may be read without a call
-            return len(self._owners.intersection(network.modules())) > 1
-        return not use.may_feed_trained and (use.is_loss or not use.reads_trained)
+        if use.applied:
+            return (
+                self.is_frozen(network)
+                and not use.may_feed_trained
+                and (use.is_loss or not use.reads_trained)
+            )
+        # A lone layer's weights may be read without a call.
+        return self._telling and not use.optimized and use.layers > 1 and not self._loop.prepares_batches
 
-    def _is_trained(self, layer: nn.Module) -> bool:
-        return not self._trained.isdisjoint(layer.modules())
+    @property
+    def _telling(self) -> bool:
+        return self.complete and any(use.trained for use in self.uses.values())
 
     def _is_independent(self, tensor: Tensor) -> bool:
         """Whether this is the batch, an augmented view of it, or the output of trained layers alone."""
@@ -109,14 +128,14 @@ class Flow:
         return True
 
 
-def model_layers(
-    model: nn.Module, optimizers: Sequence[Any], marks: Mapping[object, bytes], flow: Flow | None
-) -> set[nn.Module]:
-    """All layers but those that only auxiliary networks hold. Call it after the first batch.
+def find_model(
+    loop: Loop, marks: Mapping[object, bytes], flow: Flow | None
+) -> tuple[set[nn.Module], list[Weight]]:
+    """The layers and weights that are not an auxiliary network's alone. Call it after the first batch.
 
     `marks` stand for the parameters' values before that batch, by the keys of their weights.
     """
-    weights = weights_of(model, optimizers)
+    model, weights = loop.model, weights_of(loop.model, loop.optimizers)
     # An averaged copy may be left in the optimizer, and merely get no gradient.
     with_gradient = {id(param) for param in model.parameters() if param.grad is not None}
     learning = [weight for weight in weights if weight.trained and weight.key in with_gradient]
@@ -142,7 +161,14 @@ def model_layers(
             if not auxiliary:
                 yield from kept(child, stacked)
 
-    return set(kept(model, stacked=False) if learning else model.modules())
+    layers = set(kept(model, stacked=False) if learning else model.modules())
+    frozen = (
+        {layer for each in filter(flow.is_frozen, flow.uses) for layer in each.modules()} if flow else set()
+    )
+    weights = [
+        w._replace(trained=False) if w.owner in frozen and w.owner not in learners else w for w in weights
+    ]
+    return layers, [weight for weight in weights if weight.owner in layers]
 
 
 def _has_role(name: str, network: nn.Module) -> bool:
@@ -154,6 +180,10 @@ def _networks(parent: nn.Module) -> Iterator[nn.Module]:
     """Those that the module calls itself. A container without a `forward` only holds them."""
     for child in parent.children():
         yield from _networks(child) if type(child).forward is nn.Module.forward else [child]
+
+
+def _carry_gradient(tensors: list[Tensor]) -> bool:
+    return any(tensor.requires_grad for tensor in tensors)
 
 
 def _base(tensor: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import torch
 from torch import nn
 
-_LAYER_CALL = nn.Module._call_impl.__code__
+_LAYER_CALL, _DROPOUT_CALL = nn.Module._call_impl.__code__, nn.functional.dropout.__code__
 
 
 class Observer(Protocol):
@@ -49,20 +49,21 @@ class CallWatcher:
 
     def _watch(self, frame: FrameType, event: str, output: Any) -> None:
         code = frame.f_code
-        if code is _LAYER_CALL:
+        if code is _LAYER_CALL and event in ("call", "return"):
+            call = frame.f_locals
             # A call during backward recomputes what was dropped to save memory.
-            if event in ("call", "return") and torch._C._current_graph_task_id() == -1:
-                self._note(frame.f_locals, event, output)
+            if id(call["self"]) in self._layers and torch._C._current_graph_task_id() == -1:
+                self._depth += 1 if event == "call" else -1
+                if event == "return":
+                    self._note(call["self"], (*call["args"], *call["kwargs"].values()), output)
+        elif code is _DROPOUT_CALL and event == "return" and not self._depth:
+            self._note(nn.Dropout(), (frame.f_locals["input"],), output)  # its mask would pass for an input
         elif "callback" in code.co_freevars and code.co_filename.endswith("eval_frame.py"):
             self._give_up()  # the entry to compiled code, whose layers make no calls
 
-    def _note(self, call: dict[str, Any], event: str, output: Any) -> None:
-        if id(call["self"]) not in self._layers:
-            return
-        self._depth += 1 if event == "call" else -1
-        for observer in self._observers if event == "return" else ():
-            inputs = (*call["args"], *call["kwargs"].values())
+    def _note(self, layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+        for observer in self._observers:
             try:
-                observer.note(call["self"], inputs, output, outermost=not self._depth)
+                observer.note(layer, inputs, output, outermost=not self._depth)
             except Exception:  # a layer of an unusual kind must not end the user's forward pass
                 observer.complete = False

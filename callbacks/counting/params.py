@@ -59,12 +59,12 @@ def tuning_method(layers: Iterable[nn.Module], weights: list[Weight]) -> str | N
     if method := min(methods, default=None):
         return str(method).lower().replace("_", "")
     matrices = [weight for weight in weights if len(weight.shape) > 1]
-    frozen_widths = {width for weight in matrices if not weight.trained for width in weight.shape}
-    if not frozen_widths:
+    frozen = {tuple(sorted(weight.shape[:2])) for weight in matrices if not weight.trained}
+    if not frozen:
         return None
-    # An adapter narrows from a frozen layer's width to its rank, and widens again.
+    # An adapter narrows from a frozen matrix's one side to its rank, and widens to the other side.
     for down, up in pairwise(sorted(weight.shape[:2]) for weight in matrices if weight.trained):
-        if down[0] == up[0] < min(down[1], up[1]) and {down[1], up[1]} <= frozen_widths:
+        if down[0] == up[0] < min(down[1], up[1]) and tuple(sorted((down[1], up[1]))) in frozen:
             return "lora"
     return "frozen"
 

@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import Future
+from numbers import Real
 from types import SimpleNamespace
 from typing import Any
 
@@ -40,9 +41,9 @@ class Rates:
         self._on_plateau = any(config.reduce_on_plateau for config in self._configs)
         self._foreseeable = bool(self._configs) and not self._on_plateau
         group = self._optimizer.param_groups[self._group]
-        self._initial = None if group.get("lr") is None else float(group["lr"])
+        self._initial = _number(group.get("lr"))
         self._noted: Any = self._initial
-        self._asked = float(group.get("max_lr", group.get("initial_lr", 0)))
+        self._asked = _number(group.get("max_lr", group.get("initial_lr")))
         # Of the steps taken. A rate that is a tensor joins them only when it is read from its device.
         self._lowest, self._highest, self._stepped = math.inf, 0.0, False
         self._updates = 0
@@ -58,7 +59,7 @@ class Rates:
         #: Batches that the run's length includes, and that an earlier Trainer's schedule covered.
         self.earlier = 0.0
         self._hook = None
-        # That costs a step less than a callback's hook does. DeepSpeed's optimizers take no hooks.
+        # An optimizer's hook costs a step less than a callback's does. DeepSpeed's optimizers take no hooks.
         if "_optimizer_step_post_hooks" in vars(self._optimizer):
             self._hook = self._optimizer.register_step_post_hook(self.note)
 
@@ -70,14 +71,14 @@ class Rates:
         """At an optimizer step: the user's code may set the rate until then, and a scheduler right after."""
         rate = self._optimizer.param_groups[self._group].get("lr")
         self._stepped = True
-        if type(rate) is not float and isinstance(rate, Tensor):
-            self._noted = rate.detach().clone()  # schedulers change it in place
-        elif rate is not None:
+        if isinstance(rate, (float, int)):
             self._noted = rate
             if rate > self._highest:
                 self._highest = rate
             if rate < self._lowest:
                 self._lowest = rate
+        else:  # schedulers change a tensor in place
+            self._noted = rate.detach().clone() if isinstance(rate, Tensor) else _number(rate)
 
     def update(self) -> None:
         """After the first batch and at each validation. This may wait for the device."""
@@ -176,6 +177,10 @@ class Rates:
 
     def _unscheduled(self) -> Schedule | None:
         return None if self.by_hand else Schedule(self.family(None))
+
+
+def _number(rate: object) -> float | None:
+    return float(rate) if isinstance(rate, Real | Tensor) else None
 
 
 def _main_group(loop: Loop) -> tuple[Any, int]:

@@ -58,6 +58,7 @@ class LightningLoop(Loop):
         self.followed = followed_metrics(trainer)
         self.automatic = module.automatic_optimization
         self.plain_scheduling = not overrides(module, "lr_scheduler_step")
+        self.prepares_batches = any(overrides(module, f"on_{x}_batch_transfer") for x in ("before", "after"))
         self.steps_at_epoch_end = not trainer.strategy.handles_gradient_accumulation
         self.reloads = bool(trainer.reload_dataloaders_every_n_epochs)  # type: ignore[attr-defined]
         self.draws_freely = hasattr(trainer.fit_loop._data_fetcher, "_batch")

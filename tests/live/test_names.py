@@ -117,6 +117,14 @@ def test_full_frozen_and_lora_fine_tunes_have_recipes_of_their_own(store):
     assert done.study.runs().recipe.tolist() == recipes
 
 
+def test_a_last_block_that_is_trained_is_no_adapter(store):
+    blocks = [nn.Sequential(nn.Linear(3, 12), nn.Linear(12, 3)) for _ in range(2)]
+    blocks[0].requires_grad_(False)
+    assert (
+        train(store, Model(network=nn.Sequential(*blocks)), max_epochs=1).run.recipe == "sgd-constant-frozen"
+    )
+
+
 def test_the_same_weights_under_a_second_trainer_go_on_counting(store):
     model = train(store).model
     twin = Model(network=copy.deepcopy(model.network))

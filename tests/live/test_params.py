@@ -4,8 +4,10 @@ import copy
 
 import pytest
 import torch
-from advisor.callbacks import ScalingAdvisor, start
+from advisor.callbacks import ScalingAdvisor, warm_start
+from advisor.callbacks.counting import auxiliary
 from torch import nn
+from torch.nn.functional import dropout
 from torch.optim.swa_utils import AveragedModel
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
@@ -219,9 +221,13 @@ BESIDE = {
     ),
     "a teacher of loose layers": (
         lambda _: pretrained(),
-        lambda n, o, x: (o(x) - n[2](n[0](x).relu())).sum(),
+        lambda n, o, x: (o(x) - n[2](dropout(n[0](x).relu()))).sum(),
     ),
     "a named teacher of a compiled model": (lambda _: pretrained(), None, "teacher_net", compiled),
+    "a teacher left in the optimizer": (
+        lambda _: student(),
+        lambda n, o, x: (torch.no_grad()(o)(x) - n(x)).sum(),
+    ),
     "a perceptual loss": (lambda _: pretrained(5), lambda n, o, x: (o(n(x)) - o(x)).sum()),
     "a network for validation": (lambda _: pretrained(),),
     "a metric": (lambda _: Scorer(),),
@@ -252,6 +258,19 @@ def test_a_frozen_part_of_the_model_counts(store, case):
     assert done.run.recipe == "sgd-constant-dropout0.5-frozen-warm"
 
 
+def test_a_backbone_under_no_grad_is_frozen(store):
+    run = train(store, Holding(lambda _: student(), lambda n, o, x: n(torch.no_grad()(o)(x)).sum())).run
+    assert (run.total_params, run.trainable_params, run.recipe) == (118, 59, "sgd-constant-frozen")
+
+
+def test_a_backbone_that_prepares_the_batch_counts(store):
+    class Preparing(Holding):
+        def on_after_batch_transfer(self, batch, _):
+            return batch | {"x": self.other(batch["x"])}
+
+    assert train(store, Preparing(lambda _: frozen_copy(student()))).run.total_params == 118
+
+
 def test_a_frozen_block_that_was_made_as_a_copy_counts(store):
     def stack():
         block = nn.Linear(3, 3)
@@ -264,7 +283,8 @@ def test_a_frozen_block_that_was_made_as_a_copy_counts(store):
 def test_a_run_with_a_copy_resumes_at_the_size_that_it_had(store, monkeypatch, older):
     with monkeypatch.context() as patch:
         if older:
-            patch.setattr(start, "model_layers", lambda model, *_: set(model.modules()))
+            patch.setattr(auxiliary.Flow, "is_apart", lambda *_: False)
+            patch.setattr(warm_start, "_marks", lambda _: {})
         train(store, Holding(copy.deepcopy)).trainer.save_checkpoint("last.ckpt")
     done = train(store, Holding(copy.deepcopy), max_epochs=4, ckpt_path="last.ckpt")
     assert done.study.runs()[["params", "points"]].to_numpy().tolist() == [[118 if older else 59, 4]]
