@@ -19,7 +19,8 @@ from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..laws.law import Law
 from .arguments import one_budget, optional
-from .fit import Fit, fit, judged, optimiser
+from .evidence import evidence_for
+from .fit import DRAWS, Fit, fit, fit_evidence, judged, optimiser
 from .tables import Runs, Table, load_runs, select_runs
 
 
@@ -120,7 +121,9 @@ def _by_recipe(
 def _penalty(given: Runs | Fit, level: float) -> Uncertain | None:
     if not isinstance(given, Fit):
         try:
-            given = fit(given, "penalty1")
+            given = fit_evidence(
+                given, evidence_for(given, "penalty1"), None, "penalty1", draws=DRAWS, protocol=None
+            )
         except NotEnoughData:
             return None
     if given.law != "penalty1" or np.isnan(given.constants["P"]):

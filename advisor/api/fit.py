@@ -58,6 +58,7 @@ if TYPE_CHECKING:
 
 # With fewer distinct runs than this, a forecast from `auto` would be mostly its priors.
 FEWEST_POINTS = 5
+DRAWS = 200
 _UNIT_ASSUMED = Finding(
     FindingCode.UNIT_ASSUMED,
     "The table states no unit, so it is taken to be in tokens.",
@@ -326,7 +327,7 @@ def fit(
     law: str | Law = "auto",
     classes: int | None = None,
     recipe: str | None = None,
-    draws: int = 200,
+    draws: int = DRAWS,
     previous: Fit | None = None,
     *,
     metric: str | None = None,

@@ -9,6 +9,7 @@ from advisor.data.arrays import Points
 from advisor.forecast.surface.auto.condensing import MOST_ROWS
 from benchmarks import forecasts
 from benchmarks.options import grid_files
+from benchmarks.sweeps import tables
 from tests.synthetic import random_sweep, sweep, true_loss
 
 BEYOND = (np.array([2e9, 5e8, 3e7]), np.array([2e10, 1e9, 3e8]), np.array([4e10, 2e10, 3e8]))
@@ -123,3 +124,10 @@ def test_meets_its_targets_on_the_public_grids(data):
     assert scores.error["multi-epoch"] <= 0.0398 and scores.error["single-epoch"] <= 0.0076
     assert scores.coverage.between(0.85, 0.96).all() and (scores.width <= 3).all()
     assert scores["run-length regret"]["multi-epoch"] <= 0.01
+
+
+def test_overfitting_beyond_the_runs_is_not_overstated():
+    runs = tables.end_points(pd.read_csv(tables.files_in(tables.TUNING)["code_cosine"]))
+    held = runs.params * runs.seen > (runs.params * runs.seen).quantile(0.85)
+    said = advisor.fit(runs[~held]).predict(runs.params[held], runs["unique"][held], runs.seen[held])
+    assert (runs.loss[held] < said.low).mean() < 0.1

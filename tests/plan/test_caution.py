@@ -231,3 +231,19 @@ def test_runs_on_one_amount_of_fresh_data_leave_the_best_size_open():
     best = advisor.fit(runs).recommend(compute=6 * 5e8 * 4e9)
     assert best.headline.endswith("as a best guess")
     assert best.interval.params.high > 1.5 * best.interval.params.low
+
+
+def test_a_loss_that_seems_to_rise_with_size_and_data_is_not_followed_to_a_toy():
+    runs = sweep(epochs=(1, 4)).assign(loss=lambda x: 2 * (x.params * x.seen / 1e15) ** 0.02)
+    best = advisor.fit(runs).recommend("400M")
+    assert best.epochs >= 1 and best.params > runs.params.min() / 12
+
+
+def test_an_easy_target_is_not_left_to_a_run_cheaper_than_any_tried(table, fit):
+    best = fit.recommend("400M", loss=50)
+    assert best.params * best.seen > 0.9 * (table.params * table.seen).min()
+
+
+def test_a_checkpoint_of_another_size_is_not_offered_for_the_model_asked_about(fit):
+    assert "may be all you need" in fit.recommend("400M", 1e17).message
+    assert "may be all you need" not in fit.recommend("400M", params="10M").message

@@ -85,8 +85,17 @@ class Optimiser:
         """The least run that any budget must buy."""
         return self.region(None, hold_epochs=False).cheapest
 
+    @property
+    def sizes(self) -> Floats:
+        """The only models that may be chosen, unless there are none."""
+        return np.array([self.params] if self.params else [x.params for x in self.settings.sizes], float)
+
+    def allows(self, params: Floats) -> Mask:
+        near = np.isclose(params[:, None], self.sizes, rtol=0.05)
+        return np.asarray(near.any(axis=1) | (not len(self.sizes)))
+
     def region(self, budget: Budget | None, hold_epochs: bool = True) -> Region:
-        sizes = np.array([self.params] if self.params else [x.params for x in self.settings.sizes], float)
+        sizes = self.sizes
         if self.holds_size:
             tried = np.median(self.scale.params, keepdims=True)
             sizes = sizes[[np.abs(np.log(sizes / tried)).argmin()]] if len(sizes) else tried
@@ -101,7 +110,17 @@ class Optimiser:
         return replace(region, spends_all=spends_all, whole=self.cautious and seen is None)
 
     def search(self, budget: Budget | None, effort: Effort | None = None) -> Optimum:
-        region = self.region(budget)
+        best = self._lowest(self.region(budget), effort)
+        if not (best.region.whole and self.unique and best.run.epochs[0] < 1):
+            return best
+        # Only the budget, or far more data than any run has had, is a reason to leave some of it unread.
+        one_pass = replace(best.run, seen=best.run.unique)
+        familiar = self.unique <= 2 * max(best.run.seen[0], self.scale.used.max())
+        affordable = budget is None or budget.cost(one_pass)[0] <= budget.amount
+        return Optimum.of(best.region, one_pass) if familiar and affordable else best
+
+    def _lowest(self, region: Region, effort: Effort | None) -> Optimum:
+        budget = region.budget
         if self._expands and region.free[1]:
             meter, amount = (budget, budget.amount) if budget else (Budget.work(1.0), np.inf)
             run = self._expansion.whole_run(meter, amount)
@@ -192,11 +211,7 @@ class Optimiser:
     @property
     def _expands(self) -> bool:
         """Whether a fitted surface is asked for any size on given data."""
-        return (
-            self.cautious
-            and bool(self.unique)
-            and not (self.params or self.settings.sizes or self.holds_size)
-        )
+        return self.cautious and bool(self.unique) and not (len(self.sizes) or self.holds_size)
 
     @cached_property
     def _expansion(self) -> Expansion:
@@ -244,7 +259,7 @@ class Optimiser:
         at, loss = found.points[rows[-1:]], found.loss[rows[-1]]
         (centre,), (variance,) = self.surface.moments(best, noise=True)
         chance = NormalDist(centre, math.sqrt(variance) + 1e-12).cdf(math.log(loss))
-        run = (float(x[0]) for x in (at.params, at.epochs, at.unique))
+        run = float(at.params[0]), float(at.epochs[0]), float(at.unique[0]), bool(self.allows(at.params)[0])
         return BestSoFar(found.runs[rows[-1]], float(self.metric.from_loss(loss)), chance, *run)
 
     def _restraints(self, best: Points, held: dict[str, bool]) -> list[Finding]:

@@ -91,6 +91,8 @@ class BestSoFar:
     params: float
     epochs: float
     unique: float
+    allowed: bool = True
+    """Whether its size is among those asked about."""
 
     def __str__(self) -> str:
         return self.sentence()
@@ -102,7 +104,7 @@ class BestSoFar:
         )
         model = f"{format_quantity(self.params)} parameters after {epochs_text(self.epochs)}"
         model += f" on {format_quantity(self.unique)} unique {unit}" if unit else ""
-        keep = ", so that checkpoint may be all you need" if self.chance < 1 / 3 else ""
+        keep = ", so that checkpoint may be all you need" if self.allowed and self.chance < 1 / 3 else ""
         return f"The best so far is {self.value:#.4g} ({model}); the chance of beating it is {chance}{keep}."
 
 

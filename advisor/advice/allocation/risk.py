@@ -14,7 +14,7 @@ from ...forecast.surface.evidence import same_point
 # Standard deviations of the forecast that are added to it. An optimiser seeks out the fit's errors, so the
 # lowest plain forecast is usually too low.
 RISK_PRICE = 1.0
-# A loss that still falls at the most epochs or params tried may turn at any point after. The share of the
+# A loss that still falls at the end of the epochs or params tried may turn at any point after. The share of the
 # forecast gain that is believed falls by e with each of this many e-folds past them.
 BELIEF_LENGTH = 1.0
 # What such a turn is expected to cost, in log loss, for the square of those e-folds.
@@ -23,7 +23,7 @@ TURN_COST = 0.01
 OTHER_DATA = 4.0
 # Even if no run repeats its data: Muennighoff et al. found a few epochs nearly as good as fresh data.
 SAFE_EPOCHS = 2.0
-# A model of up to this many times the largest counts as tried, and more in proportion to further data.
+# Models within this factor of the runs' sizes count as tried, and further ones in proportion to other data.
 LARGER = 4.0
 # An e-fold of compute must buy this share of the study's tolerance, and with a bare law next to nothing.
 THRIFT, LEAST_THRIFT = 0.5, 1e-5
@@ -37,13 +37,16 @@ class Objective:
     risk_price: float = 0.0
     thrift: float = 0.0
     epochs_tried: float = np.inf
-    params_tried: float = np.inf
+    params_tried: tuple[float, float] = (0.0, np.inf)
     # Thrift is no reason to go below the least params and seen that were tried, or to leave such data unread.
     least: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
     def cautious(cls, surface: Surface, runs: Points, unique: float | None, tolerance: float) -> Objective:
-        largest = LARGER * runs.params.max() * max(1.0, unique / runs.used.max()) if unique else np.inf
+        sizes = 0.0, np.inf
+        if unique:
+            less, more = min(1.0, unique / runs.used.min()), max(1.0, unique / runs.used.max())
+            sizes = float(runs.params.min() * less / LARGER), float(runs.params.max() * more * LARGER)
         one_pass = min(unique or 0.0, float(runs.used.max()))
         least = float(runs.params.min()), max(float(runs.seen.min()), one_pass)
         return cls(
@@ -51,7 +54,7 @@ class Objective:
             RISK_PRICE,
             THRIFT * tolerance,
             epochs_tried(runs, unique),
-            float(largest),
+            sizes,
             least,
         )
 
@@ -66,14 +69,17 @@ class Objective:
         """The log loss to expect, and the standard deviation of its forecast where that has a price."""
         if not self.risk_price:
             return self.surface.log_loss(points), np.zeros(len(points))
-        params = np.minimum(points.params, self.params_tried)
-        tried = Points(params, points.unique, np.minimum(points.seen, points.unique * self.epochs_tried))
-        past = tried.work < points.work
-        _, first, nearest = np.unique(same_point(tried[past]), return_index=True, return_inverse=True)
-        centre, variance = self.surface.moments(Points.join(points, tried[past][first]))
-        expected, beyond = centre[: len(points)], np.log(points.work / tried.work)[past]
-        gain = np.maximum(centre[len(points) + nearest] - expected[past], 0)
-        expected[past] += TURN_COST * beyond**2 - gain * np.expm1(-beyond / BELIEF_LENGTH)
+        params, longest = points.params.clip(*self.params_tried), points.unique * self.epochs_tried
+        tried = Points(params, points.unique, points.seen.clip(points.unique, longest))
+        beyond = np.abs(np.log(params / points.params)) + np.log(np.maximum(points.seen / longest, 1))
+        other = (beyond > 0) | (points.seen < points.unique)
+        _, first, nearest = np.unique(same_point(tried[other]), return_index=True, return_inverse=True)
+        centre, variance = self.surface.moments(Points.join(points, tried[other][first]))
+        expected, gain = centre[: len(points)], np.zeros(len(points))
+        gain[other] = np.maximum(centre[len(points) + nearest] - expected[other], 0)
+        # Fresh data never hurts, so nothing is gained by stopping within the first pass.
+        believed = np.exp(-beyond / BELIEF_LENGTH) * (points.seen >= points.unique)
+        expected += TURN_COST * beyond**2 + (1 - believed) * gain
         return expected, np.sqrt(variance[: len(points)])
 
 

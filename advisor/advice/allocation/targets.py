@@ -61,6 +61,8 @@ def least_budget(
     if optimiser.surface.log_loss(run)[0] > log_loss:
         return None
     low, high = (float(meter.cost(x)[0]) for x in (optimiser.cheapest, run))
+    if optimiser.cautious:  # a run cheaper than any result may learn nothing, whatever is forecast for it
+        low = max(low, float(meter.cost(optimiser.scale).min()))
     for _ in range(ZOOMS + 1):
         if high <= 1.001 * low:
             break
@@ -123,15 +125,9 @@ def _least_shown(optimiser: Optimiser, loss: float, cap: Budget | None) -> float
     found = optimiser.checkpoints
     if found is None:
         return math.inf
-    reached = found.loss <= loss
+    reached = (found.loss <= loss) & optimiser.allows(found.points.params)
     if cap:
         reached &= cap.cost(found.points) <= cap.amount
-    if (
-        sizes := [optimiser.params]
-        if optimiser.params
-        else [size.params for size in optimiser.settings.sizes]
-    ):
-        reached &= np.isclose(found.points.params[:, None], sizes, rtol=0.05).any(axis=1)
     return float(found.points.used[reached].min(initial=math.inf))
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ....data.arrays import Floats, Points
-from .calibration import CONSTANTS, DIRECTIONS, DRIFTS
+from .calibration import CONSTANTS, DIRECTIONS, DRIFTS, SHARES
 from .condensing import Observed
 from .form import CEILING_SPREAD, Form
 from .process import Process, SurfaceFeatures
@@ -22,9 +22,14 @@ NEARBY = 0.7
 # A run far shorter than any tried may have learned nothing, however flat the study's losses are. Past one
 # e-fold its doubt grows by this much with the square, unless it is already forecast at the uninformed loss.
 UNLEARNED = 0.07
+# Past the runs, a loss that is mostly overfitting rises less than the form says, or descends again. For each
+# of the first two e-folds it ends lower by this times the fourth power of that share, give or take as much.
+# Fitted to the extrapolation errors on the tuning sweeps and the public grids.
+LEVELLING = 0.4
 
 _DIRECTIONS = np.array(list(DIRECTIONS.values()), dtype=float)
 _CEILING, _SHORTER = CONSTANTS.index("ceiling"), DRIFTS.index("less seen")
+_OVERFITTING = SHARES.index("height")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +50,7 @@ class AutoSurface:
     forgotten: Floats | None = None
 
     def log_loss(self, points: Points) -> Floats:
-        return self._in_blocks(
-            points, lambda at: at.prior_mean + self.pull @ self.process.covariance(self.features, at)
-        )
+        return self._in_blocks(points, lambda at: self._mean(at, self.process.covariance(self.features, at)))
 
     def moments(self, points: Points, *, noise: bool = False) -> tuple[Floats, Floats]:
         def both(at: SurfaceFeatures) -> Floats:
@@ -55,7 +58,7 @@ class AutoSurface:
             explained = self._explained(covariance)
             left = np.maximum(self.process.variance(at) - np.einsum("ij,ij->j", explained, explained), 0)
             left += (self._drifts(at) ** 2).sum(axis=0) + (self._noise(at) if noise else 0.0)
-            return np.column_stack([at.prior_mean + self.pull @ covariance, left])
+            return np.column_stack([self._mean(at, covariance), left])
 
         centre, variance = self._in_blocks(points, both).T
         return centre, self._widened(points) * variance
@@ -125,7 +128,14 @@ class AutoSurface:
         # A ceiling that was fitted may be no more than a plateau of these runs.
         uncapped = 1 - at.slopes[_CEILING] / CEILING_SPREAD * (self.form.spread[_CEILING] == CEILING_SPREAD)
         drifts[_SHORTER] += uncapped * np.minimum(UNLEARNED * np.maximum(beyond[_SHORTER] - 1, 0) ** 2, 1)
-        return drifts
+        return np.vstack([drifts, self._levelling(at)])
+
+    def _mean(self, at: SurfaceFeatures, covariance: Floats) -> Floats:
+        return at.prior_mean + self.pull @ covariance - self._levelling(at)
+
+    def _levelling(self, at: SurfaceFeatures) -> Floats:
+        above = self.beyond(at)[: len(DIRECTIONS)].max(axis=0)
+        return np.asarray(LEVELLING * at.shares[_OVERFITTING] ** 4 * 2 * np.tanh(above / 2))
 
     def _noise(self, at: SurfaceFeatures) -> Floats:
         return self.process.noise(at) + math.exp(self.widening[2]) * self.inherited(at)
