@@ -14,8 +14,8 @@ from ...forecast.surface.evidence import same_point
 # Standard deviations of the forecast that are added to it. An optimiser seeks out the fit's errors, so the
 # lowest plain forecast is usually too low.
 RISK_PRICE = 1.0
-# A loss that still falls at the end of the epochs or params tried may turn at any point after. The share of the
-# forecast gain that is believed falls by e with each of this many e-folds past them.
+# A loss that still falls at the end of the epochs or params tried may turn at any point after. The share of
+# the forecast gain that is believed falls by e with each of this many e-folds past them.
 BELIEF_LENGTH = 1.0
 # What such a turn is expected to cost, in log loss, for the square of those e-folds.
 TURN_COST = 0.01
