@@ -128,7 +128,7 @@ class Recorder:
             self._client.join({**settings, "unit": unit}, self.curve)
             say(readout.opening_line(study, self.run))
             self._advise()
-        self._client.await_forecast()
+        self._client.start_forecast()
         # Unlike atexit, this also runs in a rank that multiprocessing started, and never in a fork of ours.
         self._at_exit = Finalize(None, self.close, ("failed", "its process ended"), exitpriority=0)
 

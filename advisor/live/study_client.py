@@ -30,7 +30,7 @@ from ..store.study_settings import (
 )
 from .alerts import Said
 from .console import Notices, say
-from .joining import StudyAtStart, read_study, said_name
+from .joining import read_study, said_name
 from .messages import Job, Reply, Request
 from .refit_client import RefitClient
 from .shared_fit import Outline, SharedFit, StudyAdvice, fit_name
@@ -72,7 +72,7 @@ class StudyClient:
         """Raises for a mistake of the user's, such as another unit than the study's, if it shows in time."""
         run = self._run
         change, events = settings_change(self._study, [], settings, attempt=run.attempt), []
-        reading = in_background(partial(read_study, self._store, self._study, run))
+        self._reading = reading = in_background(partial(read_study, self._store, self._study, run))
         try:
             found = reading.result(STARTING_SECONDS if self._store.may_queue else JOINING_SECONDS)
         except (TimeoutError, StoreUnavailable):
@@ -89,12 +89,17 @@ class StudyClient:
         self._outbox.put(run, *self._change)
         self._request = self._request_for(curve, draws=False)
         self._refits = RefitClient.serving(self._request, self._take_reply, self._notices)
-        self._forecasting = in_background(partial(self._forecast, reading))
 
-    def await_forecast(self) -> None:
-        """Spend what is left of the start's wait: a short run may be over before its advice otherwise."""
+    def start_forecast(self) -> None:
+        """Waits for it if the start has time to spare, since a short run may be over before it otherwise."""
         deadline = self._began + STARTING_SECONDS
-        if self._outline and self._outline.runs_are_short:
+        self._forecasting = in_background(self._forecast)
+        # On busy cores it would not be ready in time.
+        if (
+            self._outline
+            and self._outline.runs_are_short
+            and deadline - time.monotonic() > STARTING_SECONDS / 2
+        ):
             wait([self._forecasting], deadline - time.monotonic())
         if self._change:  # so that a run started just after finds the settings
             self._outbox.flush(deadline - time.monotonic())
@@ -171,10 +176,10 @@ class StudyClient:
         self._refits.wait(JOINING_SECONDS)
         wait([self._forecasting], LEAVING_SECONDS)
 
-    def _forecast(self, reading: Future[StudyAtStart]) -> None:
+    def _forecast(self) -> None:
         """From the published fit, for a run whose refit process would come too late."""
         with self._notices.surviving("read the study's fit"), suppress(StoreUnavailable):
-            found = reading.result()
+            found = self._reading.result()
             if self._outline is None:
                 self._outline, self._said = found.outline, found.said
                 self._take(

@@ -29,6 +29,8 @@ from .schema import records as stored
 
 # Records a statement: bounds memory, and the pauses that the server would take for a frozen writer.
 BATCH_RECORDS = 5_000
+# A starting run reads only a study's first records.
+FIRST_BATCH_RECORDS = 250
 # Addresses by location. A copied or pickled store has only its location, and finds the password here.
 _OPENED: dict[str, str] = {}
 
@@ -92,8 +94,8 @@ class SqlStore(Store):
             if connection is None:
                 return
             length = connection.scalar(select(logs.c.length).where(logs.c.id == key)) or 0
-            for start in range(cursor.get("position", 0), length, BATCH_RECORDS):
-                end = min(start + BATCH_RECORDS, length)
+            while (start := cursor.get("position", 0)) < length:
+                end = min(start + BATCH_RECORDS if start else FIRST_BATCH_RECORDS, length)
                 # Joined by the database: a row object for each record would cost more than decoding it.
                 lines = connection.scalar(
                     select(func.aggregate_strings(stored.c.line, "\n")).where(
