@@ -149,32 +149,11 @@ class Recorder:
         with self._lock, self.notices.surviving("record a validation"):
             if self.run.status != "running":
                 raise AdvisorError("the recorder is closed")
-            if self._last_seen is not None and (seen := float(seen)) < self._last_seen:
-                raise AdvisorError(
-                    f"seen went back from {self._last_seen:g} to {seen:g}; give the total so far"
-                )
-            if seen != self._last_seen:
-                named, loss, score, others = self._roles.sort(
-                    loss, score, metrics or {}, self._client.advice.loss_name
-                )
-                if named:
-                    self.revise(**named)
-                values = {"seen": seen, "loss": loss, "score": score, "lr": lr, "train_loss": train_loss}
-                numbers: dict[str, Any] = {k: None if v is None else float(v) for k, v in values.items()}
-                observation = Observation(
-                    attempt=self.run.attempt,
-                    has_loss=loss is not None,
-                    metrics=others,
-                    seconds=self.seconds,
-                    **numbers,
-                )
-                self._client.put(observation)
-                self._live.add(observation)
-                self._last_seen = observation.seen
-                grown = len(self._live) - self._judged
-                sudden = not math.isfinite(observation.loss or 0.0) or seen >= (self.run.planned or math.inf)
-                if grown > REJUDGED_SHARE * self._judged or (grown and sudden and not self.should_stop):
-                    self._advise(just_validated=True)
+            seen, last = float(seen), self._last_seen
+            if last is not None and seen < last:
+                raise AdvisorError(f"seen went back from {last:g} to {seen:g}; give the total so far")
+            if seen != last:
+                self._add(seen, loss, score, metrics or {}, lr=lr, train_loss=train_loss)
         return self.advice or Advice(Verdict.UNKNOWN, "No advice could be worked out.")
 
     def cool(self, start: Quantity, end: Quantity) -> None:
@@ -269,6 +248,24 @@ class Recorder:
         facts = {"study": self.study, "recipe": run.recipe, "params": run.params, "unique": run.unique}
         return {self.prefix + name: value for name, value in (texts | facts).items()}
 
+    def _add(
+        self, seen: float, loss: float | None, score: float | None, metrics: Mapping[str, float], **more: Any
+    ) -> None:
+        named, loss, score, others = self._roles.sort(loss, score, metrics, self._client.advice.loss_name)
+        if named:
+            self.revise(**named)
+        values = {"loss": loss, "score": score, "seconds": self.seconds, **more}
+        numbers: dict[str, Any] = {name: None if x is None else float(x) for name, x in values.items()}
+        row = Observation(
+            attempt=self.run.attempt, seen=seen, has_loss=loss is not None, metrics=others, **numbers
+        )
+        self._client.put(row)
+        self._live.add(row)
+        self._last_seen, grown = seen, len(self._live) - self._judged
+        sudden = not math.isfinite(row.loss or 0.0) or seen >= (self.run.planned or math.inf)
+        if grown > REJUDGED_SHARE * self._judged or (grown and sudden and not self.should_stop):
+            self._advise(just_validated=True)
+
     def _advise(self, *, just_validated: bool = False) -> None:
         with self._lock, self.notices.surviving("work out advice"):
             curve, study = self.curve, self._client.advice
@@ -305,7 +302,7 @@ class Recorder:
                 self._draw()
 
     def _draw(self) -> None:
-        """The study's figures are those that the refit process has ready, so nothing is waited for."""
+        """The study's figures are those that the refit process has ready, unless the run ends before any."""
         if self.draws and self.advice and (rows := len(self._live)):
             with self.notices.surviving("draw the figures"):
                 from ..report.wandb_panels import draw
@@ -313,7 +310,8 @@ class Recorder:
                 client, step = self._client, math.ceil(rows / MOST_DRAWN)
                 thinned = rows_of(self.curve, slice((rows - 1) % step, None, step))
                 ready, best = client.figures or {}, client.advice.recommendation
-                own = draw(thinned, self.advice, None if ready else client.fit, best)
+                too_short = not ready and self.run.status != "running"
+                own = draw(thinned, self.advice, client.fit if too_short else None, best)
                 self.drawing = {kind: panels | ready.get(kind, {}) for kind, panels in own.items()}
 
     def _study_changed(self, first_forecast: bool) -> None:

@@ -22,12 +22,7 @@ from ..store import Store, StoreUnavailable
 from ..store.contract import check_name_to_write
 from ..store.history import require_loss
 from ..store.outbox import Outbox
-from ..store.study_settings import (
-    fold_settings,
-    require_same_meaning,
-    require_unit,
-    settings_change,
-)
+from ..store.study_settings import fold_settings, require_same_meaning, require_unit, settings_change
 from .alerts import Said
 from .console import Notices, say
 from .joining import read_study, said_name
@@ -94,12 +89,8 @@ class StudyClient:
         """Waits for it if the start has time to spare, since a short run may be over before it otherwise."""
         deadline = self._began + STARTING_SECONDS
         self._forecasting = in_background(self._forecast)
-        # On busy cores it would not be ready in time.
-        if (
-            self._outline
-            and self._outline.runs_are_short
-            and deadline - time.monotonic() > STARTING_SECONDS / 2
-        ):
+        busy = time.monotonic() - self._began > STARTING_SECONDS / 2  # so it would not be ready in time
+        if self._outline and self._outline.runs_are_short and not busy:
             wait([self._forecasting], deadline - time.monotonic())
         if self._change:  # so that a run started just after finds the settings
             self._outbox.flush(deadline - time.monotonic())

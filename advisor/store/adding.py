@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ..data.arrays import Floats
 from ..data.curves import SERIES, Curve, only_value, split_curves
+from ..data.progress import tracked
 from ..data.quantities import format_quantity
 from ..data.records import Observation, Record, Run, checked, digest
 from ..data.secrets import mask_credentials, safe_config
@@ -61,7 +62,7 @@ def add_table(history: StudyHistory, table: pd.DataFrame) -> Added:
     ids |= {run.curve.run: same.id if same else run.record.run for run, same in matches.items()}
     records: list[Record] = [change] if change else []
     rows: list[tuple[str, Curve, list[int]]] = []
-    for run, same in matches.items():
+    for run, same in tracked(matches.items(), "Comparing runs"):
         record, curve = run.record, run.curve
         new = _rows(curve.seen, _results(curve))
         if same is None:
@@ -75,7 +76,7 @@ def add_table(history: StudyHistory, table: pd.DataFrame) -> Added:
                 new = {row: index for row, index in new.items() if row not in known}
         rows.append(((same.record if same else record).attempt, curve, list(new.values())))
 
-    observations = chain.from_iterable(_observations(*new) for new in rows)
+    observations = chain.from_iterable(_observations(*new) for new in tracked(rows, "Storing runs"))
     history.store.append(history.study, chain(records, observations), atomic=True)
     _report_withheld([run for run, same in matches.items() if same is None])
     return Added(list(matches.values()).count(None), sum(len(new) for _, _, new in rows))
@@ -171,7 +172,26 @@ def _match(
         candidates = (run for run in known.get((name, record.params, record.unique), []) if run not in taken)
         matches[new] = next((run for run in candidates if _is_same(run, new)), None)
         taken.add(matches[new])
+    given = {new.record.name for new in incoming}
+    free: dict[tuple[object, ...], list[StoredRun]] = {}
+    for run in stored:
+        if run not in taken and run.record.name not in given and len(run.rows):
+            first = _stored_rows(replace(run, rows=run.rows.where(np.zeros(1, int))))
+            free.setdefault((run.record.params, run.record.unique, *first), []).append(run)
+    for new in incoming if free else ():
+        if matches[new] is None and new.named:
+            first = _rows(new.curve.seen[:1], _results(new.curve)[:1])
+            alike = free.get((new.record.params, new.record.unique, *first), [])
+            if same := next((run for run in alike if _moved(run, new) and _is_same(run, new)), None):
+                matches[new] = same
+                alike.remove(same)
     return matches
+
+
+def _moved(stored: StoredRun, new: _Incoming) -> bool:
+    """A log is named by as much of its path as tells it from those read with it, and that may change."""
+    old, now = (set((run.record.name or "").split("/")) for run in (stored, new))
+    return old <= now or now <= old
 
 
 def _results(curve: Curve) -> Floats:

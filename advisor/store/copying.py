@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..data.progress import tracked
 from ..data.records import Record, digest, to_line
 from ..errors import AdvisorError
 from .contract import LOGS, Store
@@ -35,7 +36,7 @@ def copy_study(source: Store, target: Store, study: str, name: str | None = None
     before = len(held)
 
     def new_records() -> Iterator[Record]:
-        for record in _records(source, study):
+        for record in tracked(_records(source, study), "Records"):
             if (key := digest(to_line(record))) not in held:
                 held.add(key)
                 yield record

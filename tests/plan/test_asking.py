@@ -41,13 +41,16 @@ def test_parallel_workers_get_distinct_runs_within_one_budget(study):
     assert sum(run.cost for run in runs) <= 3e16
 
 
-def test_a_sweep_ends_at_its_cap_and_counts_each_run_once(study):
+def test_a_sweep_ends_at_its_cap_and_counts_each_run_once(study, caplog):
+    caplog.set_level("INFO", "advisor")
     names = []
     while run := study.ask(1e19, max_runs=7):
         with run:
             names.append(f"run{len(names)}")
             record(study, run, names[-1])
     assert len(names) == len(study.table().drop_duplicates(["params", "unique", "seen"])) == 7
+    assert "max_runs=7" in caplog.text
+    assert study.ask(1e6) is None and "budget buys no further run" in caplog.text
 
 
 def test_a_claim_waits_in_the_queue_then_expires(study):

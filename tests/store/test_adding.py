@@ -123,3 +123,12 @@ def test_a_public_sweep_comes_back_unchanged(study, data):
     columns = ["run", "params", "unique", "seen", "loss", "planned", "schedule"]
     stored, given = (t[columns].sort_values(columns, ignore_index=True) for t in (study.table(), sweep))
     pd.testing.assert_frame_equal(stored, given, check_dtype=False, check_exact=True)
+
+
+def test_a_log_is_known_again_under_more_or_less_of_its_path(study):
+    log = table()[:3]
+    study.add(log[:2].assign(run="logs/version_0"))
+    assert study.add(log.assign(run="exp1/logs/version_0")) == Added(0, 1)
+    assert study.add(log.assign(run="version_0")) == Added(0, 0)
+    assert study.add(log.assign(run="exp2/logs/version_0", loss=log.loss + 1)) == Added(1, 3)
+    assert study.add(log.assign(run="a twin")) == Added(1, 3)
