@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from .arguments import Sizes
     from .claims import Claim
     from .fit import Fit
-    from .tables import Table
+    from .tables import Runs, Table
 
 # A claim outlasts a weekend in a cluster's queue.
 QUEUE_SECONDS = 72 * 3600.0
@@ -124,9 +124,8 @@ class Study(Displayed):
         """`advisor.fit` on the study's table and settings."""
         options = _arguments(locals())
         from .fit import fit
-        from .tables import Runs
 
-        return fit(Runs(self.curves(), self.history.settings), **options)
+        return fit(self._to_fit(), **options)
 
     def recommend(
         self,
@@ -178,10 +177,9 @@ class Study(Displayed):
         options = _arguments(locals())
         from .ask import pending_in
         from .plan import plan
-        from .tables import Runs
 
         pending = pending_in(self._current(), recipe)
-        return plan(Runs(self.curves(), self.history.settings), pending=pending, **options)
+        return plan(self._to_fit(), pending=pending, **options)
 
     def ask(
         self,
@@ -231,20 +229,10 @@ class Study(Displayed):
         mode: str | None = None,
     ) -> Path:
         """`advisor.write_report` on the study's table and settings."""
+        options = _arguments(locals())
         from .report import write_report
 
-        return write_report(
-            self.table(),
-            path,
-            unique=unique,
-            compute=compute,
-            law=law,
-            recipe=recipe,
-            metric=metric,
-            mode=mode,
-            settings=self.settings,
-            name=self.name,
-        )
+        return write_report(self._to_fit(), name=self.name, **options)
 
     def figures(
         self,
@@ -257,18 +245,10 @@ class Study(Displayed):
         mode: str | None = None,
     ) -> Mapping[str, Figure]:
         """`advisor.figures` on the study's table and settings."""
+        options = _arguments(locals())
         from .report import figures
 
-        return figures(
-            self.table(),
-            unique=unique,
-            compute=compute,
-            law=law,
-            recipe=recipe,
-            metric=metric,
-            mode=mode,
-            settings=self.settings,
-        )
+        return figures(self._to_fit(), **options)
 
     def _summary(self) -> Summary:
         try:
@@ -278,6 +258,11 @@ class Study(Displayed):
         shown = runs.filter(["run", "status", "params", "unique", "epochs", "best_loss", "score", "recipe"])
         sentence = f"The study {self.name} in {self.store.location} has {counted(len(runs), 'run')}."
         return Summary(sentence, shown.sort_values("best_loss").to_dict("records"))  # type: ignore[arg-type]
+
+    def _to_fit(self) -> Runs:
+        from .tables import Runs
+
+        return Runs(self.curves(), self.history.settings)
 
     def _current(self) -> StudyHistory:
         self.refresh()
