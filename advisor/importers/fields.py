@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from ..data.curves import CONFIG, METRIC
-from ..data.metrics import is_loss, is_perplexity, is_score, mode_of
+from ..data.metrics import is_loss, is_perplexity, is_score, metric_key, mode_of
 from ..data.terms import TERMS
 from ..errors import AdvisorError
-from .sheet import listed
+from .sheet import NothingToImport, listed
 
 _COUNT = "(n|num|numberof)"
 _PARAMS = "param(s|eters)"
@@ -56,14 +56,18 @@ ALIASES: dict[str, tuple[str, ...]] = {
     "score": ("score",),
     "score_name": ("scorename", "metricforbestmodel|monitor"),
     "mode": ("(score|monitor)?mode", "greaterisbetter"),
-    "train_loss": ("train(ing)?lossepoch", "train(ing)?loss|losstrain", "trainlossstep|epochloss|loss"),
+    "train_loss": (
+        "train(ing)?(lossepoch|epochloss)|epochtrainloss",
+        "train(ing)?loss|losstrain",
+        "trainlossstep|epochloss|loss",
+    ),
     "lr": ("lr", f"(train|epoch){_RATE}|lr(adamw?|sgd|rmsprop)(pg1)?", "learningrate"),
     "schedule": ("schedule", "(lr)?schedule(r|rtype)?"),
     "status": ("status", "state"),
     "seconds": ("seconds", "(train)?runtime|walltime|elapsed(seconds)?"),
     "devices": ("devices", f"{_COUNT}?gpus|worldsize"),
     "recipe": ("recipe",),
-    "classes": ("classes", f"{_COUNT}classes|vocab(ulary)?size"),
+    "classes": ("classes", f"{_COUNT}(classes|labels)", "vocab(ulary)?size"),
     "unit": ("unit",),
     "trunk": ("trunk",),
     "branched_at": ("branchedat",),
@@ -91,14 +95,18 @@ PROGRESS = (
     "seconds",
 )
 
-_PATTERNS = {name: [re.compile(pattern) for pattern in tiers] for name, tiers in ALIASES.items()}
-_ANY_ALIAS = re.compile("|".join(pattern for tiers in ALIASES.values() for pattern in tiers))
+_ANY_ALIAS = "|".join(pattern for tiers in ALIASES.values() for pattern in tiers)
+# The epochs of a warm-up and the batch size of a validation loader are not the run's.
+_SIDE_SECTION = re.compile(
+    rf"(?<![a-z])(warm.?up|cooldown|early.?stop|freez|finetuning|swa|teacher|({_VALID}|test)(?![a-z])).*[./]",
+    re.I,
+)
 _SCALE = re.compile(
     r"(?:\s*[(\[](?:in )?|[\s_](?:in[\s_])?)([kmbg]|(?:thousand|million|billion|trillion))s?[)\]]?$", re.I
 )
 _HELD_OUT = re.compile(rf"(?i:(?<![a-z])({_VALID}|test))(?![a-z])|^(?i:metrics)/")
 # A bare `precision` is as often that of the arithmetic.
-_NOT_VALIDATION = re.compile("train|loss|^precision$", re.IGNORECASE)
+_NOT_VALIDATION = re.compile("loss|^precision$", re.IGNORECASE)
 # Single batches, timings, and what our own callback logs.
 _NO_METRIC = re.compile(r"_step$|runtime|per_second|_time$|num_tokens|^advisor/")
 _REMARK = re.compile(r"\s*[(\[](n|d|nats|s|sec|seconds|count|tokens|examples)[)\]]$", re.I)
@@ -116,8 +124,22 @@ def scale_word(name: str) -> str:
     return found[1].lower() if found else ""
 
 
+def last_part(name: str) -> str:
+    """The `nparams` of `config.model.n_params`."""
+    return squash(re.split("[./]", name)[-1])
+
+
+@lru_cache(maxsize=4096)
 def is_known(name: str) -> bool:
-    return bool(_ANY_ALIAS.fullmatch(squash(name)))
+    return name in ALIASES or bool(re.fullmatch(_ANY_ALIAS, squash(name)))
+
+
+def spelling_key(name: str) -> tuple[object, ...]:
+    """What the names that scripts give one thing have in common: `val_loss` and `valid/loss_epoch`."""
+    if not name.startswith(CONFIG):
+        return (metric_key(name), is_held_out(name)) if metric_key(name) else (name,)
+    fields = ("params", "unique", "planned_epochs", "planned_steps") if is_known(last_part(name)) else ()
+    return next(((field,) for field in fields if _candidates(field, [name])), (name,))
 
 
 def unit_of(name: str) -> str | None:
@@ -130,7 +152,7 @@ def is_held_out(name: str) -> bool:
 
 
 def is_training(name: str) -> bool:
-    return "train" in name.casefold()
+    return bool(re.search("(?<!s)train", name, re.IGNORECASE))  # but no constraint
 
 
 def validation_perplexities(names: Iterable[str]) -> list[str]:
@@ -149,14 +171,13 @@ def match_metrics(names: Sequence[str], is_log: bool) -> dict[str, str]:
     """
     kept = [
         name
-        for name in names
-        if not name.startswith(CONFIG) and not _NO_METRIC.search(name) and f"{name}_epoch" not in names
+        for name in _without_doubles(names)
+        if not (name.startswith(CONFIG) or _NO_METRIC.search(name) or is_training(name))
     ]
-    held_out = [name for name in kept if is_held_out(name) and (is_log or mode_of(name))]
+    held_out = {name for name in kept if is_held_out(name) and (is_log or mode_of(name))}
     if not is_log and not any(map(is_score, held_out)):
-        held_out += [name for name in kept if mode_of(name) and not _NOT_VALIDATION.search(name)]
-    stated = [name for name in names if name.startswith(METRIC)]
-    return {METRIC + metric_name(name): name for name in names if name in held_out or name in stated}
+        held_out |= {name for name in kept if mode_of(name) and not _NOT_VALIDATION.search(name)}
+    return {METRIC + metric_name(name): name for name in names if name in held_out or name.startswith(METRIC)}
 
 
 def check_field(field: str, option: str) -> None:
@@ -169,10 +190,10 @@ def check_field(field: str, option: str) -> None:
 
 def find_column(wanted: str, names: Sequence[str]) -> str:
     """The column that a user means by `wanted`."""
-    alike = [name for name in names if squash(name) == squash(wanted)]
-    if wanted not in names and len(alike) != 1:
-        raise AdvisorError(f"there is no column {wanted!r}; the columns are {listed(names)}")
-    return wanted if wanted in names else alike[0]
+    alike = [wanted] if wanted in names else [name for name in names if squash(name) == squash(wanted)]
+    if len(alike) != 1:
+        raise NothingToImport(f"there is no column {wanted!r}; the columns are {listed(names)}")
+    return alike[0]
 
 
 def match_columns(
@@ -185,30 +206,31 @@ def match_columns(
     if perplexity and "loss" not in chosen:
         found |= _pick("loss", validation_perplexities(names))
     free = [name for name in names if not name.startswith(METRIC)]
+    usual = [name for name in free if is_known(name) or is_known(last_part(name))]
     for field in ALIASES:
         if field not in chosen and field not in found:
-            found |= _pick(field, _candidates(field, [n for n in free if n not in found.values()]))
+            left = [name for name in usual if name not in found.values()]
+            found |= _pick(field, _candidates(field, left))
     if "loss" not in found and "loss" not in chosen:
         found |= _pick("loss", _other_losses(name for name in free if name not in found.values()))
     if "step_index" in found and "step" not in chosen:
-        found.pop("step", None)  # W&B's own counter, which ticks at every log call
+        found.pop("step", None)
     if "step_index" in found and "epochs" not in chosen and squash(found.get("epochs", "")) == "epoch":
         found["epoch_index"] = found.pop("epochs")  # Lightning counts both from 0
     if "epoch_index" in found and "epochs" in found and "epochs" not in chosen:
         found.setdefault("planned_epochs", found.pop("epochs"))
-    return {name: name for name in names if name.startswith(CONFIG)} | found
+    return found
 
 
 def _candidates(field: str, names: list[str]) -> list[str]:
-    if field in (*PROGRESS, "tokens", "trunk"):  # as a hyperparameter, `n_tokens` is often the vocabulary
-        keys = [{name: squash(name) for name in names if not name.startswith(CONFIG)}]
-    else:
-        # `config.model.n_params` is known by its last part, though never by a lone letter: d is a width.
-        tails = {name: squash(re.split("[./]", name)[-1]) for name in names}
-        keys = [{name: squash(name) for name in names}, {n: t for n, t in tails.items() if len(t) > 1}]
+    keys = [{name: squash(name) for name in names if not name.startswith(CONFIG)}]
+    if field not in (*PROGRESS, "tokens", "trunk"):  # as a hyperparameter, `n_tokens` is often the vocabulary
+        own = [name for name in names if field in ("score_name", "mode") or not _SIDE_SECTION.search(name)]
+        # A setting is known by its last part, though never by a lone letter: d is a width.
+        keys.append({name: last_part(name) for name in own if len(last_part(name)) > 1})
     for keyed in keys:
-        for pattern in _PATTERNS[field]:
-            if matches := [name for name, key in keyed.items() if pattern.fullmatch(key)]:
+        for pattern in ALIASES[field]:
+            if matches := [name for name, key in keyed.items() if re.fullmatch(pattern, key)]:
                 return matches
     return []
 
@@ -222,9 +244,15 @@ def _other_losses(names: Iterable[str]) -> list[str]:
 
 
 def _pick(field: str, names: list[str]) -> dict[str, str]:
-    # Lightning logs a metric that is kept on every step both bare and as NAME_epoch.
-    names = [name for name in names if f"{name}_epoch" not in names]
+    # W&B's own counter ticks at every log call, so any other comes first.
+    names = sorted(_without_doubles(names), key=lambda name: name == "_step")
     if len(names) > 1 and field in ESSENTIAL:
         option = "seen" if field == "tokens" else field
-        raise AdvisorError(f"{option} could be any of {listed(names)}; choose with --column {option}=NAME")
+        raise NothingToImport(f"{option} could be any of {listed(names)}; choose with --column {option}=NAME")
     return {field: names[0]} if names else {}
+
+
+def _without_doubles(names: Sequence[str]) -> list[str]:
+    """Lightning logs a metric that is kept on every step both bare and as NAME_epoch."""
+    present = set(names)
+    return [name for name in names if f"{name}_epoch" not in present]

@@ -20,10 +20,12 @@ NO_LOGS = (
     "and no TensorBoard or MLflow files; to read a table, name its file"
 )
 
-_HEADER_BYTES = 4096
+_HEADER_BYTES = 65_536
 # Folders that a tool names for itself, so that only the one above tells runs apart.
 _CHECKPOINT = re.compile(r"checkpoint-.*|last-checkpoint")
 _VERSION = re.compile(r"version_.*")
+# What people call the log of any run.
+_ANY_RUN = re.compile("(train(ing)?_)?history|training(_log)?")
 
 
 class LogFormat(StrEnum):
@@ -84,13 +86,15 @@ def _logger_of(folder: Path, name: str) -> LogFormat | None:
         return LogFormat.TENSORBOARD
     if name.endswith((".db", ".sqlite")):
         return LogFormat.MLFLOW if is_mlflow_database(folder / name) else None
-    if name.endswith((".csv", ".log")):
-        header = set(re.split(rb'[\s,;"]+', _start(folder / name).partition(b"\n")[0]))
-        if name == ULTRALYTICS_LOG and any(cell.startswith(b"metrics/") for cell in header):
+    if name.lower().endswith((".csv", ".tsv", ".log")):
+        first = _start(folder / name).decode("utf-8-sig", "replace").lower().partition("\n")[0]
+        header = set(re.split(r'[\s,;|"]+', first))
+        if name == ULTRALYTICS_LOG and any(cell.startswith("metrics/") for cell in header):
             return LogFormat.ULTRALYTICS
-        if {b"loss", b"val_loss"} <= header:
+        if "val_loss" in header and header & {"loss", "epoch"}:
             return LogFormat.KERAS
-    return LogFormat.KERAS if name.endswith("history.json") and b'"loss"' in _start(folder / name) else None
+    is_history = name.endswith(".json") and "history" in name.lower()
+    return LogFormat.KERAS if is_history and b'"loss"' in _start(folder / name) else None
 
 
 def _start(file: Path) -> bytes:
@@ -109,10 +113,10 @@ def is_sqlite(file: Path) -> bool:
 
 
 def is_mlflow_database(file: Path) -> bool:
-    import sqlite3
-
     if not is_sqlite(file):
         return False
+    import sqlite3
+
     try:
         with closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as database:
             tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
@@ -138,9 +142,9 @@ def run_folder(log: Path) -> Path:
 
 def run_name(log: Path) -> str:
     """The same whether the log is imported alone or with its folder, so that it is stored once."""
-    if log.name not in (LIGHTNING_LOG, TRAINER_STATE, ULTRALYTICS_LOG):
-        return file_stem(log)
-    return folder_name(run_folder(log))
+    if log.name in (LIGHTNING_LOG, TRAINER_STATE, ULTRALYTICS_LOG) or _ANY_RUN.fullmatch(file_stem(log)):
+        return folder_name(run_folder(log))
+    return file_stem(log)
 
 
 def folder_name(folder: Path) -> str:

@@ -7,12 +7,17 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from ..data.arrays import Floats, Ints, Mask
 from ..data.curves import CONFIG
+from ..data.numbers import ROWS_SAMPLED
 from ..errors import AdvisorError
 
 # Enough names to recognise the source by, in a message that stays one line.
@@ -22,7 +27,7 @@ ORIGIN = " origin"
 
 
 class NothingToImport(AdvisorError):
-    """A source that holds no evaluations, which is no error if other logs beside it do."""
+    """A source in which no evaluations can be found, which is no error if other logs beside it do."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,20 @@ class Sheet:
         return [*self.logged, *self.facts.columns]
 
     def column(self, name: str) -> pd.Series[Any]:
-        return self.cells[name] if name in self.cells else self.cells["run"].map(self.facts[name])
+        return self.cells[name] if name in self.cells else self.facts[name].iloc[self.run_rows]
+
+    def values(self, name: str) -> pd.Series[Any]:
+        """The first cells that are not blank: enough to tell what kind of thing a column holds."""
+        return (self.cells[name] if name in self.cells else self.facts[name]).dropna().head(ROWS_SAMPLED)
+
+    @cached_property
+    def run_rows(self) -> Ints:
+        """For each row of a log, its run's row in `facts`."""
+        codes, runs = self.cells["run"].factorize()
+        return np.asarray(self.facts.index.get_indexer(pd.Index(runs))[codes])
+
+    def noting(self, *notes: str) -> Sheet:
+        return replace(self, notes=(*self.notes, *notes))
 
     def place(self, position: int) -> str:
         row = f"{self.row_word} {self.cells.index[position]}"
@@ -62,26 +80,38 @@ class Sheet:
         return f"{row} of {origin if isinstance(origin, str) else self.cells['run'].iloc[position]}"
 
 
-def as_log(sheet: Sheet, run: str, config: Mapping[str, Any], columns: Mapping[str, str]) -> Sheet:
-    """The sheet as one run's log."""
-    facts = from_records([config], [run]).add_prefix(CONFIG)
-    return replace(sheet, cells=sheet.cells.assign(run=run), facts=facts, columns=columns, is_log=True)
+@dataclass(frozen=True)
+class Log:
+    """One run's cells and hyperparameters. A run that was resumed has several, each with its `origin`."""
+
+    run: str
+    sheet: Sheet
+    facts: Mapping[str, Any]
+    origin: str | None = None
 
 
-def renamed(log: Sheet, run: str) -> Sheet:
-    return replace(log, cells=log.cells.assign(run=run), facts=log.facts.set_axis([run]))
+def as_log(
+    sheet: Sheet, run: str, config: Mapping[str, Any], columns: Mapping[str, str], **facts: Any
+) -> Log:
+    return Log(run, replace(sheet, columns=columns), flatten(config, CONFIG) | facts)
 
 
-def join_logs(logs: Sequence[Sheet]) -> Sheet:
+def join_logs(logs: Sequence[Log]) -> Sheet:
     """Logs of one format as one sheet. Of several with one run's name, the last gives its hyperparameters."""
-    facts = pd.concat([log.facts for log in logs])
+    sheets = [log.sheet for log in logs]
+    owners = np.repeat(np.arange(len(logs)), [len(sheet.cells) for sheet in sheets])
+    labels: dict[str, list[Any]] = {"run": [log.run for log in logs], ORIGIN: [log.origin for log in logs]}
+    cells = pd.concat([sheet.cells for sheet in sheets]).assign(
+        **{name: pd.Categorical(texts).take(owners) for name, texts in labels.items() if any(texts)}
+    )
+    facts = {log.run: log.facts for log in logs}
     return replace(
-        logs[0],
-        cells=pd.concat([log.cells for log in logs]),
-        facts=facts[~facts.index.duplicated(keep="last")].dropna(axis=1, how="all"),
-        columns={field: name for log in logs for field, name in log.columns.items()},
-        notes=tuple(dict.fromkeys(note for log in logs for note in log.notes)),
-        bad_rows={place: fault for log in logs for place, fault in log.bad_rows.items()},
+        sheets[0],
+        cells=cells,
+        facts=pd.DataFrame(list(facts.values()), index=list(facts)).dropna(axis=1, how="all"),
+        notes=tuple(dict.fromkeys(note for sheet in sheets for note in sheet.notes)),
+        bad_rows={place: fault for sheet in sheets for place, fault in sheet.bad_rows.items()},
+        is_log=True,
     )
 
 
@@ -107,7 +137,15 @@ def flatten(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def from_records(records: Iterable[Mapping[str, Any]], rows: Sequence[Any]) -> pd.DataFrame:
-    return pd.DataFrame([flatten(record) for record in records], index=list(rows))
+    return pd.DataFrame([flatten(record) for record in records], index=np.array(rows))
+
+
+def with_gaps(values: Floats, rows: Ints | Mask, count: int) -> NDArray[Any]:
+    """A column that is blank outside these rows. A NaN among the values becomes text, to stay apart."""
+    is_nan = np.isnan(values)
+    column = np.full(count, np.nan, dtype=object if is_nan.any() else float)
+    column[rows] = np.where(is_nan, "nan", values.astype(object)) if is_nan.any() else values
+    return column
 
 
 def listed(items: Any, word: Callable[[Any], str] = str, limit: int = NAMES_SHOWN) -> str:

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from ..data.progress import working
 from ..data.safe_text import printable
 from ..data.settings import Unit
-from .formats.detect import read_file, read_sheets
+from ..errors import AdvisorError
+from .formats.detect import read_cells, read_file
+from .locations import WANDB_SCHEME, LogFormat, find_logs, is_event_file, is_mlflow_database, local_path
 from .normaliser.pipeline import normalise
-from .normaliser.planned import normalise_planned
-from .normaliser.supplied import parse_runs_file
+from .normaliser.supplied import RunsFile, parse_runs_file
 from .options import ReadOptions
-from .sheet import NothingToImport, blaming, listed
+from .sheet import Log, NothingToImport, Sheet, blaming, join_logs, listed
 
 
 @dataclass(frozen=True)
@@ -69,21 +73,55 @@ def read_source(location: str | Path, options: ReadOptions) -> Imported:
     runs_file = None
     if options.runs_file is not None:
         with blaming(options.runs_file):
-            given = read_file(Path(options.runs_file).expanduser(), ReadOptions())
-            runs_file = parse_runs_file(given, str(options.runs_file), options)
-    with blaming(location):
-        tables, notes, empty = [], [], []
-        for sheet in read_sheets(location, options):
-            try:
-                table, own = normalise(sheet, options, runs_file)
-            except NothingToImport as error:
-                empty.append(error)
-                notes += [*sheet.notes, f"Left out {listed(sheet.facts.index)}: {error}."]
-            else:
-                tables.append(table)
-                notes += own
-        if not tables:
-            raise empty[0]
+            runs_file = parse_runs_file(read_cells(options.runs_file), str(options.runs_file), options)
+    with blaming(location), ExitStack() as stack:
+        sheets = _read_project(str(location), options) if str(location).startswith(WANDB_SCHEME) else []
+        # Only now, since W&B's client may have asked for a key.
+        stack.enter_context(working(f"Reading {location}"))
+        imported = _normalise_all(sheets or _read_path(local_path(location), options), options, runs_file)
+    # Arrow would keep the memory of the cells, which is several times the table's.
+    pa.default_memory_pool().release_unused()
+    return imported
+
+
+def _read_project(location: str, options: ReadOptions) -> list[Sheet]:
+    from .formats.wandb_api import read_project
+
+    return [read_project(location, options)]
+
+
+def _read_path(path: Path, options: ReadOptions) -> list[Sheet]:
+    """One sheet; or, from a folder that several loggers wrote to, one for each of them."""
+    if not path.exists():
+        raise AdvisorError("there is no such file or folder; check the path")
+    if path.is_dir():
+        logs, folder = list(find_logs(path)), path
+    elif is_event_file(path.name):
+        logs, folder = [(LogFormat.TENSORBOARD, path)], path.parent
+    elif is_mlflow_database(path):
+        logs, folder = [(LogFormat.MLFLOW, path)], path.parent
+    else:
+        read = read_file(path, options)
+        return [join_logs([read]) if isinstance(read, Log) else read]
+    from .formats.folders import read_logs
+
+    return read_logs(logs, folder, options)
+
+
+def _normalise_all(sheets: list[Sheet], options: ReadOptions, runs_file: RunsFile | None) -> Imported:
+    tables, notes, empty = [], [], []
+    for sheet in sheets:
+        others = [name for other in sheets if other is not sheet for name in other.facts.index]
+        try:
+            table, own = normalise(sheet, options, runs_file and runs_file.without(others, sheet.facts.index))
+        except NothingToImport as error:
+            empty.append(error)
+            notes += [*sheet.notes, f"Left out {listed(sheet.facts.index)}: {error}."]
+        else:
+            tables.append(table)
+            notes += own
+    if not tables:
+        raise empty[0]
     table, twins = _without_twins(tables)
     return Imported(table, tuple(dict.fromkeys([*notes, *twins])))
 
@@ -107,5 +145,7 @@ def _without_twins(tables: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[str]]
 
 def read_planned_runs(path: str | Path) -> pd.DataFrame:
     """A table of runs that are not trained yet: sizes under our names, and any other column as it is."""
+    from .normaliser.planned import normalise_planned
+
     with blaming(path):
-        return normalise_planned(read_file(Path(path).expanduser(), ReadOptions()))
+        return normalise_planned(read_cells(path))

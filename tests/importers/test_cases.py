@@ -1,4 +1,7 @@
-"""Logs in the shapes that people have them. The files in cases/ copy public ones, with invented values."""
+"""Logs in the shapes that people have them. Most files in cases/ copy public ones, with invented values.
+
+Those in cases/keras and cases/ultralytics were written by Keras 3.16 and Ultralytics 8.4, on random data.
+"""
 
 import itertools
 import json
@@ -262,3 +265,63 @@ def test_an_ultralytics_folder_gives_its_plan_and_settings(read, tmp_path):
     assert table.iloc[0][fields].tolist() == [50_000, "linear", 16, 0.01, 0.003, 5, 10]
     assert table["loss"].isna().tolist() == [False, False, True]
     assert table["metric.val/box_loss"].tolist()[:2] == [1.1, 1]
+
+
+@pytest.mark.parametrize(
+    ("place", "epochs", "losses"),
+    [
+        *(
+            (f"every2/{form}", [2, 4, 6], [0.716978, 0.575144, 0.481202])
+            for form in ("", "training.log", "history.json", "tb")
+        ),
+        *(
+            (f"finetune/{form}", [1, 2, 3, 4, 5], [0.531305, 0.481151, 0.414889, 0.380552, 0.33969])
+            for form in ("", "training.log", "tb")
+        ),
+    ],
+)
+def test_what_keras_wrote_with_sparse_validation_or_a_repeated_epoch(place, epochs, losses):
+    table = read_table(CASES / "keras" / place, values=SIZES)
+    assert set(table["run"]) == {"tb" if place.endswith("tb") else place.split("/")[0]}
+    assert (table["seen"] / 1000).tolist() == epochs
+    assert table["loss"].tolist() == pytest.approx(losses, abs=1e-6)
+
+
+def test_a_history_that_leaves_its_validations_epochs_open_says_so(read):
+    with pytest.raises(AdvisorError, match="10 epochs and 2 validations"):
+        read(json.dumps({"loss": [1] * 10, "val_loss": [2, 1]}), "history.json", values=SIZES)
+
+
+def test_what_ultralytics_wrote():
+    runs = dict(list(read_table(CASES / "ultralytics", values=SIZES).groupby("run")))
+    assert runs["detect"]["loss"].tolist() == pytest.approx([6.75831 + 4.12668 + 4.15958] * 3)
+    assert [runs[name]["score_name"].iloc[0][-3:] for name in ("detect", "segment")] == ["(B)", "(M)"]
+    assert runs["segment"]["lr"].tolist() == [0.0025, 0.005025, 0.0034]
+    assert runs["noval"]["seen"].tolist() == [4000]
+    assert runs["resumed"]["seen"].tolist() == [1000, 2000, 3000, 4000]
+    assert runs["resumed"]["config.model"].isna().all()
+
+
+def test_the_clock_of_a_resumed_ultralytics_run_goes_on(read):
+    table = read(YOLO_8.replace("3,30,", "3,11,"), "results.csv", values=SIZES).table
+    assert table["seconds"].tolist() == [10, 20, 31]
+
+
+@pytest.mark.parametrize("other", ["val/loss", "val_loss_epoch", "Valid loss"])
+def test_runs_that_name_one_thing_differently_are_all_read(tmp_path, other):
+    folder = versions(tmp_path, "0,99,5 1,199,4", "")
+    (folder / "version_1/metrics.csv").write_text(f"epoch,step,{other}\n0,99,3\n1,199,2\n")
+    for number, text in enumerate(["n_params: 5000", "model: {num_params: 7000}"]):
+        (folder / f"version_{number}/hparams.yaml").write_text(text)
+    table = read_table(folder, values={"unique": 1000})
+    assert table[["params", "loss"]].to_numpy().tolist() == [[5000, 5], [5000, 4], [7000, 3], [7000, 2]]
+
+
+def test_a_folder_of_several_kinds_takes_one_runs_file_and_passes_over_no_log(tmp_path):
+    folder = versions(tmp_path, "0,99,5 1,199,4")
+    (folder / "a.CSV").write_text("\ufeffloss,val_loss\n9,3\n9,2\n")
+    (folder / "own.csv").write_text("epoch,train_loss,val_loss\n1,9,3\n")
+    (sizes := tmp_path / "sizes.csv").write_text("run,params\na,5M\n")
+    imported = read_source(folder, ReadOptions(values=SIZES, runs_file=sizes))
+    assert dict(imported.table[["run", "params"]].to_numpy()) == {"x/version_0": 1e6, "a": 5e6}
+    assert "own.csv: it is in no logger's format" in " ".join(imported.notes)

@@ -117,3 +117,8 @@ def test_settings_and_labels_arrive_in_our_terms(read):
     row = imported.table.iloc[0]
     assert row[["config.lr", "schedule", "status", "classes"]].tolist() == [3e-4, "cosine", "failed", 5e4]
     assert "Columns not used: mood." in imported.notes
+
+
+def test_rows_of_other_phases_are_no_evaluations(read):
+    text = "epoch,phase,loss\n1,train,9\n1,val,4\n1.5,train,9\n2,val,3\n2,test,8\n"
+    assert read(text, values={"params": 1e6, "unique": 10}).table["loss"].tolist() == [4, 3]

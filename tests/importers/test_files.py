@@ -2,6 +2,8 @@ import gzip
 import io
 import json
 import math
+import subprocess
+import sys
 
 import openpyxl
 import pandas as pd
@@ -195,3 +197,16 @@ names = st.text(st.sampled_from("ab=+-@'\",;| \n<é0"), min_size=1, max_size=8).
 def test_an_export_reads_back_exactly(read, runs, loss):
     table = TABLE.assign(run=runs, loss=[loss, 1.0])
     pd.testing.assert_frame_equal(read(to_csv(table)).table, table, check_exact=True)
+
+
+def test_a_name_that_looks_like_a_date_stays_as_it_is(read):
+    table = TABLE.assign(run=["2024-01-30", "2024-01-31"])
+    pd.testing.assert_frame_equal(read(table.to_json(orient="records", lines=True), "a.jsonl").table, table)
+
+
+def test_reading_a_csv_loads_no_other_formats_library(tmp_path):
+    (path := tmp_path / "runs.csv").write_text(CLEAN)
+    script = "import sys, advisor; advisor.read_table(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
+    others = {"yaml", "rich", "sqlite3", "python_calamine", "pyarrow.json", "pyarrow.parquet", "tensorboard"}
+    assert others.isdisjoint(loaded)

@@ -127,6 +127,56 @@ def test_a_folder_for_each_split_as_keras_lays_them_out(tmp_path):
     assert rows.to_numpy().tolist() == [["a", 80, 4, 9], ["a", 160, 2, 9]]
 
 
+@pytest.mark.parametrize(
+    ("chart", "lines"),
+    [
+        ("Training vs. Validation Loss", ("Training", "Validation")),
+        ("Losses", ("train_loss", "val_loss")),
+        ("epoch/loss", ("train", "valid")),
+    ],
+)
+def test_the_lines_of_one_chart_stay_apart(tmp_path, chart, lines):
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(tmp_path) as writer:
+        for epoch in range(3):
+            writer.add_scalars(chart, dict(zip(lines, (9, 5 - epoch), strict=True)), epoch)
+    rows = read_table(tmp_path, values=SIZES)[["seen", "loss", "train_loss"]]
+    assert rows.to_numpy().tolist() == [[40, 5, 9], [80, 4, 9], [120, 3, 9]]
+
+
+def test_only_the_folders_of_one_run_are_joined(tmp_path):
+    from torch.utils.tensorboard import SummaryWriter
+
+    tags = {"a_train": "loss", "a_val": "loss", "b_train": "loss", "b_val": "loss", "first_test": "val_loss"}
+    for number, (folder, tag) in enumerate(tags.items()):
+        with SummaryWriter(tmp_path / folder) as writer:
+            for epoch in range(2):
+                writer.add_scalar(tag, number, epoch)
+    table = read_table(tmp_path, values=SIZES)
+    assert table[["run", "loss"]].to_numpy()[::2].tolist() == [["a", 1], ["b", 3], ["first_test", 4]]
+
+
+def test_no_damage_to_an_event_file_goes_unnoticed(tmp_path):
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(tmp_path) as writer:
+        for epoch in range(4):
+            writer.add_scalar("val_loss", 9 - epoch, epoch + 1)
+    whole = (file := next(tmp_path.iterdir())).read_bytes()
+    size = whole.rindex(b"val_loss") - whole.rindex(b"val_loss", 0, -30)
+    options = {"values": SIZES | {"per_step": 1}}
+    start = len(whole) - 2 * size
+    for place in (*range(start, start + 8), *range(start + 12, start + size)):  # its length, and its event
+        file.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        with pytest.raises(AdvisorError, match=r"is damaged.*--skip-bad-rows"):
+            read_table(tmp_path, **options)
+    assert read_table(tmp_path, skip_bad_rows=True, **options)["loss"].tolist() == [9, 8, 6]
+    for end, losses in ((whole + bytes(100), [9, 8, 7, 6]), (whole[:-5], [9, 8, 7])):
+        file.write_bytes(end)
+        assert read_table(tmp_path, **options)["loss"].tolist() == losses
+
+
 @pytest.mark.parametrize("store", ["mlruns", "mlflow.db"])
 def test_an_mlflow_store_is_read_and_left_as_it_was(tmp_path, monkeypatch, cli, store):
     from lightning.pytorch.loggers import MLFlowLogger
@@ -159,7 +209,7 @@ def test_an_mlflow_store_is_read_and_left_as_it_was(tmp_path, monkeypatch, cli, 
 
 def test_a_missing_library_is_named(tmp_path, monkeypatch):
     (tmp_path / "events.out.tfevents.1.host").touch()
-    monkeypatch.setitem(sys.modules, "tensorboard.backend.event_processing.event_file_loader", None)
+    monkeypatch.setitem(sys.modules, "tensorboard.compat.proto.event_pb2", None)
     with pytest.raises(AdvisorError, match=r"pip install 'scaling-advisor\[tensorboard\]'"):
         read_table(tmp_path)
 

@@ -84,6 +84,49 @@ def test_hyperparameters_that_only_sound_like_sizes_are_not_taken_for_them(read,
     assert not {"planned", "schedule", "unit"} & set(table)
 
 
+LOG = "epoch,step,val_loss\n0,9,4\n1,19,3\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("model_size: 512\ntrain_size: 224", {"params": 1e6, "unique": 1000, "config.model_size": 512}),
+        ("warmup: {epochs: 1}\nfit: {epochs: 30}", {"planned": 30_000}),
+        ("val: {batch_size: 512}\ndata: {batch_size: 32}", {"config.batch_size": 32}),
+        ("model: &m !!python/object:a.B {owner: *m, lr: 0.5}", {"config.lr": 0.5}),
+    ],
+)
+def test_a_hyperparameter_is_taken_only_for_what_it_means(read, tmp_path, settings, expected):
+    (tmp_path / "hparams.yaml").write_text(settings)
+    row = read(LOG, "metrics.csv", values=SIZES).table.iloc[0]
+    assert row[list(expected)].to_dict() == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "log", "unit", "classes"),
+    [
+        ("vocab_size: 30522", LOG, "tokens", 30522),
+        ("vocab_size: 50257\narchitectures: [GPT2LMHeadModel]\nproblem_type: null", LOG, "examples", 50257),
+        ("vocab_size: 30522", LOG, "examples", None),
+        ("vocab_size: 30522", LOG.replace("val_loss", "val_loss,val_acc").replace("4", "4,1"), None, None),
+        ("vocab_size: 30522\narchitectures: [BertForQuestionAnswering]", LOG, "tokens", None),
+        ("vocab_size: 30522\narchitectures: [BertForMaskedLM]", LOG, "tokens", None),
+        ("vocab_size: 50257\narchitectures: [GPT2LMHeadModel]\nid2label: {0: a, 2: c}", LOG, None, None),
+        ("vocab_size: 50257\narchitectures: [GPT2LMHeadModel]", "epoch,step,val_loss\n0,9,.6", None, None),
+        ("vocab_size: 30522\nnum_labels: 100", LOG, "tokens", 100),
+        ("vocab_size: 30522\nnum_classes: 1", LOG, "tokens", None),
+        ("num_labels: 100\nproblem_type: multi_label_classification", LOG, None, None),
+        ("num_classes: 100\ncriterion: mse", LOG, None, None),
+        ("num_classes: 3", LOG, None, None),
+    ],
+)
+def test_classes_are_what_the_loss_is_a_cross_entropy_over(read, tmp_path, settings, log, unit, classes):
+    (tmp_path / "hparams.yaml").write_text(settings)
+    row = read(log, "metrics.csv", values=SIZES, unit=unit).table.iloc[0]
+    assert row.get("classes") == classes
+    assert f"config.{settings.partition(':')[0]}" in row
+
+
 def state(steps, **changes):
     history = [
         entry

@@ -49,6 +49,7 @@ def test_another_score_is_chosen_by_option_and_an_unknown_one_needs_its_mode(rea
     [
         ("monitor: val_gain\nmode: min", ["val_gain", "min"]),
         ("monitor: val_loss\nmode: min", ["val_acc", "max"]),
+        ("scheduler: {mode: min}\ncheckpoint: {monitor: val_acc, mode: max}", ["val_acc", "max"]),
         ("mode: train", ["val_acc", "max"]),
     ],
 )

@@ -65,3 +65,30 @@ def test_a_project_imports_in_full_and_resumes_after_a_failure(tmp_path):
     names = ["loss_name", "score_name", "mode", "metric.val_gain"]
     assert runs["fox"].iloc[0][names].tolist() == ["val_loss", "val_acc", "max", 7]
     assert runs["elk"]["loss"].isna().tolist() == [False, True, False]
+
+
+def test_loops_of_ones_own_are_read_by_their_own_counters_in_few_scans(tmp_path):
+    def run(rows, **config):
+        history = [row | {"_step": step} for step, row in enumerate(rows)]
+        return {"name": None, "sweep": None, "state": "finished", "summary": {}} | {
+            "config": config,
+            "history": history,
+        }
+
+    others = {f"val_f1_class{number}": 0.5 for number in range(20)}
+    by_epoch = [{"epoch": epoch, "loss": 9, "val_loss": 40 - epoch, **others} for epoch in range(30)]
+    apart = [
+        row
+        for step in (500, 1000)
+        for row in ({"iter": step, "valid/loss": 1000 / step}, {"iter": step, "val_acc": step / 1000})
+    ]
+    wandb = Wandb({"epochs": run(by_epoch), "apart": run(apart, per_step=2)})
+    command = "-m advisor import wandb://team/lm --set params=1M --set unique=100 --dry-run --json"
+    with serving(wandb, tmp_path) as python:
+        outcome = python(*command.split())
+    assert outcome.returncode == 0, outcome.stderr
+    rows = json.loads(outcome.stdout)["table"]
+    assert [(row["seen"], row["loss"]) for row in rows[:30]] == [(100 * n, 41 - n) for n in range(1, 31)]
+    assert [(row["seen"], row["loss"], row["score"]) for row in rows[30:]] == [(1000, 2, 0.5), (2000, 1, 1)]
+    scans = [variables["run"] for operation, variables in wandb.calls if operation == "SampledHistoryPage"]
+    assert scans.count("epochs") == 2

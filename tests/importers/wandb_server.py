@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import threading
+from collections import Counter
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -59,6 +60,8 @@ class Wandb:
         if "liveKeys" in variables:
             return {"parquetHistory": {"parquetUrls": [], "liveData": [{"_step": 0}]}}
         latest = {key: value for row in history for key, value in row.items()}
+        counts = Counter(key for row in history for key in row)
+        keys = {key: {"typeCounts": [{"type": "number", "count": count}]} for key, count in counts.items()}
         return {
             "id": run_id,
             "projectId": "1",
@@ -71,7 +74,7 @@ class Wandb:
             "summaryMetrics": json.dumps(latest | run["summary"]),
             "systemMetrics": "{}",
             "historyLineCount": len(history),
-            "historyKeys": {"keys": {key: {} for key in latest}, "lastStep": latest.get("_step", -1)},
+            "historyKeys": {"keys": keys, "lastStep": latest.get("_step", -1)},
         }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from itertools import islice
 
 import pandas as pd
@@ -14,30 +15,42 @@ import pyarrow.csv
 from ...errors import AdvisorError
 from ..limits import check_rows
 from ..sheet import Sheet
-from .header import ROWS_SEARCHED, find_header, header_score, name_columns
+from .header import ROWS_SEARCHED, find_header, header_score, is_plain_header, name_columns
 
 SEPARATORS = ",;\t|"
 # Holds the header of a chart export with thousands of runs, and some rows under it.
 HEAD_CHARACTERS = 2_000_000
+# A row must fit in a block, and in a wide table each block costs time for every column.
+BLOCK_BYTES = 4_000_000
+_EMPTY, _NULL = pa.scalar("", pa.large_string()), pa.scalar(None, pa.large_string())
 
 
 def read_delimited(text: str) -> Sheet:
     check_rows(text.count("\n"))
-    head = "\n".join(text[:HEAD_CHARACTERS].split("\n", 2 * ROWS_SEARCHED)[: 2 * ROWS_SEARCHED])
     bad_rows: dict[str, str] = {}
     try:
-        heads = {mark: _rows(head, mark, ROWS_SEARCHED) for mark in SEPARATORS if mark == "," or mark in head}
-        separator = max(heads, key=lambda mark: max(map(header_score, heads[mark]), default=(0, 0)))
-        top = find_header(heads[separator])
-        header = heads[separator][top]
+        separator, top, header = _layout(text[:HEAD_CHARACTERS])
         columns = _even_rows(text, separator, top, len(header))
         if columns is None:
             columns, bad_rows = _ragged_rows(text, separator, top, len(header))
     except csv.Error as error:
         raise AdvisorError(f"it is not a table of text ({error}); save it as CSV") from None
-    body = pd.DataFrame({position: _trimmed(cells) for position, cells in enumerate(columns)})
-    body.index += top + 2
-    return Sheet(name_columns(body, header), bad_rows=bad_rows, semicolons=separator == ";")
+    rows = range(top + 2, top + 2 + (len(columns[0]) if columns else 0))
+    # One at a time, so that the file is never held twice.
+    cells = name_columns((_trimmed(columns.pop(0)) for _ in header), header, rows)
+    return Sheet(cells, bad_rows=bad_rows, semicolons=separator == ";")
+
+
+def _layout(head: str) -> tuple[str, int, list[str]]:
+    """The separator, and the position and cells of the header."""
+    lines = head.split("\n", 2 * ROWS_SEARCHED)[: 2 * ROWS_SEARCHED]
+    if is_plain_header(first := lines[0].split(",")) and '"' not in lines[0]:
+        return ",", 0, first
+    head = "\n".join(lines)
+    heads = {mark: _rows(head, mark, ROWS_SEARCHED) for mark in SEPARATORS if mark == "," or mark in head}
+    separator = max(heads, key=lambda mark: max(map(header_score, heads[mark]), default=(0, 0)))
+    top = find_header(heads[separator])
+    return separator, top, heads[separator][top]
 
 
 def _rows(text: str, separator: str, count: int | None = None) -> list[list[str]]:
@@ -46,13 +59,15 @@ def _rows(text: str, separator: str, count: int | None = None) -> list[list[str]
 
 def _even_rows(text: str, separator: str, top: int, width: int) -> list[pa.Array] | None:
     """The quick way, which needs every row to be as wide as the header."""
-    if not width or f'{separator} "' in text or f'{separator}  "' in text or text.count('"') % 2:
+    if not width or ('"' in text and (re.search(f'[{separator}] +"', text) or text.count('"') % 2)):
         return None
     names = [str(position) for position in range(width)]
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(text.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, skip_rows_after_names=top + 1),
+            pyarrow.csv.ReadOptions(
+                column_names=names, skip_rows_after_names=top + 1, use_threads=False, block_size=BLOCK_BYTES
+            ),
             pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
@@ -78,7 +93,7 @@ def _ragged_rows(text: str, separator: str, top: int, width: int) -> tuple[list[
     return [pa.array([row[at] for row in rows], pa.large_string()) for at in range(width)], bad_rows
 
 
-def _trimmed(cells: pa.Array) -> pd.Series[str]:
+def _trimmed(cells: pa.Array) -> pd.arrays.ArrowStringArray:
     """A cell of spaces is as blank as an empty one."""
     cells = pc.utf8_trim_whitespace(cells)
-    return pd.Series(pd.arrays.ArrowStringArray(pc.if_else(pc.equal(cells, ""), None, cells)))
+    return pd.arrays.ArrowStringArray(pc.if_else(pc.equal(cells, _EMPTY), _NULL, cells))

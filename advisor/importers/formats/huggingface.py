@@ -6,18 +6,17 @@ import pickle
 import re
 import sys
 import zipfile
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
+from ...data.curves import as_numbers
 from ...data.metrics import is_score
-from ...data.numbers import read_numbers
 from ...errors import AdvisorError
 from ..locations import run_folder, run_name
-from ..sheet import Sheet, as_log, from_records
+from ..sheet import Log, Sheet, as_log, from_records
 
 # Of some 120 training arguments, those that shape the loss or say how it is judged.
 ARGUMENTS = (
@@ -26,11 +25,8 @@ ARGUMENTS = (
     *("metric_for_best_model", "greater_is_better"),
 )
 LIMITS = ("num_train_epochs", "max_steps")
+_OUR_NAMES = {"loss": "train_loss", "learning_rate": "lr"}
 _SAVED_COPY = re.compile("best|final|last", re.IGNORECASE)
-
-
-def is_trainer_state(document: Any) -> bool:
-    return isinstance(document, dict) and "log_history" in document
 
 
 def checked_state(state: Any) -> dict[str, Any]:
@@ -44,23 +40,22 @@ def checked_state(state: Any) -> dict[str, Any]:
     return dict(state)
 
 
-def read_trainer_state(state: dict[str, Any], path: Path) -> Sheet:
-    kept = _curve_entries(checked_state(state))
-    cells = from_records(kept.values(), list(kept))
-    cells = cells.rename(columns={"loss": "train_loss", "learning_rate": "lr"})
-    cells = cells.drop(columns="epoch", errors="ignore")  # rounded to two decimals
+def read_trainer_state(state: dict[str, Any], path: Path) -> Log:
+    kept = _curve_entries(state)
     totals = ("epoch", "global_step", "max_steps", "num_train_epochs")
-    epoch, steps, max_steps, epoch_limit = read_numbers(
-        pd.Series([state.get(k) for k in totals], dtype=object)
-    ).values
-    plan = {"planned_steps": max_steps}
+    epoch, steps, max_steps, epoch_limit = as_numbers([state.get(name) for name in totals])
     # For a stream, the Trainer sets no limit on epochs and calls the whole run one epoch.
-    if len(cells) and epoch > 0 and steps > 0 and epoch_limit != float(sys.maxsize):
-        cells["epochs"] = read_numbers(cells["step"]).values * epoch / steps
-        plan = {"planned_epochs": max_steps * epoch / steps}
-    arguments = _best_metric(state, cells) | _saved_arguments(path.with_name("training_args.bin"))
-    log = as_log(Sheet(cells, row_word="entry"), run_name(path), arguments, {})
-    return replace(log, facts=log.facts.assign(**plan))
+    has_epochs = epoch > 0 and steps > 0 and epoch_limit != float(sys.maxsize)
+    # An entry's own epoch is rounded to two decimals.
+    entries = (
+        {_OUR_NAMES.get(key, key): value for key, value in entry.items() if key != "epoch"}
+        | ({"epochs": entry["step"] * epoch / steps} if has_epochs else {})
+        for entry in kept.values()
+    )
+    plan = {"planned_epochs": max_steps * epoch / steps} if has_epochs else {"planned_steps": max_steps}
+    arguments = _best_metric(state, kept.values()) | _saved_arguments(path.with_name("training_args.bin"))
+    sheet = Sheet(from_records(entries, list(kept)), row_word="entry")
+    return as_log(sheet, run_name(path), arguments, {}, **plan)
 
 
 def without_copies(states: Mapping[Path, Any]) -> list[Path]:
@@ -106,17 +101,16 @@ def _curve_entries(state: dict[str, Any]) -> dict[int, dict[str, Any]]:
     return kept
 
 
-def _best_metric(state: dict[str, Any], cells: pd.DataFrame) -> dict[str, Any]:
+def _best_metric(state: dict[str, Any], entries: Collection[dict[str, Any]]) -> dict[str, Any]:
     """The state keeps the best value of `metric_for_best_model`, which gives away its name and direction."""
     best = state.get("best_metric")
-    for name in sorted((name for name in cells.columns if name.startswith("eval_")), key=is_score)[::-1]:
-        values = pd.Series(read_numbers(cells[name]).values)
-        if isinstance(best, int | float) and (values == best).any():
-            is_top, is_bottom = bool(best == values.max()), bool(best == values.min())
-            return {"metric_for_best_model": name} | (
-                {"greater_is_better": is_top} if is_top != is_bottom else {}
-            )
-    return {}
+    names = [key for entry in entries for key, x in entry.items() if x == best and key.startswith("eval_")]
+    if not names or not isinstance(best, int | float):
+        return {}
+    name = sorted(dict.fromkeys(names), key=is_score)[-1]
+    values = as_numbers([entry[name] for entry in entries if name in entry])
+    is_top, is_bottom = bool(best == np.nanmax(values)), bool(best == np.nanmin(values))
+    return {"metric_for_best_model": name} | ({"greater_is_better": is_top} if is_top != is_bottom else {})
 
 
 class _Inert:

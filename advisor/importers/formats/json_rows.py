@@ -6,12 +6,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
+import pyarrow.json
 
 from ...errors import AdvisorError
 from ..limits import check_rows
-from ..sheet import Sheet, from_records
+from ..sheet import NothingToImport, Sheet, from_records
 from .header import name_columns
 from .parquet import from_arrow
 
@@ -19,11 +19,9 @@ _TOO_DEEP = "is too deep or long to be a row; remove it"
 
 
 def read_json_lines(text: str) -> Sheet:
-    import pyarrow.json
-
     check_rows(text.count("\n"))
     try:
-        table = pyarrow.json.read_json(pa.BufferReader(text.encode()))
+        table = _as_arrow(text.encode())
         if table.num_rows == text.rstrip().count("\n") + 1:
             return Sheet(from_arrow(table), row_word="line")
     except pa.ArrowException:
@@ -41,6 +39,17 @@ def read_json_lines(text: str) -> Sheet:
     return _from_objects(lines, "line", bad_rows)
 
 
+def _as_arrow(lines: bytes) -> pa.Table:
+    """Arrow takes text such as 2024-01-31 for a time, but it may be a run's name."""
+    table = pyarrow.json.read_json(pa.BufferReader(lines))
+    if dated := [(field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type)]:
+        as_text = pyarrow.json.ParseOptions(explicit_schema=pa.schema(dated))
+        return pyarrow.json.read_json(pa.BufferReader(lines), parse_options=as_text).select(
+            table.column_names
+        )
+    return table
+
+
 def parse_json(text: str) -> Any:
     try:
         return json.loads(text)
@@ -53,7 +62,7 @@ def parse_json(text: str) -> Any:
 def read_json_rows(document: Any) -> Sheet:
     rows = _rows_in(document) if isinstance(document, dict) else document
     if not isinstance(rows, list):
-        raise AdvisorError(
+        raise NothingToImport(
             "it holds no list of rows; give a list of objects, JSON lines or a trainer_state.json"
         )
     check_rows(len(rows))
@@ -80,5 +89,6 @@ def _from_objects(values: dict[int, Any], row_word: str, bad_rows: Mapping[str, 
     objects = {number: value for number, value in values.items() if isinstance(value, dict)}
     fault = "is not an object of names and values; correct or remove it"
     others = {f"{row_word} {number}": fault for number in values if number not in objects}
-    cells: pd.DataFrame = from_records(objects.values(), list(objects))
-    return Sheet(name_columns(cells, list(cells)), bad_rows={**bad_rows, **others}, row_word=row_word)
+    body = from_records(objects.values(), list(objects))
+    cells = name_columns((body[name].array for name in body), list(body), body.index)
+    return Sheet(cells, bad_rows={**bad_rows, **others}, row_word=row_word)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +16,11 @@ from ...data.metrics import mode_of
 from ...data.numbers import read_numbers
 from ..fields import is_known, squash
 from ..locations import run_name
-from ..sheet import Sheet, as_log
+from ..sheet import Log, NothingToImport, Sheet, as_log
 
 # What pandas calls a saved index, and we a column with no name.
 _INDEX = re.compile(r"column \d+|unnamed: 0|index", re.IGNORECASE)
+_LOSSES = ("loss", "val_loss")
 _BESIDE_METRICS = ("epoch", "lr", "learningrate", "time", "seconds")
 
 
@@ -54,14 +57,57 @@ def _first(counter: pd.Series[Any]) -> float:
     return float(np.nanmin(read_numbers(counter).values, initial=np.inf))
 
 
-def read_history(sheet: Sheet, path: Path) -> Sheet:
-    cells, notes = sheet.cells.dropna(how="all"), sheet.notes
+def read_history(sheet: Sheet, path: Path) -> Log:
     counters = [name for name in sheet.names if squash(name) == "epoch"]
     if not counters:
-        notes = (*notes, "It has no epoch column, so each row is taken for one epoch.")
         counters = [name for name in sheet.names if _INDEX.fullmatch(name)]
-    if not counters:
-        cells, counters = cells.assign(epoch=np.arange(1.0, len(cells) + 1)), ["epoch"]
+        cells = sheet.cells.dropna(how="all")
+        if not counters:
+            cells, counters = cells.assign(epoch=np.arange(1.0, len(cells) + 1)), ["epoch"]
+        sheet = replace(sheet, cells=cells).noting(
+            "It has no epoch column, so each row is taken for one epoch."
+        )
     # People who number the epochs themselves start at 1. Keras starts at 0, or at its `initial_epoch`.
-    columns = {"epochs" if _first(cells[counters[0]]) == 1 else "epoch_index": counters[0]}
-    return as_log(replace(sheet, cells=cells, notes=notes), run_name(path), {}, columns)
+    columns = {"epochs" if _first(sheet.cells[counters[0]]) == 1 else "epoch_index": counters[0]}
+    return as_log(sheet, run_name(path), {}, columns)
+
+
+def with_every_epoch(document: Any) -> Any:
+    """Under `validation_freq`, a saved `History` has fewer validations than epochs. This leaves the gaps."""
+    if not isinstance(document, dict) or not all(isinstance(document.get(key), list) for key in _LOSSES):
+        return document
+    epochs, validations = (len(document[key]) for key in _LOSSES)
+    if epochs == validations:
+        return document
+    periods = [period for period in range(2, epochs + 1) if epochs // period == validations]
+    if len(periods) != 1:
+        raise NothingToImport(
+            f"it has {epochs} epochs and {validations} validations, and does not say which epochs those "
+            "followed; import the run's CSVLogger file or TensorBoard folder"
+        )
+    gap, rest = [None] * (periods[0] - 1), [None] * (epochs % periods[0])
+    return document | {
+        key: [cell for value in values for cell in (*gap, value)] + rest
+        for key, values in document.items()
+        if key.startswith("val_") and isinstance(values, list)
+    }
+
+
+def without_copies(logs: Mapping[Path, Log]) -> dict[Path, Log]:
+    """A run may be saved in several forms in one folder, of which a `History` holds only the last `fit`."""
+    crowded = Counter(path.parent for path in logs)
+    losses = {
+        path: tuple(values[~np.isnan(values)].astype(np.float32).tolist())
+        for path, log in logs.items()
+        if crowded[path.parent] > 1 and "val_loss" in log.sheet.cells
+        for values in [read_numbers(log.sheet.cells["val_loss"]).values]
+    }
+    kept: dict[tuple[Path, tuple[float, ...]], list[tuple[float, ...]]] = {}
+    copies = set()
+    for path in sorted(losses, key=lambda path: (-len(losses[path]), len(logs[path].sheet.notes))):
+        own = losses[path]
+        others = kept.setdefault((path.parent, own[-1:]), [])
+        if own and any(other[-len(own) :] == own for other in others):
+            copies.add(path)
+        others.append(own)
+    return {path: log for path, log in logs.items() if path not in copies}

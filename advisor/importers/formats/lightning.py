@@ -10,8 +10,8 @@ import numpy as np
 from ...data.numbers import read_numbers
 from ..fields import find_column, squash
 from ..locations import LIGHTNING_LOG, run_name
-from ..sheet import Sheet, as_log
-from .text import read_yaml
+from ..sheet import Log, Sheet, as_log
+from .hparams import read_yaml
 
 HPARAMS = "hparams.yaml"
 
@@ -31,7 +31,7 @@ def is_lightning_log(sheet: Sheet, path: Path) -> bool:
     return bool((epochs == 0).any() and (epochs % 1 == 0).all() and takes_turns)
 
 
-def read_lightning_log(sheet: Sheet, path: Path) -> Sheet:
+def read_lightning_log(sheet: Sheet, path: Path) -> Log:
     config = read_yaml(path.with_name(HPARAMS)) if path.name == LIGHTNING_LOG else {}
     columns = {"step_index": find_column("step", sheet.names)}
-    return replace(as_log(sheet, run_name(path), config, columns), steps_may_be_epochs=True)
+    return as_log(replace(sheet, steps_may_be_epochs=True), run_name(path), config, columns)

@@ -16,14 +16,14 @@ from unittest.mock import patch
 
 from ...data.progress import tracked
 from ...errors import AdvisorError
-from ..sheet import NothingToImport, Sheet, distinct_names, listed
-from .scalars import Scalar, scalar_log
+from ..sheet import Log, NothingToImport, distinct_names, listed
+from .scalars import new_scalars, scalar_log
 
 # MLflow opens an mlruns folder only on request, and would report its use to its makers.
 _ENVIRONMENT = {"MLFLOW_ALLOW_FILE_STORE": "true", "MLFLOW_DISABLE_TELEMETRY": "true"}
 
 
-def read_mlflow(places: Sequence[Path], experiment: str | None) -> list[Sheet]:
+def read_mlflow(places: Sequence[Path], experiment: str | None) -> list[Log]:
     """A log for each run. `places` are SQLite files, or the folders of runs in a file store."""
     stores: dict[Path, list[Path]] = {}
     for place in map(Path.resolve, places):
@@ -50,7 +50,7 @@ def read_mlflow(places: Sequence[Path], experiment: str | None) -> list[Sheet]:
         note = (
             f"It holds the experiments {listed(groups)}; if their tasks differ, pick one with --experiment."
         )
-        logs[0] = replace(logs[0], notes=(note,))
+        logs[0] = replace(logs[0], sheet=logs[0].sheet.noting(note))
     return logs
 
 
@@ -128,12 +128,11 @@ def _pages(search: Any, *arguments: Any) -> Iterator[Any]:
         yield from (page := search(*arguments, page_token=page.token))
 
 
-def _read_run(client: Any, run: Any, name: str) -> Sheet:
-    scalars = [
-        Scalar(metric.timestamp, metric.step, key, metric.value)
-        for key in run.data.metrics
-        if not key.startswith("system/")
-        for metric in client.get_metric_history(run.info.run_id, key)
-    ]
+def _read_run(client: Any, run: Any, name: str) -> Log:
+    scalars = new_scalars()
+    for key in run.data.metrics:
+        if not key.startswith("system/"):
+            for metric in client.get_metric_history(run.info.run_id, key):
+                scalars[key].extend((metric.timestamp, metric.step, metric.value))
     log = scalar_log(scalars, name, run.data.params)
-    return replace(log, facts=log.facts.assign(status=run.info.status))
+    return replace(log, facts={**log.facts, "status": run.info.status})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -29,20 +30,14 @@ def read_parquet(path: Path) -> Sheet:
 def from_arrow(table: pa.Table) -> pd.DataFrame:
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
-    columns = {}
-    for position, column in enumerate(table.columns):
-        if pa.types.is_nested(column.type):
-            column = pa.array(
-                [None if cell is None else str(cell) for cell in column.to_pylist()], pa.string()
-            )
-        # As text, a NaN stays apart from a blank.
-        has_nan = pa.types.is_floating(column.type) and pc.any(pc.is_nan(column)).as_py()
-        if has_nan or not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
-            columns[position] = column.cast(pa.string()).to_pandas(
-                types_mapper=lambda _: pd.StringDtype("pyarrow")
-            )
-        else:
-            columns[position] = column.to_pandas()
-    cells = pd.DataFrame(columns)
-    cells.index += 1
-    return name_columns(cells, table.column_names)
+    return name_columns(map(_cells, table.columns), table.column_names, range(1, len(table) + 1))
+
+
+def _cells(column: pa.ChunkedArray) -> Any:
+    if pa.types.is_nested(column.type):
+        column = pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], pa.string())
+    # As text, a NaN stays apart from a blank.
+    is_float = pa.types.is_floating(column.type) and not pc.any(pc.is_nan(column)).as_py()
+    if is_float or pa.types.is_integer(column.type):
+        return column.to_pandas().array
+    return pd.arrays.ArrowStringArray(column.cast(pa.large_string()))

@@ -14,7 +14,7 @@ import pandas as pd
 from ...data.arrays import Floats
 from ...data.numbers import read_numbers
 from ..locations import is_dated
-from ..sheet import ORIGIN, Sheet, join_logs, renamed
+from ..sheet import Log
 
 # What people change in order to resume.
 _NOT_THE_MODEL = re.compile("epochs|max_steps|max_time|ckpt|checkpoint|resume|_dir$|workers")
@@ -23,100 +23,116 @@ LATE = 1.5
 
 
 @dataclass(frozen=True)
-class _AttemptLog:
-    """A log, with the step of each row that the Trainer numbered itself and NaN for the others."""
+class _Run:
+    """Logs in order, with the step of each row that the Trainer numbered itself and NaN for the others."""
 
     folder: Path
-    log: Sheet
+    logs: tuple[Log, ...]
     steps: Floats
-    settings: dict[str, str]
 
     @classmethod
-    def of(cls, folder: Path, log: Sheet) -> _AttemptLog:
-        steps = read_numbers(log.cells[log.columns.get("step_index", "step")]).values
-        numbered = log.cells["epoch"].notna().to_numpy() if "epoch" in log.cells else True
-        facts = log.facts.iloc[0].items()
-        settings = {str(name): str(value) for name, value in facts if not _NOT_THE_MODEL.search(str(name))}
-        return cls(folder, log, np.where(numbered, steps, np.nan), settings)
+    def of(cls, folder: Path, log: Log) -> _Run:
+        cells = log.sheet.cells
+        steps = read_numbers(cells[log.sheet.columns.get("step_index", "step")], ".").values
+        return cls(
+            folder,
+            (log,),
+            np.where(cells["epoch"].array.isna(), np.nan, steps) if "epoch" in cells else steps,
+        )
 
     @property
     def name(self) -> str:
-        return str(self.log.facts.index[0])
+        return self.logs[0].run
 
     @cached_property
     def logged(self) -> Floats:
         """Without step 0, where a `validate()` before training is logged."""
         return np.unique(self.steps[self.steps > 0])
 
-    @property
-    def first_epoch(self) -> float:
-        epochs = self.log.cells.get("epoch", pd.Series(np.nan, self.log.cells.index))
-        return float(read_numbers(epochs[self.steps > 0].head(1)).values[0])
+    @cached_property
+    def gap(self) -> float:
+        """The most steps between two rows."""
+        return float(np.diff(self.logged).max(initial=0))
 
-    @property
+    @cached_property
+    def first_epoch(self) -> float:
+        cells = self.logs[0].sheet.cells
+        epochs = read_numbers(cells["epoch"]).values[self.steps[: len(cells)] > 0] if "epoch" in cells else ()
+        return float(next(iter(epochs), np.nan))
+
+    @cached_property
     def version(self) -> int | None:
         found = re.fullmatch(r"version_(\d+)", self.folder.name)
         return int(found[1]) if found else None
 
 
-def join_resumed(logs: Mapping[Path, Sheet]) -> list[Sheet]:
-    """`logs` are by folder."""
-    attempts = [_AttemptLog.of(folder, log) for folder, log in logs.items()]
-    runs: list[_AttemptLog] = []
-    for attempt in sorted(
-        attempts, key=lambda each: (each.logged[:1].tolist(), each.version or 0, each.folder)
-    ):
-        at = _resumed_from(attempt, runs)
+def join_resumed(logs: Mapping[Path, Log]) -> list[Log]:
+    """`logs` are by folder. Those of one run come back under its name."""
+    if len(logs) < 2:
+        return list(logs.values())
+    attempts = [_Run.of(folder, log) for folder, log in logs.items()]
+    by_settings: dict[frozenset[tuple[str, str]], list[_Run]] = {}
+    for new in sorted(attempts, key=lambda each: (each.logged[:1].tolist(), each.version or 0, each.folder)):
+        facts = new.logs[0].facts.items()
+        settings = frozenset((name, str(x)) for name, x in facts if not _NOT_THE_MODEL.search(name))
+        runs = by_settings.setdefault(settings, [])
+        at = _resumed_from(new, runs, has_settings=bool(settings))
         if at is None:
-            runs.append(attempt)
-        elif attempt.logged[-1] > runs[at].logged[-1]:
-            runs[at] = _continued(runs[at], attempt)
+            runs.append(new)
+        elif new.logged[-1] > runs[at].logged[-1]:
+            runs[at] = _continued(runs[at], new)
         else:
-            runs.append(_branched(runs[at], attempt))
-    return [
-        run.log for run in sorted(runs, key=lambda run: (run.folder.parent, run.version or 0, run.folder))
-    ]
+            runs.append(_branched(runs[at], new))
+    runs = [run for alike in by_settings.values() for run in alike]
+    runs.sort(key=lambda run: (run.folder.parent, run.version or 0, run.folder))
+    return [log for run in runs for log in run.logs]
 
 
-def _resumed_from(attempt: _AttemptLog, earlier: list[_AttemptLog]) -> int | None:
-    """The one earlier run that has the same settings and got to where this log starts."""
-    own, misses = attempt.logged, {}
-    own_gap = np.diff(own).max(initial=0)
-    if not len(own) or own[0] + 1 <= own_gap:
+def _resumed_from(new: _Run, earlier: list[_Run], has_settings: bool) -> int | None:
+    """Among runs with the same settings, the one that got to where this log starts."""
+    own, misses = new.logged, {}
+    if not len(own) or own[0] + 1 <= new.gap:
         return None
     for at, run in enumerate(earlier):
-        if run.settings != attempt.settings or not len(theirs := run.logged) or "trunk" in run.log.facts:
+        if not len(theirs := run.logged) or "trunk" in run.logs[-1].facts:
             continue
-        is_sibling = run.folder.parent == attempt.folder.parent
-        if is_sibling and run.version is not None and attempt.version is not None:
-            is_kin = run.version < attempt.version
+        if (
+            theirs[0] == own[0]
+        ):  # they are in order of their start, and the rest start no sooner than this one
+            break
+        is_sibling = run.folder.parent == new.folder.parent
+        if is_sibling and run.version is not None and new.version is not None:
+            is_kin = run.version < new.version
         else:  # nothing but their hyperparameters ties other folders together
-            is_kin = bool(attempt.settings) or (is_sibling and is_dated(attempt.folder))
-        gap = max(np.diff(theirs, prepend=-1).max(), own_gap)
+            is_kin = has_settings or (is_sibling and is_dated(new.folder))
+        gap = max(theirs[0] + 1, run.gap, new.gap)
         # A lone row just after another run's end is a validate() or a test().
         is_late = own[0] + 1 > LATE * gap and (len(own) > 1 or own[0] > theirs[-1] + 1)
         # To replace rows it must be surely late; to follow on, starting in a later epoch is enough.
-        follows = len(own) > 1 and own[0] >= theirs[-1] and attempt.first_epoch > run.first_epoch
+        follows = len(own) > 1 and own[0] >= theirs[-1] and new.first_epoch > run.first_epoch
         if is_kin and (is_late or follows) and own[0] - theirs[-1] < 2 * gap:
             misses[at] = (not is_sibling, max(theirs[-1] - own[0], -1))
-    nearest = [at for at, miss in misses.items() if miss == min(misses.values())]
+    least = min(misses.values(), default=None)
+    nearest = [at for at, miss in misses.items() if miss == least]
     return nearest[0] if len(nearest) == 1 else None
 
 
-def _continued(run: _AttemptLog, attempt: _AttemptLog) -> _AttemptLog:
-    rest = replace(attempt.log, cells=attempt.log.cells.assign(**{ORIGIN: attempt.name}))
-    joined = join_logs([run.log, renamed(rest, run.name)])
-    note = f"{attempt.name} resumes {run.name}, so they are one run."
-    return replace(
-        run, log=replace(joined, notes=(*joined.notes, note)), steps=np.r_[run.steps, attempt.steps]
-    )
+def _continued(run: _Run, new: _Run) -> _Run:
+    (log,) = new.logs
+    sheet = log.sheet.noting(f"{new.name} resumes {run.name}, so they are one run.")
+    rest = replace(log, run=run.name, sheet=sheet, origin=new.name)
+    return _Run(run.folder, (*run.logs, rest), np.r_[run.steps, new.steps])
 
 
-def _branched(trunk: _AttemptLog, attempt: _AttemptLog) -> _AttemptLog:
+def _branched(trunk: _Run, new: _Run) -> _Run:
     """It ends no later than its trunk, so it replaces nothing: it is a run that shares the first rows."""
-    before = pd.Series(trunk.steps).ffill().fillna(0).to_numpy() < attempt.logged[0]
-    prefix = replace(trunk.log, cells=trunk.log.cells[before].assign(**{ORIGIN: trunk.name}), bad_rows={})
-    joined = join_logs([renamed(prefix, attempt.name), attempt.log])
-    note = f"{attempt.name} branches from {trunk.name}."
-    log = replace(joined, facts=joined.facts.assign(trunk=trunk.name), notes=(*joined.notes, note))
-    return replace(attempt, log=log)
+    before = pd.Series(trunk.steps).ffill().fillna(0).to_numpy() < new.logged[0]
+    ends = np.cumsum([len(log.sheet.cells) for log in trunk.logs])
+    shared = [
+        Log(new.name, replace(log.sheet, cells=log.sheet.cells[rows], bad_rows={}), {}, log.origin or log.run)
+        for log, rows in zip(trunk.logs, np.split(before, ends[:-1]), strict=True)
+        if rows.any()
+    ]
+    (log,) = new.logs
+    sheet = log.sheet.noting(f"{new.name} branches from {trunk.name}.")
+    return replace(new, logs=(*shared, Log(new.name, sheet, {**log.facts, "trunk": trunk.name})))

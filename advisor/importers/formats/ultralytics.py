@@ -2,21 +2,37 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ...data.numbers import decimal_mark, read_numbers
-from ..fields import squash
 from ..locations import ULTRALYTICS_LOG, run_name
-from ..sheet import Sheet, as_log
-from .text import read_yaml
+from ..sheet import Log, Sheet, as_log, with_gaps
+from .hparams import read_yaml
 
 # The metric that picks best.pt: of masks or poses where there are any, else of boxes or classes.
 SCORES = ("metricsmap5095m", "metricsmap5095p", "metricsmap5095b", "metricsmap05095", "metricsaccuracytop1")
-SETTINGS = ("model", "data", "imgsz", "batch", "lr0", "lrf", "weight_decay", "dropout", "optimizer", "seed")
+SETTINGS = (
+    "model",
+    "data",
+    "imgsz",
+    "batch",
+    "lr0",
+    "lrf",
+    "weight_decay",
+    "dropout",
+    "optimizer",
+    "seed",
+    "fraction",
+)
+# The rate of the weights; that of the biases warms up from above.
+RATES = ("lr/pg1", "x/lr1", "lr/pg0")
 _OUR_NAMES = {"batch": "batch_size", "lr0": "lr"}
 
 
@@ -29,35 +45,30 @@ def is_ultralytics_log(sheet: Sheet) -> bool:
     )
 
 
-def read_ultralytics_log(sheet: Sheet, path: Path) -> Sheet:
-    mark = decimal_mark([sheet.cells[name] for name in sheet.names], sheet.semicolons)
+def read_ultralytics_log(sheet: Sheet, path: Path) -> Log:
     names = {name.lower(): name for name in sheet.names}
+    mark = decimal_mark([sheet.cells[_parts(sheet, "train")[0]]], sheet.semicolons)
     # YOLOv5 and the first releases of YOLOv8 count epochs from 0, and later ones from 1.
     epochs = read_numbers(sheet.cells[names["epoch"]], mark).values
-    cells = sheet.cells.drop(columns=names["epoch"]).assign(epoch=epochs + (epochs == 0).any())
-    columns, notes = {"epochs": "epoch"}, sheet.notes
+    derived: dict[str, Any] = {names["epoch"]: epochs + (epochs == 0).any()}
+    columns = {"epochs": names["epoch"]}
     for field, split in (("loss", "val"), ("train_loss", "train")):
         if parts := _parts(sheet, split):
             columns[field] = f"{split}/loss"
-            cells[columns[field]] = _total([sheet.cells[name] for name in parts], mark)
+            derived[columns[field]] = _total([sheet.cells[name] for name in parts], mark)
             if len(parts) > 1:
-                notes = (*notes, f"{split}/loss is the sum of {', '.join(parts)}.")
-    for field, options in (("lr", ("lr/pg1", "x/lr1", "lr/pg0")), ("seconds", ("time",))):
-        if found := [names[name] for name in options if name in names]:
-            columns[field] = found[0]
-    metrics = {squash(name.replace("(", "").replace(")", "")): name for name in sheet.names}
+                sheet = sheet.noting(f"{split}/loss is the sum of {', '.join(parts)}.")
+    if rates := [names[name] for name in RATES if name in names]:
+        columns["lr"] = rates[0]
+    if "time" in names:  # the clock starts again at a resume
+        columns["seconds"] = names["time"]
+        clock = read_numbers(sheet.cells[names["time"]], mark).values
+        derived[names["time"]] = clock + np.r_[0, np.where(np.diff(clock) < 0, clock[:-1], 0)].cumsum()
+    metrics = {re.sub(r"[\W_]", "", key): name for key, name in names.items()}
     score = next((metrics[key] for key in SCORES if key in metrics), None)
-    arguments = _arguments(path) if path.name == ULTRALYTICS_LOG else {}
-    config = {_OUR_NAMES.get(name, name): arguments[name] for name in SETTINGS if name in arguments}
-    if config.get("optimizer") == "auto":  # which sets a rate of its own
-        config.pop("lr", None)
-    log = as_log(replace(sheet, cells=cells, notes=notes), run_name(path), config, columns)
-    facts = {"score_name": score}
-    if arguments:
-        facts["schedule"] = "cosine" if str(arguments.get("cos_lr")).lower() == "true" else "linear"
-        # A limit in hours overrules the epochs.
-        facts["planned_epochs"] = arguments.get("epochs") if arguments.get("time", "null") == "null" else None
-    return replace(log, facts=log.facts.assign(**facts).dropna(axis=1))
+    config, plan = _arguments(path) if path.name == ULTRALYTICS_LOG else ({}, {})
+    sheet = replace(sheet, cells=sheet.cells.assign(**derived))
+    return as_log(sheet, run_name(path), config, columns, score_name=score, **plan)
 
 
 def _parts(sheet: Sheet, split: str) -> list[str]:
@@ -66,17 +77,30 @@ def _parts(sheet: Sheet, split: str) -> list[str]:
     ]
 
 
-def _total(parts: list[pd.Series[str]], mark: str | None) -> pd.Series[str]:
-    """As text, so that a NaN stays apart from a blank, and a part that is no number is reported."""
+def _total(parts: list[pd.Series[str]], mark: str | None) -> NDArray[Any]:
     numbers = [read_numbers(cells, mark) for cells in parts]
-    values = np.round(sum(part.values for part in numbers), 10)
+    values = np.round(np.sum([part.values for part in numbers], axis=0), 10)
     # Without `val=True`, the columns hold zeros until the last epoch.
     unknown = np.any([part.blank for part in numbers], axis=0) | (values == 0)
-    total = pd.Series([f"{value:.10e}" for value in values], parts[0].index, dtype="string[pyarrow]")
+    total = with_gaps(values[~unknown], ~unknown, len(values))
     for cells, part in zip(parts, numbers, strict=True):
-        total = total.mask(part.bad, cells.astype("string[pyarrow]"))
-    return total.mask(unknown)
+        if part.bad.any():  # kept as it is, to be reported
+            total[part.bad & ~unknown] = cells[part.bad & ~unknown]
+    return total
 
 
-def _arguments(log: Path) -> dict[str, str]:
-    return read_yaml(log.with_name("args.yaml")) or read_yaml(log.with_name("opt.yaml"))
+def _arguments(log: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The main settings, and the plan."""
+    arguments = read_yaml(log.with_name("args.yaml")) or read_yaml(log.with_name("opt.yaml"))
+    if not arguments:
+        return {}, {}
+    config = {_OUR_NAMES.get(name, name): arguments[name] for name in SETTINGS if name in arguments}
+    if config.get("optimizer") == "auto":  # which sets a rate of its own
+        config.pop("lr", None)
+    if arguments.get("resume") == config.get("model"):  # a resume puts its checkpoint in the model's place
+        config.pop("model", None)
+    return config, {
+        "schedule": "cosine" if str(arguments.get("cos_lr")).lower() == "true" else "linear",
+        # A limit in hours overrules the epochs.
+        "planned_epochs": arguments.get("epochs") if arguments.get("time", "null") == "null" else None,
+    }

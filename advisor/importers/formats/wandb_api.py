@@ -5,6 +5,8 @@ from __future__ import annotations
 import inspect
 import json
 import os
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,11 @@ from ...data.curves import CONFIG
 from ...data.progress import tracked, working
 from ...errors import AdvisorError
 from ...store.files import file_name, replacing
-from ..fields import PROGRESS, match_columns, match_metrics
+from ..fields import PROGRESS, find_column, is_held_out, match_columns, match_metrics, squash
 from ..limits import check_rows
 from ..locations import WANDB_SCHEME
 from ..options import ReadOptions
-from ..sheet import Sheet, distinct_names, flatten, from_records
+from ..sheet import Log, NothingToImport, Sheet, distinct_names, flatten, join_logs
 from .huggingface import one_limit
 
 ROWS_A_PAGE = 2000
@@ -56,69 +58,99 @@ def _read_runs(runs: list[Any], options: ReadOptions, server: str) -> Sheet:
     if not runs:
         raise AdvisorError("it has no runs; check the project's name and the sweep's id")
     names = distinct_names((run.name, run.id) for run in runs)
-    summaries = [flatten(run.summary_metrics) for run in runs]
-    configs = from_records([one_limit(run.config) for run in runs], names).add_prefix(CONFIG)
-    logged = [_numeric_keys(run) for run in runs]
-    keys_found = sorted({STEP}.union(*logged, *summaries))
-    columns = match_columns([*keys_found, *configs], {"run": "", **options.columns}, options.perplexity)
-    others = [
-        key for key in keys_found if key not in columns.values() and any(key in keys for keys in logged)
-    ]
-    metrics = list(match_metrics(others, is_log=True).values())
-    changing = [
-        columns[field] for field in (*PROGRESS, "tokens") if columns.get(field) in keys_found
-    ] + metrics
-    evaluated = {columns[field] for field in ("loss", "score") if field in columns}.union(metrics)
-    if not evaluated:  # the normaliser says which option names the loss
-        return Sheet(pd.DataFrame([dict.fromkeys(keys_found, 0)]).assign(run=names[0]), is_log=True)
-    histories, rows = [], 0
-    for run, name, keys, summary in tracked(
-        list(zip(runs, names, logged, summaries, strict=True)), "Reading runs"
+    configs = [flatten(one_limit(run.config), CONFIG) for run in runs]
+    summaries, counts = [flatten(run.summary_metrics) for run in runs], list(map(_row_counts, runs))
+    keys = sorted({STEP}.union(*counts, *summaries))
+    known = [*keys, *dict.fromkeys(name for config in configs for name in config)]
+    chosen = {
+        field: name and find_column(name, known) for field, name in options.columns.items() if field != "run"
+    }
+    wanted = [_wanted(*own, chosen, options.perplexity) for own in zip(counts, summaries, strict=True)]
+    if "loss" not in chosen and not any(squash(key) != "loss" for own in wanted for key in own[0]):
+        # Nothing is fetched for the error that says which option names the loss.
+        return Sheet(pd.DataFrame([dict.fromkeys(keys, 0)]).assign(run=names[0]), is_log=True)
+    logs, rows = [], 0
+    for run, name, config, summary, logged, (evaluated, changing, fixed) in tracked(
+        list(zip(runs, names, configs, summaries, counts, wanted, strict=True)), "Runs"
     ):
-        if evaluated & keys:
-            history = pd.DataFrame(
-                {key: _series(run, key, server) for key in changing if key in keys - {STEP}}
-            )
-            history = history.sort_index().assign(**{STEP: lambda frame: frame.index})
+        if evaluated & logged.keys():
+            cells = _history(run, {key: logged[key] for key in changing if key in logged}, server)
         else:
-            history = pd.DataFrame([{key: summary.get(key) for key in changing}])
-        histories.append(history.assign(run=name))
-        check_rows(rows := rows + len(history))
-    fixed = [name for name in columns.values() if name in keys_found and name not in changing]
-    facts = pd.concat([configs, pd.DataFrame(summaries, index=names).reindex(columns=fixed)], axis=1)
-    cells = pd.concat(histories)
-    return Sheet(
-        cells.reindex(columns=[*changing, "run"]),
-        facts.assign(status=[run.state for run in runs]),
-        columns=columns | {"status": "status"},
-        row_word="step",
-        is_log=True,
-    )
+            cells = pd.DataFrame({key: summary[key] for key in changing if key in summary}, index=[0])
+        check_rows(rows := rows + len(cells))
+        facts = config | {key: summary.get(key) for key in fixed} | {"status": run.state}
+        logs.append(Log(name, Sheet(cells, columns={"status": "status"}, row_word="step"), facts))
+    return join_logs(logs)
 
 
-def _numeric_keys(run: Any) -> set[str]:
-    """The keys of a run's history, without its images and tables."""
+def _wanted(
+    logged: Collection[str], summary: Collection[str], chosen: Mapping[str, str], perplexity: bool
+) -> tuple[set[str], list[str], list[str]]:
+    """Of a run's keys: those that evaluate it, all that are read along it, and those that hold for it."""
+    keys = sorted({STEP, *logged, *summary})
+    columns = {field: name for field, name in chosen.items() if name in keys or not name}
+    with suppress(NothingToImport):  # what is in doubt here may be clear among all the runs
+        columns = match_columns(keys, columns | {"run": ""}, perplexity)
+    metrics = match_metrics([key for key in keys if key in logged], is_log=True).values()
+    evaluated = {*metrics, *(columns[field] for field in ("loss", "score") if field in columns)}
+    changing = evaluated.union(columns[field] for field in (*PROGRESS, "tokens") if field in columns)
+    fixed = [key for key in keys if key in columns.values() and key not in changing]
+    return evaluated, [key for key in keys if key in changing], fixed
+
+
+def _row_counts(run: Any) -> dict[str, int]:
+    """The keys of a run's history, without its images and tables, and how many rows have each (or 0)."""
     keys = (run.history_keys or {}).get("keys") or {}
-    kinds = {key: {count.get("type") for count in info.get("typeCounts", ())} for key, info in keys.items()}
-    return {key for key, types in kinds.items() if not types or types & {"number", "string"}}
+    kinds = {
+        key: {x.get("type"): x.get("count", 0) for x in info.get("typeCounts", ())}
+        for key, info in keys.items()
+    }
+    return {
+        key: sum(own.values()) for key, own in kinds.items() if not own or own.keys() & {"number", "string"}
+    }
 
 
-def _series(run: Any, key: str, server: str) -> pd.Series[Any]:
-    """One metric by step. A scan yields only rows that hold all its keys, so each key has its own."""
-    path = _cache_folder() / file_name("/".join([run.entity, run.project, run.id, key, server]))
+def _history(run: Any, counts: Mapping[str, int], server: str) -> pd.DataFrame:
+    """These keys by step. Each is fetched once for as long as the run stays the same."""
+    path = _cache_folder() / file_name("/".join([run.entity, run.project, run.id, server]))
     version = [run.created_at, run.history_line_count, run.summary_metrics.get("_timestamp")]
     try:
-        saved_version, values = json.loads(path.read_bytes())
+        saved_version, saved = json.loads(path.read_bytes())
     except (OSError, ValueError):
-        saved_version = values = None
-    if saved_version != version:
-        # A page is a range of steps, and some runs count their steps in tokens.
-        spacing = max(1, run.lastHistoryStep // max(1, run.history_line_count or 1))
-        rows = run.scan_history(keys=[STEP, key], page_size=ROWS_A_PAGE * spacing)
-        values = [[row[STEP], flatten({key: row[key]}).get(key)] for row in rows if key in row]
+        saved_version, saved = None, {}
+    series = saved if saved_version == version else {}
+    keys = [key for key in counts if key != STEP]
+    if missing := {key: counts[key] for key in keys if key not in series}:
+        series |= _fetch(run, missing)
         with replacing(path) as file:
-            file.write(json.dumps([version, values]).encode())
-    return pd.Series(dict(values))
+            file.write(json.dumps([version, series]).encode())
+    history = pd.DataFrame({key: pd.Series(series[key][1], series[key][0]) for key in keys}).sort_index()
+    return history.assign(**{STEP: history.index})
+
+
+def _fetch(run: Any, counts: Mapping[str, int]) -> dict[str, tuple[list[int], list[Any]]]:
+    """Each key's steps and values.
+
+    A scan yields only the rows that hold all its keys. So keys with equally many rows share a scan, and if
+    that yields fewer, they were not logged together after all.
+    """
+    # A page is a range of steps, and some runs count their steps in tokens.
+    page = ROWS_A_PAGE * max(1, run.lastHistoryStep // max(1, run.history_line_count or 1))
+    alike: dict[object, list[str]] = {}
+    for key, count in counts.items():
+        alike.setdefault((count, is_held_out(key)) if count else key, []).append(key)
+    series: dict[str, tuple[list[int], list[Any]]] = {}
+    scans = list(alike.values())
+    while scans:
+        keys = scans.pop()
+        scan = run.scan_history(keys=[STEP, *keys], page_size=page)
+        found = [row for row in scan if all(key in row for key in keys)]
+        if len(keys) > 1 and len(found) < counts[keys[0]]:
+            scans += [keys[: len(keys) // 2], keys[len(keys) // 2 :]]
+            continue
+        rows = {row[STEP]: flatten(row) for row in found}
+        series |= {key: (list(rows), [row.get(key) for row in rows.values()]) for key in keys}
+    return series
 
 
 def _cache_folder() -> Path:

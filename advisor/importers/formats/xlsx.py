@@ -38,7 +38,7 @@ def read_workbook(path: Path, wanted: str | None) -> Sheet:
     for position in body.columns[body.dtypes == "object"]:
         cells = [cell.value if isinstance(cell, CellError) else cell for cell in body[position]]
         body[position] = pd.Series(cells, body.index, dtype=object)
-    return Sheet(name_columns(body, rows[top]), notes=notes)
+    return Sheet(name_columns((body[at].array for at in body), rows[top], body.index), notes=notes)
 
 
 def _read_rows(content: bytes, wanted: str | None) -> tuple[Sequence[Sequence[Any]], tuple[str, ...]]:

@@ -114,13 +114,12 @@ def read_config(
 ) -> dict[str, Any]:
     """Hyperparameters at these positions: numbers where a whole column is, otherwise text."""
     found = {}
-    runs = sheet.facts.index.get_indexer(pd.Index(sheet.cells["run"].iloc[rows])) if sheet.is_log else None
     for field, name in names.items():
         if field.startswith(CONFIG):
-            by_run = runs is not None and name not in sheet.cells
+            by_run = name not in sheet.cells
             cells = sheet.facts[name] if by_run else sheet.cells[name].iloc[rows]
             values = numbers_or_text(cells, mark)
-            found[field] = values[runs] if by_run else values
+            found[field] = values[sheet.run_rows[rows]] if by_run else values
     return found
 
 

@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ...data.curves import CONFIG, METRIC
 from ...data.metrics import is_loss, is_perplexity, is_score
-from ...data.numbers import ROWS_SAMPLED, read_numbers
+from ...data.numbers import read_numbers
 from ...errors import AdvisorError
 from ..fields import (
     find_column,
+    last_part,
     match_columns,
     match_metrics,
     scale_word,
+    spelling_key,
     squash,
     unit_of,
     validation_perplexities,
 )
 from ..options import ReadOptions
 from ..sheet import NothingToImport, Sheet, listed
+from .classes import counts_classes
+
+# As hyperparameters, these are as often the width of a model or the side of an image.
+_ALSO_WIDTHS = ("modelsize", "trainsize", "datasize")
+WIDEST_MODEL = 16_384
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,25 @@ class Columns:
     def scores(self) -> list[str]:
         """The fields that could be a run's score."""
         return ["score"] if "score" in self.names else [field for field in self.metrics if is_score(field)]
+
+
+def merge_spellings(sheet: Sheet, options: ReadOptions) -> Sheet:
+    """Scripts name one thing in different ways. Two such columns become one, if no run has both."""
+    if len(sheet.facts) < 2:
+        return sheet
+    alike: dict[object, list[str]] = {}
+    for name in sorted(sheet.names, key=lambda name: name not in options.columns.values()):
+        alike.setdefault(spelling_key(name), []).append(name)
+    for kept, *others in alike.values():
+        for other in others:
+            ours, theirs = (sheet.run_rows[sheet.column(name).notna()] for name in (kept, other))
+            if not np.isin(ours, theirs).any() and other not in sheet.columns.values():
+                part = "cells" if kept in sheet.cells else "facts"
+                table = getattr(sheet, part)
+                merged = np.where(table[kept].isna(), table[other].astype(object), table[kept].astype(object))
+                sheet = replace(sheet, **{part: table.drop(columns=other).assign(**{kept: merged})})
+                sheet = sheet.noting(f"Read {other} as {kept}, which other runs have in its place.")
+    return sheet
 
 
 def choose_columns(sheet: Sheet, options: ReadOptions) -> Columns:
@@ -68,11 +96,13 @@ def choose_columns(sheet: Sheet, options: ReadOptions) -> Columns:
     # In a log, a bare `loss` is nearly always the training loss, which cannot show overfitting.
     if sheet.is_log and squash(found.get("loss", "")) == "loss" and "loss" not in chosen:
         found.setdefault("train_loss", found.pop("loss"))
-    others = [name for name in sheet.logged if name not in found.values() and name not in name_parts]
+    taken = {*found.values(), *name_parts}
+    others = [name for name in sheet.logged if name not in taken]
     metrics = {
         field: name for field, name in match_metrics(others, sheet.is_log).items() if field not in chosen
     }
-    return Columns(found | metrics, frozenset({*known, *chosen}), name_parts)
+    settings = {name: name for name in sheet.names if name.startswith(CONFIG)}
+    return Columns(settings | found | metrics, frozenset({*known, *chosen}), name_parts)
 
 
 def require_metric(sheet: Sheet, columns: Columns, options: ReadOptions) -> None:
@@ -113,12 +143,20 @@ def _is_misnamed(field: str, found: Mapping[str, str], sheet: Sheet, options: Re
     if field in ("seen", "tokens"):  # a log may count tokens besides epochs, for a study of examples
         counts_epochs = sheet.is_log and bool(found.keys() & {"epochs", "epoch_index"})
         return counts_epochs and options.unit is not None and unit_of(name) not in (None, options.unit)
+    if field == "classes":
+        return not counts_classes(found, sheet, options)
     if field == "mode":
-        words = sheet.column(name).dropna().head(ROWS_SAMPLED).astype(str).str.lower()
-        return not words.str.match("m(in|ax)|true|false").any()
+        # A scheduler's mode says nothing of what a checkpoint monitors.
+        sections = {found.get(each, name).rpartition(".")[0] for each in ("mode", "score_name")}
+        words = sheet.values(name).astype(str).str.lower()
+        return len(sections) > 1 or not words.str.match("m(in|ax)|true|false").any()
     if field not in ("params", "unique", "score"):
         return False
-    numbers = read_numbers(sheet.column(name).dropna().head(ROWS_SAMPLED), whole=True, scale=scale_word(name))
-    return (
-        bool(numbers.bad.all()) if field == "score" else not (numbers.doubtful | (numbers.values >= 1)).any()
-    )
+    numbers = read_numbers(sheet.values(name), whole=True, scale=scale_word(name))
+    if field == "score":
+        return bool(numbers.bad.all())
+    if name.startswith(CONFIG) and last_part(name) in _ALSO_WIDTHS:
+        is_overruled = field in options.values and len(np.unique(numbers.values)) == 1
+        if is_overruled or (field == "params" and (numbers.values <= WIDEST_MODEL).all()):
+            return True
+    return not (numbers.doubtful | (numbers.values >= 1)).any()

@@ -9,9 +9,23 @@ from ...data.arrays import Floats, Mask
 from ..sheet import Sheet, listed
 from .cells import JOINER, left_out
 from .columns import Columns
+from .groups import Groups, filled, numbers, where
+from .labels import TEXT
 
 # How far apart the bounds on an epoch's length in steps may lie, for it to count as known.
 EPOCH_LENGTH_SLACK = 1.05
+
+
+def find_epochs_from_zero(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """A log of whole epochs counts them from 0 if it has a training loss in epoch 0."""
+    if columns.spelling("epochs") != "epoch" or "epochs" in columns.stated:
+        return frame
+    runs, epochs = Groups(frame["run"]), numbers(frame, "epochs")
+    trained = (epochs == 0) & ~np.isnan(numbers(frame, "train_loss"))
+    from_zero = runs.any(trained) & ~runs.any(epochs % 1 > 0)
+    if not from_zero.any():
+        return frame
+    return frame.assign(epoch_index=where(from_zero, epochs), epochs=where(~from_zero, epochs))
 
 
 def count_steps(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
@@ -25,8 +39,10 @@ def count_steps(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.DataF
     frame = frame.assign(step=logged + ("step_index" in frame), logged_at=logged)
     if not sheet.steps_may_be_epochs or {"seen", "tokens"} & set(frame):
         return frame, []
-    steps, epochs = logged.to_numpy(), _column(frame, "epoch_index")
-    has_epoch = ~np.isnan(epochs) | ~np.isnan(_column(frame, "epochs"))
+    steps, epochs = logged.to_numpy(), numbers(frame, "epoch_index")
+    has_epoch = ~np.isnan(epochs) | ~np.isnan(numbers(frame, "epochs"))
+    if has_epoch[rows].all():
+        return frame, []
     own, names = np.full(len(frame), np.nan), []
     for name, at in frame.groupby("run", sort=False).indices.items():
         evaluated = rows[at] & ~np.isnan(steps[at])
@@ -72,92 +88,87 @@ def outside_training(frame: pd.DataFrame, rows: Mask, columns: Columns) -> tuple
     none = np.zeros_like(rows)
     if "step_index" not in frame:
         return frame, none, none
-    run, step = frame["run"], frame["step"] - 1
-    evaluated = step.where(rows)
+    runs, step = Groups(frame["run"]), numbers(frame, "step") - 1
+    evaluated = rows & ~np.isnan(step)
     # In a run that validates after every step, step 0 is a true evaluation.
-    steps = evaluated.groupby(run)
-    every_step = (steps.transform("nunique") > 0.75 * (steps.transform("max") + 1)) & (
-        steps.transform("max") > 0
-    )
-    before = rows & ((step == 0) & ~every_step).to_numpy()
+    last = runs.max(where(evaluated, step))
+    every_step = (runs.sum(evaluated & ~runs.repeats(evaluated, step)) > 0.75 * (last + 1)) & (last > 0)
+    before = evaluated & (step == 0) & ~every_step
     if "epoch_index" not in frame:
         return frame, before, none
-    epoch = frame["epoch_index"]
-    step = step.where(epoch.notna())
-    is_last = (epoch == epoch.groupby(run).transform("max")) & (step == step.groupby(run).transform("max"))
-    earlier = pd.DataFrame({"epoch": epoch, "length": (step + 1) / (epoch + 1)}).mask(is_last | before)
-    earlier = earlier.groupby(run).transform("max")
-    gaps = evaluated.mask(before).dropna().groupby(run).diff()
+    evaluated &= ~before
+    gap = step - runs.previous(step, evaluated)
+    epoch = numbers(frame, "epoch_index")
+    step = where(~np.isnan(epoch), step)
+    is_last = (epoch == runs.max(epoch)) & (step == runs.max(step))
+    earlier = where(~is_last & ~before, epoch)
     # An evaluation that keeps the run's rhythm is part of it, even if its epochs grow shorter.
-    in_rhythm = (gaps == gaps.groupby(run).shift()).reindex(frame.index, fill_value=False)
-    in_rhythm = (in_rhythm & is_last).groupby(run).transform("any")
-    too_soon = (step <= epoch * earlier["length"] + 0.5) & ~in_rhythm
-    closing = is_last & (epoch == earlier["epoch"] + 1) & (step > epoch)
+    in_rhythm = runs.any(is_last & (gap == runs.previous(gap, evaluated)))
+    too_soon = (step <= epoch * runs.max((step + 1) / (earlier + 1)) + 0.5) & ~in_rhythm
+    closing = is_last & (epoch == runs.max(earlier) + 1) & (step > epoch)
     closing &= too_soon | ("test" in columns.spelling("loss"))
-    between = (
-        (gaps == 1) & (gaps.groupby(run).transform("max") > 1) & (epoch[gaps.index].groupby(run).diff() == 1)
-    )
-    after = closing | between.reindex(frame.index, fill_value=False)
-    alone = closing & ~(~after & rows & ~before).groupby(run).transform("any")
-    counters = frame[["epoch_index", "step"]]
-    counters = counters.mask(after | before).mask(alone, counters - 1)
-    return frame.assign(**counters), before, rows & (after & ~alone).to_numpy()
+    between = (gap == 1) & (runs.max(gap) > 1) & (epoch - runs.previous(epoch, evaluated) == 1)
+    after = closing | between
+    alone = closing & ~runs.any(rows & ~after & ~before)
+    counters = {
+        field: where(alone | ~(after | before), numbers(frame, field) - alone)
+        for field in ("epoch_index", "step")
+    }
+    return frame.assign(**counters), before, rows & after & ~alone
 
 
 def at_start(frame: pd.DataFrame, sheet: Sheet) -> Mask:
     """Rows at step 0 that show no other progress, such as a Hugging Face Trainer's `eval_on_start`."""
-    epochs, seen = _column(frame, "epochs"), _column(frame, "seen")
+    epochs, seen = numbers(frame, "epochs"), numbers(frame, "seen")
     # W&B's own step 0 is merely its first row.
-    no_epoch = np.isnan(epochs) & np.isnan(_column(frame, "epoch_index")) & sheet.steps_may_be_epochs
-    return np.asarray((_column(frame, "step") == 0) & ((epochs == 0) | no_epoch) & ~(seen > 0))
+    no_epoch = np.isnan(epochs) & np.isnan(numbers(frame, "epoch_index")) & sheet.steps_may_be_epochs
+    return np.asarray((numbers(frame, "step") == 0) & ((epochs == 0) | no_epoch) & ~(seen > 0))
 
 
 def split_restarts(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.DataFrame, Mask, list[str]]:
     """Where a log's counter goes back, the run was resumed from a checkpoint, or another run began."""
-    counter = _column(frame, "step")
-    for field in ("epoch_index", "epochs"):
-        counter = np.where(np.isnan(counter), _column(frame, field), counter)
-    counted = pd.DataFrame({"run": frame["run"], "at": counter})[rows & ~np.isnan(counter)]
+    counter = filled(filled(numbers(frame, "step"), numbers(frame, "epoch_index")), numbers(frame, "epochs"))
+    runs, counted = Groups(frame["run"]), rows & ~np.isnan(counter)
+    change = counter - runs.previous(counter, counted)
+    # Keras has a row an epoch, so the same epoch again is a resume too.
+    turns = change <= 0 if "epoch_index" in sheet.columns else change < 0
     # Rows that are merely out of order repeat no point.
-    repeats = counted["run"][counted.duplicated()].unique()
-    rewound = counted["run"][counted.groupby("run")["at"].diff() < 0].unique()
-    names, abandoned, notes = frame["run"].copy(), np.zeros_like(rows), []
-    for name in (name for name in rewound if name in set(repeats)):
-        positions = np.flatnonzero((frame["run"] == name).fillna(False))
-        evaluations = counted.index[counted["run"] == name].to_numpy()
-        start, count = 0, 1
-        for turn in np.flatnonzero(np.diff(counter[evaluations]) < 0) + 1:
+    turns &= runs.any(runs.repeats(counted, counter))
+    if not turns.any():
+        return frame, rows, []
+    names, abandoned, notes = frame["run"].to_numpy(dtype=object, copy=True), np.zeros_like(rows), []
+    for name, at in frame.groupby("run", sort=False).indices.items():
+        positions = np.asarray(at)
+        evaluations = positions[counted[positions]]
+        start, firsts = 0, []
+        for turn in np.flatnonzero(turns[evaluations]):
             so_far, point = evaluations[start:turn], counter[evaluations[turn]]
             if point > counter[so_far[0]]:
                 abandoned[so_far[counter[so_far] >= point]] = True
                 continue
-            later = positions[positions > so_far[-1]]
-            first = later[np.argmax(counter[later] < counter[so_far[-1]])]
-            start, count = int(turn), count + 1
-            names.iloc[later[later >= first]] = f"{name}{JOINER}{count}"
-        if count > 1:
-            notes.append(f"{name} starts again from the beginning, so it is read as {count} runs.")
+            # The new run's first rows may come before its first evaluation.
+            since = positions[slice(*np.searchsorted(positions, [so_far[-1] + 1, evaluations[turn]]))]
+            firsts.append(next(iter(since[counter[since] < counter[so_far[-1]]]), evaluations[turn]))
+            start = int(turn)
+        if firsts:
+            parts = np.array(
+                [name, *(f"{name}{JOINER}{number + 2}" for number in range(len(firsts)))], object
+            )
+            names[positions] = parts[np.searchsorted(firsts, positions, side="right")]
+            notes.append(f"{name} starts again from the beginning, so it is read as {len(parts)} runs.")
     notes += left_out(sheet, abandoned, "that a resume from an earlier checkpoint replaces")
-    return frame.assign(run=names), rows & ~abandoned, notes
+    return frame.assign(run=pd.array(names, TEXT)), rows & ~abandoned, notes
 
 
 def count_epochs(frame: pd.DataFrame, rows: Mask) -> pd.DataFrame:
     """From epochs that count from 0; unknown for a run that validates mid-epoch and shows no epoch's end."""
     if "epoch_index" not in frame:
         return frame
-    run, index = frame["group"], frame["epoch_index"]
-    points = [field for field in ("step", "loss") if field in frame][:1]
-    repeats = (
-        frame[rows].drop_duplicates(["group", "epoch_index", *points]).duplicated(["group", "epoch_index"])
-    )
-    epochs = (index + 1).mask(run.isin(run[repeats.index[repeats]]))
-    if "step" in frame:
-        shortest = (frame["step"] / (index + 1)).groupby(run).transform("max")
-        longest = (frame["step"] / index.where(index > 0)).groupby(run).transform("min")
-        known = longest.between(shortest, EPOCH_LENGTH_SLACK * shortest) & frame["step"].notna()
-        epochs = (frame["step"] / shortest).where(known, epochs)
-    return frame.assign(epochs=epochs.fillna(frame.get("epochs", np.nan)))
-
-
-def _column(frame: pd.DataFrame, field: str) -> Floats:
-    return frame[field].to_numpy(dtype=float) if field in frame else np.full(len(frame), np.nan)
+    runs, index, step = Groups(frame["group"]), numbers(frame, "epoch_index"), numbers(frame, "step")
+    points = rows & ~runs.repeats(rows, index, step if "step" in frame else numbers(frame, "loss"))
+    mid_epoch = runs.any(runs.repeats(points, index))
+    shortest, longest = runs.max(step / (index + 1)), runs.min(step / where(index > 0, index))
+    known = (shortest > 0) & (shortest <= longest) & (longest <= EPOCH_LENGTH_SLACK * shortest)
+    known &= mid_epoch | ("step_index" in frame)  # any other counter may tick at each log call
+    epochs = filled(step / where(known, shortest), where(~mid_epoch, index + 1))
+    return frame.assign(epochs=filled(epochs, numbers(frame, "epochs")))

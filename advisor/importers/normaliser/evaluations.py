@@ -10,14 +10,20 @@ import pandas as pd
 
 from ...data.arrays import Mask
 from ...data.curves import METRIC
-from ..fields import squash
+from ..fields import is_held_out, squash
 from ..sheet import NothingToImport, Sheet, listed
 from .cells import left_out
 from .columns import Columns
+from .groups import Groups, filled, numbers
+from .labels import read_labels
 
 _SUMMARY_LABEL = re.compile("(grand )?(total|sum|average|mean|median)s?:?", re.IGNORECASE)
 # A logger may put these on another row of the evaluation's step.
 _BY_STEP = ("train_loss", "lr", "seen", "tokens", "epochs", "epoch_index", "seconds", "score")
+# Failing that, these come from the rows since the last evaluation.
+_SINCE_LAST: dict[str, Any] = {"train_loss": "mean", "lr": "last"}
+# A loop of one's own may write a row for each phase of an epoch.
+_PHASE_COLUMNS = ("phase", "split", "stage", "set", "subset", "mode")
 
 
 def evaluation_rows(
@@ -27,24 +33,44 @@ def evaluation_rows(
     rows = has_loss.copy()
     scores = columns.scores or ([] if "loss" in columns.names else columns.metrics)
     if scores and not rows.all():
-        runs = frame["run"].factorize()[0] if "run" in frame else np.zeros(len(frame), dtype=int)
-        rows |= ~np.isin(runs, runs[has_loss]) & frame[scores].notna().any(axis=1).to_numpy()
+        without = ~Groups(frame["run"]).any(has_loss) if "run" in frame else ~has_loss.any()
+        if np.any(without):
+            rows |= without & frame[scores].notna().any(axis=1).to_numpy()
     if "status" in frame and not sheet.is_log:
         # pandas writes NaN as a blank, so a diverged run's last rows may look unevaluated.
         rows |= (frame["status"] == "diverged").fillna(False).to_numpy(dtype=bool)
     name = columns.names["loss" if "loss" in columns.names else scores[0]]
     if not rows.any():
         raise NothingToImport(f"no row has a value for {name}; name another column with --column loss=NAME")
+    other_phases = rows & _of_other_phases(sheet, columns)
+    notes = left_out(sheet, other_phases, "that are not of the validation phase")
     if sheet.is_log:
-        silent = frame["run"][~frame["run"].isin(frame["run"][rows].unique())].unique()
-        return rows, [f"Left out runs with no {name}: {listed(silent)}."] if len(silent) else []
-    notes = left_out(sheet, ~rows & sheet.cells.notna().any(axis=1).to_numpy(), f"with no {name}")
+        silent = frame["run"][~Groups(frame["run"]).any(rows)].unique()
+        notes += [f"Left out runs with no {name}: {listed(silent)}."] if len(silent) else []
+        return rows & ~other_phases, notes
+    if not rows.all():
+        notes += left_out(sheet, ~rows & sheet.cells.notna().any(axis=1).to_numpy(), f"with no {name}")
+    rows &= ~other_phases
     repeated = np.zeros_like(rows)
     if "loss" in frame and (unread := rows & frame["loss"].isna().to_numpy()).any():
         repeated[unread] = [squash(str(cell)) == squash(name) for cell in sheet.column(name)[unread]]
     summary = is_summary(sheet.cells.iloc[:, 0], rows)
     notes += left_out(sheet, repeated, "that repeat the header")
     return rows & ~repeated & ~summary, notes + left_out(sheet, summary, "that sum up the others")
+
+
+def _of_other_phases(sheet: Sheet, columns: Columns) -> Mask:
+    """Where one column holds the loss of every phase, the rows that are not of validation (or else test)."""
+    shared = not is_held_out(columns.names.get("loss", ""))
+    for name in (name for name in sheet.logged if shared and squash(name) in _PHASE_COLUMNS):
+        phases = read_labels(sheet.cells[name]).fillna("").str.lower()
+        training, validation, test = (
+            phases.str.fullmatch(words).to_numpy(dtype=bool)
+            for words in ("train(ing)?", "e?val(id|idation|uation)?|dev", "test(ing)?")
+        )
+        if training.any() and (validation | test).any():
+            return np.asarray(training | test & validation.any())
+    return np.zeros(len(sheet.cells), dtype=bool)
 
 
 def is_summary(first_cells: pd.Series[Any], rows: Mask) -> Mask:
@@ -62,16 +88,23 @@ def complete_rows(frame: pd.DataFrame, rows: Mask) -> pd.DataFrame:
     """Logs put the rate, the training loss, the counters and other metrics on rows of their own."""
     if rows.all():
         return frame
-    frame = frame.copy(deep=False)
-    loose = [field for field in frame.columns if field in _BY_STEP or field.startswith(METRIC)]
-    if loose and (step := frame.get("logged_at")) is not None and step.notna().any():
-        # What was logged just before an evaluation is its own; what follows may be a later `evaluate()`.
-        same_step = frame.groupby(["group", "logged_at"])[loose]
-        frame[loose] = frame[loose].fillna(same_step.ffill()).fillna(same_step.bfill())
-    evaluated = pd.Series(rows).groupby(frame["group"]).cumsum() - rows
-    since_last = frame.groupby(["group", evaluated])
-    if "train_loss" in frame:
-        frame["train_loss"] = frame["train_loss"].fillna(since_last["train_loss"].transform("mean"))
-    if "lr" in frame:
-        frame["lr"] = frame["lr"].fillna(since_last["lr"].transform("last"))
-    return frame
+    runs, step = Groups(frame["group"]), numbers(frame, "logged_at")
+    # The rows since a run's last evaluation are a stretch, which the next one closes.
+    order = np.argsort(runs.codes, kind="stable")
+    stretch = np.empty_like(order)
+    stretch[order] = np.cumsum(rows[order]) - rows[order] + runs.codes[order]
+    near = np.isin(step, step[rows])
+    moments = Groups(pd.Series(runs.codes[near] + runs.count * np.unique(step[near], return_inverse=True)[1]))
+    completed = {}
+    for field in (field for field in frame.columns if field in _BY_STEP or field.startswith(METRIC)):
+        logged = numbers(frame, field)
+        values = logged.copy()
+        if np.isnan(values[rows]).any():
+            # What was logged just before an evaluation is its own; what follows may be a later `evaluate()`.
+            values[near] = moments.nearest(values[near])
+        if field in _SINCE_LAST and np.isnan(values[rows]).any():
+            values = filled(
+                values, pd.Series(logged).groupby(stretch).transform(_SINCE_LAST[field]).to_numpy()
+            )
+        completed[field] = values
+    return frame.assign(**completed)

@@ -12,6 +12,7 @@ import pandas as pd
 from ...data.safe_text import unquote_formula
 from ...data.terms import TERMS, term_for
 
+TEXT = pd.StringDtype("pyarrow")
 LABELS = ("run", "recipe", "trunk", "loss_name", "score_name", *TERMS)
 
 
@@ -23,15 +24,15 @@ def read_labels(cells: pd.Series[Any]) -> pd.Series[Any]:
             return str(int(value))
         return unquote_formula(unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").strip()) or None
 
-    return each_distinct(cells, clean)
+    return _each_distinct(cells, clean)
 
 
 def in_our_terms(field: str, labels: pd.Series[Any]) -> pd.Series[Any]:
     """Missing for a word that the field cannot take."""
-    return each_distinct(labels, partial(term_for, field)) if field in TERMS else labels
+    return _each_distinct(labels, partial(term_for, field)) if field in TERMS else labels
 
 
-def each_distinct(cells: pd.Series[Any], change: Callable[[Any], str | None]) -> pd.Series[Any]:
+def _each_distinct(cells: pd.Series[Any], change: Callable[[Any], str | None]) -> pd.Series[Any]:
     codes, distinct = cells.factorize()
-    changed = pd.array([change(value) for value in distinct.tolist()], dtype="string[pyarrow]")
+    changed = pd.array([change(value) for value in distinct.tolist()], dtype=TEXT)
     return pd.Series(changed.take(codes, allow_fill=True))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -11,8 +13,15 @@ from ..fields import squash
 from ..options import ReadOptions
 from ..sheet import NothingToImport, Sheet, listed
 from .cells import SIZES, left_out, parse_cells, read_config, sound_rows, unreadable_rows
-from .columns import Columns, choose_columns, require_metric
-from .counters import at_start, count_epochs, count_steps, outside_training, split_restarts
+from .columns import Columns, choose_columns, merge_spellings, require_metric
+from .counters import (
+    at_start,
+    count_epochs,
+    count_steps,
+    find_epochs_from_zero,
+    outside_training,
+    split_restarts,
+)
 from .evaluations import complete_rows, evaluation_rows
 from .runs import QUALIFIERS, find_branch_points, group_runs, name_runs, one_row_a_point
 from .scores import name_metrics
@@ -31,6 +40,7 @@ def normalise(
 ) -> tuple[pd.DataFrame, list[str]]:
     """A table with a row for each evaluation, and a note of all that was renamed, assumed or left out."""
     unread = unreadable_rows(sheet, options.skip_bad_rows)
+    sheet = merge_spellings(sheet, options)
     columns = choose_columns(sheet, options)
     require_metric(sheet, columns, options)
     parsed = parse_cells(sheet, columns, options)
@@ -44,10 +54,12 @@ def normalise(
     if not rows.any():
         raise NothingToImport("none of its rows can be read; leave out --skip-bad-rows to see why")
 
-    frame, scored = name_metrics(frame[rows], columns, options)
+    frame, scored = name_metrics(_only(frame, rows), columns, options)
     frame, derived = derive_sizes(frame, sheet, columns, options.one_epoch)
     rows, unsized = sound_rows(rows, missing_sizes(frame, sheet, columns), sheet, options.skip_bad_rows)
-    frame = frame[rows[frame.index]].assign(loss=lambda kept: kept.get("loss", np.nan))
+    frame = _only(frame, rows[frame.index])
+    if "loss" not in frame:
+        frame = frame.assign(loss=np.nan)
     size_columns = [columns.names[field] for field in SIZES if field in columns.names]
     unit = find_unit(frame, [*size_columns, *(runs_file.size_columns if runs_file else ())], options)
     frame, repeated = one_row_a_point(frame.assign(run=name_runs(frame), unit=unit), sheet)
@@ -57,13 +69,19 @@ def normalise(
     return table, [*notes, *unevaluated, *counted, *grouped, *flawed, *scored, *unsized, *repeated]
 
 
+def _only(frame: pd.DataFrame, rows: Mask) -> pd.DataFrame:
+    return frame if rows.all() else frame[rows]
+
+
 def _place_in_training(
     frame: pd.DataFrame, rows: Mask, sheet: Sheet, columns: Columns
 ) -> tuple[pd.DataFrame, Mask, list[str]]:
     """Read the counters. Of a log, keep the evaluations that lie on the path that training took."""
+    frame = find_epochs_from_zero(frame, columns) if sheet.is_log else frame
+    name = columns.names.get("epoch_index", columns.names.get("epochs")) if "epoch_index" in frame else None
     frame, notes = count_steps(frame, rows, sheet)
-    if "epoch_index" in columns.names:
-        notes.append(f"The epochs in {columns.names['epoch_index']!r} count from 0, so one is added to them.")
+    if name:
+        notes.append(f"The epochs in {name!r} count from 0, so one is added to them.")
     if not sheet.is_log:
         return frame, rows, notes
     frame, before, after = outside_training(frame, rows, columns)
@@ -79,16 +97,23 @@ def _place_in_training(
 
 def _as_table(frame: pd.DataFrame, sheet: Sheet, columns: Columns, mark: str | None) -> pd.DataFrame:
     config = read_config(sheet, columns.names, frame.index, mark)
-    config |= {name: frame[name] for name in frame.columns if name.startswith(CONFIG)}
+    config |= {name: frame[name].array for name in frame.columns if name.startswith(CONFIG)}
     if _is_peak_rate(frame, sheet, columns) and "config.lr" not in config:
-        config["config.lr"], frame = frame["lr"], frame.drop(columns="lr")
+        config["config.lr"], frame = frame["lr"].array, frame.drop(columns="lr")
     names = [name for name in COLUMNS if name in frame] + [n for n in frame.columns if n.startswith(METRIC)]
-    kept = {name: frame[name] for name in names if name == "loss" or frame[name].notna().any()}
-    table = pd.DataFrame(kept | config, index=frame.index).reset_index(drop=True)
-    for name in table.columns[table.dtypes == "string"]:  # to the type that pandas itself gives text
-        codes, words = table[name].factorize()
-        table[name] = pd.Series([*words, None]).take(codes).set_axis(table.index)
-    return table
+    kept = {name: frame[name].array for name in names}
+    kept = {name: cells for name, cells in kept.items() if name == "loss" or not np.all(cells.isna())}
+    return pd.DataFrame(
+        {name: _plain(cells) for name, cells in (kept | config).items()}, pd.RangeIndex(len(frame))
+    )
+
+
+def _plain(cells: Any) -> Any:
+    """Text in the type that pandas itself gives it."""
+    if not isinstance(cells.dtype, pd.StringDtype):
+        return cells
+    codes, words = cells.factorize()
+    return pd.Series([*words.tolist(), None]).array.take(codes)
 
 
 def _is_peak_rate(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> bool:

@@ -15,7 +15,8 @@ from ..fields import squash
 from ..sheet import Sheet
 from .cells import JOINER, left_out, read_config
 from .columns import Columns
-from .labels import read_labels
+from .groups import Groups
+from .labels import TEXT, read_labels
 
 # Rows of one name that differ in one of these are different runs.
 QUALIFIERS = ("seed", "randomseed", "data", "dataset", "recipe")
@@ -27,7 +28,7 @@ def group_runs(
     frame: pd.DataFrame, rows: Mask, sheet: Sheet, columns: Columns, mark: str | None
 ) -> tuple[pd.DataFrame, list[str]]:
     """`frame` with a `group` column that numbers its runs, and `named` where a row's name is its run's."""
-    names = frame["run"] if "run" in frame else pd.Series(pd.NA, frame.index, dtype="string[pyarrow]")
+    names = frame["run"] if "run" in frame else pd.Series(pd.NA, frame.index, dtype=TEXT)
     named, notes = _names_runs(columns) & names.notna(), []
     qualifiers = {
         name: read_labels(sheet.cells[name]).str.lower()
@@ -50,9 +51,8 @@ def group_runs(
         if not named[rows].all():
             each = "rows with equal sizes and settings form one run" if is_curves else "each is a run"
             notes.append(f"Where rows have no run name, {each}; --column run=NAME says otherwise.")
-    return frame.assign(
-        run=names, named=named, group=frame.groupby(keys, sort=False, dropna=False).ngroup()
-    ), notes
+    groups = frame.groupby(keys, sort=False, dropna=False).ngroup() if keys[1:] else Groups(names).codes
+    return frame.assign(run=names, named=named, group=groups), notes
 
 
 def name_runs(frame: pd.DataFrame) -> pd.Series[Any]:

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from ...data.arrays import Floats, Mask
 from ...data.quantities import format_quantity
 from ...errors import AdvisorError
 from ..fields import squash, unit_of
@@ -16,6 +17,7 @@ from ..options import ReadOptions
 from ..sheet import Sheet, listed
 from .cells import Flaw, quote_cell
 from .columns import Columns
+from .groups import Groups, filled, numbers, where
 
 # Epochs are often rounded to a decimal or two; further apart than this, they and `seen` disagree.
 EPOCHS_ROUNDING = {"rtol": 0.02, "atol": 0.06}
@@ -27,40 +29,39 @@ def derive_sizes(
     frame: pd.DataFrame, sheet: Sheet, columns: Columns, one_epoch: bool
 ) -> tuple[pd.DataFrame, list[str]]:
     """`frame` with the three filled in as far as it determines them, and missing elsewhere."""
-
-    def given(field: str) -> pd.Series[float]:
-        return frame[field] if field in frame else pd.Series(np.nan, frame.index)
-
-    run, epochs, unique, notes = frame["group"], given("epochs"), given("unique"), []
-    seen = given("seen").fillna(given("step") * given("per_step"))
-    if "tokens" in frame and (unique.isna().all() or seen.isna().all()):
+    given, runs, notes = partial(numbers, frame), Groups(frame["group"]), []
+    epochs, unique, step = given("epochs"), given("unique"), given("step")
+    seen = filled(given("seen"), step * given("per_step"))
+    if "tokens" in frame and (np.isnan(unique).all() or np.isnan(seen).all()):
         name = columns.names.get("tokens", "tokens")
         is_seen = _tokens_are_seen(frame, name, unique, seen, epochs)
-        seen, unique = (frame["tokens"], unique) if is_seen else (seen, frame["tokens"])
+        seen, unique = (given("tokens"), unique) if is_seen else (seen, given("tokens"))
         notes.append(f"Read {'seen' if is_seen else 'unique'} from {name}.")
+    per_epoch = seen / where(epochs > 0, epochs)
     if sheet.is_log and "seen" in columns.names and "seen" not in columns.stated:
-        _require_one_unit(seen / epochs.where(epochs > 0), unique, columns.names["seen"])
-    if (unique.isna() | seen.isna()).any():
-        _refuse_doubtful_zero(epochs, sheet, columns)
-        unique = unique.fillna(_unique_from_epochs(seen, epochs, run))
-        seen = seen.fillna(epochs * unique)
-    planned = given("planned").fillna(given("planned_steps") * _per_step(given("step"), seen, run))
+        _require_one_unit(per_epoch, unique, columns.names["seen"])
+    if np.isnan(unique + seen).any():
+        _refuse_doubtful_zero(frame, sheet, columns)
+        # From a run's last row, where rounding matters least, and only if its other rows agree.
+        implied = runs.max(where(seen == runs.max(seen), per_epoch)).round()
+        unique = filled(unique, where(~runs.any(_disagree(seen, implied, epochs)), implied))
+        seen = filled(seen, epochs * unique)
+    by_steps = given("planned_steps") * (runs.max(seen) / runs.max(where(step > 0, step)))
+    planned = filled(given("planned"), by_steps)
     if one_epoch:
-        length = seen.mask(planned > seen, planned).fillna(planned).groupby(run).transform("max")
-        unique = unique.fillna(length)
-        seen = seen.fillna(unique.where(~run.duplicated(keep=False)))
+        unique = filled(unique, runs.max(np.fmax(seen, planned)))
+        seen = filled(seen, where(runs.sum(np.ones(len(frame), dtype=bool)) == 1, unique))
     # A Trainer with both limits ends at the nearer.
-    by_epochs = given("planned_epochs") * unique
-    planned = given("planned").fillna(planned.where(planned < by_epochs, by_epochs)).fillna(planned)
+    planned = filled(given("planned"), np.fmin(by_steps, given("planned_epochs") * unique))
     return frame.assign(
-        params=given("params"), unique=unique.where(unique > 0), seen=seen, planned=planned
+        params=given("params"), unique=where(unique > 0, unique), seen=seen, planned=planned
     ), notes
 
 
 def missing_sizes(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> list[Flaw]:
     """The rows that lack `params`, `unique` or `seen`. If all do, an error names the option to give."""
-    missing = frame[["params", "unique", "seen"]].isna()
-    lacking = [field for field in missing.columns if missing[field].all()]
+    missing = {field: np.isnan(numbers(frame, field)) for field in ("params", "unique", "seen")}
+    lacking = [field for field in missing if missing[field].all()]
     if "unique" in lacking and "seen" in lacking and "epochs" in frame and frame["epochs"].notna().any():
         lacking.remove("seen")  # it follows from `unique`
     if lacking:
@@ -73,10 +74,10 @@ def missing_sizes(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> list[F
             f"--column FIELD=NAME picks one of its columns ({listed(names)})"
         )
     flaws = []
-    for field in missing.columns[missing.any()]:
+    for field in (field for field in missing if missing[field].any()):
         column = f" (column {columns.names[field]})" if field in columns.names else ""
         fix = f"has no {field}{column}; fill it in, or supply {_need(field, frame)}"
-        rows = missing[field].reindex(range(len(sheet.cells)), fill_value=False).to_numpy()
+        rows = np.isin(np.arange(len(sheet.cells)), frame.index[missing[field]])
         flaws.append(Flaw(rows, partial(lambda fix, position: f"{sheet.place(position)} {fix}", fix)))
     return flaws
 
@@ -102,26 +103,27 @@ def _need(field: str, frame: pd.DataFrame) -> str:
         other_way = "" if repeats else ", or --one-epoch if no run repeated its data"
         return f"the size of the training set (--set unique=COUNT{other_way})"
     if "step" in frame:
-        return "the data in one step (--set per_step=COUNT, or --column seen=NAME if steps count data)"
+        return (
+            "the data in one step (--set per_step=COUNT; or, if its steps count data or epochs, "
+            "--column seen=NAME or --column epochs=NAME)"
+        )
     advice = "--column epochs=NAME or --column seen=NAME"
     if not frame["group"].duplicated().any():
         advice += ", or --set epochs=COUNT if each row is a finished run"
     return f"how far training had come on each row ({advice})"
 
 
-def _tokens_are_seen(
-    frame: pd.DataFrame, name: str, unique: pd.Series[float], seen: pd.Series[float], epochs: pd.Series[float]
-) -> bool:
+def _tokens_are_seen(frame: pd.DataFrame, name: str, unique: Floats, seen: Floats, epochs: Floats) -> bool:
     """A column called `tokens` or `D` could count the data set or the training."""
-    tokens = frame["tokens"]
-    if unique.notna().any():
-        if _agree(tokens / unique, epochs).all():
+    tokens, lacks_seen = numbers(frame, "tokens"), np.isnan(seen).all()
+    if not np.isnan(unique).all():
+        if not _disagree(tokens, unique, epochs).any():
             return True
-    elif seen.isna().all() and (epochs.isna() | (epochs == 1)).all():
+    elif lacks_seen and (np.isnan(epochs) | (epochs == 1)).all():
         return True
     elif squash(name) == "d":
         return False
-    elif seen.isna().all() and frame["named"].all() and (tokens.groupby(frame["group"]).nunique() > 1).any():
+    elif lacks_seen and frame["named"].all() and (tokens < Groups(frame["group"]).max(tokens)).any():
         return True
     raise AdvisorError(
         f"column {name} could count the data set or all that training processed; "
@@ -129,45 +131,30 @@ def _tokens_are_seen(
     )
 
 
-def _agree(implied: pd.Series[float], epochs: pd.Series[float]) -> pd.Series[bool]:
-    return ~((implied - epochs).abs() > EPOCHS_ROUNDING["atol"] + EPOCHS_ROUNDING["rtol"] * epochs)
+def _disagree(seen: Floats, unique: Floats, epochs: Floats) -> Mask:
+    implied = seen / where(unique > 0, unique)
+    return np.abs(implied - epochs) > EPOCHS_ROUNDING["atol"] + EPOCHS_ROUNDING["rtol"] * epochs
 
 
-def _require_one_unit(per_epoch: pd.Series[float], unique: pd.Series[float], name: str) -> None:
+def _require_one_unit(per_epoch: Floats, unique: Floats, name: str) -> None:
     """A Trainer that counts tokens may be given the size of its training set in examples."""
-    ratios = (per_epoch / unique).dropna()
-    if unit_of(name) == "tokens" and len(ratios) and (ratios > UNIT_MISMATCH).all():
+    known = ~np.isnan(per_epoch + unique)
+    per_epoch, unique = per_epoch[known], unique[known]
+    if unit_of(name) == "tokens" and known.any() and (per_epoch > UNIT_MISMATCH * unique).all():
         raise AdvisorError(
-            f"column {name} counts {format_quantity(per_epoch.iloc[-1])} tokens an epoch, but the "
-            f"training set is given as {format_quantity(unique.iloc[-1])}; "
+            f"column {name} counts {format_quantity(per_epoch[-1])} tokens an epoch, but the "
+            f"training set is given as {format_quantity(unique[-1])}; "
             "if that counts examples, add --unit examples"
         )
 
 
-def _refuse_doubtful_zero(epochs: pd.Series[float], sheet: Sheet, columns: Columns) -> None:
-    whole = (epochs.dropna() % 1 == 0).all()
-    if (
-        columns.spelling("epochs") == "epoch"
-        and "epochs" not in columns.stated
-        and whole
-        and (epochs == 0).any()
-    ):
+def _refuse_doubtful_zero(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> None:
+    epochs = numbers(frame, "epochs")
+    is_guessed = columns.spelling("epochs") == "epoch" and "epochs" not in columns.stated
+    if is_guessed and (epochs == 0).any() and not (epochs % 1 > 0).any():
         name = columns.names["epochs"]
         raise AdvisorError(
-            f"{quote_cell(sheet, name, int(epochs.index[epochs == 0][0]))} could be the first epoch "
+            f"{quote_cell(sheet, name, int(frame.index[epochs == 0][0]))} could be the first epoch "
             f"or the time before it; use --column epoch_index={name} if epochs count from 0, "
             f"else --column epochs={name}"
         )
-
-
-def _unique_from_epochs(
-    seen: pd.Series[float], epochs: pd.Series[float], run: pd.Series[int]
-) -> pd.Series[float]:
-    """From a run's last row, where rounding matters least, and only if its other rows agree."""
-    last = seen == seen.groupby(run).transform("max")
-    unique = (seen / epochs.where(epochs > 0)).where(last).groupby(run).transform("last").round()
-    return unique.where(_agree(seen / unique, epochs).groupby(run).transform("all"))
-
-
-def _per_step(step: pd.Series[float], seen: pd.Series[float], run: pd.Series[int]) -> pd.Series[float]:
-    return seen.groupby(run).transform("max") / step.where(step > 0).groupby(run).transform("max")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,16 @@ class RunsFile:
     rows: pd.DataFrame  # indexed by run
     size_columns: tuple[str, ...]
     notes: tuple[str, ...]
+
+    def without(self, others: Collection[str], own: Iterable[str]) -> RunsFile | None:
+        """Without the rows that are only for the runs of another logger; None if that leaves none."""
+        theirs = set(map(self.row_for, others)) - set(map(self.row_for, own))
+        rows = self.rows[~self.rows.index.isin(theirs)]
+        return replace(self, rows=rows) if len(rows) or not others else None
+
+    def row_for(self, run: str) -> str:
+        """`version_0` will do for `experiment/version_0`."""
+        return run if run in self.rows.index else run.rsplit("/", 1)[-1]
 
 
 def parse_runs_file(sheet: Sheet, name: str, options: ReadOptions) -> RunsFile:
@@ -104,8 +114,7 @@ def _rows_by_run(given: RunsFile, frame: pd.DataFrame) -> tuple[pd.DataFrame, li
         )
     rows, notes = given.rows, list(given.notes)
     codes, names = frame["run"].factorize()
-    # `version_0` will do for `experiment/version_0`.
-    keys = pd.Index([name if name in rows.index else name.rsplit("/", 1)[-1] for name in names])
+    keys = pd.Index([given.row_for(name) for name in names])
     if not keys.isin(rows.index).any():
         raise AdvisorError(f"{given.name} names none of the source's runs, which are {listed(names)}")
     if len(strangers := rows.index.difference(keys)):

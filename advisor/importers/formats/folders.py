@@ -1,0 +1,114 @@
+"""The logs of a folder: each run once, under a name of its own."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ...data.progress import tracked
+from ...errors import AdvisorError
+from ..limits import check_bytes
+from ..locations import NO_LOGS, LogFormat, run_folder
+from ..options import ReadOptions
+from ..sheet import Log, NothingToImport, Sheet, blaming, join_logs
+from . import keras
+from .detect import read_file
+from .resumes import join_resumed
+from .text import read_text
+
+
+def read_logs(found: Sequence[tuple[LogFormat, Path]], folder: Path, options: ReadOptions) -> list[Sheet]:
+    """A sheet for each kind of log."""
+    if not found:
+        raise AdvisorError(f"it {NO_LOGS}")
+    kinds: dict[tuple[object, ...], list[Log]] = {}
+    problems: list[str] = []
+    read: set[Path] = set()
+    for logger in LogFormat:
+        if not (files := [path for kind, path in found if kind == logger]):
+            continue
+        try:
+            if logger == LogFormat.HUGGING_FACE:
+                logs = _trainer_states(files, folder)
+            elif logger == LogFormat.TENSORBOARD:
+                # A framework's own file is exact, where event files hold 32-bit numbers.
+                logs = _event_files(files, set(map(run_folder, read)), folder)
+            elif logger == LogFormat.MLFLOW:
+                from .mlflow import read_mlflow
+
+                logs = read_mlflow(files, options.experiment)
+            else:
+                logs, unread = _tables(files, folder, options)
+                problems += unread.values()
+                files = [path for path in files if path not in unread]
+        except NothingToImport as error:
+            problems.append(str(error))
+            continue
+        read.update(files)
+        for log in logs:
+            if log.sheet.cells.empty and not log.sheet.bad_rows:
+                problems.append(f"{log.run} has no rows")
+            else:
+                kinds.setdefault((logger, *sorted(log.sheet.columns.items())), []).append(log)
+    if not kinds:
+        raise NothingToImport(problems[0] if problems else "its logs have no rows yet")
+    first, *others = map(join_logs, kinds.values())
+    return [first.noting(*(f"Left out a log: {problem}." for problem in problems)), *others]
+
+
+def _tables(files: list[Path], folder: Path, options: ReadOptions) -> tuple[list[Log], dict[Path, str]]:
+    """The files that are logs, and what is wrong with each of the others."""
+    check_bytes(sum(path.stat().st_size for path in files))
+    logs, unread = {}, {}
+    for path in tracked(files, "Logs"):
+        place = path.relative_to(folder)
+        try:
+            with blaming(place):
+                log = read_file(path, options)
+                if isinstance(log, Sheet):
+                    why = (
+                        "has no rows yet" if log.cells.empty else "is in no logger's format; import it alone"
+                    )
+                    raise NothingToImport(f"it {why}")
+        except NothingToImport as error:
+            unread[path] = str(error)
+            continue
+        bad_rows = {f"{place}: {row}": why for row, why in log.sheet.bad_rows.items()}
+        logs[path] = replace(log, sheet=replace(log.sheet, bad_rows=bad_rows))
+    logs = _with_distinct_names(keras.without_copies(logs), folder)
+    versions = {path.parent: log for path, log in logs.items() if "step_index" in log.sheet.columns}
+    others = [log for path, log in logs.items() if versions.get(path.parent) is not log]
+    return [*join_resumed(versions), *others], unread
+
+
+def _trainer_states(files: list[Path], folder: Path) -> list[Log]:
+    from .huggingface import checked_state, read_trainer_state, without_copies
+    from .json_rows import parse_json
+
+    states = {}
+    for path in tracked([path for path in files if path.stat().st_size], "Checkpoints"):
+        with blaming(path.relative_to(folder)):
+            states[path] = checked_state(parse_json(read_text(path)))
+    logs = {path: read_trainer_state(states[path], path) for path in tracked(without_copies(states), "Logs")}
+    return list(_with_distinct_names(logs, folder).values())
+
+
+def _event_files(files: list[Path], read_already: set[Path], folder: Path) -> list[Log]:
+    from .tensorboard import read_runs
+
+    logs = {home / "events": log for home, log in read_runs(files, read_already).items()}
+    logs = _with_distinct_names(logs, folder.resolve())
+    return join_resumed({path.parent: log for path, log in logs.items()})
+
+
+def _with_distinct_names(logs: dict[Path, Log], folder: Path) -> dict[Path, Log]:
+    """Logs that would share a name are named by their place in the folder."""
+    names, crowds = Counter(log.run for log in logs.values()), Counter(path.parent for path in logs)
+    named = dict(logs)
+    for path, log in logs.items():
+        if names[log.run] > 1:
+            place = (path if crowds[path.parent] > 1 else path.parent).relative_to(folder)
+            named[path] = replace(log, run=place.as_posix() if place.parts else log.run)
+    return named
