@@ -36,7 +36,8 @@ def to_jsonl(runs: Sequence[PlannedRun]) -> str:
 def to_hydra(runs: Sequence[PlannedRun], groups: Collection[str] | None = None) -> str:
     """A line of overrides a run, quoted for a shell. A key is set whether or not the config has it.
 
-    `groups` names the config groups among the keys. Only a structured config with a `str` field needs it.
+    `groups` names all config groups among the keys, with a + before any that the defaults list lacks, as in
+    `["model", "+experiment"]`. Only such a group, or a structured config with a `str` field, needs it.
     """
     return "".join(shlex.join(_overrides(arguments(run), groups)) + "\n" for run in runs)
 
@@ -58,6 +59,8 @@ def _overrides(config: dict[str, Any], groups: Collection[str] | None, prefix: s
             raise AdvisorError(f"Hydra cannot take the config key {name!r}; use letters, digits, _, . and /")
         if isinstance(value, dict) and value:
             yield from _overrides(value, groups, f"{key}.")
+        elif f"+{key}" in (groups or ()):
+            yield f"+{key}={_option(value)}"
         elif key in (groups or ()) or "/" in key or "@" in key:
             yield f"{key}={_option(value)}"
         elif groups is None and key != "size" and "." not in key and _is_file_name(value):

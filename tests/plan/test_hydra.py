@@ -12,6 +12,7 @@ from advisor.advice.launching import to_hydra
 OWN = {"size": "s", "params": 10**7, "unique": 10**8, "seen": 2 * 10**8, "epochs": 2}
 FILES = {
     "config": "defaults: [_self_, model: big, optim/schedule: flat]\nnorm: layer\nepochs: 9",
+    "experiment/long": "warmup: 5",
     "model/big": "width: 512",
     "model/small": "width: 64",
     "model/7e3": "width: 7",
@@ -50,3 +51,12 @@ def test_naming_the_groups_serves_a_structured_config(compose):
     ConfigStore.instance().store("typed", make_dataclass("Typed", [("norm", str, "layer")]))
     assert compose({"norm": "rms"}, "typed", groups=()) == OWN | {"norm": "rms"}
     assert compose({"model": "small"}, groups=["model"])["model"] == {"width": 64}
+
+
+def test_the_command_line_names_groups_in_and_outside_the_defaults_list(compose, cli, tmp_path):
+    options = "--new --unique 1B --compute 1e19 --subset 100M --epochs 2 --export hydra"
+    size = "s=10M:model=small:experiment=long:norm=rms"
+    outcome = cli("plan", *options.split(), "--size", size, "--groups", "model,+experiment")
+    with hydra.initialize_config_dir(str(tmp_path), version_base=None):
+        composed = hydra.compose("config", shlex.split(outcome.out))
+    assert (composed.model.width, composed.experiment.warmup, composed.norm) == (64, 5, "rms")

@@ -70,6 +70,13 @@ def plan(
     design: Annotated[str, typer.Option(help="informative or l-shape.")] = "informative",
     new: Annotated[bool, typer.Option("--new", help="Plan a sweep that has no store or runs yet.")] = False,
     export: Annotated[Export | None, typer.Option(help="Print the runs for a launcher.")] = None,
+    groups: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME,+NAME",
+            help="For Hydra: the keys that are config groups, with + for those outside the defaults list.",
+        ),
+    ] = None,
     program: Annotated[str, typer.Option(help="The script that a W&B sweep runs.")] = "train.py",
     law: LawName = "auto",
     recipe: Recipe = None,
@@ -117,19 +124,21 @@ def plan(
         print_json({"runs": planned, **vars(planned)})
     elif export:
         note(planned.message)
-        print(_exported(planned, export, program), end="")
+        print(_exported(planned, export, program, groups), end="")
     else:
         _print(planned)
 
 
-def _exported(planned: "Plan", export: Export, program: str) -> str:
+def _exported(planned: "Plan", export: Export, program: str, groups: str | None) -> str:
     import yaml
 
     from ...advice.launching import to_hydra, to_jsonl, to_wandb
 
     if export is Export.WANDB:
         return str(yaml.safe_dump(to_wandb(planned, program), sort_keys=False))
-    return to_hydra(planned) if export is Export.HYDRA else to_jsonl(planned)
+    if export is Export.HYDRA:
+        return to_hydra(planned, None if groups is None else groups.replace(",", " ").split())
+    return to_jsonl(planned)
 
 
 def _print(planned: "Plan") -> None:
