@@ -26,8 +26,9 @@ def checked_evidence(
     response = response_of(runs, every, previous)
     evidence = _tuned(runs, every, law, response)
     is_score = runs.scale is not None and runs.scale.link == "linear" and not runs.scale.is_identity
-    # Logged hyperparameters account for the runs that trail the best one.
-    gap = disagreement(evidence if response else every, evidence, SCORE_NOISE * is_score)
+    if response:  # what logged hyperparameters account for is no disagreement
+        every = evidence if law == "auto" else corrected_for_tuning(runs, every, response)
+    gap = disagreement(every, every if response else evidence, SCORE_NOISE * is_score)
     return replace(evidence, disagreement=gap), response
 
 

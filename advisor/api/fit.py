@@ -230,7 +230,7 @@ class Fit(Displayed):
         without `unique` the run that needs the least data. If there is none, it raises OutOfReach.
         """
         if all(given is None for given in (unique, compute, loss, gpu_hours, work)):
-            unique, compute = stored_target(self)
+            unique, compute = _stored_target(self)
         asked = optimiser(self, unique, params, sizes, level)
         cap = one_budget(self.settings, self.logged.throughput, flops=compute, gpu_hours=gpu_hours, work=work)
         if loss is None:
@@ -253,7 +253,7 @@ class Fit(Displayed):
         level: float = 0.9,
     ) -> Recommendation:
         """The best params, unique and seen for a sum of money, given the price of one unit of unique data."""
-        cap = money(self, budget, data_price, flop_price, hour_price)
+        cap = _money(self, budget, data_price, flop_price, hour_price)
         return judged(self, optimiser(self, None, None, sizes, level).recommend(cap), level)
 
     def frontier(
@@ -457,7 +457,7 @@ def optimiser(
     )
 
 
-def stored_target(fit: Fit) -> tuple[float | None, float | None]:
+def _stored_target(fit: Fit) -> tuple[float | None, float | None]:
     unique, compute = fit.settings.target_unique, fit.settings.target_compute
     if unique is None and compute is None:
         raise AdvisorError(
@@ -466,7 +466,7 @@ def stored_target(fit: Fit) -> tuple[float | None, float | None]:
     return unique, compute
 
 
-def money(
+def _money(
     fit: Fit, budget: Quantity, data_price: float, flop_price: float | None, hour_price: float | None
 ) -> Budget:
     if (flop_price is None) == (hour_price is None):

@@ -247,3 +247,7 @@ def test_an_easy_target_is_not_left_to_a_run_cheaper_than_any_tried(table, fit):
 def test_a_checkpoint_of_another_size_is_not_offered_for_the_model_asked_about(fit):
     assert "may be all you need" in fit.recommend("400M", 1e17).message
     assert "may be all you need" not in fit.recommend("400M", params="10M").message
+
+
+def test_with_fresh_data_the_best_so_far_is_that_of_any_run(table, fit):
+    assert fit.recommend(compute=1e18).best_so_far.value == table.loss.min()

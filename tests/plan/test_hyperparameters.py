@@ -257,9 +257,9 @@ def test_the_first_run_with_more_decay_is_not_told_the_length_of_the_others():
 def test_a_badly_tuned_run_hears_so_once(tuned):
     rows = begun(2, 3e-4, 0.1)
     advice, curve = advisor.advise(rows, tuned), split_curves(rows)[0]
-    said, alert = next_alert(Said(), advice, curve, advice.message)
+    said, alert = next_alert(Said(), advice, curve)
     assert alert.message == advice.retuning.message
-    assert next_alert(said, advice, curve, advice.message)[1] is None
+    assert next_alert(said, advice, curve)[1] is None
 
 
 def test_a_real_sweep_that_shaped_nothing():

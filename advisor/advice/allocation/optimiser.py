@@ -252,9 +252,9 @@ class Optimiser:
         return near, rivals[close][draws.argmin(axis=1)], abs(regret)
 
     def _best_so_far(self, best: Points) -> BestSoFar | None:
-        """Among the runs on no more data."""
-        found = self.checkpoints
-        if found is None or not len(rows := np.flatnonzero(found.points.used <= SAME_DATA * best.unique)):
+        """Among the runs on no more data, where the data is given."""
+        found, most = self.checkpoints, SAME_DATA * (self.unique or np.inf)
+        if found is None or not len(rows := np.flatnonzero(found.points.used <= most)):
             return None
         at, loss = found.points[rows[-1:]], found.loss[rows[-1]]
         (centre,), (variance,) = self.surface.moments(best, noise=True)

@@ -83,7 +83,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class BestSoFar:
-    """The best validation of any run on no more data, and the chance that a recommended run ends better."""
+    """The best validation on no more data than there is, and the chance that a recommended run ends better."""
 
     run: str
     value: float

@@ -110,10 +110,6 @@ class Response:
         squared = np.vecdot(asked, asked)[:, None] - 2 * asked @ had.T + np.vecdot(had, had)
         return np.asarray(np.sqrt(np.abs(np.sort(squared, axis=1)[:, :3])).mean(axis=1))
 
-    def best(self, points: Points) -> dict[str, Floats]:
-        """The hyperparameters under which each of these runs is expected to end lowest."""
-        return self.space.config(self.search(points))
-
     def complete(self, points: Points, config: Mapping[str, Floats]) -> Floats:
         """Coordinates for these runs, with the best value wherever `config` has none or NaN."""
         unknown = np.full(len(points), np.nan)

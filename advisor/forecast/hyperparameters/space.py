@@ -110,9 +110,6 @@ class Space:
         """(runs, axes)."""
         return np.array([axis.coordinate(config[axis.name]) for axis in self.axes]).T
 
-    def config(self, coordinates: Floats) -> dict[str, Floats]:
-        return {axis.name: axis.value(coordinates[..., column]) for column, axis in enumerate(self.axes)}
-
 
 def allowed(name: str, values: Floats) -> Mask:
     in_range = values > 0 if name in ("lr", "batch_size") else values >= 0
