@@ -83,7 +83,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class BestSoFar:
-    """The best validation on no more data than there is, and the chance that a recommended run ends better."""
+    """The best validation on no more data than is given, and the chance that the answer ends better."""
 
     run: str
     value: float
