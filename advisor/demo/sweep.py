@@ -22,8 +22,6 @@ from .text import CLASSES, loaders
 WIDTHS = (16, 48, 160, 480)
 UNIQUES = (4_096, 12_288, 36_864)
 EPOCHS = 16
-# The run that is trained again with a cooldown: the largest model on the most data.
-TWIN = -1
 
 
 class Progress(Callback):
@@ -40,15 +38,14 @@ class Progress(Callback):
 
 
 def train_sweep(store: Path, study: str, logs: Path) -> None:
-    """Small runs first, so that the dearer ones start with what those have taught. One is then cooled."""
+    """Small runs first, so that costlier ones start with what those have taught. The last is cooled."""
     _quieten()
     runs, losses = list(product(UNIQUES, WIDTHS)), []
     for number, (unique, width) in enumerate(runs, start=1):
         tqdm.write(f"\nRun {number} of {len(runs)}")
         losses.append(_train(ScalingAdvisor(store, study, classes=CLASSES), unique, width, number, logs))
 
-    twin, (unique, width) = losses[TWIN], runs[TWIN]
-    number = runs.index(runs[TWIN]) + 1
+    twin, (unique, width), number = losses[-1], runs[-1], len(runs)
     tqdm.write(f'\nRun {number} again, from the same seed, with stop="cooldown"')
     advisor = ScalingAdvisor(store, study, classes=CLASSES, stop="cooldown")
     cooled = _train(advisor, unique, width, number, logs, suffix="-cooled")

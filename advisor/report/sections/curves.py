@@ -51,26 +51,23 @@ def curves_section(runs: Sequence[RunSummary], unit: str, *, ranked: bool) -> Se
     chosen = live + list(dict.fromkeys(ended[: (room + 1) // 2 * ranked] + worst + ended))[:room]
     if not chosen:
         return None
-    text = ["A dashed line is the forecast of a run's own curve, with its 90% band."] * any(
-        runs[row].band(runs[row].judged) for row in chosen
-    )
+    text = []
+    if any(runs[row].band(runs[row].judged) for row in chosen):
+        text.append("A dashed line is the forecast of a run's own curve, with its 90% band.")
     if any(_expected(runs[row], runs[row].judged) is not None for row in chosen):
         text.append("Blue dots are the study's forecasts for such a run, planned for each length.")
+
+    def chart(number: int, row: int, series: Series, caption: str = "") -> Chart:
+        run = runs[row]
+        return Chart(f"curves/{number}", run.name, curve_figure(run, series), caption, run.state, row)
+
     if len(chosen) == 1:  # a lone run has room for both its score and its loss
-        run, row = runs[chosen[0]], chosen[0]
-        own = [
-            Chart(f"curves/{number}", run.name, curve_figure(run, series), "", run.state, row)
-            for number, series in enumerate(drawn_series(run).values(), 1)
-        ]
+        (row,) = chosen
+        own = tuple(chart(n, row, series) for n, series in enumerate(drawn_series(runs[row]).values(), 1))
         return Section(
-            "curves", "Curve", "Training curve", " ".join(text), tuple(own), "half" if own[1:] else "wide"
+            "curves", "Curve", "Training curve", " ".join(text), own, "half" if own[1:] else "wide"
         )
-    shown = [
-        Chart(
-            f"curves/{number}", run.name, curve_figure(run, run.judged), _caption(run, unit), run.state, row
-        )
-        for number, (row, run) in enumerate(((row, runs[row]) for row in chosen), 1)
-    ]
+    shown = [chart(n, row, runs[row].judged, _caption(runs[row], unit)) for n, row in enumerate(chosen, 1)]
     text += _hindsight(runs)
     if len(chosen) < len(drawable):
         which = ["runs under way"] * bool(live) + ["the best"] * bool(room and ranked)
