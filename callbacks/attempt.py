@@ -153,7 +153,8 @@ class Attempt:
 
     def check_metrics(self) -> None:
         """Call it when no more can come with a validation."""
-        if self._recording and (mistake := self.monitor.missing(self.logged)):
+        empty = self._recording and not self._recording.has_values
+        if empty and (mistake := self.monitor.missing(self.logged)):
             self.notices.once("metric", f"{mistake}. Training goes on.")
 
     def epoch_ended(self) -> None:

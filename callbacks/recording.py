@@ -56,7 +56,8 @@ class Recording:
         self._params = params
         self._identity = [float(params), float(unique.size), unit]
         state, self._origin = self._resume(state)
-        self._recorded = "trace" in state
+        #: Whether the run has a value of its loss or its score.
+        self.has_values = "trace" in state
         self._regularisation = naming.regularisation(loop, start.layers)
 
         read = None
@@ -107,10 +108,10 @@ class Recording:
             self._revise_cooldown()
             self._revise_plan()
             self._revise_details()
-        if not (self._recorded and metrics.keys() <= self._logged.keys()):
+        if not (self.has_values and metrics.keys() <= self._logged.keys()):
             self._revise_watched(metrics)
         loss, score = (metrics.get(name) if name else None for name in self._watched[:2])
-        self._recorded |= loss is not None or score is not None
+        self.has_values |= loss is not None or score is not None
         if metrics:
             seen, lr = self._length.seen, self._rates.now
             self.recorder.record(seen, loss, score=score, lr=lr, train_loss=train_loss, metrics=metrics)
@@ -143,18 +144,14 @@ class Recording:
     def state(self, counted: int) -> dict[str, Any]:
         self._length.update(counted)
         self._remember_weights()
-        return (
-            self.recorder.state_dict(self._length.seen)
-            | self._rates.state()
-            | {
-                "held": self._start.held_params,
-                "step": self._loop.position.step,
-                "recipe": self.recorder.run.recipe,
-                "measured": {
-                    key: self.recorder.run.config.get(key) for key in ("lr", "batch_size", "seen_per_step")
-                },
-            }
-        )
+        run = self.recorder.run
+        own = {
+            "held": self._start.held_params,
+            "step": self._loop.position.step,
+            "recipe": run.recipe,
+            "measured": {key: run.config.get(key) for key in ("lr", "batch_size", "seen_per_step")},
+        }
+        return self.recorder.state_dict(self._length.seen) | self._rates.state() | own
 
     def end(self, counted: int, error: BaseException | None, *, cooled: bool) -> None:
         recorder, length = self.recorder, self._length
@@ -236,7 +233,7 @@ class Recording:
         if self._monitor.missing(self._logged):
             return
         watched = self._monitor.choose(self._logged)
-        if (watched := self._watched.filled(watched) if self._recorded else watched) != self._watched:
+        if (watched := self._watched.filled(watched) if self.has_values else watched) != self._watched:
             self._watched = watched
             self.recorder.revise(monitor=watched.loss, score=watched.score, mode=watched.mode)
 

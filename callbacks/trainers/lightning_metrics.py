@@ -6,6 +6,7 @@ own results are marked when they are reset, and reading them needs no other rank
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -34,6 +35,7 @@ class Validating:
         self._last_loss: Tensor | None = None
         self._waiting: tuple[dict[str, float], float | None] | None = None
         self._first_batch, self._validated_at = True, 0
+        self._last_late: dict[str, float] = {}
         loop.logs_at_epoch_end = _has_own_epoch_end(trainer)
 
     def batch_ended(self, batch: Any, outputs: Any) -> None:
@@ -107,7 +109,7 @@ class Validating:
                 if _is_late(name, metric, monitor):
                     name = monitor.name if monitor.name == f"{name}_epoch" else name
                     found[name] = values.get(name)
-            late = _scalars(found)
+            late = self._without_leftovers(_scalars(found))
         if self._waiting:
             self._waiting = late | self._waiting[0], self._waiting[1]
         elif loop.broadcast(any(map(monitor.is_validation_metric, late))):
@@ -116,6 +118,14 @@ class Validating:
         elif attempt.logged:
             attempt.check_metrics()
         self._hand_on()
+
+    def _without_leftovers(self, late: dict[str, float]) -> dict[str, float]:
+        """Code that sums up validation also runs after epochs with none, and then logs NaN, 0 or a repeat."""
+        last, self._last_late = self._last_late, self._last_late | late
+        position = self._loop.position
+        if self._validated_at > position.batches - position.place or not self._trainer.enable_validation:
+            return late
+        return {name: x for name, x in late.items() if x and x != last.get(name) and not math.isnan(x)}
 
     def _hand_on(self, *, whole: bool = True) -> None:
         waiting, self._waiting = self._waiting, None

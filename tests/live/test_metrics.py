@@ -1,6 +1,7 @@
 """Which metrics are recorded, at which validation, and which one the advice is about."""
 
 import copy
+import math
 import re
 
 import lightning.pytorch as pl
@@ -13,7 +14,7 @@ from lightning.pytorch.loggers import MLFlowLogger, TensorBoardLogger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from advisor import AdvisorError, Study
-from tests.live.models import OVERFITTING, Model, train, validation
+from tests.live.models import FALLING, OVERFITTING, Model, train, validation
 
 USUAL = ["val_precision", "val_acc", "val_loss", "val_mae", "val_gap"]
 
@@ -121,7 +122,8 @@ class Occasional(Model):
 
 def test_a_metric_is_not_stored_again_after_others_have_read_it(store):
     done = train(store, Occasional(), advisor={"monitor": "val_slow"}, callbacks=[Reader()], max_epochs=5)
-    assert done.table[["seen", "loss"]].to_numpy().tolist() == [[20, 10], [60, 12], [100, 14]]
+    assert done.table.loss.fillna(0).tolist() == [10, 0, 12, 0, 14]
+    assert done.table["metric.val_loss"].tolist() == pytest.approx(FALLING[:5])
     table = train(store / "other", Occasional(), callbacks=[Reader()], max_epochs=4).table
     assert table["metric.val_slow"].fillna(0).tolist() == [10, 0, 12, 0]
 
@@ -178,6 +180,22 @@ def test_a_late_metric_is_stored_at_the_epochs_end_wherever_the_validations_fall
     assert not [
         line for line in said() if re.search("did not log|will not be recorded|nothing to record", line)
     ]
+
+
+@pytest.mark.parametrize("leftover", [0.0, math.nan, None])
+def test_a_summary_of_validation_is_not_stored_for_an_epoch_that_had_none(store, leftover):
+    class Summing(Model):
+        value = math.nan
+
+        def validation_step(self, *_):
+            self.value = 5.0 - self.current_epoch
+
+        def on_train_epoch_end(self):
+            self.log("val_loss", self.value)
+            self.value = self.value if leftover is None else leftover
+
+    table = train(store, Summing(), check_val_every_n_epoch=2, max_epochs=4).table
+    assert table[["seen", "loss"]].to_numpy().tolist() == [[40, 4], [80, 2]]
 
 
 def test_a_second_validation_set_is_recorded_too(store):
