@@ -14,6 +14,7 @@ from ..data.recipes import family
 from ..errors import AdvisorError
 from ..fitting.holdout import ONE_EPOCH, repeats_data
 from ..forecast.schedule import OPEN_ENDED
+from ..forecast.surface.branches import Decays
 from ..report.run_summary import LONGER, Expected, RunSummary, in_table_order
 from .fit import Fit, fit
 from .tables import Runs
@@ -47,8 +48,9 @@ def summarise(study: Runs, runs: Runs, fitted: Fit | None) -> list[RunSummary]:
         _continue(unforeseen[:MOST_CONTINUED], study.settings.tolerance)
     if fitted:
         rest = [run for run in ended if not run.advice and run.curve.recipe in recipes]
+        cooled = bool(Decays.of(runs.curves))
         for start in range(0, len(rest), RUNS_AT_ONCE):
-            _expect(rest[start : start + RUNS_AT_ONCE], fitted)
+            _expect(rest[start : start + RUNS_AT_ONCE], fitted, cooled=cooled)
     return summaries
 
 
@@ -87,7 +89,7 @@ def _with_plan_to_forecast(run: RunSummary) -> Curve:
     return replace(curve, planned=None if open_ended and not run.overfitted else float(curve.seen[-1]))
 
 
-def _expect(ended: list[RunSummary], fitted: Fit) -> None:
+def _expect(ended: list[RunSummary], fitted: Fit, *, cooled: bool) -> None:
     """At each run's own length, and at a longer one or, if it overfitted, a shorter."""
     rows = [(run.curve.params, run.curve.unique, run.curve.seen[-1], run.overfitted) for run in ended]
     params, unique, seen, overfitted = np.array(rows).T[:, :, None]
@@ -99,4 +101,4 @@ def _expect(ended: list[RunSummary], fitted: Fit) -> None:
         known &= seen / unique <= ONE_EPOCH
     for run, own, kept in zip(ended, table, known, strict=True):
         if kept[0]:
-            run.expected = Expected(fitted.scale, own if kept[1] else own[:1], bool(fitted.response))
+            run.expected = Expected(fitted.scale, own if kept[1] else own[:1], cooled)

@@ -12,7 +12,7 @@ from ..data.arrays import Floats, Points
 from ..data.curves import Curves, among
 from ..data.quantities import epochs_text, format_quantity
 from ..data.scales import MetricScale
-from ..forecast.schedule import OPEN_ENDED
+from ..forecast.surface.branches import are_open_ended
 from .listing import metric_text, settings_text
 from .plotting import escaped, hover_name
 
@@ -34,7 +34,7 @@ class Results:
         seen, loss = curves.seen[curves.last], curves.loss[curves.last]
         # Under an open-ended schedule, a run that was cut short is a finished shorter one.
         cut_short = ~among(curves.status, (None, "running", "diverged"))
-        whole = curves.finished | (cut_short & among(curves.schedule, OPEN_ENDED))
+        whole = curves.finished | (cut_short & are_open_ended(curves))
         rows = np.flatnonzero(whole & np.isfinite(loss) & (loss > 0) & (seen > 0))
         varied = {name: config[name][rows] for name in fit.varied}
         points = Points(curves.params, curves.unique, seen)[rows]

@@ -93,7 +93,12 @@ class Expected:
 
     scale: MetricScale
     rows: Floats
-    tuned: bool
+    #: Whether the study's cooldowns have made its fit one of runs that end with a decay.
+    cooled: bool
+
+    @property
+    def subject(self) -> str:
+        return f"a well-tuned run of that size and data{', cooled down at its end,' * self.cooled}"
 
     @property
     def sentence(self) -> str:
@@ -101,8 +106,7 @@ class Expected:
             f"{loss_text(Forecast(*row[1:]))} if planned for {epochs_text(row[0])}"
             for row in self.rows.tolist()
         ]
-        run = f"a {'well-tuned ' * self.tuned}run of this size and data"
-        return f"By the study's fit, {run} ends with {self.scale.name} {', and '.join(ends)}."
+        return f"By the study's fit, {self.subject} has {self.scale.name} {', and '.join(ends)}."
 
 
 @dataclass(eq=False, slots=True)

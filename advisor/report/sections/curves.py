@@ -54,8 +54,9 @@ def curves_section(runs: Sequence[RunSummary], unit: str, *, ranked: bool) -> Se
     text = []
     if any(runs[row].band(runs[row].judged) for row in chosen):
         text.append("A dashed line is the forecast of a run's own curve, with its 90% band.")
-    if any(_expected(runs[row], runs[row].judged) is not None for row in chosen):
-        text.append("Blue dots are the study's forecasts for such a run, planned for each length.")
+    dotted = [runs[row].expected for row in chosen if _expected(runs[row], runs[row].judged) is not None]
+    if dotted and dotted[0]:
+        text.append(f"Blue dots forecast {dotted[0].subject} if planned for each length.")
 
     def chart(number: int, row: int, series: Series, caption: str = "") -> Chart:
         run = runs[row]

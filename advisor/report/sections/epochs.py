@@ -73,9 +73,7 @@ def epochs_section(
         text += " Each dot is the best run of its size and length, corrected to the best settings."
         text += " A hollow one is less certain." * bool(evidence.doubt.any())
     elif evidence.doubt.any():
-        text += (
-            " A hollow dot estimates, from the middle of a run, how a run of that length would have ended."
-        )
+        text += " A hollow dot estimates, from a checkpoint, how a run planned for that length would end."
     if len(charts) < len(repeated):
         text += f" These are {len(charts)} of the {len(repeated)} amounts of data that were repeated."
     if _alike(points.params).max() >= MOST_SIZES:

@@ -116,7 +116,7 @@ class LossMap:
         ]
         data = data_text(self._unique, self._unit)
         text = (
-            f"Each point is a separate run on {data}, planned for that length and trained to its end. "
+            f"Each point is a separate run, planned for that length and trained to its end. "
             f"The stronger the green, the better its forecast {self._fit.scale.name}."
         )
         caption = "Runs on one slanted line cost the same."
