@@ -20,7 +20,7 @@ _COST_EXPONENTS = (0.0, 0.25, 0.5, 0.75, 1.0)
 # A run that removes less of the remaining variance than this is not worth launching.
 _LEAST_GAIN = 0.005
 # Candidates weighed jointly; memory is quadratic in this, so longer lists are screened one by one first.
-_SHORTLIST = 600
+_SHORTLIST = 400
 
 
 @dataclass(frozen=True, eq=False)
