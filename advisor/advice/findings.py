@@ -68,7 +68,6 @@ GUESSWORK = (
     FindingCode.LAW_CANNOT_TURN,
     FindingCode.SETTING_EXPLAINS_MISSES,
     FindingCode.FAR_OUTSIDE_DATA,
-    FindingCode.UNSETTLED,
 )
 
 

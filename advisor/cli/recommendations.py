@@ -71,11 +71,8 @@ def _choices(best: Recommendation) -> list[tuple[object, ...]]:
 
 
 def _details(best: Recommendation) -> list[str]:
-    lines = (
-        [f"Config: {', '.join(f'{key}={value}' for key, value in best.config.items())}."]
-        if best.config
-        else []
-    )
+    of_size = [f"{key}={value}" for key, value in best.config.items() if key not in best.tuned]
+    lines = [f"Config: {', '.join(of_size)}."] if of_size else []
     outside = [
         outside_text(axis, factor)
         for axis, factor in best.extrapolation.items()

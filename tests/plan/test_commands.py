@@ -13,9 +13,7 @@ TARGET = ("--unique", "1B", "--compute", "1e20")
 def test_recommend_on_muennighoffs_runs(cli, data):
     arguments = ("recommend", data / "grids/muennighoff_c4.csv", "--unique", "1.5B", "--compute", "1e21")
     said = cli(*arguments).out
-    assert (
-        "epochs on 1.5B unique tokens, as a best guess: loss 2." in said and "taken to be in tokens" in said
-    )
+    assert "epochs on 1.5B unique tokens: loss 2." in said and "taken to be in tokens" in said
     best = json.loads(cli(*arguments, "--json").out)
     assert best["forecast"]["low"] < best["forecast"]["loss"] < best["forecast"]["high"]
     assert 6 * best["params"] * best["epochs"] * 1.5e9 <= 1e21

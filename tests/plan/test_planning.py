@@ -182,3 +182,9 @@ def test_a_run_shorter_than_any_tried_is_not_said_to_fill_a_gap(table):
     once = pd.DataFrame({"params": [3e7], "unique": 4e8, "seen": 4e8})
     (run,) = advisor.plan(table[table.seen > table.unique].iloc[::5], once, TARGET, 1e20)
     assert run.reason.startswith("Fewest epochs so far")
+
+
+def test_nor_is_one_that_only_another_planned_run_comes_near(table):
+    larger = pd.DataFrame({"params": 1e9, "unique": 1e8, "seen": [1e8, 4e8]})
+    reasons = [run.reason for run in advisor.plan(table, larger, TARGET, 1e20, design="l-shape")]
+    assert reasons[0].startswith("Largest model") and reasons[1].startswith("Also lies beyond")

@@ -279,9 +279,10 @@ class Optimiser:
                 Finding(FindingCode.EPOCHS_HELD, message, f"To get advice on epochs, add a run of {run}.")
             )
         elif epochs >= 0.98 * self.objective.epochs_tried:
+            tried = epochs_text(round(self.objective.epochs_tried))
             message = (
-                f"The runs say little about more than {epochs_text(self.objective.epochs_tried)} on this "
-                "much data, so the answer stays near that, and more epochs may do better."
+                f"The runs say little about more than {tried} on this much data, so the answer stays "
+                "near that, and more epochs may do better."
             )
             run = run_text(min(params, best.params[0]), unique, 2 * epochs, unit)
             found.append(Finding(FindingCode.EPOCHS_HELD_BACK, message, f"To find out, add a run of {run}."))

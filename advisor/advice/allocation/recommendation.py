@@ -19,6 +19,8 @@ from .costs import CostUnit, cost_text
 
 # Data this many e-folds from any run's is another amount.
 _OTHER_DATA = 0.25
+# A choice that is expected to give up this share of the loss is a guess.
+_WIDE_OPEN = 0.05
 
 
 @dataclass(frozen=True)
@@ -199,7 +201,8 @@ class Recommendation(Displayed):
         chosen = self.interval.unique.low < self.interval.unique.high or self.epochs < 1
         leaves = abs(math.log(self.extrapolation.get("unique", 1.0))) > _OTHER_DATA
         codes = {finding.code for finding in self.findings}
-        return bool(codes & {*GUESSWORK, *[FindingCode.NARROW_DATA] * (chosen or leaves)})
+        narrow = FindingCode.NARROW_DATA in codes and (chosen or leaves)
+        return narrow or self.regret > _WIDE_OPEN or not codes.isdisjoint(GUESSWORK)
 
     @property
     def message(self) -> str:

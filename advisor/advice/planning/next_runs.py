@@ -129,7 +129,7 @@ def next_runs(
     tolerance: float,
 ) -> Plan:
     trials, costs = candidates.trials(sweep.ended.config), candidates.costs(budget)
-    bought = Trials.join(sweep.ended, sweep.running)
+    bought = so_far = Trials.join(sweep.ended, sweep.running)
     open_ = ~sweep.has(candidates)
     if not open_.any():
         return Plan([], message="Every candidate within the budget has been run or is running.")
@@ -154,7 +154,7 @@ def next_runs(
         run, before, known = trials[[row]], known, known.after(place)
         gain = 1 - known.left / before.left if before.left else 0.0
         narrowing = 1 - (1 - gain) ** 0.5
-        reason = f"{_novelty(run, bought)}; narrows the target's interval by {_share(narrowing)}"
+        reason = f"{_novelty(run, so_far, bought)}; narrows the target's interval by {_share(narrowing)}"
         if branch := candidates.branches[row] if candidates.branches else None:
             epoch = format_quantity(branch.start / run.points.unique[0])
             reason += f"; branch from {branch.trunk} at epoch {epoch} and decay to the end"
@@ -188,7 +188,8 @@ def next_runs(
     wide, narrow = (Uncertain.normal(0, each.left, 0.9).high for each in (start, known))
     if narrow <= (1 - _LEAST_NARROWING) * wide:
         message = f"{spending}, would narrow {goal.subject} from ±{100 * wide:.3g}% to ±{100 * narrow:.3g}%."
-        message += " More runs within this budget are unlikely to change the recommendation." * settled
+        these = "More runs within this budget" if design == "informative" else "They"
+        message += f" {these} are unlikely to change the recommendation." * settled
     else:
         unchanged = f"{goal.subject} would stay near ±{100 * wide:.2g}%"
         if design == "informative" and sweep.fitted >= _PLENTY_OF_RUNS:
@@ -209,9 +210,17 @@ def _l_basket(points: Points, costs: Floats, open_: Mask, budget: float, most: i
     return basket
 
 
-def _novelty(run: Trials, bought: Trials) -> str:
+def _novelty(run: Trials, so_far: Trials, bought: Trials) -> str:
+    """`bought` are the runs so far, and those ranked above this one."""
     if not len(bought):
         return "Anchors the level of the loss"
+    beyond = len(so_far) and _record(run, so_far)
+    return _record(run, bought) or (
+        "Also lies beyond the runs so far" if beyond else "Fills a gap between runs"
+    )
+
+
+def _record(run: Trials, bought: Trials) -> str | None:
     params, unique, seen, epochs, compute = Reach.of(bought.points).beyond(run.points)[:, 0]
     firsts = {
         "Largest model so far": params,
@@ -230,7 +239,7 @@ def _novelty(run: Trials, bought: Trials) -> str:
         firsts[f"Highest {name} so far"] = 0.1 * (value > np.nanmax(tried, initial=-np.inf) > -np.inf)
         firsts[f"Lowest {name} so far"] = 0.1 * (value < np.nanmin(tried, initial=np.inf) < np.inf)
     first = max(firsts, key=firsts.__getitem__)
-    return first if firsts[first] > SAME_RUN / 2 else "Fills a gap between runs"
+    return first if firsts[first] > SAME_RUN / 2 else None
 
 
 def _share(share: float) -> str:
