@@ -14,13 +14,13 @@ from ..data import serialization
 from ..data.background import in_background
 from ..data.curves import Curve, rows_of
 from ..data.recipes import family
-from ..data.records import Configure, Record, Run
+from ..data.records import Configure, Label, Record, Run
 from ..data.settings import Settings
 from ..errors import AdvisorError
 from ..forecast.curve.history import standing_plan
 from ..store import Store, StoreUnavailable
 from ..store.contract import check_name_to_write
-from ..store.history import require_loss
+from ..store.history import other_loss, require_loss, same_loss
 from ..store.outbox import Outbox
 from ..store.study_settings import fold_settings, require_same_meaning, require_unit, settings_change
 from .alerts import Said
@@ -56,7 +56,7 @@ class StudyClient:
         self._outline: Outline | None = None
         self._said: Said | None = None
         self._unchecked = Settings()  # what the run gave, if the study could not be asked at the start
-        self._replied, self._left = False, False
+        self._recorded = self._excluded = self._replied = self._left = False
         self._subject: tuple[object, ...] = ()
         self._served = threading.Event()  # set by a reply, or by the run's end
         self._lock = threading.RLock()
@@ -98,10 +98,12 @@ class StudyClient:
 
     def put(self, record: Record) -> None:
         self._outbox.put(record)
-        if isinstance(record, Run):
-            self._run = record
-            with self._lock:
-                self.advice = self._checked(self.advice)
+        with self._lock:
+            if isinstance(record, Run):
+                self._run, self.advice = record, self._checked(self.advice, record)
+            else:
+                self._recorded = True
+            self._exclude_if_foreign()
 
     def follow(self, curve: Curve, *, draws: bool) -> None:
         """Tell the refit process of the run as it now stands, if that changes its replies."""
@@ -163,9 +165,9 @@ class StudyClient:
         wait(self._tasks, LEAVING_SECONDS)
 
     def _finish(self) -> None:
+        wait([self._forecasting], LEAVING_SECONDS)  # it may yet find a refusal
         self._close_outbox()
         self._refits.wait(JOINING_SECONDS)
-        wait([self._forecasting], LEAVING_SECONDS)
 
     def _forecast(self) -> None:
         """From the published fit, for a run whose refit process would come too late."""
@@ -196,19 +198,27 @@ class StudyClient:
             if self._replied and not replied:  # the refit process has the fresher word
                 return
             first = advice.forecast is not None and self.advice.forecast is None
-            self.advice, self._replied = self._checked(advice), replied
+            self.advice, self._replied = self._checked(advice, self._run), replied
+            self._exclude_if_foreign()
         self._on_change(first)
 
-    def _checked(self, advice: StudyAdvice) -> StudyAdvice:
+    def _checked(self, advice: StudyAdvice, run: Run) -> StudyAdvice:
         """Without the forecast, if the run turns out not to belong in the study."""
         try:
-            require_unit(self._study, advice.settings.unit, self._run.unit)
-            require_loss(self._study, advice.loss_name, self._run.loss_name)
+            require_unit(self._study, advice.settings.unit, run.unit)
+            require_loss(self._study, advice.loss_name, run.loss_name)
             require_same_meaning(self._study, advice.settings, self._unchecked)
         except AdvisorError as error:
             self._notices.once("refusal", f"{error}. This run is recorded, and kept out of the study's fits.")
             return StudyAdvice(advice.settings, loss_name=advice.loss_name)
         return advice
+
+    def _exclude_if_foreign(self) -> None:
+        """A study's loss is that of most of its runs, so runs that escaped refusal could outvote the rest."""
+        run, stored = self._run, self._outline.loss_name if self._outline else None
+        if self._recorded and not (self._excluded or run.parent or same_loss(stored, run.loss_name)):
+            self._excluded = True
+            self._outbox.put(Label(run=run.run, excluded=True, reason=other_loss(stored, run.loss_name)))
 
     def _request_for(self, curve: Curve, *, draws: bool) -> Request:
         job = Job(self._store.address, self._study, family(self._run.recipe))

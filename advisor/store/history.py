@@ -108,7 +108,7 @@ class StudyHistory:
             elif own.format == 1 and own.score_name and not (loss_name or run.rows["has_loss"].any()):
                 run = _with_score_as_loss(run)
             elif not (excluded or run.id in included or same_loss(own.loss_name, loss_name)):
-                excluded = f"its loss is {own.loss_name}, but the study's is {loss_name}"
+                excluded = other_loss(loss_name, own.loss_name)
             if run.trunk or (names[run.id], excluded) != (run.name, run.excluded):
                 run = replace(run, name=names[run.id], excluded=excluded, trunk=names.get(run.trunk or ""))
             runs[index] = run
@@ -176,6 +176,11 @@ def study_loss(runs: list[StoredRun]) -> str | None:
 
 def same_loss(one: str | None, other: str | None) -> bool:
     return one is None or other is None or metric_key(one) == metric_key(other)
+
+
+def other_loss(stored: str | None, given: str | None) -> str:
+    """The reason for excluding a run."""
+    return f"its loss is {given}, but the study's is {stored}"
 
 
 def require_loss(study: str, stored: str | None, given: str | None) -> None:

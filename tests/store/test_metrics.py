@@ -105,6 +105,13 @@ def test_a_second_loss_that_could_not_be_refused_is_set_aside(study, capsys):
     assert study.table().run.tolist() == ["first", "late"]
 
 
+def test_runs_that_could_not_be_refused_do_not_outvote_the_study(study):
+    train(study, {"loss": 2}, name="first")
+    for _ in range(2):
+        train(study, {"metrics": {"val_acc": 0.5, "val_nll": 1}}, monitor="val_acc")
+    assert study.table().run.tolist() == ["first"]
+
+
 def test_the_loss_of_most_runs_is_the_studys(study):
     for started, name in enumerate(["odd", "val_loss", "val_loss"]):
         study.store.append(
