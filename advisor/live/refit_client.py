@@ -80,7 +80,6 @@ class RefitClient:
                 self.process = _launch(self.holder)
                 self._unsent = SimpleQueue()
                 self._unsent.put(self._latest)
-                threading.Thread(target=self._feed, args=(self.process, self._unsent), daemon=True).start()
 
     def _keep_alive(self) -> None:
         delay = FIRST_RESTART_SECONDS
@@ -100,6 +99,7 @@ class RefitClient:
     def _listen(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdout is not None
         with self._notices.surviving("read a refit"), process.stdout as replies:
+            threading.Thread(target=self._feed, args=(process, self._unsent), daemon=True).start()
             while reply := receive(replies, Reply):
                 if reply.attempt == self._latest.attempt:
                     self._on_reply(reply)

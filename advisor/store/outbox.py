@@ -46,9 +46,7 @@ class Outbox:
         self._sending_since = math.inf
         self._failure: Exception | None = None
         self._warned = self._hurried = self._closing = self._closed = False
-        self._sender = _start(self._send)
-        for rank, spool in enumerate(spools := spools_of(store), start=1):
-            _start(self._keep, spool, rank, rank == len(spools))
+        self._sender = _start(self._send, spools_of(store))
 
     def put(self, *records: Record) -> None:
         """Returns at once. Raises only for a record that is not valid."""
@@ -92,7 +90,10 @@ class Outbox:
             self._say_once(self._kept_in)
         return not lost
 
-    def _send(self) -> None:
+    def _send(self, spools: list[Spool]) -> None:
+        # Started from here, since on busy cores starting a thread costs a turn in the queue.
+        for rank, spool in enumerate(spools, start=1):
+            _start(self._keep, spool, rank, rank == len(spools))
         retry = 0.0
         while True:
             with self._lock:
