@@ -83,7 +83,9 @@ class Watched(ScalingAdvisor):
 
     def on_train_batch_start(self, *arguments):
         self.watch(super().on_train_batch_start, *arguments)
-        self.watch(self._attempt._rates.note, *arguments)  # as the optimizer's hook will
+
+    def on_before_optimizer_step(self, *arguments):
+        self.watch(super().on_before_optimizer_step, *arguments)
 
     def on_train_batch_end(self, *arguments):
         self.watch(super().on_train_batch_end, *arguments)
@@ -174,7 +176,7 @@ def overhead(store) -> None:
         "between the two runs without": abs(again / alone - 1),
         "inside our batch hooks": sum(advisor.seconds for advisor in advisors) / (alone + again),
     }
-    show(f"Added time in percent, in runs of {alone:.0f} s", 100 * pd.Series(shares, name="share").to_frame())
+    show(f"Added time in percent, in runs of {alone:.1f} s", 100 * pd.Series(shares, name="share").to_frame())
 
 
 def sweep(store) -> Study:

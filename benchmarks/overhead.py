@@ -4,7 +4,6 @@ The loop has Python-bound steps of 5 ms, validates every second, and joins a stu
 """
 
 import logging
-import math
 import re
 import tempfile
 import time
@@ -150,8 +149,7 @@ def peak_megabytes(store: str) -> float:
     with Recorder(store, "sweep", params=PARAMS, unique=1e8, unit="tokens", planned=2e9, recipe="all") as run:
         run.draws = True
         run.record(1e8, 3.0)
-        run.record(2e8, math.nan)  # a warning, for which figures are drawn
-        while run.drawing is None:
+        while not run._client.figures:
             time.sleep(0.1)
         status = Path(f"/proc/{run._client._refits.process.pid}/status").read_text()
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000

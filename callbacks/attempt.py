@@ -87,7 +87,7 @@ class Attempt:
     @property
     def needs_batch_starts(self) -> bool:
         """Whether `before_batch` has anything to do after the first batch."""
-        return self._options.may_cool
+        return self._options.may_cool or self._rates.by_batch
 
     @property
     def needs_steps(self) -> bool:
@@ -97,6 +97,8 @@ class Attempt:
     def before_batch(self, batch: Any) -> None:
         if self._decay:
             self._decay.set_rates()
+        if self._rates.by_batch:
+            self._rates.note()
         if self._first:
             with self.notices.surviving("watch the first batch"):
                 # Tokens that we count ourselves are known to follow 6 * params * seen.

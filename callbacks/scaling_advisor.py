@@ -141,7 +141,7 @@ class ScalingAdvisor(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if self._validating is not None:
+        if self._validating is not None and outputs is not None:  # Lightning skips a batch that is None
             self._validating.batch_ended(batch if self._drawn is None else self._drawn.finish(), outputs)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -59,9 +59,13 @@ class Rates:
         #: Batches that the run's length includes, and that an earlier Trainer's schedule covered.
         self.earlier = 0.0
         self._hook = None
-        # An optimizer's hook costs a step less than a callback's does. DeepSpeed's optimizers take no hooks.
-        if "_optimizer_step_post_hooks" in vars(self._optimizer):
+        # An optimizer's hook costs a step less than a callback's does. DeepSpeed's optimizers take none,
+        # and a rate is made a tensor for a compiled step, which the hook would become part of.
+        is_tensor = isinstance(group.get("lr"), Tensor)
+        if "_optimizer_step_post_hooks" in vars(self._optimizer) and not is_tensor:
             self._hook = self._optimizer.register_step_post_hook(self.note)
+        #: Whether to `note` before each batch too, since the Trainer may not see a compiled step.
+        self.by_batch = is_tensor and self.has_scheduler
 
     @property
     def notes_itself(self) -> bool:

@@ -89,6 +89,13 @@ def test_what_cannot_be_known_is_asked_for_and_then_used(store, case):
     assert (done.run.unique, done.run.unique_source) == (20, "given")
 
 
+@pytest.mark.parametrize("skipped", [0, 8])
+def test_a_batch_that_the_loader_drops_is_not_counted(store, skipped):
+    data = loader(collate_fn=lambda items: None if items[0]["id"] == skipped else default_collate(items))
+    done = train(store, data=data)
+    assert done.table.seen.tolist() == done.model.fed_at_validation == [16, 32, 48]
+
+
 def test_a_stream_that_each_worker_repeats_is_counted_as_it_is_fed(store):
     done = train(store, data=DataLoader(Stream(Numbered(10)), 4, num_workers=2), advisor={"unique": 10})
     assert done.table.seen.tolist() == done.model.fed_at_validation == [20, 40, 60]

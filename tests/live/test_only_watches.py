@@ -220,6 +220,26 @@ def test_weights_are_equal_bit_for_bit(case):
         assert len(Study(Path(folder, "store")).table()) == 2 // case["check_val_every_n_epoch"]
 
 
+def test_a_compiled_optimizer_step_is_left_as_it_is(store):
+    graphs = []
+
+    class Stepping(Model):
+        def on_train_start(self):
+            optimizer = self.trainer.optimizers[0]
+            self.step = torch.compile(
+                lambda: optimizer.step(), backend=lambda g, _: graphs.append(g.code) or g
+            )
+
+        def training_step(self, batch, batch_idx):
+            self.manual_backward(self.training_loss(batch))
+            self.step()
+
+    model = Stepping(lr=torch.tensor(0.5))
+    model.automatic_optimization = False
+    assert train(store, model).table.lr.tolist() == [0.5] * 3
+    assert graphs and not [code for code in graphs if "clone" in code]
+
+
 def test_isolated_work_cannot_reach_the_runs_connections_or_large_shared_memory():
     shared = torch.zeros(isolation.LARGEST_COPY + 1, dtype=torch.uint8).share_memory_()
     ours, theirs = socket.socketpair()
