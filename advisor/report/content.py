@@ -112,7 +112,7 @@ class ComputeScale:
 
     @property
     def unit(self) -> str:
-        return "FLOPs" if self.flops_factor else "times your costliest run"
+        return "FLOPs" if self.flops_factor else "multiples of your costliest run"
 
     def shown(self, work: float) -> float:
         return work * self.per_work

@@ -72,7 +72,7 @@ def test_the_map_costs_and_hatches_what_the_law_says():
     figure = charts(build_report(table, law="penalty2", unique="100M"))["map"].figure
     drawn = traces(figure)
     assert len(drawn["runs on this data"]["x"]) == 12
-    line = drawn["equal compute (FLOPs)"]
+    line = drawn["equal compute"]
     label = parse_quantity(figure["layout"]["annotations"][0]["text"])
     assert 6 * 1e8 * np.multiply(line["x"], line["y"]) == pytest.approx(label, rel=1e-4)
     hatched, epochs = drawn["more epochs hurt"], np.geomspace(1, 100, 2000)

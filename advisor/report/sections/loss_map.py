@@ -119,7 +119,7 @@ class LossMap:
             f"Each point is a separate run, planned for that length and trained to its end. "
             f"The stronger the green, the better its forecast {self._fit.scale.name}."
         )
-        caption = "Runs on one slanted line cost the same."
+        caption = f"Runs on one slanted line cost the same, and its label counts {self._scale.unit}."
         if limit:
             caption += " The faded part is over the limit on compute."
         if self._hurts:
@@ -214,7 +214,7 @@ class LossMap:
         top = max(edge[0], self._params[-1])
         return [
             area([*ends, *ends[::-1]], [*edge, top, top], VEIL),
-            line(ends, edge, INK, "the limit on compute", width=1.4),
+            line(ends, edge, INK, "compute limit", width=1.4),
         ]
 
     def _equal_compute(self) -> tuple[list[Spec], list[Spec]]:
@@ -222,7 +222,7 @@ class LossMap:
         least, most = scale.per_work * (self._unique or 1) * params[[0, -1]] * lengths[[0, -1]]
         lines, labels = [], []
         for index, amount in enumerate(round_values(5 * least, most / 5, 6)):
-            work, name = amount / scale.per_work, "" if index else f"equal compute ({scale.unit})"
+            work, name = amount / scale.per_work, "" if index else "equal compute"
             ends = lengths[[0, -1]]
             lines.append(line(ends, self._size_at(work, ends), MUTED, name, width=1, dash="dot"))
             # Labelled just inside the edge at which the line enters the map.
