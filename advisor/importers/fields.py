@@ -95,6 +95,7 @@ PROGRESS = (
     "seconds",
 )
 
+_BORROWED = {"train_loss": "loss", "planned_epochs": "epochs", "config.lr": "lr"}
 _ANY_ALIAS = "|".join(pattern for tiers in ALIASES.values() for pattern in tiers)
 # The epochs of a warm-up and the batch size of a validation loader are not the run's.
 _SIDE_SECTION = re.compile(
@@ -209,7 +210,9 @@ def match_columns(
     usual = [name for name in free if is_known(name) or is_known(last_part(name))]
     for field in ALIASES:
         if field not in chosen and field not in found:
-            left = [name for name in usual if name not in found.values()]
+            # A field's own name is tried for that field alone, which spares compiling most patterns.
+            own = (field, _BORROWED.get(field))
+            left = [n for n in usual if n not in found.values() and (n in own or n not in ALIASES)]
             found |= _pick(field, _candidates(field, left))
     if "loss" not in found and "loss" not in chosen:
         found |= _pick("loss", _other_losses(name for name in free if name not in found.values()))

@@ -78,8 +78,11 @@ def read_source(location: str | Path, options: ReadOptions) -> Imported:
         sheets = _read_project(str(location), options) if str(location).startswith(WANDB_SCHEME) else []
         # Only now, since W&B's client may have asked for a key.
         stack.enter_context(working(f"Reading {location}"))
-        imported = _normalise_all(sheets or _read_path(local_path(location), options), options, runs_file)
-    # Arrow would keep the memory of the cells, which is several times the table's.
+        sheets = sheets or _read_path(local_path(location), options)
+        # Arrow keeps what it has freed, which after each of these steps is several times the table.
+        pa.default_memory_pool().release_unused()
+        imported = _normalise_all(sheets, options, runs_file)
+    del sheets
     pa.default_memory_pool().release_unused()
     return imported
 

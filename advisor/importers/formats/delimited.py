@@ -37,7 +37,8 @@ def read_delimited(text: str) -> Sheet:
         raise AdvisorError(f"it is not a table of text ({error}); save it as CSV") from None
     rows = range(top + 2, top + 2 + (len(columns[0]) if columns else 0))
     # One at a time, so that the file is never held twice.
-    cells = name_columns((_trimmed(columns.pop(0)) for _ in header), header, rows)
+    body = (_trimmed(columns.pop(0)) for _ in header) if _is_padded(text, separator) else columns
+    cells = name_columns(map(pd.arrays.ArrowStringArray, body), header, rows)
     return Sheet(cells, bad_rows=bad_rows, semicolons=separator == ";")
 
 
@@ -61,15 +62,22 @@ def _even_rows(text: str, separator: str, top: int, width: int) -> list[pa.Array
     """The quick way, which needs every row to be as wide as the header."""
     if not width or ('"' in text and (re.search(f'[{separator}] +"', text) or text.count('"') % 2)):
         return None
-    names = [str(position) for position in range(width)]
+    data, names = text.encode(), [str(position) for position in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(text.encode()),
+            pa.BufferReader(data),
             pyarrow.csv.ReadOptions(
-                column_names=names, skip_rows_after_names=top + 1, use_threads=False, block_size=BLOCK_BYTES
+                column_names=names,
+                skip_rows_after_names=top + 1,
+                use_threads=False,
+                block_size=min(BLOCK_BYTES, len(data) + 1),
             ),
             pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
         )
     except pa.ArrowInvalid:
         return None
@@ -90,10 +98,14 @@ def _ragged_rows(text: str, separator: str, top: int, width: int) -> tuple[list[
                 )
             row.clear()
         row += [""] * (width - len(row))
-    return [pa.array([row[at] for row in rows], pa.large_string()) for at in range(width)], bad_rows
+    return [pa.array([row[at] or None for row in rows], pa.large_string()) for at in range(width)], bad_rows
 
 
-def _trimmed(cells: pa.Array) -> pd.arrays.ArrowStringArray:
+def _is_padded(text: str, separator: str) -> bool:
+    return not text.isascii() or any(space in text for space in " \t".replace(separator, ""))
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
     """A cell of spaces is as blank as an empty one."""
     cells = pc.utf8_trim_whitespace(cells)
-    return pd.arrays.ArrowStringArray(pc.if_else(pc.equal(cells, _EMPTY), _NULL, cells))
+    return pc.if_else(pc.equal(cells, _EMPTY), _NULL, cells)

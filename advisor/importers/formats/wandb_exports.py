@@ -6,10 +6,11 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from ..fields import find_column, squash
-from ..sheet import Sheet
+from ..sheet import Log, Sheet, join_logs
 
 _SEPARATOR = " - "
 
@@ -27,17 +28,17 @@ def read_chart(sheet: Sheet) -> Sheet:
             run, metric = name.rsplit(_SEPARATOR, 1)
             if metric != "_step":
                 lines[re.sub("(?i)^group: ", "", run)][name] = metric
-    parts = [
-        sheet.cells[[*(name for name in axes if name not in metrics.values()), *metrics]]
-        .dropna(how="all", subset=list(metrics))
-        .rename(columns=metrics)
-        .assign(run=run)
-        for run, metrics in lines.items()
-    ]
+    parts = []
+    for run, metrics in lines.items():
+        columns = {name: sheet.cells[name].array for name in axes}
+        columns |= {metric: sheet.cells[name].array for name, metric in metrics.items()}
+        rows = ~np.all([columns[metric].isna() for metric in metrics.values()], axis=0)
+        cells = pd.DataFrame({name: cells[rows] for name, cells in columns.items()}, sheet.cells.index[rows])
+        parts.append(Log(run, replace(sheet, cells=cells), {}))
     note = (
         "A W&B chart export may be sampled, smoothed or averaged; wandb://ENTITY/PROJECT reads every point."
     )
-    return replace(sheet, cells=pd.concat(parts), notes=(note,), is_log=True) if parts else sheet
+    return join_logs(parts).noting(note) if parts else sheet
 
 
 def is_runs_table(sheet: Sheet) -> bool:
