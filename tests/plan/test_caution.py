@@ -10,6 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import advisor
+from advisor.api.fit import optimiser
+from advisor.data.arrays import Points
 from benchmarks.sweeps import tables
 from tests.synthetic import random_sweep, sweep, true_loss
 
@@ -251,3 +253,12 @@ def test_a_checkpoint_of_another_size_is_not_offered_for_the_model_asked_about(f
 
 def test_with_fresh_data_the_best_so_far_is_that_of_any_run(table, fit):
     assert fit.recommend(compute=1e18).best_so_far.value == table.loss.min()
+
+
+@pytest.mark.parametrize("unique", [1536, 3840])
+def test_no_named_size_at_any_whole_epochs_scores_better(unique):
+    sizes = np.unique(curves("code_cosine").params)
+    runs = planned_for("code_cosine", 32).query("params in @sizes[::2] and unique > 256")
+    asked = optimiser(advisor.fit(runs), unique, sizes=list(sizes))
+    every = Points.of(sizes[:, None], unique, unique * np.arange(1, 100))
+    assert asked.objective(asked.optimum(None))[0] < asked.objective(every).min() + 1e-4

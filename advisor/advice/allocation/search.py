@@ -16,6 +16,8 @@ Score = Callable[[Points], Floats]
 
 # The search reaches this factor beyond the runs seen; further out, an answer would be about the formula.
 REACH = 100.0
+# Of the sizes that a user names, this many of the most promising are searched to the end.
+NAMED_BASINS = 8
 
 
 @dataclass(frozen=True)
@@ -182,10 +184,13 @@ def lowest(score: Score, region: Region, effort: Effort, amounts: Floats | None 
         caps, (spots, scores) = amounts[:, None, None], _starts(score, region, grid, amounts)
     padded = np.pad(scores, ((0, 0), (1, 1)), constant_values=np.inf)
     order = np.lexsort((scores, (scores > padded[:, :-2]) | (scores > padded[:, 2:])))
+    free, rounds = region.free, effort.basins
+    if region.snapped:  # the grid's lengths are too coarse to rank near sizes, so each is followed on its own
+        order, free, rounds = np.argsort(scores), free * [0, 1, 1], (NAMED_BASINS,) * len(rounds)
 
-    window = (2 * lattice(np.where(region.free, effort.window, 1)) - 1) * region.free
+    window = (2 * lattice(np.where(free, effort.window, 1)) - 1) * free
     window *= effort.window / 2 / steps * (0.5 if effort.window == 3 else 1)
-    for basins in effort.basins:
+    for basins in rounds:
         spots = np.take_along_axis(spots, order[:, :basins, None], axis=1)
         spots, scores = _best_of_each(score, region, np.clip(spots[:, :, None] + window, 0, 1), caps)
         order, window = np.argsort(scores), window / 2
