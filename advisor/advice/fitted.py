@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from ..data.arrays import Floats
+from ..data.curves import Curves
 from ..data.scales import MetricScale
 from ..data.settings import Settings
 from ..forecast.curve.neighbours import Memory
@@ -23,7 +24,7 @@ class Fitted(Protocol):
     @property
     def settings(self) -> Settings: ...
     @property
-    def memory(self) -> Memory: ...
+    def curves(self) -> Curves | Memory | None: ...
     @property
     def scale(self) -> MetricScale: ...
     @property

@@ -39,7 +39,13 @@ def advise(
     )
     if (run := _only_run(curve)) is None:
         return Advice(Verdict.UNKNOWN, "The table has no rows yet.")
-    return advisor.advise(run, fit._forecast_run(RunSpec.of(run)) if fit else None)
+    if fit is None:
+        return advisor.advise(run)
+    spec = RunSpec.of(run)
+    advice = advisor.advise(run, study := fit._forecast_run(spec, recommend=False))
+    if advice.warns or advice.early_word:  # only these name a better run, which is slow to find
+        return advisor.advise(run, fit._forecast_run(spec, curves=study.curves))
+    return advice
 
 
 def _only_run(curve: pd.DataFrame | Curve) -> Curve | None:

@@ -53,7 +53,7 @@ from .logged import Logged, at_best_value, confounds_in
 from .tables import Runs, Table, select_runs
 
 if TYPE_CHECKING:
-    from ..advice.stopping.study_forecast import RunSpec, StudyForecast
+    from ..advice.stopping.study_forecast import StudyForecast
     from ..forecast.curve.neighbours import Memory
 
 # With fewer distinct runs than this, a forecast from `auto` would be mostly its priors.
@@ -96,7 +96,7 @@ class Fit(Displayed):
         from ..forecast.curve.neighbours import Memory, remember
 
         if isinstance(self.curves, Curves):
-            return remember(self.curves.with_history(), self.scale)
+            return remember(self.curves, self.scale)
         return self.curves or Memory()
 
     def __repr__(self) -> str:
@@ -145,7 +145,7 @@ class Fit(Displayed):
         return self.response.space.names if self.response else ()
 
     @cached_property
-    def _forecast_run(self) -> Callable[[RunSpec], StudyForecast]:
+    def _forecast_run(self) -> Callable[..., StudyForecast]:
         """Memoised for `advise`, which puts the same question to one fit at every validation of a run."""
         from ..advice.stopping.study_forecast import forecast_run
 

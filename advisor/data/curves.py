@@ -85,6 +85,8 @@ class Curve:
             return False
         # Overfitting can triple a fine-tune's loss too, but then its training loss or its score improves.
         score = self.score if self.score is None or self.mode == "min" else -self.score
+        if np.isnan(self.loss[-1]):
+            return not _is_gap(self.loss, score)
         return not (np.isfinite(self.loss[-1]) and (_improved(self.train_loss) or _improved(score)))
 
 
@@ -213,10 +215,6 @@ class Curves(Sequence[Curve]):
             found[index] = self[index].diverged(ceiling)
         return np.asarray(found)
 
-    def with_history(self) -> list[Curve]:
-        """The runs that were evaluated more than once."""
-        return [self[index] for index in np.flatnonzero(self.last > self.first)]
-
     def numeric_config(self, name: str) -> Floats:
         """A hyperparameter of each run; NaN where it is missing or no number."""
         return as_numbers(self.config[name].tolist()) if name in self.config else np.full(len(self), np.nan)
@@ -242,6 +240,14 @@ def among(labels: Labels, wanted: tuple[str | None, ...]) -> Mask:
 def _improved(values: Floats | None) -> bool:
     known = np.empty(0) if values is None else values[~np.isnan(values)]
     return bool(len(known) > 1 and known[-1] < known[0])
+
+
+def _is_gap(loss: Floats, error: Floats | None) -> bool:
+    """Whether a last loss of NaN was merely not measured. A model that gives NaN loses its score too."""
+    if error is None or np.isnan(error[-1]):
+        return False
+    had_gaps = (np.isnan(loss[:-1]) & np.isfinite(loss[1:])).any()
+    return bool(error[-1] < np.fmin.reduce(error[:-1], initial=np.nan) or (had_gaps and _improved(error)))
 
 
 def _finished(seen: ArrayLike, planned: Floats | float, ended_well: Mask | bool) -> Mask:
@@ -286,9 +292,12 @@ def split_curves(table: pd.DataFrame) -> Curves:
         _require_positive(table, "planned", np.nan_to_num(_numbers(table, "planned"), nan=1.0))
 
     codes, names = _factorized(table, "run")
-    keys = np.array([seen, _factorized(table, "recipe")[0], unique, params, codes])
-    order = np.lexsort(keys)
-    first = np.flatnonzero(np.append(True, np.diff(keys[1:, order]).any(axis=0)))
+    # Sorting by a column that never varies is most of the cost of reading one long run.
+    keys = [x for x in (_factorized(table, "recipe")[0], unique, params, codes) if (x != x[0]).any()]
+    order, starts = np.lexsort([seen, *keys]), np.arange(len(seen)) == 0
+    for key in keys:
+        starts[1:] |= np.diff(key[order]) != 0
+    first = np.flatnonzero(starts)
     last = np.append(first[1:], len(order)) - 1
     heads = order[first]
 

@@ -31,14 +31,14 @@ def working(doing: str) -> Iterator[None]:
         yield
 
 
-def tracked(items: Iterable[T], doing: str) -> Iterable[T]:
+def tracked(items: Iterable[T], doing: str, total: int | None = None) -> Iterable[T]:
     """The items, counted off on a bar of their own if the caller is `working`."""
     progress = _SHOWN.get()
-    return items if progress is None else _counted(progress, items, doing)
+    return items if progress is None else _counted(progress, items, doing, total)
 
 
-def _counted(progress: Progress, items: Iterable[T], doing: str) -> Iterator[T]:
-    task = progress.add_task(doing, total=len(items) if isinstance(items, Sized) else None)
+def _counted(progress: Progress, items: Iterable[T], doing: str, total: int | None) -> Iterator[T]:
+    task = progress.add_task(doing, total=len(items) if isinstance(items, Sized) else total)
     for item in items:
         yield item
         progress.advance(task)

@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 
 from advisor.advice.stopping.cooldown import LATEST_END
-from advisor.advice.stopping.cooldown_timing import timing
+from advisor.advice.stopping.cooldown_timing import DECAY_SHARE, timing
 from advisor.advice.stopping.policy import Assessment, RunAdvisor
 from advisor.data.curves import Curve
 from advisor.forecast.cooldown import network
@@ -89,8 +89,8 @@ def examples(trunk, random):
     shift = np.r_[np.zeros(len(rows)), random.uniform(-0.5, 0.9, len(rows))]
     now = np.clip(np.searchsorted(seen, start * np.exp(shift)), FEWEST_POINTS - 1, len(seen) - 1)
     state = state_at(history, trunk.series, np.minimum(now, np.searchsorted(seen, start)))
-    inputs, scale = decay_inputs(history, trunk.series, state, start, end, seen[now])
-    return np.column_stack([*inputs.values(), (value - state.level) / scale])
+    inputs, level, scale = decay_inputs(history, trunk.series, state, start, end, seen[now])
+    return np.column_stack([*inputs.values(), (value - level) / scale])
 
 
 def train(runs, series):
@@ -139,10 +139,10 @@ def outcome(trunk, assessment):
     values, stops = assessment.history.values[series], assessment.rulings[series].stop
     best, length = values.min(), planned
     for start in range(FEWEST_POINTS, len(values) + 1):
-        due, share, *_ = timing(assessment.outlooks, series, start - 1, should_stop=stops[start - 1])
-        end = start + max(1, round(share * start))
+        due = timing(assessment.outlooks, series, start - 1, should_stop=stops[start - 1]).due
+        end = start + max(1, round(DECAY_SHARE * start))
         if due and end <= LATEST_END * planned:
-            real = sorted((s, x.min()) for s, x in trunk.branches if len(x) == max(1, round(share * s)))
+            real = sorted((s, x.min()) for s, x in trunk.branches if len(x) == max(1, round(DECAY_SHARE * s)))
             inside = real and real[0][0] <= start <= real[-1][0]
             reached = np.interp(start, *np.transpose(real)) if inside else values[: (start + end) // 2].min()
             best, length = min(reached, values[:start].min()), end

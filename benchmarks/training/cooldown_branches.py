@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from advisor.advice.stopping.cooldown_timing import LONG, SHORT
+from advisor.advice.stopping.cooldown_timing import DECAY_SHARE
 from advisor.demo.text import source_text
 
 from ..sweeps import tasks
@@ -21,6 +21,8 @@ from ..sweeps.training import SCHEDULES
 TRUNKS, VALIDATION = 6, 768
 # Branches start after these numbers of validations.
 STARTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 20, 24, 29, 35, 42, 50)
+# They last these shares of their trunk so far.
+SHARES = (0.1, DECAY_SHARE, 0.6)
 # Groups from this seed on have more data and wider models.
 FIRST_LARGE = 1000
 # From this one on, they are wide character models with large batches, whose curves are smooth.
@@ -248,7 +250,7 @@ def train_group(seed):
         turn, score_turn = curves[trunk, :, :2].argmin(0) + 1
         starts = [s for s in saved if turn / 4 <= s <= 1.4 * max(turn, min(score_turn, 2 * turn)) + 3]
         for start in starts[:: 2 if turn > 0.75 * planned else 1]:
-            spans = {min(max(1, round(share * start)), planned - start) for share in (SHORT, LONG)}
+            spans = {min(max(1, round(share * start)), planned - start) for share in SHARES}
             wanted += [(span, start, trunk) for span in spans if span > 0]
     branches = [[] for _ in range(TRUNKS)]
     wanted.sort(reverse=True)

@@ -49,6 +49,59 @@ def studies(groups: list[Group]) -> list[tuple[Group, list[Example]]]:
     ]
 
 
+def with_changed_objective(curve: Curve, dice: Dice) -> Curve:
+    """The training loss steps when augmentation ends, as mosaic does in Ultralytics, or a term is added."""
+    if curve.train_loss is None:
+        return curve
+    after = curve.seen > dice.random.uniform(0.3, 0.95) * curve.planned
+    return replace(curve, train_loss=curve.train_loss * np.exp(dice.random.normal(-0.15, 0.2) * after))
+
+
+def with_gaps(curve: Curve, dice: Dice) -> Curve:
+    """The dearer of the two metrics is measured less often."""
+    name, every = dice.one_of("score", "score", "score", "loss"), dice.one_of(2, 2, 3, 5)
+    if curve.score is None or not curve.has_loss or len(curve.seen) < 4 * every:
+        return curve
+    measured = np.arange(len(curve.seen))[::-1] % every == 0
+    return replace(curve, **{name: np.where(measured, getattr(curve, name), np.nan)})
+
+
+def with_coarse_score(curve: Curve, dice: Dice) -> Curve:
+    """On a small or easy validation set, a score moves in steps and may stay at its top."""
+    if curve.score is None or curve.mode != "max" or np.nanmax(curve.score) > 1:
+        return curve
+    examples, lift = round(dice.spread(30, 400)), dice.sometimes(0.6, 0.7, 1.4) * (1 - np.nanmax(curve.score))
+    return replace(curve, score=np.minimum(np.round((curve.score + lift) * examples) / examples, 1))
+
+
+def with_unbounded_score(curve: Curve, dice: Dice) -> Curve:
+    """Every score in the corpus ends at 1, unlike a reward, a PSNR or an error in the data's own unit."""
+    if curve.score is None or curve.mode != "max" or np.nanmax(curve.score) > 1:
+        return curve
+    error, start = 1.01 - curve.score, curve.score[np.isfinite(curve.score).argmax()]
+    score, name, mode = dice.one_of(
+        (1000 * (curve.score - start * dice.random.uniform(0.5, 1.2)), "reward", "max"),
+        (20 - 10 * np.log10(error), "psnr", "max"),
+        (error ** dice.spread(0.4, 1.2), "mae", "min"),
+    )
+    return replace(curve, score=score, score_name=name, mode=mode)
+
+
+def within_an_epoch(curve: Curve, dice: Dice) -> Curve:
+    """Duplicates, or a validation set of another kind, can turn a loss upward in its first epoch."""
+    return replace(curve, unique=curve.planned * dice.spread(1, 3))
+
+
+# The share of varied studies that gets each.
+QUIRKS = {
+    with_changed_objective: 0.15,
+    with_gaps: 0.15,
+    with_coarse_score: 0.12,
+    with_unbounded_score: 0.15,
+    within_an_epoch: 0.03,
+}
+
+
 def varied(curves: list[Curve], dice: Dice) -> list[tuple[Curve, Schedule | None]]:
     """One study, varied as a whole."""
     keep_score, keep_loss, keep_train = dice.chance(0.55), dice.chance(0.85), dice.chance(0.72)
@@ -61,6 +114,7 @@ def varied(curves: list[Curve], dice: Dice) -> list[tuple[Curve, Schedule | None
     )
     # Dropout, augmentation and extra terms move the training loss, and one batch's is noisy.
     offset, noise = dice.random.normal(0.05, 0.25) * dice.chance(0.3), dice.sometimes(0.12, 0.02, 0.3)
+    quirks, seed = [x for x, chance in QUIRKS.items() if dice.chance(chance)], dice.random.integers(2**32)
     power, repeats = np.exp(dice.random.normal(0, 0.25)), np.exp(dice.random.normal(0, 0.25))
     if dice.chance(0.25):  # as it was
         return [(curve if keep_score else replace(curve, score=None), None) for curve in curves]
@@ -91,5 +145,8 @@ def varied(curves: list[Curve], dice: Dice) -> list[tuple[Curve, Schedule | None
             changes["lr"] = None
         if logging in ("rate alone", "nothing"):
             changes["schedule"] = None
-        result.append((replace(curve, **changes), schedule))
+        curve, same_draws = replace(curve, **changes), Dice(seed)
+        for quirk in quirks:
+            curve = quirk(curve, same_draws)
+        result.append((curve, schedule))
     return result

@@ -9,7 +9,7 @@ from advisor.advice.stopping.cooldown import LATEST_END, CooldownOptions
 from advisor.advice.stopping.policy import RunAdvisor
 from advisor.data.curves import rows_of, split_curves
 from advisor.forecast.cooldown.network import endings
-from advisor.forecast.curve.history import LOSS, history_of
+from advisor.forecast.curve.history import LOSS, SCORE, history_of
 from benchmarks.training.cooldown import as_trunk
 from benchmarks.training.cooldown_branches import train_group
 
@@ -29,9 +29,9 @@ def test_the_decay_is_called_by_the_turn_and_a_branch_is_named_after_it():
     assert advisor.advise(table.head(2)).cooldown is None
     advice = advisor.advise(table.head(3), seen_per_step=10)
     cooldown = advice.cooldown
-    assert (cooldown.moment, cooldown.start_step, cooldown.end_step) == ("now", 300, 500)
+    assert (cooldown.moment, cooldown.start_step, cooldown.end_step) == ("now", 300, 400)
     assert cooldown.forecast.low < cooldown.forecast.loss < LOSSES[2] < cooldown.forecast.high
-    assert "at step 300, and end at zero at step 500" in cooldown.message
+    assert "at step 300, and end at zero at step 400" in cooldown.message
 
     advice = advisor.advise(table)
     assert advice.cooldown.moment == "passed" and advice.cooldown.start_epoch in (2, 3)
@@ -54,6 +54,14 @@ def test_it_waits_for_a_score_that_is_still_rising_and_then_forecasts_that():
     assert not any(x and x.moment != "ahead" for x in cooldowns[:6])
     first = next(x for x in cooldowns if x and x.moment != "ahead")
     assert first.metric == "val_acc" and 74 < first.forecast.low < first.forecast.high < 84
+
+
+def test_a_branch_is_forecast_from_what_its_trunk_went_on_to_do():
+    """The leap before its start is over, though a trend through its first two validations would go on."""
+    score = np.array([0, 0.634, 0.639, 0.538, 0.645, 0.608, 0.62, 0.61])
+    (curve,) = split_curves(rows(1 - score / 2, score=score, score_name="f1"))
+    error, *_ = endings(history_of(curve), SCORE, np.array([2000.0]), np.array([3000.0]))
+    assert 1 - error == pytest.approx(0.645, abs=0.04)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -98,6 +98,18 @@ def test_a_run_at_chance_is_told_that_it_is_not_learning():
     assert "not learning" not in advise(table(2 + 2 * np.exp(-EPOCHS / 2))[:24]).reason
 
 
+@pytest.mark.parametrize("drop", [0.15, 0.3])
+def test_the_end_of_an_augmentation_is_not_taken_for_overfitting(drop):
+    """Ultralytics turns mosaic off for the last ten epochs, and its training loss then drops at once."""
+    epochs = EPOCHS[:25]
+    rows = table(noisy(3 + 2 * epochs**-0.5, 0.004), schedule="linear", lr=1.01 - epochs / 25)
+    steady, stepped = (
+        [x.should_stop for x in history(rows.assign(train_loss=(2.7 + 2.6 * epochs**-0.5) * factor))]
+        for factor in (1, np.where(epochs > 15, 1 - drop, 1))
+    )
+    assert stepped.index(True) >= steady.index(True) - 1
+
+
 def test_a_finished_run_is_told_only_what_happened():
     advice = advise(table(np.r_[overfitting()[:36], 3.2, 3.18, 3.16, 3.14]), metric="val_loss")
     assert (

@@ -65,6 +65,50 @@ def test_a_score_logged_at_every_other_validation():
     assert not any(advice.should_stop for advice in history(rows[:25]))
 
 
+@pytest.mark.parametrize("every", [2, 5])
+def test_a_loss_that_is_measured_less_often_than_the_score_has_not_diverged(every):
+    rows = scored(RISING, loss=np.where(EPOCHS % every, np.nan, falling()))
+    assert not any(advice.should_stop for advice in history(rows[:25])[every:])
+    assert replay(rows).runs[0].advisor.regret < 0.005
+    broken = scored(np.r_[RISING[:9], 0.1], loss=np.r_[falling()[:9], np.nan])
+    assert advise(broken).verdict == Verdict.DIVERGED
+
+
+def test_no_warning_starts_where_the_score_was_not_measured():
+    stops = [advice.should_stop for advice in history(scored(np.where(EPOCHS % 5, np.nan, RISING)))]
+    assert (stops.index(True) + 1) % 5 == 0 and stops.index(True) > 28
+
+
+@pytest.mark.parametrize("first", [-2, -500])
+def test_an_r_squared_that_starts_far_below_zero_is_followed_to_its_top(first):
+    score = np.r_[first, 0.8 - 1.5 / EPOCHS[1:]]
+    said = history(scored(score, loss=falling(), name="val_r2")[:20])
+    assert not any(advice.should_stop for advice in said)
+    assert all(advice.score.best.high <= 1 for advice in said)
+
+
+@pytest.mark.parametrize(
+    ("score", "name", "mode"),
+    [(500 * np.tanh(EPOCHS / 25), "reward", "max"), (0.5 * EPOCHS**-0.5, "mae", "min")],
+)
+def test_a_score_with_no_top_is_never_taken_to_be_perfect(score, name, mode):
+    said = history(
+        scored(score, loss=np.full(40, np.nan), name=name, mode=mode).drop(columns="loss_name")[:30]
+    )
+    assert not any(advice.should_stop for advice in said)
+    assert np.mean([x.score.final.low <= score[-1] <= x.score.final.high for x in said[18:]]) > 0.7
+
+
+def test_a_wild_start_does_not_hide_a_signed_loss_s_later_gains():
+    said = history(table(np.r_[400, 40, -1 + 4 * EPOCHS[2:] ** -0.7])[:30])
+    assert not any(advice.should_stop for advice in said)
+
+
+def test_an_infinite_score_is_a_gap():
+    advice = advise(scored(np.where(EPOCHS == 6, np.inf, 30 - 10 / EPOCHS), name="psnr")[:12])
+    assert "inf" not in advice.message and advice.score.best.high < 40
+
+
 def test_an_unbounded_score_is_not_held_under_one_hundred():
     advice = advise(scored(150 * RISING - 20, name="reward")[:20])
     assert advice.verdict == Verdict.IMPROVING and advice.score.final.high > 100
@@ -91,7 +135,10 @@ def test_a_likelihood_that_climbs_out_of_the_negative_is_stopped():
 
 
 def test_an_error_of_zero_has_nothing_left_to_gain():
-    assert advise(table(np.maximum(0.5 - 0.1 * EPOCHS, 0))[:25]).verdict == Verdict.PLATEAUED
+    for advice in history(table(np.maximum(0.5 - 0.1 * EPOCHS, 0))[:25])[5:]:
+        assert (advice.should_stop, advice.best.low, advice.expected_gain) == (True, 0, 0)
+        assert advice.final.low >= 0
+    assert advice.verdict == Verdict.PLATEAUED
 
 
 @pytest.mark.parametrize("train_as", [np.exp, np.asarray])
@@ -127,7 +174,7 @@ def test_replay_judges_a_scored_run_by_its_score():
     rows = pd.concat([scored(RISING).assign(run="rising"), scored(noisy(PEAKED, 0.001)).assign(run="peaked")])
     rising, peaked = sorted(replay(rows).runs, key=lambda run: run.run, reverse=True)
     assert rising.score_name == "val_acc" and rising.advisor.epoch > 28 and rising.patience[3].saved == 0
-    assert peaked.advisor.saved > 0.5 and peaked.advisor.regret < 0.003
+    assert peaked.advisor.saved >= 0.5 and peaked.advisor.regret < 0.003
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

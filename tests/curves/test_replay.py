@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import advisor
 from advisor import Verdict
+from advisor.advice.stopping.cooldown import CooldownOptions
 from advisor.advice.stopping.hindsight import Judged, patience_stop
 from advisor.advice.stopping.policy import RunAdvisor
 from advisor.api import replay as replaying
@@ -112,6 +113,19 @@ def test_one_pass_gives_what_advise_says_of_each_prefix(seed):
             assert [x.verdict for x in AdvisedRun.of(RunAdvisor(), curve, known).advice] == [
                 x.verdict for x in said
             ]
+
+
+def test_it_shows_the_cooldown_that_a_live_run_would_have_begun(cli, tmp_path):
+    rows = pd.concat(
+        [table(overfitting(harm=0.05), run="a", recipe="x"), table(falling(), run="b", recipe="y")]
+    )
+    overfits, healthy = replay(rows).runs
+    live, curve = RunAdvisor(cooldown=CooldownOptions(automatic=True)), split_curves(rows)[0]
+    said = (live.advise(rows_of(curve, slice(count))).cooldown for count in range(1, 41))
+    assert overfits.cooldown == next(x for x in said if x and x.moment == "now")
+    assert healthy.cooldown is None
+    rows.to_csv(tmp_path / "runs.csv", index=False)
+    assert f"epochs {overfits.cooldown.start_epoch:g}-" in cli("replay", tmp_path / "runs.csv").out
 
 
 def test_a_large_sweep_is_refitted_seldom_and_judged_as_well(monkeypatch):

@@ -115,8 +115,23 @@ def test_a_warning_never_sends_the_user_far_outside_the_runs(fit):
         RunAdvisor().advise(curve, replace(known, recommendation=best)).message
         for best in (fit.recommend(unique=2e8, compute=1e18), fit.recommend(unique=1e14, compute=1e26))
     )
-    assert re.search(r"With this data and compute, try about \S+ parameters for max_epochs=\d+\b", near)
+    assert re.search(r"the best choice .* a model of about \S+ parameters with max_epochs=\d+\.$", near)
     assert "parameters" not in far
+
+
+@pytest.mark.parametrize(
+    ("epochs", "option", "ending"),
+    [
+        (6.2, "max_epochs", "parameters with max_epochs=6."),
+        (0.3, "max_epochs", "parameters, trained for 0.3 epochs."),
+        (6.2, "max_steps", "parameters, trained for 6.2 epochs."),
+    ],
+)
+def test_another_size_comes_with_a_length_that_can_be_set(fit, epochs, option, ending):
+    (curve,) = split_curves(ROWS[:20].assign(params=3e9))
+    best = replace(fit.recommend(2e8, 1e18), epochs=epochs, seen=epochs * 2e8)
+    known = replace(forecast_run(fit, RunSpec.of(curve), recommend=False), recommendation=best)
+    assert RunAdvisor(length_option=option).advise(curve, known).message.endswith(ending)
 
 
 def test_a_run_that_is_judged_by_its_score_is_not_sent_to_the_best_run_by_loss(fit):

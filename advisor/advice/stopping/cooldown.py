@@ -11,18 +11,20 @@ import numpy as np
 from ...data.arrays import Floats
 from ...data.curves import Curve
 from ...forecast.cooldown.network import FEWEST_POINTS, endings
-from ...forecast.curve.history import SCORE, History
+from ...forecast.curve.history import BETTER, SCORE, History
 from ...forecast.curve.outlook import Outlook
 from ...forecast.schedule import COOLDOWN
 from ...forecast.surface.base import Forecast
-from .cooldown_timing import SHORT, timing
+from .cooldown_timing import DECAY_SHARE, timing
 from .sentences import interval_text, metric_name
 from .verdict import Cooldown, Moment
 
 # A decay has to end by this share of the plan; later, it is left to the plan.
 LATEST_END = 0.9
-# It is foretold once it is within this share of the run so far, and worth a message if it gains this much.
-NOTICE, WORTH_GAINING = 0.6, 0.005
+# It is foretold at this chance of overfitting, once it is within this share of the run so far.
+POSSIBLE, NOTICE = 0.75, 0.6
+# It is worth a message at this chance, if it gains this much.
+LIKELY, WORTH_GAINING = 0.9, 0.005
 # Branches are sought between these multiples of the best checkpoint's length, among so many validations.
 BRANCH_RANGE, MOST_BRANCHES = (0.55, 1.3), 8
 
@@ -63,19 +65,34 @@ class CooldownAdvisor:
         if measured < FEWEST_POINTS or self.curve.schedule == COOLDOWN:
             return None
         now, point = float(self.curve.seen[-1]), len(history.seen) - 1
-        due, length, turned, likely = timing(self.outlooks, self.series, point, should_stop=should_stop)
+        due, turned, overfits = timing(self.outlooks, self.series, point, should_stop=should_stop)
+        likely = overfits >= LIKELY
         if not due:
-            wait = (self.outlooks[self.series].turn_quantile(point, 0.5) or 0.0) / history.progress[point] - 1
-            soon = likely and 0 < wait <= NOTICE
-            return self._best("ahead", {self._after(now, wait): None}, SHORT, likely) if soon else None
+            return self._foretold(now, likely) if overfits >= POSSIBLE else None
         if self.options.automatic or not turned:
-            present = self._best("now", {now: None}, length, likely)
+            present = self._best("now", {now: None}, likely)
             if present and max(self._gain(x) for x in (present.forecast.low, present.forecast.high)) < 0:
-                present = self._best("now", {now: None}, 0, likely)  # it cannot win, so it is kept short
+                present = self._best(
+                    "now", {now: None}, likely, share=0
+                )  # it cannot win, so it is kept short
             if self.options.automatic or (present and self._gain(present.forecast.loss) > 0):
                 return present
-        branch = self._best("passed", self._checkpoints(), SHORT, turned)
+        branch = self._best("passed", self._checkpoints(), turned)
         return branch if branch and self._gain(branch.forecast.loss) > 0 else None
+
+    def _foretold(self, now: float, likely: bool) -> Cooldown | None:
+        """From the most likely turn. A run that cools by itself waits until it is surer of that turn."""
+        turn = self.outlooks[self.series].turn_quantile(len(self.history.seen) - 1, 0.5)
+        wait = (turn or 0.0) / self.history.progress[-1] - 1
+        if wait > NOTICE:
+            return None
+        # Past its best, a run has either turned or stalled, and the next validation or two will tell which.
+        values = self.history.values[self.series]
+        likely = likely and values[-1] <= np.fmin.reduce(values)
+        if wait > 0 or self.options.automatic:
+            return self._best("ahead", {self._after(now, wait): None}, likely)
+        present = self._best("now", {now: None}, likely)
+        return present if present and self._gain(present.forecast.loss) > 0 else None
 
     @property
     def _metric(self) -> str:
@@ -92,12 +109,12 @@ class CooldownAdvisor:
         return {length: saved[length] if saved else None for length in chosen}
 
     def _best(
-        self, moment: Moment, starts: Mapping[float, str | None], length: float, likely: bool
+        self, moment: Moment, starts: Mapping[float, str | None], likely: bool, share: float = DECAY_SHARE
     ) -> Cooldown | None:
         """Of the decays from these lengths that fit in the plan, the one that is forecast to end best."""
         latest = LATEST_END * (self.curve.planned or math.inf)
         least = self.options.least_seen
-        spans = [(start, max(self._after(start, length), least)) for start in starts]
+        spans = [(start, max(self._after(start, share), least)) for start in starts]
         if not (spans := [(start, end) for start, end in spans if end <= latest]):
             return None
         values = endings(self.history, self.series, *np.array(spans).T)
@@ -134,7 +151,7 @@ class CooldownAdvisor:
     def _best_so_far(self) -> float:
         values = self.curve.score if self.series == SCORE else self.curve.loss
         assert values is not None
-        return float((np.fmax if self.history.scales[self.series].mode == "max" else np.fmin).reduce(values))
+        return float(BETTER[self.history.scales[self.series].mode].reduce(values))
 
     def _message(
         self, moment: Moment, start: float, end: float, forecast: Forecast[float], checkpoint: str | None
@@ -149,7 +166,7 @@ class CooldownAdvisor:
                 how = f"resume from {checkpoint} with cooldown=({round(start / each)}, {round(end / each)})"
             else:
                 how = f"resume from the checkpoint of {first}, decay the learning rate to zero by {last}"
-            return f"A cooldown should beat the best checkpoint: {how}, and expect {expected}."
+            return f"A cooldown may beat the best checkpoint: {how}, and expect {expected}."
         outcome = f"Expect {expected}; the best so far is {self._best_so_far:.4g}."
         if self.options.automatic:
             verb = "is decaying" if moment == "now" else "is expected to decay"

@@ -11,22 +11,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...forecast.cooldown.network import FEWEST_POINTS
 from ...forecast.curve.history import LOSS, TRAIN, History
 from ...forecast.curve.outlook import Outlook
 from .rules import CLEAR
 
-# A decay lasts one of these shares of the run so far. The longer one makes up for an early start.
-SHORT, LONG = 0.25, 0.6
+# A decay lasts this share of the run so far.
+DECAY_SHARE = 0.25
 # A run overfits if it ends this far above its best.
 OVERFIT = 0.03
-# The chances of that which are needed for an early decay, for the usual one, after a long wait for a new
-# best, and for a message.
-POSSIBLE, PROBABLE, STALE, LIKELY = 0.6, 0.75, 0.8, 0.9
-# The usual decay starts when this quantile of the best checkpoint's length is within reach, as a multiple
-# of the run so far, unless going on has the second chance of a gain of the first size.
-TURN_QUANTILE, REACH, LARGE_GAIN = (0.6, 0.4), 1.4, ((0.06, 0.3), (0.01, 0.45))
-# The same veto on an early decay.
-HUGE_GAIN = (0.1, 0.55)
+# The chances of that which are needed for a decay, and for an early one.
+PROBABLE, VERY_PROBABLE = 0.8, 0.85
+# A decay is due once going on has under the second chance of a gain of the first size.
+LITTLE_GAIN = ((0.02, 0.1), (0.01, 0.4))
+# The same for an early one, on a loss that has flattened.
+NO_LARGE_GAIN = (0.06, 0.25)
 # A long wait is this many points, and this multiple of the best checkpoint's length.
 PATIENCE, WAITED = 3, 1.15
 # Slopes of log loss against log length are taken between points at least this ratio apart.
@@ -34,16 +33,14 @@ STRETCH = 1.16
 # The validation loss has flattened when its last two slopes are under these, and the training loss's is over
 # the third. It has then made at most these shares of the latter's fall, over one stretch and over both.
 FLAT, STEEP, TRANSFER = np.array([0.35, 0.14]), 0.17, (0.33, 0.5)
-# A run that should stop has turned if it ends clearly above its best with this chance.
-TURNED = 0.5
 
 
 class Timing(NamedTuple):
     due: bool
-    length: float
+    # Whether the run should stop, and will probably end clearly worse than its best.
     turned: bool
-    # Whether the run is sure enough to overfit for a message.
-    likely: bool
+    # The chance that it overfits; 1 once it has turned.
+    overfits: float
 
 
 def timing(outlooks: Mapping[int, Outlook], series: int, point: int, *, should_stop: bool) -> Timing:
@@ -57,16 +54,15 @@ def timing(outlooks: Mapping[int, Outlook], series: int, point: int, *, should_s
     def unlikely_to_gain(size: float, chance: float) -> bool:
         return bool(outlook.chance_of_gain(size)[row] < chance)
 
-    overfits, turned = rises(OVERFIT), bool(should_stop and rises(CLEAR) >= TURNED)
-    likely = turned or overfits >= LIKELY
-    near = (outlook.turn_quantile(point, TURN_QUANTILE[series]) or 0.0) <= REACH * history.progress[point]
-    if turned or (overfits >= PROBABLE and near and unlikely_to_gain(*LARGE_GAIN[series])):
-        return Timing(True, SHORT, turned, likely)
-    if series != LOSS:
-        return Timing(False, SHORT, turned, likely)
-    if overfits >= POSSIBLE and unlikely_to_gain(*HUGE_GAIN) and _has_flattened(history, point):
-        return Timing(True, LONG, turned, likely)
-    return Timing(overfits >= STALE and _has_waited(history, point), SHORT, turned, likely)
+    if should_stop and rises(CLEAR) >= PROBABLE:
+        return Timing(due=True, turned=True, overfits=1.0)
+    if (overfits := rises(OVERFIT)) < PROBABLE or history.measured[series, point] < FEWEST_POINTS:
+        return Timing(due=False, turned=False, overfits=overfits)
+    due = unlikely_to_gain(*LITTLE_GAIN[series])
+    if series == LOSS and not due:
+        early = overfits >= VERY_PROBABLE and unlikely_to_gain(*NO_LARGE_GAIN)
+        due = (early and _has_flattened(history, point)) or _has_waited(history, point)
+    return Timing(due, turned=False, overfits=overfits)
 
 
 def _has_flattened(history: History, point: int) -> bool:
@@ -86,5 +82,5 @@ def _has_flattened(history: History, point: int) -> bool:
 
 
 def _has_waited(history: History, point: int) -> bool:
-    best = int(np.nan_to_num(history.values[LOSS, : point + 1], nan=np.inf).argmin())
+    best = int(np.fmin(history.values[LOSS, : point + 1], np.inf).argmin())
     return bool(point - best >= PATIENCE and history.seen[point] >= WAITED * history.seen[best])

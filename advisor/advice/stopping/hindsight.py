@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -39,28 +40,31 @@ class Judged:
 
     def outcome(self, stop: int) -> Outcome:
         """Had the run ended at its row `stop`."""
-        curve, seen, best = self.curve, self.curve.seen, np.fmin.reduce(self.values)
-        reached = np.fmin.reduce(self.values[: stop + 1], initial=np.fmax.reduce(self.values))
-        near = (self.values <= best + math.log1p(NEAR_BEST)).argmax()
-        regret = reached - best if self.score_name else math.expm1(reached - best)
+        curve, (reached, near) = self.curve, self._best_so_far
+        seen, end, behind = float(curve.seen[stop]), float(curve.seen[-1]), float(reached[stop] - reached[-1])
+        regret = behind if self.score_name else math.expm1(behind)
         return Outcome(
-            epoch=float(seen[stop] / curve.unique),
-            saved=float(1 - seen[stop] / seen[-1]),
-            regret=float(regret),
-            waste=float(max(seen[stop] - seen[near], 0) / seen[-1]),
-            work=float(curve.params * seen[-1]),
-            wrong=bool(regret > (WRONG_SCORE_STOP if self.score_name else WRONG_STOP)),
+            epoch=seen / curve.unique,
+            saved=1 - seen / end,
+            regret=regret,
+            waste=max(seen - near, 0) / end,
+            work=curve.params * end,
+            wrong=regret > (WRONG_SCORE_STOP if self.score_name else WRONG_STOP),
         )
 
     def by_patience(self, patience: int) -> Outcome:
-        rows = (
-            np.flatnonzero(~np.isnan(self.values)) if self.score_name else np.flatnonzero(self.curve.seen > 0)
-        )
+        (rows,) = (~np.isnan(self.values) if self.score_name else self.curve.seen > 0).nonzero()
         stop = patience_stop(self.values[rows], patience)
         return self.outcome(rows[stop] if stop < len(rows) - 1 else len(self.values) - 1)
 
+    @cached_property
+    def _best_so_far(self) -> tuple[Floats, float]:
+        """At each row, and the data seen when it first came near the best of all."""
+        best = np.fmin(np.fmin.accumulate(self.values), np.fmax.reduce(self.values))
+        return best, float(self.curve.seen[(self.values <= best[-1] + math.log1p(NEAR_BEST)).argmax()])
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
     """`regret` is a share of the best loss or of a score's range; `saved` and `waste`, of the run."""
 
@@ -93,8 +97,9 @@ class Rule:
 
 def patience_stop(loss: Floats, patience: int) -> int:
     """The row at which Lightning's EarlyStopping ends a run, or else the last."""
-    rows = np.arange(len(loss))
-    improved = loss < np.minimum.accumulate(np.r_[np.inf, loss[:-1]])
-    waited = rows - np.maximum.accumulate(np.where(improved, rows, 0))
-    stops = np.flatnonzero((waited >= patience) | ~np.isfinite(loss))
-    return int(stops[0]) if len(stops) else len(loss) - 1
+    best, waited = math.inf, 0
+    for row, value in enumerate(loss.tolist()):
+        best, waited = (value, 0) if value < best else (best, waited + 1)
+        if waited >= patience or not math.isfinite(value):
+            return row
+    return len(loss) - 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ...data.curves import Curve
-from ...data.metrics import is_bounded, is_score
+from ...data.metrics import is_bounded
 from ...data.settings import Settings
 from ...errors import AdvisorError
 from ...forecast.curve.history import (
@@ -18,6 +18,7 @@ from ...forecast.curve.history import (
     LOSS,
     OPEN_HORIZON,
     SCORE,
+    filled,
     history_of,
     standing_plan,
     validations,
@@ -30,6 +31,7 @@ from ...forecast.surface.base import Forecast
 from ...threads import one_thread
 from ..allocation.recommendation import Recommendation
 from .cooldown import CooldownAdvisor, CooldownOptions
+from .cooldown_timing import timing
 from .rules import CLEAR, LOOK_BACK, Rulings
 from .sentences import LengthOption, MetricState, Wording, metric_name
 from .study_forecast import StudyForecast
@@ -171,18 +173,29 @@ class Assessment:
         }
 
     def turning_points(self) -> list[int]:
-        """The first point that advises a shorter plan, if it is in time, and the first that stops."""
-        told: list[int] = []
-        for row in range(len(self.history.seen) - self.start if self.outlooks else 0):
-            point = row + self.start
-            scored = self.history.measured[SCORE, point]
-            target = SCORE if scored else min(self.outlooks)
+        """The first point that advises a shorter plan in time, that stops, and at which a cooldown is due."""
+        first: dict[str, int] = {}
+        for point in range(self.start, len(self.history.seen) if self.outlooks else 0):
+            target, row = self._judged_at(point), point - self.start
             rulings = self.rulings[target]
             if rulings.stop[row]:
-                return [*told, point]
-            if not told and (rulings.rises[row] or self.study) and self.length(point, target)[1]:
-                told = [point]
-        return told
+                first.setdefault("stop", point)
+            elif first.keys().isdisjoint(("stop", "plan")) and (rulings.rises[row] or self.study):
+                first |= {"plan": point} if self.length(point, target)[1] else {}
+            if "cooldown" not in first and self.cooldown_is_due(point):
+                first["cooldown"] = point
+            if "stop" in first and "cooldown" in first:
+                break
+        return sorted(set(first.values()))
+
+    def cooldown_is_due(self, point: int) -> bool:
+        target = self._judged_at(point)
+        return timing(
+            self.outlooks, target, point, should_stop=self.rulings[target].stop[point - self.start]
+        ).due
+
+    def _judged_at(self, point: int) -> int:
+        return SCORE if self.history.measured[SCORE, point] else min(self.outlooks)
 
     def advice(self, point: int, curve: Curve) -> Advice:
         """`curve` holds the validations up to this point, and any that have yet to fill the next."""
@@ -277,7 +290,7 @@ class Assessment:
             points=None if scale.link != "exp" else scale.unit,
             verdict=verdict,
             validations=int(history.measured[target, point]),
-            latest=float(raw[-1]),
+            latest=float(raw[-1 - np.isnan(raw[::-1]).argmin()]),
             best_so_far=best_so_far,
             best_so_far_epoch=float(curve.seen[at_best] / curve.unique),
             best=Forecast(*best.tolist()),
@@ -297,13 +310,13 @@ class Assessment:
         if scale.link == "log":
             values = np.minimum(values, 6)  # keeps a perplexity finite
         result = np.array(scale.interval(*np.exp(values.clip(-700, 700))))
-        if target == SCORE and scale.link == "exp":
-            name = self.curve.score_name
-            if scale.mode == "max" and scale.origin == scale.unit and (name is None or is_bounded(name)):
-                result = np.minimum(result, scale.unit)
-            if (name is None or is_score(name)) and np.fmin.reduce(raw) >= 0:
-                result = np.maximum(result, 0)
-        return result
+        if scale.link != "exp":
+            return result
+        name = self.curve.score_name
+        if scale.mode == "max" and (is_bounded(name) if name else scale.origin == scale.unit):
+            highest = np.fmax.reduce(raw)
+            result = np.minimum(result, 1 if highest <= 1 else 100 if highest <= 100 else np.inf)
+        return np.maximum(result, 0) if np.fmin.reduce(raw) >= 0 else result
 
     def _is_stuck(self, point: int) -> bool:
         """Whether nothing has been learned: the loss is at chance, or no metric has moved since the start."""
@@ -313,11 +326,11 @@ class Assessment:
             return bool(
                 at_chance and np.fmax.reduce(history.values[LOSS, : point + 1]) < math.log(ceiling) + 0.2
             )
-        values = history.values[:, : point + 1]
+        values = filled(history.values[:, : point + 1])
         half = max(1, values.shape[1] // 2)
         # A score on a small validation set wanders by chance, so it gets more room.
         moved = np.abs(values[:, 0] - values[:, -half:].mean(axis=1)) > np.array([1, 3, 2]) * CLEAR
-        return not (moved.any() or (values[LOSS, 0] - history.lowest[LOSS, point]) > 3 * CLEAR)
+        return not (moved.any() or values[LOSS, 0] - history.lowest[LOSS, point] > 3 * CLEAR)
 
 
 def _score_outlook(score: MetricState, loss: MetricState | None) -> ScoreOutlook:

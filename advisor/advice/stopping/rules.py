@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data.arrays import Mask
 from ...data.settings import TOLERANCE
-from ...forecast.curve.history import SCORE
+from ...forecast.curve.history import SCORE, filled
 from ...forecast.curve.outlook import Outlook
 from .verdict import FEWEST_VALIDATIONS, Verdict
 
@@ -17,7 +17,7 @@ CLEAR = 0.01
 # Besides a small expected gain, a stop needs this small a chance of a costly one, at the default tolerance.
 COSTLY_LOSS, COSTLY_SCORE, COSTLY_CHANCE = 0.02, 0.01, 0.05
 # A point of a score counts as this many percent of a loss.
-SCORE_WORTH = 2.0
+SCORE_WORTH = 1.6
 # More epochs are called harmful only at this chance of a clear rise, and under this chance of a clear gain.
 HARM_LIKELY, RECOVERY_UNLIKELY = 0.8, 0.06
 # A run's own curve shows its plan to be too long at this chance of a clear rise. Noise alone can leave a run
@@ -47,11 +47,11 @@ class Rulings:
         history, target, rows = outlook.history, outlook.target, slice(outlook.start, None)
         values = history.values[target]
         enough = history.measured[target, rows] >= FEWEST_VALIDATIONS
-        past_best = ~(values <= np.fmin.accumulate(values))[rows]
-        # No warning starts while the run is on its way back down from a jump.
+        past_best = (filled(values[None])[0] > np.fmin.accumulate(values))[rows]
+        # No warning starts while the run is on its way back down from a jump, or where the metric has a gap.
         falls, recovering = values[1:] - values[:-1] < -CLEAR, np.zeros(len(values), bool)
         recovering[2:] = falls[1:] & falls[:-1]
-        settled = enough & ~(recovering[rows] & past_best)
+        settled = enough & ~(recovering[rows] & past_best) & ~np.isnan(values[rows])
         # These three say how far each point is from warranting its warning: 1 or less warrants it.
         costly = outlook.chance_of_gain(COSTLY_SCORE if target == SCORE else COSTLY_LOSS)
         worth = np.maximum(outlook.expected_gain, TOLERANCE / COSTLY_CHANCE * costly)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...data.curves import Curve
-from ...data.quantities import counted, format_quantity
+from ...data.quantities import counted, epochs_text, format_quantity
 from ...forecast.surface.base import Forecast
 from ..allocation.recommendation import Recommendation
 from ..findings import FindingCode
@@ -20,6 +19,8 @@ from .verdict import FEWEST_VALIDATIONS, Band, Verdict
 NEARLY_SURE = 0.9
 # Less time than this is not worth naming, nor a model whose size differs by less than this factor.
 LEAST_SECONDS, OTHER_SIZE = 60.0, 1.3
+# A length is rounded to whole epochs if that moves it by no more than this share.
+ROUNDING = 0.25
 # Findings that keep a recommendation out of a warning, and those that mark it as tentative there.
 _UNTESTED = {FindingCode.FAR_OUTSIDE_DATA, FindingCode.EDGE_OF_SEARCH}
 _UNSETTLED = {
@@ -79,10 +80,10 @@ class LengthOption:
         """What to write for about this length, and the length that it gives."""
         units = seen / self.seen_per_unit
         whole = max(1, round(units))
-        if self.seen_per_step and abs(whole - units) > 0.25 * units:
+        if self.seen_per_step and abs(whole - units) > ROUNDING * units:
             steps = max(1, round(seen / self.seen_per_step))
             return f"max_steps={steps}", steps * self.seen_per_step
-        if whole * self.seen_per_unit >= planned or (whole > 2 * units and planned < math.inf):
+        if whole * self.seen_per_unit >= planned or whole > 2 * units:
             return f"a plan {max(seen / planned, 0.01):.0%} as long", seen
         return f"{self.option}={whole}", whole * self.seen_per_unit
 
@@ -99,8 +100,7 @@ class Wording:
             return self.too_few(judged.validations)
         best = f"Best was {judged.best_so_far:.4g} at epoch {_epochs(judged.best_so_far_epoch)}"
         if curve.planned and curve.seen[-1] >= curve.planned:
-            end = f", with {name} at {judged.latest:.4g}" if math.isfinite(judged.latest) else ""
-            return f"{self._moment()}the plan is complete{end}. {best}."
+            return f"{self._moment()}the plan is complete, with {name} at {judged.latest:.4g}. {best}."
         ending = f"finishing would end near {interval_text(judged.final)}" if judged.final else ""
         if judged.verdict == Verdict.IMPROVING:
             if judged.best.loss != judged.best_so_far:
@@ -109,7 +109,7 @@ class Wording:
                 )
             return f"{self._moment()}{self._gain(judged, loss)}. {'; '.join(filter(None, [best, ending]))}."
         if judged.stuck:
-            state = f"the model is not learning: {name} is no better than at the start"
+            state = f"the model is not learning: {name} is no better than at its first validation"
         elif judged.verdict == Verdict.COUNTERPRODUCTIVE:
             will = "will" if judged.harm >= NEARLY_SURE else "will probably"
             state = f"more epochs {will} {'lower' if judged.mode == 'max' else 'raise'} {name}"
@@ -124,7 +124,10 @@ class Wording:
 
     def action(self, judged: MetricState, better: Recommendation | None) -> str:
         if judged.stuck:
-            return "Stop, and check the learning rate, the labels and that the weights are being updated."
+            return (
+                "Stop, and unless that is good enough, check the learning rate, the labels and that the "
+                "weights are being updated."
+            )
         return f"Stop now and keep that checkpoint.{self._other_size(better)}"
 
     def shorter_plan(
@@ -208,15 +211,18 @@ class Wording:
         model = (
             better.model
             if better.size
-            else f"about {format_quantity(float(f'{better.params:.2g}'))} parameters"
+            else f"a model of about {format_quantity(float(f'{better.params:.2g}'))} parameters"
         )
-        length = self.length.setting(better.seen, math.inf)[0] if better.epochs >= 1 else None
-        tentative = " (tentative)" if doubts & _UNSETTLED else ""
-        if length is None or self.length.option == "max_steps":
-            length = counted(max(1, round(better.epochs)), "epoch")
-        values = {name: best.value for name, best in better.tuned.items()}
-        tuned = f", with {config_text(values)}" if values else ""
-        return f" With this data and compute, try {model} for {length}{tuned}{tentative}."
+        settings = {name: best.value for name, best in better.tuned.items()}
+        units = better.seen / self.length.seen_per_unit
+        # Another model may take other batches, so a count of steps would not carry over.
+        if self.length.option != "max_steps" and abs(round(units) - units) <= ROUNDING * units:
+            settings = {self.length.option: round(units)} | settings
+        else:
+            model += f", trained for {epochs_text(better.epochs)}"
+        how = f" with {config_text(settings)}" if settings else ""
+        best = "may be" if doubts & _UNSETTLED else "is probably"
+        return f" For this data and compute, the best choice {best} {model}{how}."
 
     def _moment(self) -> str:
         curve = self.curve

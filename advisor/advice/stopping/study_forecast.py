@@ -13,6 +13,7 @@ from ...data.arrays import Floats, Points
 from ...data.curves import Curve
 from ...errors import AdvisorError
 from ...forecast.curve.history import standing_plan
+from ...forecast.curve.neighbours import place_of, remember
 from ...forecast.curve.outlook import EncodedRun, StudyCurves, shipped_weights
 from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Forecast, Surface, forecast
@@ -25,7 +26,9 @@ from .rules import CLEAR
 
 # Lengths are searched from one epoch to this many times the plan, or to this many epochs if that is more.
 LONGEST_FACTOR, LONGEST_EPOCHS = 8.0, 256.0
-LENGTHS, RUNS_AT_ONCE = 48, 32
+# Of so many lengths, every few are tried first, and then those beside the best of them.
+LENGTHS, STRIDE = 48, 4
+RUNS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,8 @@ def forecast_run(
     scale, end = fit.scale, _ends([run])
     surface = fit.surface_for(_settings(fit, run)).without(run.run)
     if curves is None:
-        nearest = fit.memory.nearest(run.run, run.params, run.unique, run.planned)
+        place = run.params, run.unique, run.planned
+        nearest = remember(fit.curves, scale, place_of(*place)).nearest(run.run, *place)
         curves = StudyCurves.of(
             [EncodedRun.of_earlier_run(history, shipped_weights()) for history in nearest]
         )
@@ -94,18 +98,16 @@ def forecast_run(
         blind = isinstance(fit.surface, NamedSurface) and not fit.surface.law.turns_upward
         informed = bool(len(fit.evidence)) and not (blind and run.planned > run.unique)
         study = replace(study, final=final, final_is_evidence=informed)
-    if not recommend:
-        return study
     if _applies(fit, run) and run.planned and fit.response:
         shortening = length.excess if length and length.epochs < end.epochs[0] else 0.0
         lowers, tolerance = scale.loss_noun, fit.settings.effective_tolerance
         study = replace(
             study, retuning=retuning(fit.response, end, dict(run.config), shortening, tolerance, lowers)
         )
-    with suppress(AdvisorError):  # nothing is affordable
-        study = replace(
-            study, recommendation=fit.recommend(run.unique, work=run.planned and run.params * run.planned)
-        )
+    if recommend:
+        with suppress(AdvisorError):  # nothing is affordable
+            work = run.planned and run.params * run.planned
+            study = replace(study, recommendation=fit.recommend(run.unique, work=work))
     return study
 
 
@@ -145,14 +147,23 @@ def _best_lengths(fit: Fitted, surface: Surface, runs: Sequence[RunSpec]) -> lis
         return [None] * len(runs)
     ends, rows = _ends(runs), np.arange(len(runs))
     longest = np.maximum(LONGEST_FACTOR * ends.epochs, LONGEST_EPOCHS)
-    epochs = np.column_stack([longest[:, None] ** np.linspace(0, 1, LENGTHS), ends.epochs])
-    lengths = Points.of(ends.params[:, None], ends.unique[:, None], ends.unique[:, None] * epochs)
-    losses = surface.log_loss(lengths).reshape(epochs.shape)
-    best = losses[:, :-1].argmin(axis=1)
-    lowest, best_epochs = losses[rows, best], epochs[rows, best]
+
+    def runs_of(epochs: Floats) -> Points:
+        return Points.of(ends.params[:, None], ends.unique[:, None], ends.unique[:, None] * epochs)
+
+    def tried(epochs: Floats) -> Floats:
+        return surface.log_loss(runs_of(epochs)).reshape(epochs.shape)
+
+    grid = longest[:, None] ** np.linspace(0, 1, LENGTHS)
+    coarse = np.append(np.arange(0, LENGTHS, STRIDE), LENGTHS - 1)
+    losses = tried(np.column_stack([grid[:, coarse], ends.epochs]))
+    beside = coarse[losses[:, :-1].argmin(axis=1), None] + np.arange(1 - STRIDE, STRIDE)
+    epochs = grid[rows[:, None], beside.clip(0, LENGTHS - 1)]
+    closer = tried(epochs)
+    lowest, best_epochs = closer.min(axis=1), epochs[rows, closer.argmin(axis=1)]
     excess, spread = losses[:, -1] - lowest, np.zeros(len(runs))
     if (too_long := (excess > CLEAR) & (best_epochs < ends.epochs)).any():
-        pairs = Points.join(lengths[(rows * (LENGTHS + 1) + best)[too_long]], ends[too_long])
+        pairs = Points.join(runs_of(best_epochs[:, None])[too_long], ends[too_long])
         covariance, count = surface.covariance(pairs, pairs), len(pairs) // 2
         variance = covariance.diagonal().reshape(2, count).sum(axis=0) - 2 * covariance.diagonal(count)
         spread[too_long] = np.sqrt(variance.clip(0))

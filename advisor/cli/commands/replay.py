@@ -13,6 +13,7 @@ from ..sources import Source, reads_runs
 
 if TYPE_CHECKING:
     from ...advice.stopping.hindsight import Outcome
+    from ...advice.stopping.verdict import Cooldown
     from ...api.replay import Replay
 
 
@@ -46,7 +47,7 @@ def _show(result: Replay) -> None:
     scores = {run.score_name for run in result.runs}
     metric = "loss" if scores == {None} else "loss or score" if None in scores else "score"
     print_table(
-        ["run", "epochs", "shorter plan", "verdict", *(rule.name for rule in result.rules)],
+        ["run", "epochs", "shorter plan", "verdict", *(rule.name for rule in result.rules), "cooldown"],
         [
             [
                 run.run,
@@ -56,11 +57,14 @@ def _show(result: Replay) -> None:
                 else f"{run.epochs_to_plan:.3g} epochs, told at {run.early_word_epoch:.3g}",
                 run.verdict if run.advisor.saved else None,
                 *map(_stop, (run.advisor, *run.patience.values())),
+                _decay(run.cooldown),
             ]
             for run in result.runs
         ],
         title=f"Each rule shows the epoch of its stop, the share of the run saved and the {metric} given up.",
     )
+    if any(run.cooldown for run in result.runs):
+        say('A cooldown is the decay that stop="cooldown" would have made, with a forecast of where it ends.')
     say("")
     print_table(
         ["rule", "compute saved", f"{metric} given up", "waste", "wrong stops"],
@@ -74,6 +78,14 @@ def _show(result: Replay) -> None:
             ]
             for rule in result.rules
         ],
+    )
+
+
+def _decay(cooldown: Cooldown | None) -> str | None:
+    if cooldown is None:
+        return None
+    return (
+        f"epochs {cooldown.start_epoch:.3g}-{cooldown.end_epoch:.3g}, to about {cooldown.forecast.loss:.4g}"
     )
 
 

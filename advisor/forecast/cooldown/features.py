@@ -21,10 +21,12 @@ MOST_POINTS, MOST_EPOCHS, MOST_AHEAD = 40, 40, 4
 
 
 class State(NamedTuple):
-    """One row for each point that was asked for. `level`, `slope` and `noise` are of the followed series."""
+    """One row for each point that was asked for. All but the first two are of the followed series."""
 
     inputs: dict[str, Floats]
     seen: Floats
+    last: Floats
+    best: Floats
     level: Floats
     slope: Floats
     noise: Floats
@@ -83,31 +85,40 @@ def state_at(history: History, series: int, points: Ints) -> State:
     flattening = np.tanh(slopes[0] / (values[0, 0] - lowest[points] + SMALL) * 3)
     for row, span in enumerate(_SPANS):
         inputs[f"transfer {span}"], inputs[f"flattening {span}"] = transfer[row], flattening[row]
-    return State(inputs, seen[points], level, slopes[0, 1], noise)
+    return State(inputs, seen[points], last, lowest[points], level, slopes[0, 1], noise)
 
 
 def decay_inputs(
     history: History, series: int, state: State, start: Floats, end: Floats, now: Floats | float
-) -> tuple[dict[str, Floats], Floats]:
-    """For decays between these lengths, and the scale of their outcomes.
+) -> tuple[dict[str, Floats], Floats, Floats]:
+    """For decays between these lengths; and the level from which their outcomes count, and its scale.
 
-    `state` is at each start, or at `now` where that comes first. A branch from the past also sees how the
-    trunk went on.
+    `state` is at each start, or at `now` where that comes first. A branch from the past is measured against
+    what its trunk went on to do, which says more than any trend at its start.
     """
     known = ~np.isnan(history.values[series])
+    seen, values = history.seen[known], history.values[series, known]
     passed = np.clip((now - start) / (end - start), 0, 1)
     shares = np.minimum(np.array([0.25, 0.5, 0.75, 1])[:, None], passed)
-    went = np.interp(start + shares * (end - start), history.seen[known], history.values[series, known])
-    went = (went - state.level) * (passed > 0)
-    wait, length = np.log(start / state.seen).clip(0), np.log(end / start)
-    scale = 0.004 + state.noise / 2 + abs(state.slope) * (wait + length) / 4 + wait / 20 + abs(went[1]) / 4
+    went = np.where(passed > 0, np.interp(start + shares * (end - start), seen, values), state.level)
+    level, wait, length = went[1:].min(axis=0), np.log(start / state.seen).clip(0), np.log(end / start)
+    travelled, later = np.append(0, abs(values[1:] - values[:-1]).cumsum()), np.minimum(2 * end - start, now)
+    way, points = (
+        np.interp(later, seen, x) - np.interp(start, seen, x) for x in (travelled, np.arange(len(seen)))
+    )
+    noise = np.where(passed > 0, np.minimum(state.noise + 0.01, way / np.maximum(points, 1e-9)), state.noise)
+    ahead = wait + length * (1 - passed)
+    scale = 0.004 + noise / 2 + abs(state.slope) * ahead / 4 + wait / 20 + (went[1:].max(axis=0) - level) / 4
     own = {"wait": 3 * wait, "length": 3 * np.minimum(length, 1), "passed": passed}
     own |= {
         "slope in scales": np.arcsinh(state.slope * (wait + length / 2) / scale),
-        "noise in scales": state.noise / scale,
+        "noise in scales": np.arcsinh(state.noise / scale),
+        "start in scales": np.arcsinh((state.level - level) / scale),
+        "last in scales": np.arcsinh((state.last - level) / scale),
+        "best in scales": np.arcsinh((state.best - level) / scale),
     }
-    own |= {f"trunk went on {index}": change for index, change in enumerate(np.arcsinh(went / scale))}
-    return state.inputs | own, scale
+    own |= {f"trunk went on {index}": x for index, x in enumerate(np.arcsinh((went - level) / scale))}
+    return state.inputs | own, level, scale
 
 
 def _squashed(changes: Floats) -> Floats:

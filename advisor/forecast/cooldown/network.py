@@ -38,7 +38,7 @@ def endings(history: History, series: int, starts: Floats, ends: Floats) -> Floa
     """The median and the 90% interval of each decay's last value, (3, decay), on the history's scale."""
     points = np.minimum(np.searchsorted(history.seen, starts), len(history.seen) - 1)
     state = state_at(history, series, points)
-    inputs, scale = decay_inputs(history, series, state, starts, ends, history.seen[-1])
+    inputs, level, scale = decay_inputs(history, series, state, starts, ends, history.seen[-1])
     quantiles = apply(np.array(list(inputs.values()), np.float32).T, shipped_weights(series)).mean(axis=0)
     low, middle, high = np.sort(quantiles).T
-    return np.asarray(state.level + scale * (middle + WIDER * (np.array([middle, low, high]) - middle)))
+    return np.asarray(level + scale * (middle + WIDER * (np.array([middle, low, high]) - middle)))

@@ -121,13 +121,15 @@ def features_of(history: History, rates: RateFeatures) -> Features:
         np.tanh(slope[2] / (abs(slope[1]) + 1e-4) / 2),
         np.log1p(points - at_best) / 2,
         np.tanh(np.log(history.seen / history.seen[at_best])),
-        started,
+        known,
     ]
     by_series = np.concatenate([squashed(np.array(changes)), shapes]) * started
     gap, widening = values[LOSS] - values[TRAIN], (slope[1:, LOSS] - slope[1:, TRAIN]) * started[TRAIN]
     gaps = np.array([*squashed(np.array([gap, gap - gap[0], *widening])), 2 * np.tanh(gap / 2)])
     error = values[SCORE].clip(0, 1)
-    errors = np.array([2 * error - 1, np.log(error + 0.005) / 2 + 1]) * started[SCORE]
+    errors = (
+        np.array([2 * error - 1, np.log(error + 0.005) / 2 + 1]) * started[SCORE] * history.has_floor(SCORE)
+    )
     moment = _moment(history, rates, size, log_rate, fall)
     inputs = np.concatenate([by_series.reshape(-1, len(points)), gaps * started[TRAIN], errors, moment])
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints
 from ...data.curves import FINISHED_SHARE, Curve, rows_of
-from ...data.metrics import is_bounded, is_perplexity, is_score, mode_of
+from ...data.metrics import Mode, is_bounded, is_perplexity, is_score, mode_of
 from ...data.scales import MetricScale
 
 # The rows of `History.values`. The first two are forecast.
@@ -24,6 +24,10 @@ PER_DOUBLING = 32
 MOST_AVERAGED = 16
 # A run with no planned end is judged as if it were to go on to this many times its length so far.
 OPEN_HORIZON = 4.0
+# A metric with no natural unit is measured by its first values until it is this many times larger or smaller.
+FAR_BEHIND = 8.0
+# A step is sudden if it is this many times the mean of so many before it, and the validation loss's.
+SUDDEN, CALM_STEPS = 4.0, 4
 # The better of two values, by a metric's mode. NaN loses.
 BETTER = {"min": np.fmin, "max": np.fmax}
 # A training loss further than this below the validation loss, in logs, is as good as zero.
@@ -54,6 +58,15 @@ class History:
 
     def has(self, series: int) -> bool:
         return bool(self.measured[series, -1])
+
+    def has_floor(self, series: int) -> bool:
+        """Whether a value of 0 is the best possible: a perfect score, or a loss that has reached zero."""
+        scale, lowest = self.scales[series], self.lowest[series, -1]
+        if scale.link != "exp" or series == LOSS:
+            return bool(scale.link == "exp" and lowest == 0)
+        return bool(
+            lowest >= 0 and scale.unit in (1, 100) and scale.origin == scale.unit * (scale.mode == "max")
+        )
 
     @cached_property
     def measured(self) -> Ints:
@@ -97,7 +110,10 @@ def validations(curve: Curve) -> Curve:
     curve = with_score(curve)
     keep = np.isfinite(curve.loss)
     if curve.score is not None:
-        keep |= np.isfinite(curve.score)
+        scored = np.isfinite(curve.score)
+        if not (keep.all() and scored.all()):  # an infinity is a gap, as when one image has a perfect PSNR
+            loss, score = np.where(keep, curve.loss, np.nan), np.where(scored, curve.score, np.nan)
+            curve, keep = replace(curve, loss=loss, score=score), keep | scored
     keep &= curve.seen > 0
     if not keep.all():
         curve = rows_of(replace(curve, metrics={}), keep)
@@ -127,6 +143,8 @@ def history_of(curve: Curve) -> History:
         means = np.where(known, columns, 0).sum(axis=2) / known.sum(axis=2)
     values, rates, seen = means[:-2], means[-2], means[-1]
     lowest[~np.isfinite(lowest)] = np.nan
+    if curve.train_loss is not None and points > CALM_STEPS + 1:
+        values[TRAIN, CALM_STEPS + 1 :] -= _changes_of_objective(values, rates, seen / curve.unique).cumsum()
     return History(
         curve.run,
         curve.params,
@@ -142,29 +160,58 @@ def history_of(curve: Curve) -> History:
     )
 
 
+def _changes_of_objective(values: Floats, rates: Floats, epochs: Floats) -> Floats:
+    """Sudden steps in the training loss alone, from point `CALM_STEPS + 1` on. They are not overfitting.
+
+    Ultralytics makes one when it turns mosaic off. Those at an epoch's start or a cut of the rate are real.
+    """
+    steps, later = values[:, 1:] - values[:, :-1], slice(CALM_STEPS + 1, None)
+    usual = np.convolve(abs(steps[TRAIN, :-1]), np.ones(CALM_STEPS) / CALM_STEPS, "valid")
+    step = steps[TRAIN, CALM_STEPS:]
+    sudden = abs(step) > SUDDEN * np.maximum(usual + 0.005, abs(steps[LOSS, CALM_STEPS:]))
+    sudden &= (epochs[later] - epochs[CALM_STEPS:-1] > 0.9) & ~(
+        rates[later] < 0.6 * rates[CALM_STEPS - 1 : -2]
+    )
+    return np.where(sudden, step, 0)
+
+
 def scales_of(curve: Curve) -> tuple[MetricScale, MetricScale]:
-    """For the loss and the score. Units come from the first values, so that they hold as a run goes on."""
+    """For the loss and the score."""
     lowest = np.fmin.reduce(curve.loss)
     if is_perplexity(curve.loss_name or "") and lowest > 1:
         loss = MetricScale(link="log")
     else:
         loss = MetricScale(link="exp", unit=_size(curve.loss)) if lowest <= 0 else _AS_LOGGED
-    if curve.score is None:
-        return loss, _AS_LOGGED
-    name, size, highest = curve.score_name, _size(curve.score), np.fmax.reduce(curve.score)
-    if curve.mode == "min":
+    return loss, _AS_LOGGED if curve.score is None else _score_scale(
+        curve.score, curve.score_name, curve.mode
+    )
+
+
+def _score_scale(score: Floats, name: str | None, mode: Mode | None) -> MetricScale:
+    if mode == "min":
         if name and not is_score(name):  # an error in the data's own unit, whose changes count as shares
-            return loss, _AS_LOGGED if np.fmin.reduce(curve.score) > 0 else MetricScale(link="exp", unit=size)
+            return _AS_LOGGED if np.fmin.reduce(score) > 0 else MetricScale(link="exp", unit=_size(score))
         # A word error rate can pass 100% early on, but not by this much.
-        return loss, MetricScale(link="exp", unit=100.0 if size > 5 else 1.0)
+        return MetricScale(link="exp", unit=100.0 if _first_size(score) > 5 else 1.0)
+    highest = np.fmax.reduce(score)
     top = 1.0 if highest <= 1 else 100.0
-    if highest <= top and size <= top and (top == 1 or not name or is_bounded(name)):
-        return loss, MetricScale(mode="max", link="exp", origin=top, unit=top)
-    unit = max(size, 1.0)
-    return loss, MetricScale(mode="max", link="exp", origin=2 * unit, unit=unit)
+    # An R-squared starts anywhere below zero.
+    in_range = _first_size(score) <= top or (name and is_bounded(name) and highest > -top)
+    if highest <= top and in_range and (top == 1 or not name or is_bounded(name)):
+        return MetricScale(mode="max", link="exp", origin=top, unit=top)
+    return MetricScale(mode="max", link="exp", unit=max(_size(score), 1.0))
 
 
 def _size(values: Floats) -> float:
+    """That of the first values, unless the run has left them far behind. It changes only as a run doubles."""
+    first, count = _first_size(values), 1 << (len(values).bit_length() - 1)
+    later = np.abs(values[count // 2 : count : max(1, count // 64)])
+    later = later[np.isfinite(later)]
+    typical = float(later.sum()) / max(len(later), 1)
+    return typical if typical and not first / FAR_BEHIND < typical < first * FAR_BEHIND else first
+
+
+def _first_size(values: Floats) -> float:
     first = values[np.isfinite(values).argmax() :][:3].tolist()
     return float(max((abs(x) for x in first if math.isfinite(x)), default=0)) or 1.0
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
 from ...data.arrays import Floats, Ints
-from ...data.curves import Curve
+from ...data.curves import Curve, Curves
 from ...data.scales import MetricScale
 from .features import FEATURES, Features, squashed
 from .history import SCORE, History, history_of, validations
@@ -52,12 +53,14 @@ class Memory:
             np.reshape([place_of(x.params, x.unique, x.planned) for x in histories], (-1, 3)),
         )
 
+    def with_latest(self, history: History) -> Memory:
+        places = np.concatenate([[place_of(history.params, history.unique, history.planned)], self.places])
+        return Memory((history, *self.histories[: MOST_REMEMBERED - 1]), places[:MOST_REMEMBERED])
+
     def nearest(self, run: str, params: float, unique: float, planned: float | None) -> list[History]:
         """Other runs, by size, data and length; among equals, the latest."""
-        distance = np.nansum(np.square(self.places - place_of(params, unique, planned)), axis=1)
-        found = (
-            self.histories[index] for index in np.argsort(distance, kind="stable")[: MOST_NEIGHBOURS + 1]
-        )
+        order = _by_distance(self.places, place_of(params, unique, planned))
+        found = (self.histories[index] for index in order[: MOST_NEIGHBOURS + 1].tolist())
         return [x for x in found if (x.run, x.params, x.unique) != (run, params, unique)][:MOST_NEIGHBOURS]
 
 
@@ -67,11 +70,7 @@ def place_of(params: float, unique: float, planned: float | None) -> Floats:
 
 def remembered(curve: Curve) -> History | None:
     """A run with no plan counts as planned for the length that it ran."""
-    if (
-        len(curve.seen) < FEWEST_POINTS
-        or curve.diverged()
-        or len((curve := validations(curve)).seen) < FEWEST_POINTS
-    ):
+    if curve.diverged() or len((curve := validations(curve)).seen) < FEWEST_POINTS:
         return None
     history = history_of(curve)
     return (
@@ -79,10 +78,26 @@ def remembered(curve: Curve) -> History | None:
     )
 
 
-def remember(curves: Sequence[Curve], scale: MetricScale) -> Memory:
-    """`scale` is that by which a fit has put its metric in place of the curves' loss."""
-    spread_out = curves[::-1][:: max(1, -(-len(curves) // MOST_REMEMBERED))]
-    return Memory.of([found for curve in spread_out if (found := remembered(_as_logged(curve, scale)))])
+def remember(curves: Curves | Memory | None, scale: MetricScale, near: Floats | None = None) -> Memory:
+    """`scale` is that by which a fit has put its metric in place of the curves' loss.
+
+    With `near`, a run's `place_of`, only the curves that may be its neighbours are read.
+    """
+    if not isinstance(curves, Curves):
+        return curves or Memory()
+    kept = np.flatnonzero(curves.last > curves.first)[::-1]
+    kept, most = kept[:: max(1, -(-len(kept) // MOST_REMEMBERED))], None
+    if near is not None:
+        lengths = np.fmax(curves.planned, curves.seen[curves.last])
+        places = np.log([curves.params[kept], curves.unique[kept], lengths[kept]]).T
+        kept, most = kept[_by_distance(places, near)], MOST_NEIGHBOURS + 1
+    histories = (remembered(_as_logged(curves[index], scale)) for index in kept.tolist())
+    return Memory.of(list(islice(filter(None, histories), most)))
+
+
+def _by_distance(places: Floats, place: Floats) -> Ints:
+    known = ~np.isnan(place)
+    return np.argsort(np.square(places[:, known] - place[known]).sum(axis=1), kind="stable")
 
 
 def _as_logged(curve: Curve, scale: MetricScale) -> Curve:

@@ -162,6 +162,8 @@ class EncodedRun:
             np.minimum.accumulate(chances[:, first:last], axis=1)
             for first, last in ((0, len(GAINS)), (len(GAINS), -len(TURNS)), (-len(TURNS), None))
         )
+        if history.has_floor(target):
+            gains *= history.lowest[target, start:, None] > GAINS
         wider = np.where(informed, WIDER_IN_A_STUDY, WIDER_ALONE)[:, None]
         below, above = wider * np.exp(np.array([said.log_below, said.log_above]).clip(-9, 2))
         last = self.features.last[start:, target, None]
@@ -170,6 +172,9 @@ class EncodedRun:
             gains[-1] = turns[-1] = below[-1] = above[-1] = 0
             centre[-1], rises[-1] = last[-1], last[-1] - np.fmin.reduce(history.values[target]) > RISES
         expected_gain = (gains[:, 1:] + gains[:, :-1]) @ _GAIN_STEPS[target] / 2
+        # The chances and the median come from different outputs, and must not contradict each other.
+        by_median = (history.lowest[target, start:] - centre.min(axis=1)) * (gains[:, 0] > 0)
+        expected_gain = np.fmax(expected_gain, by_median if target == SCORE else -np.expm1(-by_median))
         return Outlook(
             history, target, start, centre, below, above, gains, rises, turns, informed, expected_gain
         )
