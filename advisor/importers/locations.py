@@ -20,7 +20,7 @@ NO_LOGS = (
     "and no TensorBoard or MLflow files; to read a table, name its file"
 )
 
-_HEADER_BYTES = 65_536
+_HEADER_BYTES, _TITLE_LINES = 65_536, 8
 # Folders that a tool names for itself, so that only the one above tells runs apart.
 _CHECKPOINT = re.compile(r"checkpoint-.*|last-checkpoint")
 _VERSION = re.compile(r"version_.*")
@@ -77,7 +77,8 @@ def find_logs(folder: Path) -> Iterator[tuple[LogFormat, Path]]:
                 yield logger, home / name
 
 
-def _logger_of(folder: Path, name: str) -> LogFormat | None:
+def _logger_of(folder: Path, given: str) -> LogFormat | None:
+    name = given.lower()
     if name == LIGHTNING_LOG:
         return LogFormat.LIGHTNING
     if name == TRAINER_STATE:
@@ -85,16 +86,17 @@ def _logger_of(folder: Path, name: str) -> LogFormat | None:
     if is_event_file(name):
         return LogFormat.TENSORBOARD
     if name.endswith((".db", ".sqlite")):
-        return LogFormat.MLFLOW if is_mlflow_database(folder / name) else None
-    if name.lower().endswith((".csv", ".tsv", ".log")):
-        first = _start(folder / name).decode("utf-8-sig", "replace").lower().partition("\n")[0]
-        header = set(re.split(r'[\s,;|"]+', first))
-        if name == ULTRALYTICS_LOG and any(cell.startswith("metrics/") for cell in header):
-            return LogFormat.ULTRALYTICS
-        if "val_loss" in header and header & {"loss", "epoch"}:
-            return LogFormat.KERAS
-    is_history = name.endswith(".json") and "history" in name.lower()
-    return LogFormat.KERAS if is_history and b'"loss"' in _start(folder / name) else None
+        return LogFormat.MLFLOW if is_mlflow_database(folder / given) else None
+    if name.endswith((".csv", ".tsv", ".log")):
+        # The letters of each cell, in lines enough for a title above the header.
+        for line in _start(folder / given).lower().splitlines()[:_TITLE_LINES]:
+            cells = set(re.split(rb"[,;\t|]", re.sub(rb"[^a-z,;\t|]", b"", line)))
+            if name == ULTRALYTICS_LOG and any(cell.startswith(b"metrics") for cell in cells):
+                return LogFormat.ULTRALYTICS
+            if b"valloss" in cells and cells & {b"loss", b"epoch"} and not re.search(rb"\d\.\d", line):
+                return LogFormat.KERAS
+    is_history = name.endswith(".json") and "history" in name
+    return LogFormat.KERAS if is_history and b'"loss"' in _start(folder / given) else None
 
 
 def _start(file: Path) -> bytes:

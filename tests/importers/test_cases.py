@@ -319,7 +319,7 @@ def test_runs_that_name_one_thing_differently_are_all_read(tmp_path, other):
 
 def test_a_folder_of_several_kinds_takes_one_runs_file_and_passes_over_no_log(tmp_path):
     folder = versions(tmp_path, "0,99,5 1,199,4")
-    (folder / "a.CSV").write_text("\ufeffloss,val_loss\n9,3\n9,2\n")
+    (folder / "a.CSV").write_text("\ufeffsep=;\nLoss;Val loss\n9;3\n9;2\n")
     (folder / "own.csv").write_text("epoch,train_loss,val_loss\n1,9,3\n")
     (sizes := tmp_path / "sizes.csv").write_text("run,params\na,5M\n")
     imported = read_source(folder, ReadOptions(values=SIZES, runs_file=sizes))

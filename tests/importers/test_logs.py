@@ -175,6 +175,13 @@ def test_a_chart_export_has_a_run_for_each_line(read):
     ]
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_the_last_epochs_of_a_runs_table_show_what_they_count_from(read, first):
+    text = "Name,State,Created,epochs,epoch,val_loss\n"
+    text += f"a,finished,2025-01-01,10,{9 + first},4\nb,killed,2025-01-02,10,{2 + first},3\n"
+    assert read(text, values=SIZES).table["seen"].tolist() == [10_000, 3000]
+
+
 def test_namesakes_in_a_runs_table_stay_apart(read):
     text = "Name,State,Created,epochs,epoch,trainer/global_step,val_loss\n"
     text += "a,killed,2025-02-01,10,1,19,4\na,finished,2025-01-01,10,9,99,3\n"

@@ -1,16 +1,20 @@
 """advisor import: bring runs that you already have into a store."""
 
 import shlex
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...data.progress import working
 from ...data.quantities import counted
 from ...data.safe_text import printable
 from ...errors import AdvisorError
 from ...importers.locations import NO_LOGS, is_importable, is_other_folder
 from ..output import Json, print_json, say
 from ..sources import UNIT_ASSUMED, Source, reads_runs
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @reads_runs
@@ -28,8 +32,6 @@ def import_(
 
     The study takes the source's name unless --study gives one. Importing twice adds nothing.
     """
-    from ...api.study import Study
-    from ...data.progress import working
     from ...data.secrets import hide_password
 
     wanted = "name a table, a folder of logs or wandb://ENTITY/PROJECT to import"
@@ -51,11 +53,10 @@ def import_(
     lines = [f"Read {counted(len(table), 'evaluation')} of {counted(runs, 'run')}."]
     if dry_run:
         read["table"] = table
-        counts = dict.fromkeys(("params", "unique", "seen", "planned"), "{:,.0f}".format)
-        lines += table.to_string(
-            max_rows=20, index=False, formatters={"run": printable, **counts}
-        ).splitlines()
+        lines += _preview(table)
     else:
+        from ...api.study import Study
+
         study = Study(store, source.name)
         with working(f"Storing {counted(len(table), 'evaluation')}"):
             added = study.add(table.assign(classes=settings.classes) if settings.classes else table)
@@ -73,3 +74,15 @@ def import_(
         print_json(read)
     else:
         say(*lines)
+
+
+def _preview(table: "pd.DataFrame") -> list[str]:
+    """The first and last rows of the columns that advice rests on, and the names of the others."""
+    from ...importers.sheet import listed
+
+    counts = ("params", "unique", "seen", "planned")
+    shown = table.filter(["run", *counts, "loss", "score"])
+    formats = {"run": printable, **dict.fromkeys(counts, "{:,.0f}".format)}
+    lines = shown.to_string(max_rows=20, index=False, formatters=formats, na_rep="-").splitlines()
+    others = [name for name in table if name not in shown]
+    return [*lines, f"It also gives {listed(others)}; --json shows every value."] if others else lines

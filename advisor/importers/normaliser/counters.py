@@ -16,13 +16,19 @@ from .labels import TEXT
 EPOCH_LENGTH_SLACK = 1.05
 
 
-def find_epochs_from_zero(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
-    """A log of whole epochs counts them from 0 if it has a training loss in epoch 0."""
-    if columns.spelling("epochs") != "epoch" or "epochs" in columns.stated:
+def find_epochs_from_zero(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> pd.DataFrame:
+    """Epochs count from 0 if a log trains in epoch 0, or if finished runs end one short of their plan."""
+    epochs = numbers(frame, "epochs")
+    if columns.spelling("epochs") != "epoch" or "epochs" in columns.stated or "epoch_index" in frame:
         return frame
-    runs, epochs = Groups(frame["run"]), numbers(frame, "epochs")
-    trained = (epochs == 0) & ~np.isnan(numbers(frame, "train_loss"))
-    from_zero = runs.any(trained) & ~runs.any(epochs % 1 > 0)
+    from_zero = np.zeros(len(frame), dtype=bool)
+    if sheet.is_log:
+        runs = Groups(frame["run"])
+        trained = (epochs == 0) & ~np.isnan(numbers(frame, "train_loss"))
+        from_zero = runs.any(trained) & ~runs.any(epochs % 1 > 0)
+    elif "status" in frame:
+        left = (numbers(frame, "planned_epochs") - epochs)[frame["status"].isin(["finished"])]
+        from_zero[:] = (left == 1).sum() > len(left) / 2 and not (left < 1).any()
     if not from_zero.any():
         return frame
     return frame.assign(epoch_index=where(from_zero, epochs), epochs=where(~from_zero, epochs))

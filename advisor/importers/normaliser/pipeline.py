@@ -77,7 +77,7 @@ def _place_in_training(
     frame: pd.DataFrame, rows: Mask, sheet: Sheet, columns: Columns
 ) -> tuple[pd.DataFrame, Mask, list[str]]:
     """Read the counters. Of a log, keep the evaluations that lie on the path that training took."""
-    frame = find_epochs_from_zero(frame, columns) if sheet.is_log else frame
+    frame = find_epochs_from_zero(frame, sheet, columns)
     name = columns.names.get("epoch_index", columns.names.get("epochs")) if "epoch_index" in frame else None
     frame, notes = count_steps(frame, rows, sheet)
     if name:
