@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from itertools import count, groupby
 from typing import Any
 
 import numpy as np
@@ -63,6 +61,22 @@ class Rows(Struct, frozen=True, eq=False, gc=False):
         return np.vstack([self.values[: len(FIELDS)], *(known.get(name, gap) for name in metrics)])
 
 
+def joined_field(parts: list[Rows], field: str) -> Floats:
+    """One field at a time, since a study's rows take much memory and most fields are empty."""
+    row = _ROW_OF[field]
+    return np.concatenate([[], *[part.values[row] for part in parts]])
+
+
+def joined_metrics(parts: list[Rows]) -> dict[str, Floats]:
+    names = sorted({name for part in parts for name in part.metrics})
+    joined, start = {name: np.full(sum(map(len, parts)), np.nan) for name in names}, 0
+    for part in parts if names else ():
+        for name, values in part.by_metric.items():
+            joined[name][start : start + len(part)] = values
+        start += len(part)
+    return joined
+
+
 NO_ROWS = Rows(np.empty((len(FIELDS), 0)))
 
 
@@ -110,15 +124,13 @@ class Observations:
             [row.recorded for row in rows],
             *([row.metrics[name] for row in rows] for name in metrics),
         ]
-        values = np.array([_floats(column) for column in columns])
-        owners = [row.attempt for row in rows]
-        streaks = [(attempt, len(list(own))) for attempt, own in groupby(owners)]
-        if len(codes := dict(zip(dict(streaks), count()))) < len(streaks):  # runs that wrote side by side
-            values = values[:, np.argsort([codes[attempt] for attempt in owners], kind="stable")]
-            streaks = list(Counter(owners).items())
+        attempts = [row.attempt for row in rows]
+        codes = {attempt: code for code, attempt in enumerate(dict.fromkeys(attempts))}
+        owners = np.fromiter(map(codes.__getitem__, attempts), int, len(rows))
+        values = np.array([_floats(column) for column in columns]).take(owners.argsort(kind="stable"), axis=1)
         setbacks = np.append(0, np.diff(values[_ROW_OF["seen"]]) <= 0).cumsum()
         start = 0
-        for attempt, length in streaks:
+        for attempt, length in zip(codes, np.bincount(owners).tolist(), strict=True):
             parts, end = self._by_attempt.setdefault(attempt, []), start + length
             if parts or setbacks[end - 1] > setbacks[start]:
                 self._unsorted.add(attempt)
