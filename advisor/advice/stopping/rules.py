@@ -25,6 +25,9 @@ HARM_LIKELY, RECOVERY_UNLIKELY = 0.8, 0.06
 RISE_SURE, BEST_TO_COME = 0.92, 0.1
 # In a study, so sure a rise of this size shows it even before the run has turned.
 LARGE_RISE = 0.03
+# In a study, a loss that has risen that far and is still rising is stopped at this chance of staying so high,
+# and under this chance of a clear gain. Lone runs recover from such a rise too often for that.
+CLIMB_SURE, CLIMB_RECOVERY = 0.95, 0.12
 # A warning stands until the evidence against it is this many times what would have kept it from being given.
 STUBBORNNESS = 4.0
 # It lapses once it has gone unconfirmed for this many points, which bounds the work at each validation.
@@ -47,27 +50,33 @@ class Rulings:
         history, target, rows = outlook.history, outlook.target, slice(outlook.start, None)
         values = history.values[target]
         enough = history.measured[target, rows] >= FEWEST_VALIDATIONS
-        past_best = (filled(values[None])[0] > np.fmin.accumulate(values))[rows]
+        above_best = (filled(values[None])[0] - np.fmin.accumulate(values))[rows]
+        past_best, steps = above_best > 0, np.zeros(len(values) + 1)
+        steps[2:] = values[1:] - values[:-1]
+        step, step_before = steps[1:][rows], steps[:-1][rows]
         # No warning starts while the run is on its way back down from a jump, or where the metric has a gap.
-        falls, recovering = values[1:] - values[:-1] < -CLEAR, np.zeros(len(values), bool)
-        recovering[2:] = falls[1:] & falls[:-1]
-        settled = enough & ~(recovering[rows] & past_best) & ~np.isnan(values[rows])
-        # These three say how far each point is from warranting its warning: 1 or less warrants it.
+        settled = enough & ~(past_best & (np.maximum(step, step_before) < -CLEAR)) & ~np.isnan(values[rows])
+
+        # These say how far each point is from warranting a warning: 1 or less warrants it.
+        caution = TOLERANCE / max(tolerance, 1e-12) * (SCORE_WORTH if target == SCORE else 1)
         costly = outlook.chance_of_gain(COSTLY_SCORE if target == SCORE else COSTLY_LOSS)
-        worth = np.maximum(outlook.expected_gain, TOLERANCE / COSTLY_CHANCE * costly)
-        worth *= (SCORE_WORTH if target == SCORE else 1) / max(tolerance, 1e-12)
+        worth = caution * np.maximum(outlook.expected_gain / TOLERANCE, costly / COSTLY_CHANCE)
         no_rise, recovery = 1 - outlook.chance_of_rise(CLEAR), outlook.chance_of_gain(CLEAR)
         doubt = np.maximum(no_rise / (1 - HARM_LIKELY), recovery / RECOVERY_UNLIKELY)
         sure = np.maximum(no_rise / (1 - RISE_SURE), recovery / BEST_TO_COME)
         no_large_rise = np.where(outlook.informed, 1 - outlook.chance_of_rise(LARGE_RISE), 1)
         foreseen = no_large_rise / (1 - RISE_SURE)
+        climb = np.maximum(no_large_rise / (1 - CLIMB_SURE), caution * recovery / CLIMB_RECOVERY)
 
+        climbing = settled & (above_best > LARGE_RISE) & (step > 0) & (climb <= 1) & (target != SCORE)
+        climbed, climb_open = _standing(climbing, past_best & (climb <= STUBBORNNESS))
         stop, stop_open = _standing(settled & (worth <= 1), worth <= STUBBORNNESS)
         turned = stop & past_best
         harmful, harm_open = _standing(turned & (doubt <= 1), turned & (doubt <= STUBBORNNESS))
         given = settled & ((past_best & (sure <= 1)) | (foreseen <= 1))
         rises, rise_open = _standing(given, np.minimum(sure, foreseen) <= STUBBORNNESS)
-        return cls(enough, stop, harmful, rises, stop_open or harm_open or rise_open)
+        needs_earlier = stop_open or harm_open or rise_open or (climb_open and not harmful[0])
+        return cls(enough, stop | climbed, harmful | climbed, rises, needs_earlier)
 
     def verdict(self, row: int) -> Verdict:
         if not self.enough[row]:
