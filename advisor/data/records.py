@@ -207,6 +207,11 @@ def to_line(record: Record) -> bytes:
     return sealed(_ENCODER.encode(checked(record))) + b"\n"
 
 
+def fingerprint(record: Record) -> bytes:
+    """For records that were read from a store: equal if their lines would be, and quicker to work out."""
+    return digest(_ENCODER.encode(_without_secrets(record)))
+
+
 def from_lines(lines: bytes, place: object) -> tuple[list[Record], int]:
     """The records in these lines, and the number of lines that are damaged."""
     each = list(filter(None, lines.split(b"\n")))
@@ -245,8 +250,9 @@ def _from_line(line: bytes, place: object) -> Record | None:
 
 def _without_secrets(record: Record) -> Record:
     if isinstance(record, Observation):
-        metrics = {mask_credentials(name): value for name, value in record.metrics.items()}
-        return replace(record, metrics=metrics) if metrics else record
+        if not record.metrics:
+            return record
+        return replace(record, metrics={mask_credentials(name): x for name, x in record.metrics.items()})
     if isinstance(record, Configure):
         if not isinstance(sizes := record.changes.get("sizes"), list | tuple):
             return record
@@ -254,9 +260,9 @@ def _without_secrets(record: Record) -> Record:
             size | _masked({"name": size.get("name"), "config": size.get("config", {})}) for size in sizes
         ]
         return replace(record, changes=record.changes | {"sizes": sizes})
-    texts = {name: _masked(getattr(record, name)) for name in ("name", "recipe", "reason")}
+    names = ("name", "recipe", "reason", *(("loss_name", "score_name", "schedule") * isinstance(record, Run)))
+    texts = {name: _masked(text) for name in names if (text := getattr(record, name))}
     if isinstance(record, Run):
-        texts |= {name: _masked(getattr(record, name)) for name in ("loss_name", "score_name", "schedule")}
         texts["config"] = safe_config(record.config)
         if record.reason and record.status in ("failed", "preempted"):
             texts["reason"] = safe_failure(record.reason)

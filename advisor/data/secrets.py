@@ -5,6 +5,7 @@ be harmless: a list of dangerous names would always miss one.
 """
 
 import re
+import zlib
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -122,7 +123,7 @@ def mask_credentials(text: str) -> str:
         text = _IN_URL.sub(HIDDEN, text)
     text = _AFTER_CUE.sub(rf"\1{HIDDEN}", _LOGIN.sub(HIDDEN, text))
     text = _FORTY_HEX.sub(rf"\1{HIDDEN}", _ISSUED.sub(rf"\1\2{HIDDEN}", text))
-    return _UNBROKEN.sub(lambda found: found[0][:4] + HIDDEN if _is_random(found[0]) else found[0], text)
+    return _UNBROKEN.sub(lambda found: _stand_in(found[0]) if _is_random(found[0]) else found[0], text)
 
 
 @lru_cache(maxsize=256)
@@ -131,6 +132,11 @@ def holds_a_credential(text: str) -> bool:
     if any(pattern.search(text) for pattern in (_LOGIN, _ISSUED, _AS_OPTION)):
         return True
     return any(len(piece) >= 32 and _is_random(piece) for piece in _UNBROKEN.findall(text))
+
+
+def _stand_in(key: str) -> str:
+    """It may be a name after all, and two recipes or metrics must not become one."""
+    return f"{key[:4]}{HIDDEN}{zlib.crc32(key.encode()) >> 8:06x}"
 
 
 def _is_random(text: str) -> bool:

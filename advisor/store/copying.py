@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..data.progress import tracked
-from ..data.records import Record, digest, to_line
+from ..data.records import Record, fingerprint
 from ..errors import AdvisorError
 from .contract import LOGS, Store
 from .spool import list_studies
@@ -32,12 +32,12 @@ def copy_study(source: Store, target: Store, study: str, name: str | None = None
     given, stored = read_settings(source, study), read_settings(target, name)
     require_unit(name, stored.unit, given.unit or stored.unit)
     require_same_meaning(name, stored, given)
-    held = {digest(to_line(record)) for record in _records(target, name)}
+    held = {fingerprint(record) for record in _records(target, name)}
     before = len(held)
 
     def new_records() -> Iterator[Record]:
         for record in tracked(_records(source, study), "Records"):
-            if (key := digest(to_line(record))) not in held:
+            if (key := fingerprint(record)) not in held:
                 held.add(key)
                 yield record
 

@@ -171,3 +171,9 @@ def test_a_study_cannot_be_named_after_a_credential(store, token):
             write()
         assert token not in str(refusal.value)
     assert store.studies() == []
+
+
+def test_names_that_look_like_keys_stay_apart(study):
+    for recipe in ("ViTB16MAEFtLrHiWdLo300", "ViTB16MAEFtLrLoWdLo300"):
+        recorder(study, recipe=recipe).close()
+    assert study.runs().recipe.nunique() == 2
