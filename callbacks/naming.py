@@ -130,11 +130,12 @@ def _validation_sets(loop: Loop, *, read: bool) -> list[_Validation]:
 def _describe(loader: Any, read: bool, ranks: int) -> _Validation:
     dataset = getattr(loader, "dataset", loader)
     is_stream = dataset is loader or isinstance(dataset, IterableDataset)
-    length, content, detail, part, shuffled = None, b"", b"", None, False
+    length, content, detail, parts, part, shuffled = None, b"", b"", [], None, False
     with suppress(Exception):  # a stream has none of these, and a dataset may refuse to be read in any way
         length = len(dataset)
-        if not is_stream and any(len(picked) != len(source) for source, picked in chosen_parts(loader)):
-            part = [sorted(map(int, picked)) for _, picked in chosen_parts(loader)]
+        parts = [] if is_stream else chosen_parts(loader)
+        if any(len(picked) != len(source) for source, picked in parts):
+            part = [sorted(map(int, picked)) for _, picked in parts]
         while type(dataset) is Subset:
             shuffled |= bool((np.diff(dataset.indices) < 0).any())
             dataset = dataset.dataset
@@ -150,7 +151,7 @@ def _describe(loader: Any, read: bool, ranks: int) -> _Validation:
             marks = leading_examples(dataset, collate)
             examples = [marks[0], b"".join(marks)][: 1 if ranks > 1 else 2]
         elif read:
-            examples = [b"".join(marks)] if (marks := spread_examples(chosen_parts(loader), collate)) else []
+            examples = [b"".join(marks)] if (marks := spread_examples(parts, collate)) else []
     return _Validation((type(dataset).__name__, length, content), detail, shuffled, examples)
 
 
