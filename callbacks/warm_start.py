@@ -177,7 +177,7 @@ def _trained(corner: Floats) -> bool:
     # A little training first blurs the edges of uniform weights. They are then flatter than normal ones, and
     # reach further than truncated ones that are as flat. The margins are several standard errors wide.
     error, kurtosis = 1 / math.sqrt(corner.size), (corner**4).mean()
-    edge = np.interp(kurtosis + 3 * error, TRUNCATED_KURTOSES, TRUNCATED_REACHES) * (1 + error)
+    edge = np.interp(kurtosis + 5 * error, TRUNCATED_KURTOSES, TRUNCATED_REACHES) * (1 + error)
     return bool(kurtosis < TRUNCATED_KURTOSES[-1] - 15 * error and np.ptp(corner) / 2 > edge)
 
 
