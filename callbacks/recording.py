@@ -160,7 +160,8 @@ class Recording:
             recorder.close(*ending_of(error))
         elif self._loop.told_to_stop and not (cooled or length.reached(recorder.run.planned)):
             ours = self._options.stop and recorder.should_stop
-            if ours and recorder.advice and not recorder.advice.warns:
+            # A warning is given once, so after a resume it may be in an earlier job's log.
+            if ours and recorder.advice and not (recorder.advice.warns and recorder.news):
                 self._notices.once("stop", f"The run was stopped. {recorder.sentence}")
             recorder.close("stopped", recorder.sentence if ours else "the Trainer was told to stop")
         else:

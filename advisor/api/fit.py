@@ -82,22 +82,13 @@ class Fit(Displayed):
     logged: Logged = field(default_factory=Logged)
     #: Between the fitted metric, in which answers are given, and the loss that `surface` describes.
     scale: MetricScale = field(default_factory=MetricScale)
-    #: The runs, or in a shared fit what `memory` keeps of them.
+    #: The runs, or in a shared fit what `advise` needs of them.
     curves: Curves | Memory | None = None
 
     @property
     def response(self) -> Response | None:
         """How the loss depends on the hyperparameters that the runs vary. Named laws leave that out."""
         return self.logged.response if self.law == "auto" else None
-
-    @cached_property
-    def memory(self) -> Memory:
-        """What `advise` learns from the runs' curves. No other question waits for it."""
-        from ..forecast.curve.neighbours import Memory, remember
-
-        if isinstance(self.curves, Curves):
-            return remember(self.curves, self.scale)
-        return self.curves or Memory()
 
     def __repr__(self) -> str:
         return f"Fit({self.law}, {len(self.evidence)} results from {len(self.evidence.names)} runs)"
@@ -301,7 +292,10 @@ class Fit(Displayed):
         """An `auto` fit as plain data, for sharing through a store."""
         if not isinstance(self.surface, AutoSurface):
             raise AdvisorError(f"only auto fits are shared; keep a {self.law} fit by its constants")
-        return serialization.encode([*(getattr(self, each.name) for each in fields(self)[1:-1]), self.memory])
+        from ..forecast.curve.neighbours import remember
+
+        memory = remember(self.curves, self.scale)
+        return serialization.encode([*(getattr(self, each.name) for each in fields(self)[1:-1]), memory])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Fit:

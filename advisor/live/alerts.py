@@ -36,8 +36,8 @@ class Alert:
 
 
 def calls_for_a_stop(advice: Advice, curve: Curve) -> bool:
-    """Every healthy run has nothing left to gain at its end."""
-    return advice.should_stop and not (advice.verdict == Verdict.PLATEAUED and is_over(curve))
+    """A run that is at its end is left to finish."""
+    return advice.should_stop and (advice.verdict == Verdict.DIVERGED or not is_over(curve))
 
 
 def next_alert(said: Said, advice: Advice, curve: Curve) -> tuple[Said, Alert | None]:

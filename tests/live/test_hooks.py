@@ -79,6 +79,25 @@ def test_stop_ends_the_run_and_its_checkpoint_is_still_saved(store, tmp_path):
     assert torch.load(saving.best_model_path)["global_step"] == done.trainer.global_step
 
 
+def test_a_stop_with_too_little_left_for_a_warning_is_explained(store, said):
+    losses = [2 + 2 * 0.6**epoch for epoch in range(16)]
+    done = train(store, Model(losses), advisor={"stop": True}, max_epochs=16)
+    assert done.run.status == "stopped" and not done.callback.advice.warns
+    assert "The run was stopped." in (last := said()[-1]) and "little left to gain" in last
+
+
+def test_a_stop_is_explained_though_an_earlier_attempt_had_the_warning(store, said, tmp_path):
+    saving = {
+        "callbacks": [ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1)],
+        "enable_checkpointing": True,
+    }
+    train(store, Model(OVERFITTING), max_epochs=16, **saving)
+    said()
+    resumed = {"advisor": {"stop": True}, "max_epochs": 16, "ckpt_path": tmp_path / "epoch=8.ckpt"}
+    assert train(store, Model(OVERFITTING), **resumed).trainer.current_epoch == 10
+    assert "The run was stopped." in (last := said()[-1]) and "raise val_loss" in last
+
+
 def test_min_epochs_defers_the_stop(store):
     assert (
         train(store, Model(OVERFITTING), advisor={"stop": True}, max_epochs=16, min_epochs=13).run.points
