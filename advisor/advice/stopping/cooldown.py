@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...data.arrays import Floats
 from ...data.curves import Curve
 from ...forecast.cooldown.network import FEWEST_POINTS, endings
 from ...forecast.curve.history import BETTER, SCORE, History
@@ -16,7 +15,8 @@ from ...forecast.curve.outlook import Outlook
 from ...forecast.schedule import COOLDOWN
 from ...forecast.surface.base import Forecast
 from .cooldown_timing import DECAY_SHARE, timing
-from .sentences import interval_text, metric_name
+from .metric_state import in_units, logged, metric_name
+from .sentences import interval_text
 from .verdict import Cooldown, Moment
 
 # A decay has to end by this share of the plan; later, it is left to the plan.
@@ -46,12 +46,11 @@ def rate_factor(position: float, start: float, end: float) -> float:
 
 @dataclass(frozen=True)
 class CooldownAdvisor:
-    """`series` is the row of the history to follow; `in_units` turns its forecasts into the metric's."""
+    """`series` is the row of the history to follow."""
 
     curve: Curve
     outlooks: Mapping[int, Outlook]
     series: int
-    in_units: Callable[[Floats], Floats]
     seen_per_step: float | None
     options: CooldownOptions
 
@@ -72,9 +71,8 @@ class CooldownAdvisor:
         if self.options.automatic or not turned:
             present = self._best("now", {now: None}, likely)
             if present and max(self._gain(x) for x in (present.forecast.low, present.forecast.high)) < 0:
-                present = self._best(
-                    "now", {now: None}, likely, share=0
-                )  # it cannot win, so it is kept short
+                # It cannot win, so it is kept short.
+                present = self._best("now", {now: None}, likely, share=0)
             if self.options.automatic or (present and self._gain(present.forecast.loss) > 0):
                 return present
         branch = self._best("passed", self._checkpoints(), turned)
@@ -119,7 +117,12 @@ class CooldownAdvisor:
             return None
         values = endings(self.history, self.series, *np.array(spans).T)
         index = int(values[0].argmin())
-        (start, end), forecast = spans[index], Forecast(*self.in_units(values[:, index]).tolist())
+        (start, end), scale, raw = (
+            spans[index],
+            self.history.scales[self.series],
+            logged(self.curve, self.series),
+        )
+        forecast = Forecast(*in_units(values[:, index], scale, raw, self.curve.score_name).tolist())
         gain = self.history.lowest[self.series, -1] - values[0, index]
         unique, each = self.curve.unique, self.seen_per_step
         return Cooldown(
@@ -149,8 +152,7 @@ class CooldownAdvisor:
 
     @property
     def _best_so_far(self) -> float:
-        values = self.curve.score if self.series == SCORE else self.curve.loss
-        assert values is not None
+        values = logged(self.curve, self.series)
         return float(BETTER[self.history.scales[self.series].mode].reduce(values))
 
     def _message(

@@ -4,38 +4,34 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from ...data.arrays import Floats
 from ...data.curves import Curve
-from ...data.metrics import is_bounded
 from ...data.settings import Settings
 from ...errors import AdvisorError
 from ...forecast.curve.history import (
-    BETTER,
     LOSS,
     OPEN_HORIZON,
     SCORE,
-    filled,
     history_of,
     standing_plan,
     validations,
     with_score,
 )
 from ...forecast.curve.network import Weights
-from ...forecast.curve.outlook import EncodedRun, Outlook, shipped_weights
+from ...forecast.curve.outlook import EncodedRun, shipped_weights
 from ...forecast.schedule import Schedule
-from ...forecast.surface.base import Forecast
 from ...threads import one_thread
 from ..allocation.recommendation import Recommendation
 from .cooldown import CooldownAdvisor, CooldownOptions
 from .cooldown_timing import timing
+from .metric_state import MetricState, metric_state, row_of_best
 from .rules import CLEAR, LOOK_BACK, Rulings
-from .sentences import LengthOption, MetricState, Wording, metric_name
+from .sentences import LengthOption, Wording
 from .study_forecast import StudyForecast
-from .verdict import Advice, Band, Cooldown, ScoreOutlook, ShorterPlan, Verdict
+from .verdict import Advice, Cooldown, ScoreOutlook, ShorterPlan, Verdict
 
 # A plan is called too long only if it is this many times the best length; the optimum is no sharper.
 TOO_LONG = 1.25
@@ -45,10 +41,6 @@ SURE = 1.28
 RISE_DOUBTFUL = 0.3
 # A stop is worth a warning if this share of the run is left; twice as much if going on does no harm.
 WORTH_SAVING = 0.15
-# The surface knows less of this run than of the runs that it was fitted to.
-SURFACE_DOUBT = 2.0
-# A band has a point for each coming validation, up to this many.
-MOST_BAND_POINTS = 128
 
 
 @dataclass(frozen=True)
@@ -190,9 +182,8 @@ class Assessment:
 
     def cooldown_is_due(self, point: int) -> bool:
         target = self._judged_at(point)
-        return timing(
-            self.outlooks, target, point, should_stop=self.rulings[target].stop[point - self.start]
-        ).due
+        stops = self.rulings[target].stop[point - self.start]
+        return timing(self.outlooks, target, point, should_stop=stops).due
 
     def _judged_at(self, point: int) -> int:
         return SCORE if self.history.measured[SCORE, point] else min(self.outlooks)
@@ -201,7 +192,9 @@ class Assessment:
         """`curve` holds the validations up to this point, and any that have yet to fill the next."""
         point %= len(self.history.seen)
         states = {
-            target: self._state(outlook, point, curve)
+            target: metric_state(
+                outlook, point, self.rulings[target].verdict(point - self.start), curve, self.study
+            )
             for target, outlook in self.outlooks.items()
             if self.history.measured[target, point]
         }
@@ -233,12 +226,9 @@ class Assessment:
         """At the latest point, whose advice is given."""
         if not self.outlooks:
             return None
-        curve, target, advisor = self.curve, max(self.outlooks), self.advisor
-        raw = curve.score if target == SCORE and curve.score is not None else curve.loss
-        in_units = partial(self._in_units, target, raw=raw)
-        return CooldownAdvisor(
-            curve, self.outlooks, target, in_units, advisor.seen_per_step, advisor.cooldown
-        ).advise(should_stop=advice.should_stop)
+        each, options = self.advisor.seen_per_step, self.advisor.cooldown
+        cooling = CooldownAdvisor(self.curve, self.outlooks, max(self.outlooks), each, options)
+        return cooling.advise(should_stop=advice.should_stop)
 
     def length(self, point: int, target: int) -> tuple[float | None, bool, float | None]:
         """The best epochs to plan, whether the plan is too long, and the chance of a rise if that is why."""
@@ -251,123 +241,20 @@ class Assessment:
         progress, history = outlook.turn_quantile(point, 0.7), self.history
         horizon = history.planned or OPEN_HORIZON * history.seen[point]
         if progress is None:
-            progress = history.seen[_row_of_best(history.values[target, : point + 1], "min")] / horizon
+            progress = history.seen[row_of_best(history.values[target, : point + 1], "min")] / horizon
         # A schedule planned afresh ends about where this curve stands once both have summed the same rate.
         shares, _, clock = self.encoded.rates.whole_run(history, point)
         share = np.interp(progress, shares, clock) if history.planned else progress
         too_long = bool(rulings.rises[row] and history.planned and share * TOO_LONG < 1)
         return float(share * horizon / history.unique), too_long, chance
 
-    def _state(self, outlook: Outlook, point: int, curve: Curve) -> MetricState:
-        history, target, row = self.history, outlook.target, point - self.start
-        scale, raw = history.scales[target], curve.loss if target == LOSS else curve.score
-        assert raw is not None
-        at_best = _row_of_best(raw, scale.mode)
-        best_so_far, verdict = float(raw[at_best]), self.rulings[target].verdict(row)
-        if verdict == Verdict.COUNTERPRODUCTIVE and at_best >= history.count[point]:
-            verdict = Verdict.PLATEAUED
-        now = float(curve.seen[-1])
-        horizon = curve.planned or OPEN_HORIZON * now
-        coming = _coming_validations(curve.seen, horizon)
-        band, study = outlook.band(point, coming), self.study
-        if target == LOSS and scale.link != "exp" and study and study.final and study.final_is_evidence:
-            band = _drawn_towards(band, scale.to_loss([study.final.loss, study.final.low, study.final.high]))
-        gains = outlook.gain_quantiles(point, (0.5, 0.95, 0.05))
-        lowest = history.lowest[target, point] - gains[:, None]
-        in_units = self._in_units(target, np.concatenate([band, lowest], axis=1), raw)
-        (centre, low, high), better = in_units[:, :-1], BETTER[scale.mode]
-        gains = gains[[0, 2, 1]] if scale.mode == "max" else gains
-        best = np.where(gains > 0, better(in_units[:, -1], best_so_far), best_so_far)
-        if now < horizon:  # the best checkpoint is no worse than the last
-            best = better(best, in_units[:, -2])
-        turn = None
-        if best[0] != best_so_far:
-            turn = outlook.turn_quantile(point, 0.5) or float(coming[band[0].argmin()])
-        name = metric_name(curve, scored=target != LOSS)
-        return MetricState(
-            name=name,
-            mode=scale.mode,
-            points=None if scale.link != "exp" else scale.unit,
-            verdict=verdict,
-            validations=int(history.measured[target, point]),
-            latest=float(raw[-1 - np.isnan(raw[::-1]).argmin()]),
-            best_so_far=best_so_far,
-            best_so_far_epoch=float(curve.seen[at_best] / curve.unique),
-            best=Forecast(*best.tolist()),
-            best_epoch=float((max(turn * horizon, now) if turn else curve.seen[at_best]) / curve.unique),
-            final=Forecast(float(centre[-1]), float(low[-1]), float(high[-1])) if curve.planned else None,
-            band=Band(coming * horizon / curve.unique, centre, low, high),
-            gain=float(outlook.expected_gain[row]),
-            recovery=float(outlook.chance_of_gain(CLEAR)[row]),
-            harm=float(outlook.chance_of_rise(CLEAR)[row]),
-            stuck=verdict.should_stop and self._is_stuck(point),
-            is_score=target == SCORE,
-        )
-
-    def _in_units(self, target: int, values: Floats, raw: Floats) -> Floats:
-        """A median and its bounds, from the forecaster's scale to the metric's own and within its range."""
-        scale = self.history.scales[target]
-        if scale.link == "log":
-            values = np.minimum(values, 6)  # keeps a perplexity finite
-        result = np.array(scale.interval(*np.exp(values.clip(-700, 700))))
-        if scale.link != "exp":
-            return result
-        name = self.curve.score_name
-        if scale.mode == "max" and (is_bounded(name) if name else scale.origin == scale.unit):
-            highest = np.fmax.reduce(raw)
-            result = np.minimum(result, 1 if highest <= 1 else 100 if highest <= 100 else np.inf)
-        return np.maximum(result, 0) if np.fmin.reduce(raw) >= 0 else result
-
-    def _is_stuck(self, point: int) -> bool:
-        """Whether nothing has been learned: the loss is at chance, or no metric has moved since the start."""
-        history, ceiling = self.history, self.study.uninformed_loss if self.study else None
-        if ceiling and history.has(LOSS) and history.scales[LOSS].link != "exp":
-            at_chance = history.lowest[LOSS, point] > math.log(ceiling) - 2 * CLEAR
-            return bool(
-                at_chance and np.fmax.reduce(history.values[LOSS, : point + 1]) < math.log(ceiling) + 0.2
-            )
-        values = filled(history.values[:, : point + 1])
-        half = max(1, values.shape[1] // 2)
-        # A score on a small validation set wanders by chance, so it gets more room.
-        moved = np.abs(values[:, 0] - values[:, -half:].mean(axis=1)) > np.array([1, 3, 2]) * CLEAR
-        return not (moved.any() or values[LOSS, 0] - history.lowest[LOSS, point] > 3 * CLEAR)
-
 
 def _score_outlook(score: MetricState, loss: MetricState | None) -> ScoreOutlook:
-    gain, by_loss = (
-        score.gain * (score.points or score.best_so_far),
-        loss.verdict if loss else Verdict.UNKNOWN,
-    )
+    gain = score.gain * (score.points or score.best_so_far)
+    by_loss = loss.verdict if loss else Verdict.UNKNOWN
     return ScoreOutlook(score.name, score.mode, score.final, score.best, gain, score.band, by_loss)
-
-
-def _drawn_towards(band: Floats, ending: Floats) -> Floats:
-    """Pull a band's end towards the surface's forecast, and earlier points by their share of its width.
-
-    The band stays as wide, since the surface and the neighbours have learned from the same runs.
-    """
-    width = band[2] - band[1]
-    if not (width[-1] > 0 and ending.min() > 0):
-        return band
-    centre, low, high = np.log(ending)
-    apart = centre - band[0, -1]
-    # Far apart, this run is unlike the study's, and its own points win.
-    weight = width[-1] ** 2 / (width[-1] ** 2 + SURFACE_DOUBT * ((high - low) ** 2 + apart**2))
-    return np.asarray(band + weight * apart * np.minimum(width / width[-1], 1))
 
 
 def _better_run(curve: Curve, study: StudyForecast | None) -> Recommendation | None:
     """The run with the lowest loss is often too short for the best score."""
     return study.recommendation if study and study.is_of_score == curve.is_scored else None
-
-
-def _row_of_best(values: Floats, mode: str) -> int:
-    return int((values == BETTER[mode].reduce(values)).argmax())
-
-
-def _coming_validations(seen: Floats, horizon: float) -> Floats:
-    """As shares of the run: as far apart as the latest ones were, and one at the end."""
-    before, latest = float(seen[-2]) if len(seen) > 1 else 0.0, float(seen[-1])
-    left = max(1 - latest / horizon, 0)
-    count = min(max(round(left * horizon / (latest - before)), 1), MOST_BAND_POINTS)
-    return 1 - left / count * np.arange(count - 1.0, -1, -1)

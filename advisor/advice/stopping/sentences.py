@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +13,9 @@ from ...forecast.surface.base import Forecast
 from ..allocation.recommendation import Recommendation
 from ..findings import FindingCode
 from ..tuning.best_values import config_text
+from .metric_state import MetricState, metric_name
 from .rules import CLEAR, HARM_LIKELY
-from .verdict import FEWEST_VALIDATIONS, Band, Verdict
+from .verdict import FEWEST_VALIDATIONS, Verdict
 
 # "Will" is for chances from here up.
 NEARLY_SURE = 0.9
@@ -29,43 +31,6 @@ _UNSETTLED = {
     FindingCode.NARROW_DATA,
     FindingCode.NO_OVERFITTING_SEEN,
 }
-
-
-@dataclass(frozen=True, eq=False)
-class MetricState:
-    """Where a run's loss or score stands and is heading, in the metric's own unit."""
-
-    name: str
-    mode: str
-    is_score: bool
-    # What a gain of 1 amounts to, or None where gains are shares of the best so far.
-    points: float | None
-    verdict: Verdict
-    validations: int
-    latest: float
-    best_so_far: float
-    best_so_far_epoch: float
-    best: Forecast[float]
-    best_epoch: float
-    final: Forecast[float] | None
-    band: Band
-    gain: float
-    # The chances of a clear gain on the best so far, and of ending clearly worse than the best.
-    recovery: float
-    harm: float
-    stuck: bool
-
-    def amount(self, share: float) -> str:
-        if self.points is None:
-            return f"{100 * share:.{1 if share >= 0.001 else 2}f}%".replace(".0%", "%")
-        if self.is_score and self.points in (1, 100):
-            return counted(round(100 * share, 1 if share >= 0.001 else 2), "point")
-        return f"{float(f'{share * self.points:.2g}'):g}"
-
-    @property
-    def has_slipped(self) -> bool:
-        """Whether the latest value is clearly worse than the best."""
-        return abs(self.latest - self.best_so_far) > CLEAR * (self.points or self.best_so_far)
 
 
 @dataclass(frozen=True)
@@ -230,10 +195,6 @@ class Wording:
         return f"Epoch {_epochs(curve.seen[-1] / curve.unique)}{plan}: "
 
 
-def metric_name(curve: Curve, *, scored: bool) -> str:
-    return (curve.score_name or "the score") if scored else (curve.loss_name or "the loss")
-
-
 def too_short(validations: float) -> str | None:
     """What to tell a run at its start, if it plans too few validations for a verdict before its end."""
     if validations > FEWEST_VALIDATIONS:
@@ -245,9 +206,8 @@ def too_short(validations: float) -> str | None:
 
 
 def _epochs(epochs: float) -> str:
-    return (
-        f"{float(f'{epochs:.2g}'):g}" if epochs < 1 else f"{round(float(epochs), 1 if epochs < 100 else 0):g}"
-    )
+    digits = 1 - math.floor(math.log10(epochs)) if epochs < 1 else int(epochs < 100)
+    return f"{round(float(epochs), digits):,.12g}"
 
 
 def _chance(chance: float) -> str:

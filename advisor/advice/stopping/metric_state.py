@@ -1,0 +1,170 @@
+"""A forecast of a run's loss or score, brought back into the metric's own unit."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...data.arrays import Floats
+from ...data.curves import Curve
+from ...data.metrics import is_bounded
+from ...data.quantities import counted
+from ...data.scales import MetricScale
+from ...forecast.curve.history import BETTER, LOSS, OPEN_HORIZON, SCORE, History, filled
+from ...forecast.curve.outlook import Outlook
+from ...forecast.surface.base import Forecast
+from .rules import CLEAR
+from .study_forecast import StudyForecast
+from .verdict import Band, Verdict
+
+# The surface knows less of this run than of the runs that it was fitted to.
+SURFACE_DOUBT = 2.0
+# A band has a point for each coming validation, up to this many.
+MOST_BAND_POINTS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class MetricState:
+    """Where a run's loss or score stands and is heading, in the metric's own unit."""
+
+    name: str
+    mode: str
+    is_score: bool
+    # What a gain of 1 amounts to, or None where gains are shares of the best so far.
+    points: float | None
+    verdict: Verdict
+    validations: int
+    latest: float
+    best_so_far: float
+    best_so_far_epoch: float
+    best: Forecast[float]
+    best_epoch: float
+    final: Forecast[float] | None
+    band: Band
+    gain: float
+    # The chances of a clear gain on the best so far, and of ending clearly worse than the best.
+    recovery: float
+    harm: float
+    stuck: bool
+
+    def amount(self, share: float) -> str:
+        if self.points is None:
+            return f"{100 * share:.{1 if share >= 0.001 else 2}f}%".replace(".0%", "%")
+        if self.is_score and self.points in (1, 100):
+            return counted(round(100 * share, 1 if share >= 0.001 else 2), "point")
+        return f"{float(f'{share * self.points:.2g}'):g}"
+
+    @property
+    def has_slipped(self) -> bool:
+        """Whether the latest value is clearly worse than the best."""
+        return abs(self.latest - self.best_so_far) > CLEAR * (self.points or self.best_so_far)
+
+
+def metric_state(
+    outlook: Outlook, point: int, verdict: Verdict, curve: Curve, study: StudyForecast | None
+) -> MetricState:
+    """`curve` holds the validations up to this point, and any that have yet to fill the next."""
+    history, target, row = outlook.history, outlook.target, point - outlook.start
+    scale, raw = history.scales[target], logged(curve, target)
+    at_best = row_of_best(raw, scale.mode)
+    best_so_far = float(raw[at_best])
+    if verdict == Verdict.COUNTERPRODUCTIVE and at_best >= history.count[point]:
+        verdict = Verdict.PLATEAUED
+    now = float(curve.seen[-1])
+    horizon = curve.planned or OPEN_HORIZON * now
+    coming = _coming_validations(curve.seen, horizon)
+    band = outlook.band(point, coming)
+    if target == LOSS and scale.link != "exp" and study and study.final and study.final_is_evidence:
+        band = _drawn_towards(band, scale.to_loss([study.final.loss, study.final.low, study.final.high]))
+    gains = outlook.gain_quantiles(point, (0.5, 0.95, 0.05))
+    lowest = history.lowest[target, point] - gains[:, None]
+    values = in_units(np.concatenate([band, lowest], axis=1), scale, raw, curve.score_name)
+    (centre, low, high), better = values[:, :-1], BETTER[scale.mode]
+    gains = gains[[0, 2, 1]] if scale.mode == "max" else gains
+    best = np.where(gains > 0, better(values[:, -1], best_so_far), best_so_far)
+    if now < horizon:  # the best checkpoint is no worse than the last
+        best = better(best, values[:, -2])
+    turn = None
+    if best[0] != best_so_far:
+        turn = outlook.turn_quantile(point, 0.5) or float(coming[band[0].argmin()])
+    return MetricState(
+        name=metric_name(curve, scored=target == SCORE),
+        mode=scale.mode,
+        points=None if scale.link != "exp" else scale.unit,
+        verdict=verdict,
+        validations=int(history.measured[target, point]),
+        latest=float(raw[-1 - np.isnan(raw[::-1]).argmin()]),
+        best_so_far=best_so_far,
+        best_so_far_epoch=float(curve.seen[at_best] / curve.unique),
+        best=Forecast(*best.tolist()),
+        best_epoch=float((max(turn * horizon, now) if turn else curve.seen[at_best]) / curve.unique),
+        final=Forecast(float(centre[-1]), float(low[-1]), float(high[-1])) if curve.planned else None,
+        band=Band(coming * horizon / curve.unique, centre, low, high),
+        gain=float(outlook.expected_gain[row]),
+        recovery=float(outlook.chance_of_gain(CLEAR)[row]),
+        harm=float(outlook.chance_of_rise(CLEAR)[row]),
+        stuck=verdict.should_stop and _is_stuck(history, point, study.uninformed_loss if study else None),
+        is_score=target == SCORE,
+    )
+
+
+def in_units(values: Floats, scale: MetricScale, raw: Floats, name: str | None) -> Floats:
+    """A median and its bounds, from the forecaster's scale to the metric's own and within its range."""
+    if scale.link == "log":
+        values = np.minimum(values, 6)  # keeps a perplexity finite
+    result = np.array(scale.interval(*np.exp(values.clip(-700, 700))))
+    if scale.link != "exp":
+        return result
+    if scale.mode == "max" and (is_bounded(name) if name else scale.origin == scale.unit):
+        highest = np.fmax.reduce(raw)
+        result = np.minimum(result, 1 if highest <= 1 else 100 if highest <= 100 else np.inf)
+    return np.maximum(result, 0) if np.fmin.reduce(raw) >= 0 else result
+
+
+def _is_stuck(history: History, point: int, ceiling: float | None) -> bool:
+    """Whether nothing has been learned: the loss is at chance, or no metric has moved since the start."""
+    if ceiling and history.has(LOSS) and history.scales[LOSS].link != "exp":
+        at_chance = history.lowest[LOSS, point] > math.log(ceiling) - 2 * CLEAR
+        return bool(at_chance and np.fmax.reduce(history.values[LOSS, : point + 1]) < math.log(ceiling) + 0.2)
+    values = filled(history.values[:, : point + 1])
+    half = max(1, values.shape[1] // 2)
+    # A score on a small validation set wanders by chance, so it gets more room.
+    moved = np.abs(values[:, 0] - values[:, -half:].mean(axis=1)) > np.array([1, 3, 2]) * CLEAR
+    return not (moved.any() or values[LOSS, 0] - history.lowest[LOSS, point] > 3 * CLEAR)
+
+
+def metric_name(curve: Curve, *, scored: bool) -> str:
+    return (curve.score_name or "the score") if scored else (curve.loss_name or "the loss")
+
+
+def logged(curve: Curve, target: int) -> Floats:
+    return curve.score if target == SCORE and curve.score is not None else curve.loss
+
+
+def _drawn_towards(band: Floats, ending: Floats) -> Floats:
+    """Pull a band's end towards the surface's forecast, and earlier points by their share of its width.
+
+    The band stays as wide, since the surface and the neighbours have learned from the same runs.
+    """
+    width = band[2] - band[1]
+    if not (width[-1] > 0 and ending.min() > 0):
+        return band
+    centre, low, high = np.log(ending)
+    apart = centre - band[0, -1]
+    # Far apart, this run is unlike the study's, and its own points win.
+    weight = width[-1] ** 2 / (width[-1] ** 2 + SURFACE_DOUBT * ((high - low) ** 2 + apart**2))
+    return np.asarray(band + weight * apart * np.minimum(width / width[-1], 1))
+
+
+def row_of_best(values: Floats, mode: str) -> int:
+    return int((values == BETTER[mode].reduce(values)).argmax())
+
+
+def _coming_validations(seen: Floats, horizon: float) -> Floats:
+    """As shares of the run: as far apart as the latest ones were, and one at the end."""
+    before, latest = float(seen[-2]) if len(seen) > 1 else 0.0, float(seen[-1])
+    left = max(1 - latest / horizon, 0)
+    count = min(max(round(left * horizon / (latest - before)), 1), MOST_BAND_POINTS)
+    return 1 - left / count * np.arange(count - 1.0, -1, -1)
