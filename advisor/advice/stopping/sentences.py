@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -206,8 +205,8 @@ def too_short(validations: float) -> str | None:
 
 
 def _epochs(epochs: float) -> str:
-    digits = 1 - math.floor(math.log10(epochs)) if epochs < 1 else int(epochs < 100)
-    return f"{round(float(epochs), digits):,.12g}"
+    rounded = float(f"{epochs:.2g}") if epochs < 1 else round(float(epochs), 1 if epochs < 100 else 0)
+    return f"{rounded:,.12g}"
 
 
 def _chance(chance: float) -> str:
