@@ -140,7 +140,7 @@ class Fit(Displayed):
         """Memoised for `advise`, which puts the same question to one fit at every validation of a run."""
         from ..advice.stopping.study_forecast import forecast_run
 
-        return lru_cache(maxsize=2)(partial(forecast_run, self))
+        return lru_cache(maxsize=2)(partial(forecast_run, self, read={}))
 
     def findings_at(self, points: Points, config: Mapping[str, float] | None = None) -> tuple[Finding, ...]:
         """Further reasons not to trust its answer for these runs, trained with these hyperparameters."""

@@ -29,7 +29,7 @@ from ..errors import NotEnoughData
 from ..forecast.curve.history import History, scales_of, standing_plan, validations, with_score
 from ..forecast.curve.neighbours import Memory, remembered
 from ..forecast.curve.network import Weights
-from ..forecast.curve.outlook import EncodedRun, StudyCurves, shipped_weights
+from ..forecast.curve.outlook import EarlierRun, EncodedRun, StudyCurves, shipped_weights
 from .fit import Fit, fit
 from .tables import Runs, Table, load_runs
 
@@ -94,19 +94,20 @@ def _turns(
     runs: Runs, weights: Weights, *, final: bool = False
 ) -> Iterator[tuple[Curve, StudyForecast | None, EncodedRun | None]]:
     """With each curve's encoding, which serves both its own verdicts and the later runs'."""
-    memory, encodings = Memory(), dict[History, EncodedRun]()
+    memory, earlier = Memory(), dict[History, EarlierRun]()
     for curve, study in _with_fits(runs, final=final):
         if study:
             nearest = memory.nearest(curve.run, curve.params, curve.unique, standing_plan(curve))
-            study = replace(study, curves=StudyCurves.of([encodings[other] for other in nearest]))
+            study = replace(study, curves=StudyCurves.of([earlier[other] for other in nearest]))
         if (history := remembered(curve)) is None:
             yield curve, study, None
             continue
-        encodings[history] = EncodedRun.of_earlier_run(history, weights)
-        yield curve, study, encodings[history] if standing_plan(curve) else None
+        encoded = EncodedRun.of_earlier_run(history, weights)
+        earlier[history] = encoded.in_hindsight()
+        yield curve, study, encoded if standing_plan(curve) else None
         memory = memory.with_latest(history)
-        if len(encodings) > len(memory.histories):
-            del encodings[next(iter(encodings))]
+        if len(earlier) > len(memory.histories):
+            del earlier[next(iter(earlier))]
 
 
 def _with_fits(runs: Runs, *, final: bool) -> Iterator[tuple[Curve, StudyForecast | None]]:

@@ -14,7 +14,7 @@ from ...data.curves import Curve
 from ...errors import AdvisorError
 from ...forecast.curve.history import standing_plan
 from ...forecast.curve.neighbours import place_of, remember
-from ...forecast.curve.outlook import EncodedRun, StudyCurves, shipped_weights
+from ...forecast.curve.outlook import EarlierRun, EncodedRun, StudyCurves, shipped_weights
 from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Forecast, Surface, forecast
 from ...forecast.surface.named import NamedSurface
@@ -29,6 +29,9 @@ LONGEST_FACTOR, LONGEST_EPOCHS = 8.0, 256.0
 # Of so many lengths, every few are tried first, and then those beside the best of them.
 LENGTHS, STRIDE = 48, 4
 RUNS_AT_ONCE = 32
+
+# By name, size and data.
+ReadRuns = dict[tuple[str, float, float], EarlierRun]
 
 
 @dataclass(frozen=True)
@@ -79,17 +82,20 @@ class StudyForecast:
 
 @one_thread()
 def forecast_run(
-    fit: Fitted, run: RunSpec, *, curves: StudyCurves | None = None, recommend: bool = True
+    fit: Fitted,
+    run: RunSpec,
+    *,
+    curves: StudyCurves | None = None,
+    recommend: bool = True,
+    read: ReadRuns | None = None,
 ) -> StudyForecast:
-    """The run's own points are left out of the fit, so that they count once. `curves` replaces its memory."""
+    """The run's own points are left out of the fit, so that they count once.
+
+    `curves` stands in for those of the fit. `read` keeps the fit's curves that were read, for later calls.
+    """
     scale, end = fit.scale, _ends([run])
     surface = fit.surface_for(_settings(fit, run)).without(run.run)
-    if curves is None:
-        place = run.params, run.unique, run.planned
-        nearest = remember(fit.curves, scale, place_of(*place)).nearest(run.run, *place)
-        curves = StudyCurves.of(
-            [EncodedRun.of_earlier_run(history, shipped_weights()) for history in nearest]
-        )
+    curves = curves or _nearest_curves(fit, run, {} if read is None else read)
     (length,) = _best_lengths(fit, surface, [run])
     study = replace(_brief(fit, length), curves=curves)
     if run.planned and scale.is_run_loss and _applies(fit, run):
@@ -117,6 +123,15 @@ def brief_forecasts(fit: Fitted, runs: Iterable[RunSpec]) -> Iterator[StudyForec
         while alike := list(islice(group, RUNS_AT_ONCE)):
             surface = fit.surface_for(_settings(fit, alike[0]))
             yield from (_brief(fit, length) for length in _best_lengths(fit, surface, alike))
+
+
+def _nearest_curves(fit: Fitted, run: RunSpec, read: ReadRuns) -> StudyCurves:
+    place, nearest = (run.params, run.unique, run.planned), []
+    for other in remember(fit.curves, fit.scale, place_of(*place)).nearest(run.run, *place):
+        if (key := (other.run, other.params, other.unique)) not in read:
+            read[key] = EncodedRun.of_earlier_run(other, shipped_weights()).in_hindsight()
+        nearest.append(read[key])
+    return StudyCurves.of(nearest)
 
 
 def _brief(fit: Fitted, length: BestLength | None) -> StudyForecast:

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
 from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...data.arrays import Floats, Mask
 from ..schedule import Schedule
@@ -83,6 +85,14 @@ class Outlook:
         return np.array([centre, low, centre + above])
 
 
+class EarlierRun(NamedTuple):
+    """As much of a run as the forecasts of its neighbours need."""
+
+    history: History
+    schedule: Schedule | None
+    hindsight: dict[int, NDArray[Any]]
+
+
 @dataclass(frozen=True, eq=False)
 class StudyCurves:
     """A run's nearest neighbours, ready to forecast it from. Plain data."""
@@ -92,13 +102,13 @@ class StudyCurves:
     schedules: dict[str, Schedule]
 
     @classmethod
-    def of(cls, encodings: Sequence[EncodedRun]) -> StudyCurves:
+    def of(cls, nearest: Sequence[EarlierRun]) -> StudyCurves:
         """The nearest comes first."""
         known = {
-            target: [(x.history, x.hindsight[target]) for x in encodings if target in x.hindsight]
+            target: [(x.history, x.hindsight[target]) for x in nearest if target in x.hindsight]
             for target in TARGETS
         }
-        schedules = {x.schedule.name: x.schedule for x in reversed(encodings) if x.schedule}
+        schedules = {x.schedule.name: x.schedule for x in reversed(nearest) if x.schedule}
         return cls({target: Neighbours.of(runs) for target, runs in known.items() if runs}, schedules)
 
     def schedule_for(self, history: History, schedule: Schedule | None) -> Schedule | None:
@@ -121,13 +131,10 @@ class EncodedRun:
     def of_earlier_run(cls, history: History, weights: Weights) -> EncodedRun:
         return cls(history, None if history.schedule in FIXED else logged_schedule(history), weights)
 
-    @cached_property
-    def hindsight(self) -> dict[int, Floats]:
+    def in_hindsight(self) -> EarlierRun:
         features, _, alone = self._whole
-        return {
-            target: hindsight(self.history, features, alone[target], target).astype(np.float32)
-            for target in self.targets
-        }
+        missed = {x: hindsight(self.history, features, alone[x], x).astype(np.float32) for x in self.targets}
+        return EarlierRun(self.history, self.schedule, missed)
 
     def outlooks(self, study: StudyCurves | None = None, start: int = 0) -> dict[int, Outlook]:
         """For the loss and the score, if the run has them, from point `start` on."""
