@@ -64,12 +64,13 @@ def isolated(work: Callable[[], T]) -> Future[T]:
 
 
 def _collect(child: int, receiver: Connection) -> Any:
-    deadline, waiting = time.monotonic() + LONGEST_SECONDS, 0
+    began, waiting = time.monotonic(), 0
     try:
-        while not receiver.poll(LOOK_SECONDS):
+        # Each look takes the GIL from training, so they thin out while the fork is at work.
+        while not receiver.poll(LOOK_SECONDS + (0 if waiting else (time.monotonic() - began) / 8)):
             if (waiting := waiting + 1 if _waits_for_lock(child) else 0) == STUCK_LOOKS:
                 raise IsolationFailed("it waits for a thread of the training process")
-            if time.monotonic() > deadline:
+            if time.monotonic() - began > LONGEST_SECONDS:
                 raise IsolationFailed(f"it took over {LONGEST_SECONDS:g} seconds")
         result, failure = receiver.recv()
     except EOFError:
