@@ -25,7 +25,7 @@ from .tables import Runs, Table, load_runs, select_runs
 
 
 def compare(
-    recipes: Table | Mapping[str, Table | Fit],
+    recipes: Table | Runs | Mapping[str, Table | Runs | Fit],
     unique: Quantity | None = None,
     compute: Quantity | None = None,
     *,
@@ -97,7 +97,7 @@ def compare(
 
 
 def _by_recipe(
-    recipes: Table | Mapping[str, Table | Fit],
+    recipes: Table | Runs | Mapping[str, Table | Runs | Fit],
     settings: Settings | None,
     metric: str | None,
     mode: str | None,

@@ -41,7 +41,7 @@ class LawScore:
 
 
 def score_laws(
-    table: Table,
+    table: Table | Runs,
     laws: Sequence[str | Law] | None = None,
     classes: int | None = None,
     recipe: str | None = None,
@@ -91,7 +91,7 @@ def compute_holdout(runs: Runs) -> dict[str, HeldOut]:
 
 
 def slopes(
-    table: Table,
+    table: Table | Runs,
     recipe: str | None = None,
     *,
     settings: Settings | None = None,

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ..api.study import Study
+    from ..api.tables import Runs
     from ..importers.tables import Imported
 
 UNIT_ASSUMED = "The table states no unit, so it is taken to be in tokens; --unit examples says otherwise."
@@ -68,6 +69,13 @@ class Source:
     @cached_property
     def table(self) -> pd.DataFrame:
         return self.study.table() if self.study else self.imported.table
+
+    @cached_property
+    def runs(self) -> pd.DataFrame | Runs:
+        """What the verbs take. A store's runs come as arrays, which need no table and no pandas."""
+        from ..api.tables import Runs
+
+        return Runs(self.study.curves(), self.settings) if self.study else self.table
 
     @cached_property
     def settings(self) -> Settings:

@@ -41,7 +41,7 @@ def compare(
         raise AdvisorError("each file's name stands for its recipe, so the names must differ; rename one")
     if len({(each.settings.effective_unit, each.settings.classes) for each in sources}) > 1:
         raise AdvisorError("these files differ in unit or classes, so their losses are not comparable")
-    recipes = {each.name: each.table for each in sources} if others else source.table
+    recipes = {each.name: each.runs for each in sources} if others else source.runs
     with working("Comparing"):
         found = comparing.compare(
             recipes,

@@ -44,10 +44,10 @@ def fit(
     except ValueError as error:
         raise AdvisorError(f"--hold takes a constant and a number, like alpha=0.34: {error}") from None
     protocol = Protocol(huber_delta, joint, pairs, floor_prior, held)
-    table = source.table
+    runs = source.runs
     with working("Scoring"):
         scores = score_laws(
-            table,
+            runs,
             law,
             recipe=recipe,
             draws=draws,
@@ -57,11 +57,7 @@ def fit(
             metric=metric,
             mode=mode,
         )
-    free = (
-        slopes(source.table, recipe, settings=source.settings, metric=metric, mode=mode)
-        if with_slopes
-        else []
-    )
+    free = slopes(runs, recipe, settings=source.settings, metric=metric, mode=mode) if with_slopes else []
     if as_json:
         print_json({"laws": scores, "slopes": free})
     else:

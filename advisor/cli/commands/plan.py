@@ -95,7 +95,7 @@ def plan(
         raise AdvisorError("give --export or --json, not both")
     settings = Settings(unit=source.options.unit, **source.overrides) if new else source.settings
     planned = planning.plan(
-        None if new else source.table,
+        None if new else source.runs,
         candidates,
         targets,
         budget,

@@ -44,7 +44,7 @@ def predict(
     else:
         raise AdvisorError("give the run's length once, with --epochs or --seen")
     given = {name: values[0] for name, values in read_named_values(config, "--config", most=1).items()}
-    fitted = fit(source.table, law, recipe=recipe, metric=metric, mode=mode, settings=source.settings)
+    fitted = fit(source.runs, law, recipe=recipe, metric=metric, mode=mode, settings=source.settings)
     forecast = fitted.predict(size, data, length, level, config=given)
     findings = (*fitted.findings_at(Points.of(size, data, length), given), *fitted.findings)
     if as_json:

@@ -58,10 +58,10 @@ def report(
         raise AdvisorError("--workspace needs --project ENTITY/PROJECT")
 
     def build(current: Source) -> "Report":
-        table, settings = current.table, current.settings
+        runs, settings = current.runs, current.settings
         with working("Working out the report"):
             return build_report(
-                table,
+                runs,
                 settings,
                 current.name,
                 unique=unique,
