@@ -34,11 +34,12 @@ def working(doing: str) -> Iterator[None]:
 def tracked(items: Iterable[T], doing: str, total: int | None = None) -> Iterable[T]:
     """The items, counted off on a bar of their own if the caller is `working`."""
     progress = _SHOWN.get()
-    return items if progress is None else _counted(progress, items, doing, total)
+    total = len(items) if isinstance(items, Sized) else total
+    return items if progress is None or total in (0, 1) else _counted(progress, items, doing, total)
 
 
 def _counted(progress: Progress, items: Iterable[T], doing: str, total: int | None) -> Iterator[T]:
-    task = progress.add_task(doing, total=len(items) if isinstance(items, Sized) else total)
+    task = progress.add_task(doing, total=total)
     for item in items:
         yield item
         progress.advance(task)
@@ -47,12 +48,18 @@ def _counted(progress: Progress, items: Iterable[T], doing: str, total: int | No
 
 def _display() -> Progress:
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, Progress, ProgressColumn, Task, TextColumn, TimeElapsedColumn
+    from rich.table import Column
+
+    class Count(ProgressColumn):
+        def render(self, task: Task) -> str:
+            of_total = f" of {task.total:,.0f}" if task.total else ""
+            return f"{task.completed:,.0f}{of_total}" if task.completed or task.total else ""
 
     return Progress(
-        TextColumn("{task.description}", markup=False),
+        TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=40)),
         BarColumn(),
-        TaskProgressColumn("{task.completed:,.0f} of {task.total:,.0f}"),
+        Count(),
         TimeElapsedColumn(),
         console=Console(stderr=True),
         transient=True,

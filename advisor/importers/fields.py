@@ -126,8 +126,8 @@ def scale_word(name: str) -> str:
 
 
 def last_part(name: str) -> str:
-    """The `nparams` of `config.model.n_params`."""
-    return squash(re.split("[./]", name)[-1])
+    """The `nparams` of `config.model.n_params`, and the `paramstotal` of `model/params/total`."""
+    return squash(re.split("[./](?!total$)", name)[-1])
 
 
 @lru_cache(maxsize=4096)

@@ -64,17 +64,29 @@ def local_path(location: str | Path) -> Path:
 
 def find_logs(folder: Path) -> Iterator[tuple[LogFormat, Path]]:
     """The logs under a folder. An MLflow run in a file store is a folder; every other log is a file."""
-    for parent, folders, files in os.walk(folder):
+    root, met = folder.resolve(), set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
         home = Path(parent)
         if "meta.yaml" in files and "metrics" in folders:
             folders.clear()  # its artifacts may hold copies of other logs
             yield LogFormat.MLFLOW, home
             continue
-        deeper = len(home.parts) - len(folder.parts) < SEARCH_DEPTH
-        folders[:] = sorted(name for name in folders if deeper and not name.startswith("."))
-        for name in sorted(files):
-            if logger := _logger_of(home, name):
+        depth = len(home.parts) - len(folder.parts)
+        folders[:] = sorted(
+            name
+            for name in folders
+            if depth < SEARCH_DEPTH and not name.startswith(".") and _is_searched(home / name, root, depth)
+        )
+        for name in sorted(name for name in files if not name.startswith(".")):
+            # W&B's folder, for one, holds links to a run's files.
+            if (logger := _logger_of(home, name)) and (real := os.path.realpath(home / name)) not in met:
+                met.add(real)
                 yield logger, home / name
+
+
+def _is_searched(place: Path, root: Path, depth: int) -> bool:
+    """A folder of links is a choice of runs. A link further down leads to a data set, or is a `latest`."""
+    return not place.is_symlink() or (depth == 0 and not place.resolve().is_relative_to(root))
 
 
 def _logger_of(folder: Path, given: str) -> LogFormat | None:

@@ -54,7 +54,7 @@ class Sheet:
 
     @property
     def names(self) -> list[str]:
-        return [*self.logged, *self.facts.columns]
+        return list(dict.fromkeys([*self.logged, *self.facts.columns]))
 
     def column(self, name: str) -> pd.Series[Any]:
         return self.cells[name] if name in self.cells else self.facts[name].iloc[self.run_rows]

@@ -325,3 +325,11 @@ def test_a_folder_of_several_kinds_takes_one_runs_file_and_passes_over_no_log(tm
     imported = read_source(folder, ReadOptions(values=SIZES, runs_file=sizes))
     assert dict(imported.table[["run", "params"]].to_numpy()) == {"x/version_0": 1e6, "a": 5e6}
     assert "own.csv: it is in no logger's format" in " ".join(imported.notes)
+
+
+def test_linked_runs_are_read_once_and_hidden_files_never(tmp_path):
+    elsewhere, folder = versions(tmp_path / "a", "0,99,5 1,199,4"), versions(tmp_path / "b", "0,99,3 1,199,2")
+    (folder / "chosen").symlink_to(elsewhere)
+    (folder / "latest").symlink_to(folder / "version_0")
+    (folder / "._events.out.tfevents.1").write_bytes(b"\5" * 99)
+    assert sorted(read_table(folder, values=SIZES)["loss"]) == [2, 3, 4, 5]

@@ -145,6 +145,26 @@ def test_the_lines_of_one_chart_stay_apart(tmp_path, chart, lines):
     assert rows.to_numpy().tolist() == [[40, 5, 9], [80, 4, 9], [120, 3, 9]]
 
 
+@pytest.mark.parametrize("place", [".", "final", None])
+def test_the_final_figures_beside_hyperparameters_are_no_evaluation(tmp_path, place):
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(tmp_path) as writer:
+        for epoch in range(2):
+            writer.add_scalar("val_loss", 3 - epoch, epoch)
+        writer.add_hparams({"lr": 0.5}, {"val_loss": 1}, run_name=place)
+    assert read_table(tmp_path, values=SIZES)[["loss", "config.lr"]].to_numpy().tolist() == [
+        [3, 0.5],
+        [2, 0.5],
+    ]
+
+
+def test_an_event_file_that_git_did_not_fetch_says_so(tmp_path):
+    (tmp_path / "events.out.tfevents.1.host").write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(AdvisorError, match="git lfs pull"):
+        read_table(tmp_path)
+
+
 def test_only_the_folders_of_one_run_are_joined(tmp_path):
     from torch.utils.tensorboard import SummaryWriter
 

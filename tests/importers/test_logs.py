@@ -84,6 +84,7 @@ def test_hyperparameters_that_only_sound_like_sizes_are_not_taken_for_them(read,
     assert not {"planned", "schedule", "unit"} & set(table)
 
 
+TWO_LABELS = "id2label: {0: LABEL_0, 1: LABEL_1}"
 LOG = "epoch,step,val_loss\n0,9,4\n1,19,3\n"
 
 
@@ -91,6 +92,7 @@ LOG = "epoch,step,val_loss\n0,9,4\n1,19,3\n"
     ("settings", "expected"),
     [
         ("model_size: 512\ntrain_size: 224", {"params": 1e6, "unique": 1000, "config.model_size": 512}),
+        ("model/params/total: 151370\nmodel/params/trainable: 9", {"params": 151_370}),
         ("warmup: {epochs: 1}\nfit: {epochs: 30}", {"planned": 30_000}),
         ("val: {batch_size: 512}\ndata: {batch_size: 32}", {"config.batch_size": 32}),
         ("model: &m !!python/object:a.B {owner: *m, lr: 0.5}", {"config.lr": 0.5}),
@@ -113,6 +115,9 @@ def test_a_hyperparameter_is_taken_only_for_what_it_means(read, tmp_path, settin
         ("vocab_size: 30522\narchitectures: [BertForMaskedLM]", LOG, "tokens", None),
         ("vocab_size: 50257\narchitectures: [GPT2LMHeadModel]\nid2label: {0: a, 2: c}", LOG, None, None),
         ("vocab_size: 50257\narchitectures: [GPT2LMHeadModel]", "epoch,step,val_loss\n0,9,.6", None, None),
+        (f"vocab_size: 100\narchitectures: None\n{TWO_LABELS}", LOG, None, 100),
+        (f"vocab_size: 30522\narchitectures: None\n{TWO_LABELS}", LOG, None, None),
+        ("vocab_size: 100\nid2label: \"{0: 'LABEL_0'}\"", LOG, None, None),
         ("vocab_size: 30522\nnum_labels: 100", LOG, "tokens", 100),
         ("vocab_size: 30522\nnum_classes: 1", LOG, "tokens", None),
         ("num_labels: 100\nproblem_type: multi_label_classification", LOG, None, None),

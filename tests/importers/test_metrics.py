@@ -97,3 +97,8 @@ def test_a_converted_perplexity_is_not_named_as_one(read):
     table = read("N,D,T,val_ppl\n1M,2M,2M,20", perplexity=True).table
     assert table["loss"].tolist() == [math.log(20)]
     assert "loss_name" not in table
+
+
+def test_a_running_best_is_not_the_score(read):
+    text = "epoch,step,val/acc_best,val/acc,val/loss\n0,99,.5,.5,3\n1,199,.5,.4,4\n"
+    assert read(text, "metrics.csv", values=SIZES).table["score"].tolist() == [0.5, 0.4]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -49,13 +50,13 @@ def read_logs(found: Sequence[tuple[LogFormat, Path]], folder: Path, options: Re
         read.update(files)
         for log in logs:
             if log.sheet.cells.empty and not log.sheet.bad_rows:
-                problems.append(f"{log.run} has no rows")
+                problems += log.sheet.notes or [f"{log.run} has no rows"]
             else:
                 kinds.setdefault((logger, *sorted(log.sheet.columns.items())), []).append(log)
     if not kinds:
         raise NothingToImport(problems[0] if problems else "its logs have no rows yet")
     first, *others = map(join_logs, kinds.values())
-    return [first.noting(*(f"Left out a log: {problem}." for problem in problems)), *others]
+    return [first.noting(*(f"Left out a log: {problem.rstrip('.')}." for problem in problems)), *others]
 
 
 def _tables(files: list[Path], folder: Path, options: ReadOptions) -> tuple[list[Log], dict[Path, str]]:
@@ -109,6 +110,6 @@ def _with_distinct_names(logs: dict[Path, Log], folder: Path) -> dict[Path, Log]
     named = dict(logs)
     for path, log in logs.items():
         if names[log.run] > 1:
-            place = (path if crowds[path.parent] > 1 else path.parent).relative_to(folder)
+            place = Path(os.path.relpath(path if crowds[path.parent] > 1 else path.parent, folder))
             named[path] = replace(log, run=place.as_posix() if place.parts else log.run)
     return named

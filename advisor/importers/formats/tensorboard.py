@@ -30,6 +30,8 @@ _BOTH_SPLITS = re.compile(rf"(?:{_SPLITS})(?:[\W_]|vs|and)+(?:{_SPLITS})[\W_]*",
 _KERAS_EXTRAS = re.compile(r"batch_.*|evaluation_.*_vs_iterations")
 # A record is its length, the length's checksum, an event, and the event's checksum.
 _HEAD, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
+# How a file starts in a clone that did not fetch its large files.
+_LFS_POINTER = b"version http"
 
 
 @dataclass
@@ -39,6 +41,7 @@ class _Events:
     scalars: Scalars = field(default_factory=new_scalars)
     config: dict[str, Any] = field(default_factory=dict)
     damaged: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
     by_epoch: bool = False
 
 
@@ -57,7 +60,9 @@ def _as_log(folder: Path, events: _Events) -> Log:
     config = events.config | read_yaml(hparams)
     log = scalar_log(events.scalars, folder_name(folder), config, is_lightning=hparams.exists())
     columns = {"epoch_index": STEP} if events.by_epoch else log.sheet.columns
-    return replace(log, sheet=replace(log.sheet, columns=columns, bad_rows=events.damaged))
+    return replace(
+        log, sheet=replace(log.sheet, columns=columns, bad_rows=events.damaged).noting(*events.notes)
+    )
 
 
 def _output_folder(folder: Path) -> Path:
@@ -74,14 +79,15 @@ def _as_runs(folders: dict[Path, _Events]) -> dict[Path, _Events]:
         home, names = folder, {tag: tag for tag in events.scalars}
         if folder.parent in folders and (line := _line_of(folder, events)):
             home, names = folder.parent, line
-        elif folder.parent in folders and re.fullmatch(r"\d{10}\.\d+", folder.name):
-            home, names = folder.parent, {}  # `add_hparams` writes to a folder that is named by the time
+        elif folder.parent in folders and events.config and not events.scalars:
+            home = folder.parent  # `add_hparams` writes to a folder of its own
         elif folder in splits and (splits[folder][0] in folders or partners[splits[folder][0]] > 1):
             home, split = splits[folder]
             names = {tag: _in_split(tag, split) for tag in names if not _KERAS_EXTRAS.fullmatch(tag)}
         run = runs.setdefault(home, _Events())
         run.config |= events.config
         run.damaged |= events.damaged
+        run.notes += events.notes
         run.by_epoch |= home != folder and "epoch_loss" in names
         for tag, name in names.items():
             run.scalars[name] += events.scalars.pop(tag)
@@ -124,8 +130,9 @@ def _read_file(file: Path, events: _Events) -> None:
             "reading TensorBoard logs needs its library; run pip install 'scaling-advisor[tensorboard]'"
         ) from None
 
+    scalars = new_scalars()
     plugins: dict[str, str] = {}  # only a tag's first event need name its plugin
-    for event in map(Event.FromString, _records(file, crc32c, events.damaged)):
+    for event in map(Event.FromString, _records(file, crc32c, events)):
         for value in event.summary.value:
             if value.HasField("simple_value"):
                 number = value.simple_value
@@ -138,10 +145,15 @@ def _read_file(file: Path, events: _Events) -> None:
             else:
                 events.config |= _settings_in(plugin, value)
                 continue
-            events.scalars[value.tag].extend((event.wall_time, event.step, number))
+            scalars[value.tag].extend((event.wall_time, event.step, number))
+    # `add_hparams` also logs a run's final figures, which are no point of its curve.
+    is_summary = "hparams" in plugins.values() and "epoch" not in scalars
+    if not (is_summary and all(len(logged) == 3 for logged in scalars.values())):
+        for tag in list(scalars):
+            events.scalars[tag] += scalars.pop(tag)
 
 
-def _records(file: Path, crc32c: Callable[[bytes], int], damaged: dict[str, str]) -> Iterator[bytes]:
+def _records(file: Path, crc32c: Callable[[bytes], int], events: _Events) -> Iterator[bytes]:
     """TensorBoard's own loader checks these in Python, at 10 MB a second, and ends silently at damage."""
     size, place = file.stat().st_size, 0
     with file.open("rb") as stream:
@@ -153,12 +165,15 @@ def _records(file: Path, crc32c: Callable[[bytes], int], damaged: dict[str, str]
                 if _CHECKSUM.unpack(stream.read(_CHECKSUM.size))[0] == _masked(crc32c(record)):
                     yield record
                     continue
+            if head == _LFS_POINTER:
+                events.notes.append(f"{file} is only a pointer to an event file; run git lfs pull")
+                return
             has_length = checksum == _masked(crc32c(head[:8]))
             # A writer that is under way, or was killed, leaves part of a record or zeros at the end.
             if (has_length and end >= size) or (not any(head) and not any(stream.read())):
                 return
-            lost = "the event" if has_length else "all that follows"
-            damaged[f"{file}: {lost} at byte {where:,}"] = "is damaged; copy the file again"
+            lost = "the event at" if has_length else "all from"
+            events.damaged[f"{file}: {lost} byte {where:,}"] = "is damaged; copy the file again"
             if not has_length:
                 return
 

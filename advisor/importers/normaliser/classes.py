@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ...data.arrays import Floats
 from ...data.metrics import is_perplexity, is_score
 from ...data.numbers import read_numbers
 from ..fields import last_part, scale_word, unit_of
@@ -18,11 +19,12 @@ from ..sheet import Sheet
 
 _OTHER_LOSS = re.compile(r"regression|multi.?label|(?<![a-z])(r?mse|mae|l[12]|huber|dice|bce|ctc)", re.I)
 _NAMES_THE_LOSS = ("problemtype", "loss", "lossfn", "losstype", "criterion", "task")
-# A Hugging Face config names two labels by default, whatever the model's head.
-_OF_ANOTHER_HEAD = re.compile(r"classes$|n(um)?_labels$|problem_type$|finetuning_task$|id2label\.2$", re.I)
+_OF_ANOTHER_HEAD = re.compile(r"(classes|n(um)?_labels|problem_type|finetuning_task)$", re.I)
 _GENERATES = re.compile("CausalLM|LMHead|ConditionalGeneration")
 # A fine-tune keeps its base model's config, so that a binary classifier shows only in a loss below this.
 LEAST_LANGUAGE_LOSS = 1.0
+# A language model that is trained from scratch logs a loss of at least this share of log(vocabulary).
+UNTRAINED_SHARE = 0.75
 
 
 def counts_classes(found: Mapping[str, str], sheet: Sheet, options: ReadOptions) -> bool:
@@ -31,10 +33,8 @@ def counts_classes(found: Mapping[str, str], sheet: Sheet, options: ReadOptions)
     if name.lower() == "classes":
         return True
     count = np.nanmax(read_numbers(sheet.values(name), scale=scale_word(name)).values, initial=0)
-    losses = read_numbers(sheet.column(found["loss"]).dropna()).values if "loss" in found else np.empty(0)
-    losses = losses[np.isfinite(losses)]
-    if options.perplexity:
-        losses = np.log(losses[losses >= 1])
+    losses = _losses(sheet, found.get("loss"))
+    losses = np.log(losses[losses >= 1]) if options.perplexity else losses
     if count < 2 or losses.min(initial=np.inf if len(losses) else 0) > np.log(count):
         return False
     if _OTHER_LOSS.search(f"{found.get('loss', '')} {_words(sheet, *_NAMES_THE_LOSS)}"):
@@ -42,19 +42,29 @@ def counts_classes(found: Mapping[str, str], sheet: Sheet, options: ReadOptions)
     if "vocab" not in name.lower():
         return True
     is_high = len(losses) > 0 and float(np.median(losses)) > LEAST_LANGUAGE_LOSS
-    return is_high and _predicts_text(found, sheet, options)
+    highest = np.r_[losses, _losses(sheet, found.get("train_loss"))].max(initial=0)
+    return is_high and _predicts_text(found, sheet, options, highest > UNTRAINED_SHARE * np.log(count))
 
 
-def _predicts_text(found: Mapping[str, str], sheet: Sheet, options: ReadOptions) -> bool:
+def _predicts_text(found: Mapping[str, str], sheet: Sheet, options: ReadOptions, from_scratch: bool) -> bool:
     """A classifier has a vocabulary too, for its input."""
+    # Every Hugging Face config has these, and they are LABEL_0 and LABEL_1 until a head sets its own.
+    labels = " ".join(_said(sheet, name) for name in sheet.names if "id2label" in name)
+    if labels and set(re.findall(r"LABEL_\d+", labels)) != {"LABEL_0", "LABEL_1"}:
+        return False
     if any(_said(sheet, name) for name in sheet.names if _OF_ANOTHER_HEAD.search(name)):
         return False
     if options.perplexity or any(map(is_perplexity, sheet.logged)):
         return True
-    if architectures := _words(sheet, "architectures"):
-        return bool(_GENERATES.search(architectures))
+    if (architectures := _words(sheet, "architectures")) or labels:
+        return from_scratch or bool(_GENERATES.search(architectures))
     units = {options.unit, *(unit_of(found.get(field, "")) for field in ("unique", "seen", "tokens"))}
     return "examples" not in units and ("tokens" in units or not any(map(is_score, sheet.logged)))
+
+
+def _losses(sheet: Sheet, name: str | None) -> Floats:
+    values = read_numbers(sheet.column(name).dropna()).values if name else np.empty(0)
+    return values[np.isfinite(values)]
 
 
 def _words(sheet: Sheet, *settings: str) -> str:

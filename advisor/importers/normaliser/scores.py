@@ -20,7 +20,7 @@ from .groups import Groups, numbers, where
 from .labels import TEXT
 
 # These tell only half of the story, so any other score comes first.
-_PARTIAL = re.compile(r"precision|recall|sensitivity|specificity|top.?([2-9]|\d\d)|test", re.IGNORECASE)
+_PARTIAL = re.compile(r"precision|recall|sensitivity|specificity|top.?([2-9]|\d\d)|test|best", re.IGNORECASE)
 
 
 def name_metrics(
