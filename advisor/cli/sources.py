@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..data.progress import working
 from ..data.settings import Settings, parse_setting
 from ..errors import AdvisorError
 from ..importers.locations import NO_LOGS, file_stem, is_importable, is_other_folder
@@ -20,6 +21,7 @@ from .output import note
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..api.fit import Fit
     from ..api.study import Study
     from ..api.tables import Runs
     from ..importers.tables import Imported
@@ -68,26 +70,39 @@ class Source:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        return self.study.table() if self.study else self.imported.table
+        if not self.study:
+            return self.imported.table
+        with working("Reading the study"):
+            return self.study.table()
 
     @cached_property
     def runs(self) -> pd.DataFrame | Runs:
         """What the verbs take. A store's runs come as arrays, which need no table and no pandas."""
         from ..api.tables import Runs
 
-        return Runs(self.study.curves(), self.settings) if self.study else self.table
+        if not self.study:
+            return self.table
+        with working("Reading the study"):
+            return Runs(self.study.curves(), self.settings)
 
     @cached_property
     def settings(self) -> Settings:
         """The study's settings, or what the table states, under those given as options."""
-        stated = self.study.settings if self.study else _stated_by(self.table)
+        if self.study:
+            with working("Reading the study"):
+                stated = self.study.settings
+        else:
+            stated = _stated_by(self.table)
         if stated.unit and self.options.unit not in (None, stated.unit):
             raise AdvisorError(f"these runs are counted in {stated.unit}; leave out --unit")
         return replace(stated, unit=stated.unit or self.options.unit, **self.overrides)
 
-    @property
-    def unit_assumed(self) -> bool:
-        return self.settings.unit is None
+    def fit(self, law: str, recipe: str | None, metric: str | None, mode: str | None) -> Fit:
+        from ..api.fit import fit
+
+        runs, settings = self.runs, self.settings
+        with working("Fitting"):
+            return fit(runs, law, recipe=recipe, metric=metric, mode=mode, settings=settings)
 
     @property
     def name(self) -> str:

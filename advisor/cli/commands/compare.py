@@ -53,7 +53,7 @@ def compare(
             metric=metric,
             mode=mode,
         )
-    if source.unit_assumed:
+    if source.settings.unit is None:
         note(UNIT_ASSUMED)
     if as_json:
         print_json(found)

@@ -87,6 +87,7 @@ def plan(
     """Rank the next runs by what they teach about the target, for what they cost."""
     from ...api import plan as planning
     from ...api.ask import pending_in
+    from ...data.progress import working
     from ...data.settings import Settings
 
     if new and source.location:
@@ -94,30 +95,32 @@ def plan(
     if export and as_json:
         raise AdvisorError("give --export or --json, not both")
     settings = Settings(unit=source.options.unit, **source.overrides) if new else source.settings
-    planned = planning.plan(
-        None if new else source.runs,
-        candidates,
-        targets,
-        budget,
-        count,
-        gpu_hours=gpu_hours,
-        unique=unique,
-        compute=compute,
-        sizes=read_size_options(size),
-        subsets=subset,
-        epochs=epochs,
-        tune=read_named_values(tune, "--tune"),
-        batch_size=batch_size,
-        branches=branches,
-        max_runs=max_runs,
-        design=design,  # type: ignore[arg-type]  # plan checks it
-        law=law,
-        recipe=recipe,
-        metric=metric,
-        mode=mode,
-        settings=settings,
-        pending=pending_in(source.study.history, recipe) if not new and source.study else None,
-    )
+    runs = None if new else source.runs
+    with working("Planning"):
+        planned = planning.plan(
+            runs,
+            candidates,
+            targets,
+            budget,
+            count,
+            gpu_hours=gpu_hours,
+            unique=unique,
+            compute=compute,
+            sizes=read_size_options(size),
+            subsets=subset,
+            epochs=epochs,
+            tune=read_named_values(tune, "--tune"),
+            batch_size=batch_size,
+            branches=branches,
+            max_runs=max_runs,
+            design=design,  # type: ignore[arg-type]  # plan checks it
+            law=law,
+            recipe=recipe,
+            metric=metric,
+            mode=mode,
+            settings=settings,
+            pending=pending_in(source.study.history, recipe) if not new and source.study else None,
+        )
     if settings.unit is None and not new:
         note(UNIT_ASSUMED)
     if as_json:

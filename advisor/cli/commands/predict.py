@@ -33,7 +33,6 @@ def predict(
 ) -> None:
     """Forecast the final loss of a run planned for this size, data and length."""
     from ...advice.tuning.best_values import config_text
-    from ...api.fit import fit
     from ...data.arrays import Points
 
     size, data = parse_quantity(params, "--params"), parse_quantity(unique, "--unique")
@@ -44,7 +43,7 @@ def predict(
     else:
         raise AdvisorError("give the run's length once, with --epochs or --seen")
     given = {name: values[0] for name, values in read_named_values(config, "--config", most=1).items()}
-    fitted = fit(source.runs, law, recipe=recipe, metric=metric, mode=mode, settings=source.settings)
+    fitted = source.fit(law, recipe, metric, mode)
     forecast = fitted.predict(size, data, length, level, config=given)
     findings = (*fitted.findings_at(Points.of(size, data, length), given), *fitted.findings)
     if as_json:

@@ -58,7 +58,6 @@ def recommend(
 ) -> None:
     """Recommend a size and epochs for your data and compute; by default for the study's target."""
     from ...advice.allocation.targets import OutOfReach
-    from ...api.fit import fit
     from ..recommendations import Extras, print_recommendation
 
     prices = (data_price, flop_price, hour_price)
@@ -68,7 +67,7 @@ def recommend(
         raise AdvisorError("--money needs prices; give --data-price, and --flop-price or --hour-price")
     if money is not None and (unique or compute or gpu_hours or params or loss):
         raise AdvisorError("--money chooses the data, size and length itself; give it only prices and sizes")
-    fitted = fit(source.runs, law, recipe=recipe, metric=metric, mode=mode, settings=source.settings)
+    fitted = source.fit(law, recipe, metric, mode)
     sizes = read_size_options(size)
     if all(given is None for given in (unique, compute, gpu_hours, loss, money)):
         unique, compute = fitted.settings.target_unique, fitted.settings.target_compute  # type: ignore[assignment]
