@@ -27,7 +27,7 @@ def one_thread() -> Iterator[None]:
             # By hand, since threadpoolctl's `limit` would add a tenth to the time of a verdict.
             _before[:] = [(pool, pool.num_threads) for pool in _pools()]
             for pool, _ in _before:
-                pool.set_num_threads(1)
+                _resize(pool, 1)
         _users += 1
     try:
         yield
@@ -36,7 +36,14 @@ def one_thread() -> Iterator[None]:
             _users -= 1
             if not _users:
                 for pool, threads in _before:
-                    pool.set_num_threads(threads)
+                    _resize(pool, threads)
+
+
+def _resize(pool: Any, threads: int) -> None:
+    pool.set_num_threads(threads)
+    # From threadpoolctl 3.8, OpenBLAS would go on ignoring every thread but this one, the user's too.
+    if hasattr(pool, "clear_controlling_thread"):
+        pool.clear_controlling_thread()
 
 
 @cache

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import scipy.linalg  # noqa: F401
 from threadpoolctl import ThreadpoolController
 
@@ -33,12 +35,12 @@ def test_a_verdict_wakes_no_thread_pool(monkeypatch):
         assert (during, threads()) == ({1}, {2})
 
 
-def test_the_last_of_overlapping_callers_lifts_the_limit():
+def test_the_last_of_overlapping_callers_lifts_the_limit_from_any_thread():
     first, second = one_thread(), one_thread()
-    with POOLS.limit(limits=2):
+    with POOLS.limit(limits=2), ThreadPoolExecutor(1) as other:
         first.__enter__()
-        second.__enter__()
+        other.submit(second.__enter__).result()
         first.__exit__(None, None, None)
         between = threads()
-        second.__exit__(None, None, None)
+        other.submit(second.__exit__, None, None, None).result()
         assert (between, threads()) == ({1}, {2})
