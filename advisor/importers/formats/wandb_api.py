@@ -65,21 +65,20 @@ def _read_runs(runs: list[Any], options: ReadOptions, server: str) -> Sheet:
     chosen = {
         field: name and find_column(name, known) for field, name in options.columns.items() if field != "run"
     }
-    wanted = [_wanted(*own, chosen, options.perplexity) for own in zip(counts, summaries, strict=True)]
-    if "loss" not in chosen and not any(squash(key) != "loss" for own in wanted for key in own[0]):
-        # Nothing is fetched for the error that says which option names the loss.
-        return Sheet(pd.DataFrame([dict.fromkeys(keys, 0)]).assign(run=names[0]), is_log=True)
-    logs, rows = [], 0
-    for run, name, config, summary, logged, (evaluated, changing, fixed) in tracked(
-        list(zip(runs, names, configs, summaries, counts, wanted, strict=True)), "Runs"
-    ):
+    logs, rows, is_evaluated = [], 0, False
+    for at, run in enumerate(tracked(runs, "Runs")):
+        logged, summary = counts[at], summaries[at]
+        evaluated, changing, fixed = _wanted(logged, summary, chosen, options.perplexity)
+        is_evaluated |= bool(evaluated)
         if evaluated & logged.keys():
             cells = _history(run, {key: logged[key] for key in changing if key in logged}, server)
         else:
-            cells = pd.DataFrame({key: summary[key] for key in changing if key in summary}, index=[0])
+            cells = pd.DataFrame({key: summary.get(key) for key in changing}, index=[0])
         check_rows(rows := rows + len(cells))
-        facts = config | {key: summary.get(key) for key in fixed} | {"status": run.state}
-        logs.append(Log(name, Sheet(cells, columns={"status": "status"}, row_word="step"), facts))
+        facts = configs[at] | {key: summary.get(key) for key in fixed} | {"status": run.state}
+        logs.append(Log(names[at], Sheet(cells, columns={"status": "status"}, row_word="step"), facts))
+    if not is_evaluated:  # the normaliser says which option names the loss, from among all the keys
+        return Sheet(pd.DataFrame([dict.fromkeys(keys, 0)]).assign(run=names[0]), is_log=True)
     return join_logs(logs)
 
 
@@ -95,6 +94,8 @@ def _wanted(
     evaluated = {*metrics, *(columns[field] for field in ("loss", "score") if field in columns)}
     changing = evaluated.union(columns[field] for field in (*PROGRESS, "tokens") if field in columns)
     fixed = [key for key in keys if key in columns.values() and key not in changing]
+    # A bare `loss` is the training loss, and no reason to fetch a run.
+    evaluated = {key for key in evaluated if squash(key) != "loss" or key in chosen.values()}
     return evaluated, [key for key in keys if key in changing], fixed
 
 
