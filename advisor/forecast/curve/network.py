@@ -149,7 +149,7 @@ def outcomes_of(progress: Floats, values: Floats, lowest: Floats, last: Floats) 
     best = seen.argmin()
     return Outcomes(
         np.interp(np.log(horizons_after(progress)), at, seen) - last[:, None],
-        np.nan_to_num(lowest - lowest[-1]),
+        np.fmax(lowest - lowest[-1], 0),
         np.full(len(progress), seen[-1] - seen[best]),
         (1 - at[best] / np.minimum(np.log(progress), -1e-9)).clip(0, 1),
     )
