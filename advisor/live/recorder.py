@@ -14,6 +14,7 @@ import msgspec
 
 from ..advice.stopping.cooldown import rate_factor
 from ..advice.stopping.policy import RunAdvisor
+from ..advice.stopping.rules import StandingWarnings
 from ..advice.stopping.verdict import Advice, Verdict
 from ..api.claims import current_claim, sets_hyperparameters
 from ..data.curves import Curve, rows_of
@@ -119,7 +120,7 @@ class Recorder:
         self._live = LiveCurve(state.get("trace", {}))
         self._last_seen = max(state.get("trace", {}).get("seen", ()), default=None)
         self._said = msgspec.convert(state.get("said", {}), Said)
-        self._judged = 0
+        self._judged, self._standing = 0, StandingWarnings()
         self._began = time.monotonic() - float(state.get("seconds", 0))
         self._lock = threading.RLock()
 
@@ -279,7 +280,7 @@ class Recorder:
                 seen_per_length=self.seen_per_length,
                 cooldown=self.cooling.options,
             )
-            advice = advisor.advise(curve, None if self.cooling.span else study.forecast)
+            advice = advisor.advise(curve, None if self.cooling.span else study.forecast, self._standing)
             if sets_hyperparameters(self.run.claim):  # the sweep chose them, to learn from them
                 advice = replace(advice, retuning=None)
             if not just_validated:  # a resume may be past its last validation, or have a decay of its own

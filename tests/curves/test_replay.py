@@ -11,6 +11,7 @@ from advisor import Verdict
 from advisor.advice.stopping.cooldown import CooldownOptions
 from advisor.advice.stopping.hindsight import Judged, patience_stop
 from advisor.advice.stopping.policy import RunAdvisor
+from advisor.advice.stopping.rules import StandingWarnings
 from advisor.api import replay as replaying
 from advisor.api.replay import in_turn, replay
 from advisor.api.tables import load_runs
@@ -113,6 +114,18 @@ def test_one_pass_gives_what_advise_says_of_each_prefix(seed):
             assert [x.verdict for x in AdvisedRun.of(RunAdvisor(), curve, known).advice] == [
                 x.verdict for x in said
             ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_carrying_warnings_forward_changes_no_advice(seed):
+    rows = simulated(seed).drop(columns=["score"] if seed % 2 else [])
+    rows = rows[rows.run.isin(rows.run.unique()[-6:])].groupby("run").head(80)
+    *_, (curve, known) = in_turn(load_runs(rows))
+    standing = StandingWarnings()
+    for count in range(1, len(curve.seen) + 1):
+        so_far, study = rows_of(curve, slice(count)), known if count % 20 < 15 else None
+        carried, afresh = RunAdvisor().advise(so_far, study, standing), RunAdvisor().advise(so_far, study)
+        assert (carried.verdict, bool(carried.early_word)) == (afresh.verdict, bool(afresh.early_word))
 
 
 def test_it_shows_the_cooldown_that_a_live_run_would_have_begun(cli, tmp_path):

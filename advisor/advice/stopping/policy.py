@@ -28,7 +28,7 @@ from ..allocation.recommendation import Recommendation
 from .cooldown import CooldownAdvisor, CooldownOptions
 from .cooldown_timing import timing
 from .metric_state import MetricState, metric_state, row_of_best
-from .rules import CLEAR, LOOK_BACK, Rulings
+from .rules import CLEAR, LOOK_BACK, NO_WARNINGS, Rulings, StandingWarnings
 from .sentences import LengthOption, Wording
 from .study_forecast import StudyForecast
 from .verdict import Advice, Cooldown, ScoreOutlook, ShorterPlan, Verdict
@@ -64,11 +64,14 @@ class RunAdvisor:
             raise AdvisorError(f"seen_per_step must be a positive, finite number, not {self.seen_per_step}")
 
     @one_thread()
-    def advise(self, curve: Curve, study: StudyForecast | None = None) -> Advice:
-        advice = self._judge(curve, study)
+    def advise(
+        self, curve: Curve, study: StudyForecast | None = None, standing: StandingWarnings | None = None
+    ) -> Advice:
+        """A growing run may pass the same `standing` to each call. That saves time, and changes no advice."""
+        advice = self._judge(curve, study, standing or StandingWarnings())
         return replace(advice, retuning=study.retuning) if study and study.retuning else advice
 
-    def _judge(self, curve: Curve, study: StudyForecast | None) -> Advice:
+    def _judge(self, curve: Curve, study: StudyForecast | None, standing: StandingWarnings) -> Advice:
         planned, name = standing_plan(curve), self.metric or curve.loss_name
         if (planned, name) != (curve.planned, curve.loss_name):
             curve = replace(curve, planned=planned, loss_name=name)
@@ -78,9 +81,11 @@ class RunAdvisor:
         curve = validations(curve)
         if not len(curve.seen):
             return self.before_validation(curve, study)
-        assessment = Assessment(self, curve, study, 1)
-        if any(rulings.needs_earlier for rulings in assessment.rulings.values()):
+        assessment = Assessment(self, curve, study, 1, standing=standing)
+        if any(None in rulings.lapses for rulings in assessment.rulings.values()):
             assessment = Assessment(self, curve, study, LOOK_BACK, assessment.encoded)
+        standing.basis, standing.point = assessment.basis, len(assessment.history.seen) - 1
+        standing.lapses = {target: rulings.lapses for target, rulings in assessment.rulings.items()}
         advice = assessment.advice(-1, curve)
         if (cooldown := assessment.cooldown(advice)) is None:
             return advice
@@ -149,6 +154,7 @@ class Assessment:
         study: StudyForecast | None,
         points: int | None = None,
         encoded: EncodedRun | None = None,
+        standing: StandingWarnings | None = None,
     ) -> None:
         """`curve` holds `validations`. `encoded` spares a pass, where this very curve has been read."""
         self.advisor, self.curve, self.study = advisor, curve, study
@@ -160,9 +166,11 @@ class Assessment:
         self.encoded = encoded
         self.start = max(0, len(history.seen) - points) if points else 0
         self.outlooks = encoded.outlooks(others, self.start)
-        self.rulings = {
-            target: Rulings.of(x, advisor.effective_tolerance) for target, x in self.outlooks.items()
-        }
+        tolerance, self.rulings = advisor.effective_tolerance, dict[int, Rulings]()
+        self.basis = study, schedule, tolerance, history.planned, history.schedule, history.scales
+        for target, outlook in self.outlooks.items():
+            before = standing.before(self.start, target, self.basis) if standing else NO_WARNINGS
+            self.rulings[target] = Rulings.of(outlook, tolerance, before)
 
     def turning_points(self) -> list[int]:
         """The first point that advises a shorter plan in time, that stops, and at which a cooldown is due."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +35,11 @@ STUBBORNNESS = 4.0
 # It lapses once it has gone unconfirmed for this many points, which bounds the work at each validation.
 LOOK_BACK = 40
 
+# The point at which each of the four warnings lapses; None where that depends on points that were not read.
+Lapses = tuple[int | None, ...]
+NO_WARNINGS: Lapses = (0,) * 4
+UNKNOWN_WARNINGS: Lapses = (None,) * 4
+
 
 @dataclass(frozen=True, eq=False)
 class Rulings:
@@ -42,11 +49,11 @@ class Rulings:
     stop: Mask
     harmful: Mask
     rises: Mask
-    # Whether the first row would uphold a warning without warranting one, so that earlier points matter.
-    needs_earlier: bool
+    # After the last row.
+    lapses: Lapses
 
     @classmethod
-    def of(cls, outlook: Outlook, tolerance: float) -> Rulings:
+    def of(cls, outlook: Outlook, tolerance: float, before: Lapses = NO_WARNINGS) -> Rulings:
         history, target, rows = outlook.history, outlook.target, slice(outlook.start, None)
         values = history.values[target]
         enough = history.measured[target, rows] >= FEWEST_VALIDATIONS
@@ -69,14 +76,14 @@ class Rulings:
         climb = np.maximum(no_large_rise / (1 - CLIMB_SURE), caution * recovery / CLIMB_RECOVERY)
 
         climbing = settled & (above_best > LARGE_RISE) & (step > 0) & (climb <= 1) & (target != SCORE)
-        climbed, climb_open = _standing(climbing, past_best & (climb <= STUBBORNNESS))
-        stop, stop_open = _standing(settled & (worth <= 1), worth <= STUBBORNNESS)
-        turned = stop & past_best
-        harmful, harm_open = _standing(turned & (doubt <= 1), turned & (doubt <= STUBBORNNESS))
+        climbed = _standing(climbing, past_best & (climb <= STUBBORNNESS), outlook.start, before[0])
+        stop = _standing(settled & (worth <= 1), worth <= STUBBORNNESS, outlook.start, before[1])
+        turned = stop.rows & past_best
+        harmful = _standing(turned & (doubt <= 1), turned & (doubt <= STUBBORNNESS), outlook.start, before[2])
         given = settled & ((past_best & (sure <= 1)) | (foreseen <= 1))
-        rises, rise_open = _standing(given, np.minimum(sure, foreseen) <= STUBBORNNESS)
-        needs_earlier = stop_open or harm_open or rise_open or (climb_open and not harmful[0])
-        return cls(enough, stop | climbed, harmful | climbed, rises, needs_earlier)
+        rises = _standing(given, np.minimum(sure, foreseen) <= STUBBORNNESS, outlook.start, before[3])
+        lapses = climbed.lapses, stop.lapses, harmful.lapses, rises.lapses
+        return cls(enough, stop.rows | climbed.rows, harmful.rows | climbed.rows, rises.rows, lapses)
 
     def verdict(self, row: int) -> Verdict:
         if not self.enough[row]:
@@ -86,10 +93,30 @@ class Rulings:
         return Verdict.COUNTERPRODUCTIVE if self.harmful[row] else Verdict.PLATEAUED
 
 
-def _standing(given: Mask, upheld: Mask) -> tuple[Mask, bool]:
-    """Where a warning was given lately and has been upheld ever since; and whether one may be carried in."""
-    standing, lapses = [], 0
-    for row, (is_given, is_upheld) in enumerate(zip(given.tolist(), upheld.tolist(), strict=True)):
-        lapses = row + LOOK_BACK if is_given else lapses if is_upheld else 0
-        standing.append(row < lapses)
-    return np.array(standing), bool(upheld[0] and not given[0])
+@dataclass
+class StandingWarnings:
+    """A live run's warnings at its latest point, which spares forecasting its earlier points again."""
+
+    # All that they depend on besides the run's rows.
+    basis: object = None
+    point: int = -1
+    lapses: Mapping[int, Lapses] = field(default_factory=dict)
+
+    def before(self, point: int, target: int, basis: object) -> Lapses:
+        # Judging a point a second time changes nothing.
+        known = basis == self.basis and self.point in (point - 1, point)
+        return self.lapses.get(target, NO_WARNINGS) if known else UNKNOWN_WARNINGS
+
+
+class _Standing(NamedTuple):
+    rows: Mask
+    lapses: int | None
+
+
+def _standing(given: Mask, upheld: Mask, start: int, lapses: int | None) -> _Standing:
+    """Where a warning was given lately and has been upheld ever since. The rows begin at point `start`."""
+    rows = []
+    for point, (is_given, is_upheld) in enumerate(zip(given.tolist(), upheld.tolist(), strict=True), start):
+        lapses = point + LOOK_BACK if is_given else lapses if is_upheld else 0
+        rows.append(point < (lapses or 0))
+    return _Standing(np.array(rows), lapses)
