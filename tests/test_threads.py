@@ -7,7 +7,7 @@ import advisor
 from advisor.forecast.curve import network
 from advisor.forecast.surface.auto import inference
 from advisor.threads import one_thread
-from tests.curves.runs import table
+from tests.curves.runs import falling, history, table
 from tests.synthetic import sweep
 
 POOLS = ThreadpoolController().select(threading_layer="pthreads")
@@ -28,11 +28,17 @@ def test_a_fit_runs_on_one_thread_and_leaves_the_users_setting(monkeypatch):
 
 
 def test_a_verdict_wakes_no_thread_pool(monkeypatch):
+    """It limits the pool for products of many rows, and otherwise does not touch it."""
     during, encode = set(), network.encode
-    monkeypatch.setattr(network, "encode", lambda *given: during.update(threads()) or encode(*given))
+
+    def watched(inputs, weights):
+        during.add((len(inputs) > 1, *threads()))
+        return encode(inputs, weights)
+
+    monkeypatch.setattr(network, "encode", watched)
     with POOLS.limit(limits=2):
-        advisor.advise(table([3.0, 2.5, 2.3, 2.2]))
-        assert (during, threads()) == ({1}, {2})
+        history(table(falling()))
+        assert (during, threads()) == ({(True, 1), (False, 2)}, {2})
 
 
 def test_the_last_of_overlapping_callers_lifts_the_limit_from_any_thread():

@@ -63,7 +63,6 @@ class RunAdvisor:
         if self.seen_per_step is not None and not 0 < self.seen_per_step < math.inf:
             raise AdvisorError(f"seen_per_step must be a positive, finite number, not {self.seen_per_step}")
 
-    @one_thread()
     def advise(
         self, curve: Curve, study: StudyForecast | None = None, standing: StandingWarnings | None = None
     ) -> Advice:
@@ -83,7 +82,9 @@ class RunAdvisor:
             return self.before_validation(curve, study)
         assessment = Assessment(self, curve, study, 1, standing=standing)
         if any(None in rulings.lapses for rulings in assessment.rulings.values()):
-            assessment = Assessment(self, curve, study, LOOK_BACK, assessment.encoded)
+            # One point's products are too small to wake a pool, and setting a limit after a fork wakes it.
+            with one_thread():
+                assessment = Assessment(self, curve, study, LOOK_BACK, assessment.encoded)
         standing.basis, standing.point = assessment.basis, len(assessment.history.seen) - 1
         standing.lapses = {target: rulings.lapses for target, rulings in assessment.rulings.items()}
         advice = assessment.advice(-1, curve)
