@@ -194,18 +194,22 @@ def test_the_frontiers_sentences_agree_with_its_runs(source):
     assert max(step.cost for step in frontier.steps) <= 1.001 * frontier.best.cost
 
 
+def is_round(epochs):
+    return epochs < 1 or epochs == round(epochs, 1 if epochs < 4 else 0)
+
+
 @given(studies, st.floats(0, 1), st.floats(-7, 1.4))
-def test_the_forecast_is_for_the_whole_epochs_and_the_size_that_are_printed(fitted, place, log_share):
+def test_the_forecast_is_for_the_epochs_and_the_size_that_are_printed(fitted, place, log_share):
     table, fit = fitted
     unique, work = table.unique.quantile(place), (table.params * table.seen).max() * math.exp(log_share)
     best = fit.recommend(unique, work=work)
-    assert best.epochs < 1 or best.epochs.is_integer()
+    assert is_round(best.epochs)
     assert best.params in set(table.params) or best.params == float(f"{best.params:.3g}")
     assert best.forecast.loss == pytest.approx(fit.predict(best.params, unique, best.epochs * unique).loss)
-    assert not best.cheaper or best.cheaper.epochs < 1 or best.cheaper.epochs.is_integer()
+    assert not best.cheaper or is_round(best.cheaper.epochs)
 
 
-def test_every_kind_of_question_is_answered_in_whole_epochs(fit):
+def test_every_kind_of_question_is_answered_in_round_epochs(fit):
     answers = [
         fit.recommend("400M", params="50M"),
         fit.recommend("400M", 1e18, sizes=["20M", "70M", "200M"]),
@@ -213,7 +217,7 @@ def test_every_kind_of_question_is_answered_in_whole_epochs(fit):
         fit.allocate(1e3, data_price=1e-6, flop_price=1e-17),
         reaching := fit.recommend("400M", loss=3.2),
     ]
-    assert all(best.epochs > 1 and best.epochs.is_integer() for best in answers)
+    assert all(best.epochs > 1 and is_round(best.epochs) for best in answers)
     assert reaching.forecast.loss <= 3.2
 
 

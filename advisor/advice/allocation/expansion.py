@@ -16,7 +16,7 @@ import numpy as np
 from ...data.arrays import Floats, Ints, Points
 from .costs import Budget, CostUnit
 from .risk import Objective
-from .search import REACH, Region, whole_epochs
+from .search import REACH, Region, round_epochs
 
 # The most that the size grows when the budget doubles.
 GROWTH = 2.8
@@ -24,7 +24,7 @@ GROWTH = 2.8
 # to which their scores are interpolated.
 SPACING, WIDENING, RESOLUTION = 0.45, 0.3, 0.05
 # In log loss: what it is worth that a size has been built before, and the cost of the square of the e-folds
-# by which whole epochs move a size, which keeps the answers to near budgets in one dip.
+# by which round epochs move a size, which keeps the answers to near budgets in one dip.
 FAMILIAR, STRAYING = 0.0005, 0.004
 
 
@@ -77,8 +77,8 @@ class Expansion:
         """The best run for each amount of the meter's unit, with no rounding. An amount may be infinite."""
         return self.grid.best_lengths(meter, amounts, self._smooth_sizes(meter, np.log(amounts)))
 
-    def whole_run(self, meter: Budget, amount: float) -> Points:
-        """The best run for one amount, in whole epochs and of a round size or one that was tried.
+    def rounded_run(self, meter: Budget, amount: float) -> Points:
+        """The best run for one amount, in round epochs and of a round size or one that was tried.
 
         The path is found again, through this very amount, since one more epoch may call for a smaller model.
         """
@@ -88,19 +88,19 @@ class Expansion:
         path = _steady_path(grid.best_within(meter, ladder) + straying - bonus)
         size = path[np.abs(ladder - min(math.log(amount), ladder[-1])).argmin()]
         seen = grid.best_lengths(meter, np.array([amount]), grid.sizes[[size]]).seen
-        return Points.of(params[size], grid.unique, whole_epochs(seen, grid.unique))
+        return Points.of(params[size], grid.unique, round_epochs(seen, grid.unique))
 
     @cached_property
     def _rounded(self) -> tuple[Floats, Floats, ScoreGrid]:
-        """Sizes as one would build them, what each gains if familiar, and their scores at whole epochs."""
+        """Sizes as one would build them, what each gains if familiar, and their scores at round epochs."""
         grid, params = self.grid, np.exp(self.grid.sizes)
         params[1:] = [float(f"{x:.3g}") for x in params[1:]]
         nearest = np.rint(np.add(*_place(np.log(self.tried), grid.sizes))).astype(int)
         bonus = np.zeros(len(params))
         params[nearest], bonus[nearest] = self.tried, FAMILIAR
-        lengths = np.unique(np.log(whole_epochs(np.exp(grid.lengths), grid.unique)))
+        lengths = np.unique(np.log(round_epochs(np.exp(grid.lengths), grid.unique)))
         scores = _between(grid.scores, slice(None), *_place(lengths, grid.lengths))
-        return params, bonus, ScoreGrid(grid.unique, np.log(params), lengths, scores, whole=True)
+        return params, bonus, ScoreGrid(grid.unique, np.log(params), lengths, scores, rounded=True)
 
     def _smooth_sizes(self, meter: Budget, log_amounts: Floats) -> Floats:
         if meter.unit not in self._paths:
@@ -118,7 +118,7 @@ class ScoreGrid:
     sizes: Floats
     lengths: Floats
     scores: Floats
-    whole: bool = False  # whether a budget buys only whole epochs
+    rounded: bool = False  # whether a budget buys only round lengths
 
     def ladder(self, meter: Budget, through: float) -> Floats:
         """Logs of budgets that double, from the cost of the cheapest run to past that of the dearest."""
@@ -128,8 +128,8 @@ class ScoreGrid:
     def best_within(self, meter: Budget, ladder: Floats) -> Floats:
         """The lowest score that each budget buys at each size; (budgets, sizes)."""
         affordable = ladder[:, None] - np.log(meter.rate(np.exp(self.sizes)))
-        if self.whole:
-            affordable = np.log(whole_epochs(np.exp(affordable), self.unique))
+        if self.rounded:
+            affordable = np.log(round_epochs(np.exp(affordable), self.unique))
         rows, (before, share) = np.arange(len(self.sizes)), _place(affordable, self.lengths)
         within = np.minimum(_between(self.scores, rows, before, share), self._lowest_so_far[rows, before])
         return np.where(affordable < self.lengths[0] - 1e-9, np.inf, within)

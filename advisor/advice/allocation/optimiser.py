@@ -22,7 +22,7 @@ from .costs import Budget
 from .expansion import Expansion
 from .recommendation import BestSoFar, Choice, Recommendation, Span, Spans, Uncertain, plain_epochs
 from .risk import Objective
-from .search import EXACT, FINE, ROUGH, Effort, Optimum, Region, around, lattice, lowest, scatter
+from .search import EXACT, FINE, ROUGH, Effort, Optimum, Region, around, lowest, scatter
 
 # Stands in for the sweep when a law comes as bare constants: the span of published language-model grids.
 NOMINAL_RUNS = Points.of([1e6, 1e10], [1e8, 1e12], [1e8, 1e14])
@@ -35,8 +35,6 @@ _LEFT_OVER = 0.01
 # A rival of the optimum is forecast within this log loss of it, and at most this many times as uncertain,
 # unless its standard deviation is under this much anyway.
 _RIVALS, _RIVAL_GAP, _RIVAL_SPREAD, _SMALL_SPREAD = 160, 0.1, 2.5, 0.02
-# Epochs are whole unless the budget buys fewer than this many, and rounding gives up this much log loss.
-_FEW_EPOCHS, _WORTH_A_FRACTION = 3, 0.01
 # No run of this many times the epochs tried is worth its risk.
 _PAST_TRIED = 5.0
 # A near-equal run is offered when it costs at most this share as much.
@@ -107,11 +105,11 @@ class Optimiser:
         region = Region.around(self.scale, unique=self.unique, sizes=sizes, budget=budget, seen=seen)
         # More fresh data never hurts, however unsure its gain.
         spends_all = self.cautious and self.unique is None and budget is not None
-        return replace(region, spends_all=spends_all, whole=self.cautious and seen is None)
+        return replace(region, spends_all=spends_all, rounded=self.cautious and seen is None)
 
     def search(self, budget: Budget | None, effort: Effort | None = None) -> Optimum:
         best = self._lowest(self.region(budget), effort)
-        if not (best.region.whole and self.unique and best.run.epochs[0] < 1):
+        if not (best.region.rounded and self.unique and best.run.epochs[0] < 1):
             return best
         # Only the budget, or far more data than any run has had, is a reason to leave some of it unread.
         one_pass = replace(best.run, seen=best.run.unique)
@@ -123,21 +121,11 @@ class Optimiser:
         budget = region.budget
         if self._expands and region.free[1]:
             meter, amount = (budget, budget.amount) if budget else (Budget.work(1.0), np.inf)
-            run = self._expansion.whole_run(meter, amount)
+            run = self._expansion.rounded_run(meter, amount)
             reach = np.array([region.params[0], max(region.params[1], run.params[0])])
             return Optimum.of(replace(region, params=reach), run)
         spot = lowest(self.objective, region, effort or self._effort)[0]
-        best = Optimum(region, spot, region.place(spot))
-        if not (region.whole and region.snapped and region.unique and budget):
-            return best
-        # With no size in between, a budget for 1.9 epochs is too much to round away.
-        exact, spots = replace(region, whole=False), lattice(np.array([len(region.params), 2, 1]))[1::2]
-        runs = exact.place(spots)
-        scores = self.objective(Points.join(runs, best.run))
-        row = int(scores[:-1].argmin())
-        if runs.epochs[row] < _FEW_EPOCHS and scores[row] < scores[-1] - _WORTH_A_FRACTION:
-            return Optimum(exact, spots[row], runs[[row]])
-        return best
+        return Optimum(region, spot, region.place(spot))
 
     def optimum(self, budget: Budget | None, effort: Effort | None = None) -> Points:
         """The best run alone, which is quicker than `recommend`."""

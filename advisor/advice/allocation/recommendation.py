@@ -236,8 +236,8 @@ class Recommendation(Displayed):
 
 
 def plain_epochs(epochs: float) -> float:
-    """Without the error that dividing seen by unique leaves in a whole number."""
-    return float(round(epochs) if math.isclose(epochs, round(epochs), rel_tol=1e-9) else epochs)
+    """Without the error that dividing seen by unique leaves in a round number."""
+    return float(round(epochs, 1) if math.isclose(epochs, round(epochs, 1), rel_tol=1e-9) else epochs)
 
 
 def interval_tails(level: float) -> list[float]:

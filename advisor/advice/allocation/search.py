@@ -18,6 +18,8 @@ Score = Callable[[Points], Floats]
 REACH = 100.0
 # Of the sizes that a user names, this many of the most promising are searched to the end.
 NAMED_BASINS = 8
+# Under this many epochs, one is over a quarter of the run, which is too coarse a step.
+FEW_EPOCHS = 4
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,8 @@ class Region:
     budget: Budget | None
     # Whether every run spends the whole budget.
     spends_all: bool = False
-    # Whether a run that repeats its data does so a whole number of times.
-    whole: bool = False
+    # Whether lengths are as `round_epochs` gives them.
+    rounded: bool = False
 
     @classmethod
     def around(
@@ -109,8 +111,8 @@ class Region:
         """The runs at these coordinates, (..., 3). `amounts`, which broadcast, replace the budget's."""
         params, epochs, longest = self._axes(cube, amounts)
         seen = longest if self.spends_all else longest * (self.min_seen / longest) ** (1 - cube[..., 1])
-        if self.whole and self.unique:
-            seen = whole_epochs(seen, self.unique)
+        if self.rounded and self.unique:
+            seen = round_epochs(seen, self.unique)
         return Points.of(params, self.unique or seen / epochs, seen)
 
     def relocate(self, cube: Floats, seen: Floats, amounts: Floats | None) -> Floats:
@@ -145,7 +147,7 @@ class Region:
         else:
             params = self.params[0] * (self.params[1] / self.params[0]) ** cube[..., 0]
         epochs = self.max_epochs ** cube[..., 2]
-        epochs = np.rint(epochs) if self.whole else epochs
+        epochs = round_epochs(epochs, 1.0) if self.rounded else epochs
         if self.budget is None:
             return params, epochs, np.full_like(params, self.max_seen)
         price = self.budget.rate(params) + self.budget.data_price / epochs
@@ -168,10 +170,11 @@ class Optimum(NamedTuple):
         return self.region.edges(self.spot)
 
 
-def whole_epochs(seen: Floats, unique: float) -> Floats:
-    """Rounded down to the end of an epoch, once past the first."""
-    epochs = np.floor(seen / unique * (1 + 1e-11))  # a budget for exactly that many must not round down
-    return np.where(epochs >= 1, epochs * unique, seen)
+def round_epochs(seen: Floats, unique: float) -> Floats:
+    """Rounded down to the end of an epoch, or in a short run to a tenth of one, once past the first."""
+    epochs = seen / unique * (1 + 1e-11)  # a budget for exactly that many must not round down
+    rounded = np.where(epochs < FEW_EPOCHS, np.floor(10 * epochs) / 10, np.floor(epochs))
+    return np.where(epochs >= 1, rounded * unique, seen)
 
 
 def lowest(score: Score, region: Region, effort: Effort, amounts: Floats | None = None) -> Floats:

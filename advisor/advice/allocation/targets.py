@@ -15,7 +15,7 @@ from ...forecast.surface.base import departures
 from .costs import Budget
 from .optimiser import VARIED, Optimiser
 from .recommendation import Recommendation, Uncertain
-from .search import REACH, ROUGH, Optimum
+from .search import REACH, ROUGH, Optimum, round_epochs
 
 # Budgets in one scan, and how often a scan is repeated between the two that bracket the answer.
 BUDGETS, ZOOMS = 12, 3
@@ -37,18 +37,19 @@ def least_compute(optimiser: Optimiser, loss: float, cap: Budget | None) -> Reco
         raise _out_of_reach(optimiser, loss, cap)
     budget, run = found
     region = optimiser.search(budget).region
-    if region.whole and not region.snapped and run.epochs[0] > 1:
-        run = _in_whole_epochs(optimiser, run, loss, cap, meter)
+    if region.rounded and not region.snapped and run.epochs[0] > 1:
+        run = _in_round_epochs(optimiser, run, loss, cap, meter)
         region = optimiser.search(replace(meter, amount=float(meter.cost(run)[0]))).region
     return optimiser.describe(Optimum.of(region, run))
 
 
-def _in_whole_epochs(
+def _in_round_epochs(
     optimiser: Optimiser, run: Points, loss: float, cap: Budget | None, meter: Budget
 ) -> Points:
     """The cheapest such run near this one that reaches the loss too, or this one if there is none."""
     params = [float(f"{x:.3g}") for x in run.params[0] * np.geomspace(0.5, 2, 140)]
-    near = Points.of(params, run.unique, run.unique * np.array([np.floor(run.epochs), np.ceil(run.epochs)]))
+    lengths = np.unique(round_epochs(run.seen * np.geomspace(1, 1.25, 12), run.unique[0]))
+    near = Points.of(params, run.unique, lengths[:, None])
     costs = np.where(optimiser.surface.log_loss(near) <= math.log(loss), meter.cost(near), np.inf)
     return near[[int(costs.argmin())]] if costs.min() < (cap.amount if cap else np.inf) else run
 
