@@ -18,9 +18,10 @@ class LiveCurve:
 
     def __init__(self, saved: Mapping[str, Sequence[float]]) -> None:
         self._rows = rows = len(saved.get("seen", ()))
-        self._values = np.full((len(COLUMNS), max(2 * rows, 64)), np.nan)
-        for index, name in enumerate(COLUMNS):
-            self._values[index, :rows] = saved.get(name, 1.0 if name == "has_loss" else np.nan)
+        # Columns start at different lengths, so that no one validation pays for doubling them all.
+        self._values = {name: np.empty(2 * rows + 64 + index) for index, name in enumerate(COLUMNS)}
+        for name, values in self._values.items():
+            values[:rows] = saved.get(name, 1.0 if name == "has_loss" else np.nan)
         self._known = {name for name in SERIES if not np.isnan(self._column(name)).all()}
         # The rows up to the last that has a loss.
         self._with_loss = int(np.flatnonzero(self._column("has_loss")).max(initial=-1)) + 1
@@ -31,10 +32,13 @@ class LiveCurve:
     def add(self, observation: Observation) -> None:
         if not observation.has_loss and observation.score is None:
             return
-        if self._rows == self._values.shape[1]:
-            self._values = np.hstack([self._values, self._values])
         row = {name: getattr(observation, name) for name in COLUMNS}
-        self._values[:, self._rows] = [math.nan if value is None else value for value in row.values()]
+        for name, value in row.items():
+            if self._rows == len(full := self._values[name]):
+                grown = np.empty(2 * len(full))
+                grown[: len(full)] = full
+                self._values[name] = grown
+            self._values[name][self._rows] = math.nan if value is None else value
         self._known = self._known | {name for name in SERIES if row[name] is not None}
         self._rows += 1  # last, since a signal handler may ask for `saved` at any moment
         if observation.has_loss:
@@ -61,7 +65,8 @@ class LiveCurve:
         )
 
     def saved(self) -> dict[str, list[float]]:
-        return dict(zip(COLUMNS, self._values[:, : self._rows].tolist(), strict=True))
+        rows = self._rows
+        return {name: values[:rows].tolist() for name, values in self._values.items()}
 
     def _column(self, name: str) -> np.ndarray:
-        return self._values[COLUMNS.index(name), : self._rows]
+        return self._values[name][: self._rows]
