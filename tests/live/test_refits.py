@@ -43,7 +43,7 @@ def test_a_run_planned_too_long_is_told_before_its_first_validation(store, refit
     assert done.model.heard[1:] == [f"advisor: {done.model.early.early_word.message}"]
     assert 2 < done.model.early.epochs_to_plan < 8
     assert done.model.early.max_steps == pytest.approx(5 * done.model.early.epochs_to_plan, abs=1)
-    assert sum("With this data and compute, try" in line for line in said()) == 1
+    assert sum("For this data and compute, the best choice" in line for line in said()) == 1
     assert not refit_processes()
     assert not done.study.store.leases("s")
 
