@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from ..advice.allocation.costs import cost_number, unit_text
 from ..advice.allocation.data_worth import DataWorth
 from ..advice.allocation.frontier import Frontier
-from ..advice.allocation.recommendation import Recommendation, Span, Uncertain, loss_text
+from ..advice.allocation.recommendation import Recommendation, Span, Uncertain
 from ..advice.findings import FindingCode, outside_text, times_text
 from ..data.quantities import format_quantity
+from ..forecast.surface.base import forecast_text
 from .output import print_table, say
 
 
@@ -114,7 +115,7 @@ def _print_frontier(frontier: Frontier) -> None:
 
 
 def _run(best: Recommendation) -> tuple[str, str, str]:
-    return format_quantity(best.params), format_quantity(best.epochs), loss_text(best.forecast)
+    return format_quantity(best.params), format_quantity(best.epochs), forecast_text(best.forecast)
 
 
 def _short(value: float) -> str:

@@ -9,7 +9,7 @@ from html import escape
 from numbers import Real
 from typing import Any
 
-from .quantities import format_quantity
+from .quantities import format_quantity, interval_text, range_text
 from .safe_text import printable
 
 # Rows that fit on a screen beside their code.
@@ -82,9 +82,10 @@ def _text(value: Any) -> str:
     if isinstance(value, Mapping):
         return " ".join(f"{printable(name)}={_text(item)}" for name, item in value.items())
     if hasattr(value, "high"):
-        low, high = _text(value.low), _text(value.high)
-        span, centre = f"{low} to {high}", _text(getattr(value, "loss", getattr(value, "value", None)))
-        return low if low == high else f"{centre} ({span})" if centre else span
+        centre = getattr(value, "loss", getattr(value, "value", None))
+        if centre is None:
+            return range_text(value.low, value.high, _text)
+        return interval_text(centre, value.low, value.high, _text)
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)
         return "" if math.isnan(number) else f"{number:.4g}" if abs(number) < 1e4 else format_quantity(number)

@@ -1,7 +1,8 @@
-"""Counts as people type and read them: 124M, 2.5B, 1e21."""
+"""Numbers as people type and read them: 124M, 2.5B, 1e21, 2.913 (2.871-2.954)."""
 
 import math
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..errors import AdvisorError
@@ -80,6 +81,31 @@ def counted(count: float, noun: str) -> str:
 
 def epochs_text(epochs: float) -> str:
     return counted(float(f"{epochs:.3g}"), "epoch")
+
+
+def epoch_text(epoch: float) -> str:
+    """A place in a run. A last short batch leaves it a little off a whole epoch, which is not shown."""
+    rounded = float(f"{epoch:.2g}") if epoch < 1 else round(float(epoch), 1 if epoch < 100 else 0)
+    return f"{rounded:,.12g}"
+
+
+def metric_text(value: float) -> str:
+    """A loss or a score, to four significant digits."""
+    if not math.isfinite(value):
+        return "not finite"
+    rounded = float(f"{value:.4g}")
+    return f"{rounded:,.0f}" if 1e3 <= abs(rounded) < 1e9 else f"{rounded:#.4g}"
+
+
+def range_text(low: float, high: float, write: Callable[[float], str] = format_quantity) -> str:
+    first, last = write(low), write(high)
+    return first if first == last else f"{first}{' to ' if '-' in first + last else '-'}{last}"
+
+
+def interval_text(
+    value: float, low: float, high: float, write: Callable[[float], str] = format_quantity
+) -> str:
+    return write(value) + ("" if write(low) == write(high) else f" ({range_text(low, high, write)})")
 
 
 def value_text(value: float) -> str:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.findings import times_text
-from ..data.quantities import format_quantity, value_text
+from ..data.quantities import epoch_text, format_quantity, metric_text, value_text
 from ..errors import AdvisorError
 from ..forecast.surface.base import Forecast
 from .content import Answer, ComputeScale, Tile, expected_label
-from .listing import metric_text, settings_text
-from .run_summary import RunSummary, epoch_text
+from .listing import settings_text
+from .run_summary import RunSummary
 
 NO_RUNS = Answer(
     "This study has no evaluations yet",

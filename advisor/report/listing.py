@@ -65,11 +65,5 @@ def settings_text(config: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={setting_text(value)}" for name, value in config.items())
 
 
-def metric_text(value: float) -> str:
-    if not math.isfinite(value):
-        return "not finite"
-    return f"{value:#.4g}" if abs(value) < 1000 else format_quantity(value)
-
-
 def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)

@@ -10,10 +10,10 @@ import numpy as np
 from ..advice.fitted import Fitted
 from ..data.arrays import Floats, Points
 from ..data.curves import Curves, among
-from ..data.quantities import epochs_text, format_quantity
+from ..data.quantities import epochs_text, format_quantity, metric_text
 from ..data.scales import MetricScale
 from ..forecast.surface.branches import are_open_ended
-from .listing import metric_text, settings_text
+from .listing import settings_text
 from .plotting import escaped, hover_name
 
 

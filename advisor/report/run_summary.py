@@ -9,16 +9,14 @@ from statistics import median
 
 import numpy as np
 
-from ..advice.allocation.recommendation import loss_text
 from ..advice.stopping.verdict import Advice, Band, Verdict
 from ..data.arrays import Floats
 from ..data.curves import Curve
 from ..data.metrics import Mode
-from ..data.quantities import epochs_text
+from ..data.quantities import epoch_text, epochs_text, metric_text
 from ..data.scales import MetricScale
 from ..forecast.curve.history import with_score
-from ..forecast.surface.base import Forecast
-from .listing import metric_text
+from ..forecast.surface.base import Forecast, forecast_text
 
 # An ended run overfitted if it finished this far from its best.
 OVERFIT_SHARE = 0.02
@@ -83,10 +81,6 @@ def _given_back(costs: Floats) -> float:
     return float(lost / abs(best)) if lost > _NOISE_MARGIN * noise else 0.0
 
 
-def epoch_text(epoch: float) -> str:
-    return f"{epoch:.3g}" if epoch < 100 else f"{epoch:,.0f}"
-
-
 @dataclass(frozen=True, eq=False, slots=True)
 class Expected:
     """The study's forecasts for a run's size and data. A row has planned epochs, a value and its bounds."""
@@ -103,7 +97,7 @@ class Expected:
     @property
     def sentence(self) -> str:
         ends = [
-            f"{loss_text(Forecast(*row[1:]))} if planned for {epochs_text(row[0])}"
+            f"{forecast_text(Forecast(*row[1:]))} if planned for {epochs_text(row[0])}"
             for row in self.rows.tolist()
         ]
         return f"By the study's fit, {self.subject} has {self.scale.name} {', and '.join(ends)}."
@@ -207,7 +201,7 @@ class RunSummary:
             return self.advice.message
         sentences = [self.outcome]
         if band := self.band(self.judged):
-            end = loss_text(Forecast(band.loss[-1], band.low[-1], band.high[-1]))
+            end = forecast_text(Forecast(band.loss[-1], band.low[-1], band.high[-1]))
             epoch = epoch_text(band.epochs[-1])
             sentences.append(f"Had it gone on to epoch {epoch}, {self.judged.name} would be near {end}.")
         if self.advice and self.advice.early_word:

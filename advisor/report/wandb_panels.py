@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..advice.stopping.verdict import Verdict
+from ..data.quantities import metric_text
 from .content import Chart
-from .listing import Column, Listing, metric_text
+from .listing import Column, Listing
 from .plotting import standalone
 from .run_summary import RunSummary
 from .sections.curves import curve_figure, drawn_series

@@ -114,7 +114,7 @@ def test_a_finished_run_is_told_only_what_happened():
     advice = advise(table(np.r_[overfitting()[:36], 3.2, 3.18, 3.16, 3.14]), metric="val_loss")
     assert (
         advice.reason
-        == "Epoch 40 of 40: the plan is complete, with val_loss at 3.14. Best was 2.976 at epoch 14."
+        == "Epoch 40 of 40: the plan is complete, with val_loss at 3.140. Best was 2.976 at epoch 14."
     )
     assert not advice.warns
 

@@ -12,8 +12,15 @@ import numpy as np
 
 from ...data.arrays import Floats, Points
 from ...data.display import Displayed, Summary, attributes
-from ...data.quantities import epochs_text, format_quantity, value_text
-from ...forecast.surface.base import Forecast
+from ...data.quantities import (
+    epochs_text,
+    format_quantity,
+    interval_text,
+    metric_text,
+    range_text,
+    value_text,
+)
+from ...forecast.surface.base import Forecast, forecast_text
 from ..findings import GUESSWORK, Finding, FindingCode
 from .costs import CostUnit, cost_text
 
@@ -29,8 +36,7 @@ class Span:
     high: float
 
     def __str__(self) -> str:
-        low, high = format_quantity(self.low), format_quantity(self.high)
-        return low if low == high else f"{low}-{high}"
+        return range_text(self.low, self.high)
 
 
 @dataclass(frozen=True)
@@ -52,8 +58,7 @@ class Uncertain:
         return cls(mean, mean - half, mean + half)
 
     def text(self, write: Callable[[float], str] = format_quantity) -> str:
-        value, low, high = map(write, (self.value, self.low, self.high))
-        return value if low == high else f"{value} ({low} to {high})"
+        return interval_text(self.value, self.low, self.high, write)
 
     __str__ = text
 
@@ -107,7 +112,8 @@ class BestSoFar:
         model = f"{format_quantity(self.params)} parameters after {epochs_text(self.epochs)}"
         model += f" on {format_quantity(self.unique)} unique {unit}" if unit else ""
         keep = ", so that checkpoint may be all you need" if self.allowed and self.chance < 1 / 3 else ""
-        return f"The best so far is {self.value:#.4g} ({model}); the chance of beating it is {chance}{keep}."
+        best = f"The best so far is {metric_text(self.value)} ({model})"
+        return f"{best}; the chance of beating it is {chance}{keep}."
 
 
 @dataclass(frozen=True, repr=False)
@@ -210,7 +216,7 @@ class Recommendation(Displayed):
         # Where FLOPs are unknown, the size and the length already say what the run costs.
         lead = "at a price of" if self.cost_unit == "in money" else "for"
         cost = f", {lead} {cost_text(self.cost, self.cost_unit)}" if self.cost_unit != "params x seen" else ""
-        sentences = [f"{self.headline}: {self.metric} {loss_text(self.forecast)}{cost}."]
+        sentences = [f"{self.headline}: {self.metric} {forecast_text(self.forecast)}{cost}."]
         if self.tuned:
             values = (f"{name}={value.text(value_text)}" for name, value in self.tuned.items())
             sentences.append(f"Use {', '.join(values)}.")
@@ -243,10 +249,3 @@ def plain_epochs(epochs: float) -> float:
 def interval_tails(level: float) -> list[float]:
     """The quantiles at which a central interval ends."""
     return [(1 - level) / 2, (1 + level) / 2]
-
-
-def loss_text(forecast: Forecast[float]) -> str:
-    low, high = f"{forecast.low:#.4g}", f"{forecast.high:#.4g}"
-    return f"{forecast.loss:#.4g}" + (
-        "" if low == high else f" ({low}{' to ' if forecast.low < 0 else '-'}{high})"
-    )

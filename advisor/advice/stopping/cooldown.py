@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.curves import Curve
+from ...data.quantities import metric_text
 from ...forecast.cooldown.network import FEWEST_POINTS, endings
 from ...forecast.curve.history import BETTER, SCORE, History
 from ...forecast.curve.outlook import Outlook
 from ...forecast.schedule import COOLDOWN
-from ...forecast.surface.base import Forecast
+from ...forecast.surface.base import Forecast, forecast_text
 from .cooldown_timing import DECAY_SHARE, timing
 from .metric_state import in_units, logged, metric_name
-from .sentences import interval_text
 from .verdict import Cooldown, Moment
 
 # A decay has to end by this share of the plan; later, it is left to the plan.
@@ -162,14 +162,14 @@ class CooldownAdvisor:
             first, last = f"step {round(start / each):,}", f"step {round(end / each):,}"
         else:
             first, last = (f"epoch {round(x / self.curve.unique, 2):g}" for x in (start, end))
-        expected = f"{self._metric} to end near {interval_text(forecast)}"
+        expected = f"{self._metric} to end near {forecast_text(forecast)}"
         if moment == "passed":
             if checkpoint and each:
                 how = f"resume from {checkpoint} with cooldown=({round(start / each)}, {round(end / each)})"
             else:
                 how = f"resume from the checkpoint of {first}, decay the learning rate to zero by {last}"
             return f"A cooldown may beat the best checkpoint: {how}, and expect {expected}."
-        outcome = f"Expect {expected}; the best so far is {self._best_so_far:.4g}."
+        outcome = f"Expect {expected}; the best so far is {metric_text(self._best_so_far)}."
         if self.options.automatic:
             verb = "is decaying" if moment == "now" else "is expected to decay"
             return f"The learning rate {verb} from {first} to zero at {last}, where the run ends. {outcome}"

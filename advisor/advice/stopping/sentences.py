@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.curves import Curve
-from ...data.quantities import counted, epochs_text, format_quantity
-from ...forecast.surface.base import Forecast
+from ...data.quantities import counted, epoch_text, epochs_text, format_quantity, metric_text
+from ...forecast.surface.base import forecast_text
 from ..allocation.recommendation import Recommendation
 from ..findings import FindingCode
 from ..tuning.best_values import config_text
@@ -62,15 +62,16 @@ class Wording:
         name, curve = judged.name, self.curve
         if judged.verdict == Verdict.UNKNOWN:
             return self.too_few(judged.validations)
-        best = f"Best was {judged.best_so_far:.4g} at epoch {_epochs(judged.best_so_far_epoch)}"
+        best = f"Best was {metric_text(judged.best_so_far)} at epoch {epoch_text(judged.best_so_far_epoch)}"
         if curve.planned and curve.seen[-1] >= curve.planned:
-            return f"{self._moment()}the plan is complete, with {name} at {judged.latest:.4g}. {best}."
-        ending = f"finishing would end near {interval_text(judged.final)}" if judged.final else ""
+            return (
+                f"{self._moment()}the plan is complete, with {name} at {metric_text(judged.latest)}. {best}."
+            )
+        ending = f"finishing would end near {forecast_text(judged.final)}" if judged.final else ""
         if judged.verdict == Verdict.IMPROVING:
             if judged.best.loss != judged.best_so_far:
-                best = (
-                    f"Expect a best of {interval_text(judged.best)} near epoch {_epochs(judged.best_epoch)}"
-                )
+                epoch = epoch_text(judged.best_epoch)
+                best = f"Expect a best of {forecast_text(judged.best)} near epoch {epoch}"
             return f"{self._moment()}{self._gain(judged, loss)}. {'; '.join(filter(None, [best, ending]))}."
         if judged.stuck:
             state = f"the model is not learning: {name} is no better than at its first validation"
@@ -121,7 +122,7 @@ class Wording:
         message = (
             ""
             if warned
-            else f"This run is planned for {_epochs(curve.planned / curve.unique)} epochs, but {why}. "
+            else f"This run is planned for {epoch_text(curve.planned / curve.unique)} epochs, but {why}. "
         )
         message += (
             f"Next time try {setting}, which saves {share:.0%} of the run{time}.{self._other_size(better)}"
@@ -137,7 +138,7 @@ class Wording:
         ):
             return "The run has diverged. Restart from a good checkpoint with a lower rate."
         loss = curve.loss[-1]
-        state = f"has blown up, to {loss:.4g}" if np.isfinite(loss) else f"is {loss}"
+        state = f"has blown up, to {metric_text(loss)}" if np.isfinite(loss) else f"is {loss}"
         name = metric_name(curve, scored=False)
         return f"{self._moment()}{name} {state}. Restart from a good checkpoint with a lower rate."
 
@@ -190,8 +191,8 @@ class Wording:
 
     def _moment(self) -> str:
         curve = self.curve
-        plan = f" of {_epochs(curve.planned / curve.unique)}" if curve.planned else ""
-        return f"Epoch {_epochs(curve.seen[-1] / curve.unique)}{plan}: "
+        plan = f" of {epoch_text(curve.planned / curve.unique)}" if curve.planned else ""
+        return f"Epoch {epoch_text(curve.seen[-1] / curve.unique)}{plan}: "
 
 
 def too_short(validations: float) -> str | None:
@@ -204,18 +205,8 @@ def too_short(validations: float) -> str | None:
     )
 
 
-def _epochs(epochs: float) -> str:
-    rounded = float(f"{epochs:.2g}") if epochs < 1 else round(float(epochs), 1 if epochs < 100 else 0)
-    return f"{rounded:,.12g}"
-
-
 def _chance(chance: float) -> str:
     return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
-
-
-def interval_text(forecast: Forecast[float]) -> str:
-    dash = " to " if forecast.low < 0 else "-"
-    return f"{forecast.loss:.4g} ({forecast.low:.4g}{dash}{forecast.high:.4g})"
 
 
 def _duration(seconds: float) -> str:

@@ -63,8 +63,8 @@ def compare(
 
 def _print(found: "Comparison") -> None:
     from ...advice.allocation.costs import cost_number, cost_text, unit_text
-    from ...advice.allocation.recommendation import loss_text
     from ...advice.findings import FindingCode
+    from ...forecast.surface.base import forecast_text
 
     once = f"1 epoch of {format_quantity(found.params)}"
     print_table(
@@ -83,10 +83,10 @@ def _print(found: "Comparison") -> None:
                 each.recipe,
                 each.runs,
                 each.overfitting.text("{:.3g}".format) if each.overfitting else None,
-                loss_text(each.one_epoch),
+                forecast_text(each.one_epoch),
                 *map(format_quantity, (each.best.params, each.best.epochs)),
                 cost_number(each.best.cost, found.cost_unit),
-                loss_text(each.best.forecast),
+                forecast_text(each.best.forecast),
             )
             for each in found.recipes
         ],

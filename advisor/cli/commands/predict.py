@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ...data.quantities import epochs_text, format_quantity, parse_quantity
+from ...data.quantities import epochs_text, format_quantity, metric_text, parse_quantity
 from ...errors import AdvisorError
 from ..options import LawName, Level, Metric, Mode, Recipe, read_named_values
 from ..output import Json, print_json, say
@@ -62,7 +62,7 @@ def predict(
             f"{format_quantity(size)} parameters on {format_quantity(data)} "
             f"unique {fitted.settings.unit or 'tokens'} "
             f"for {epochs_text(length / data)}{f' with {config_text(given)}' if given else ''}: "
-            f"{fitted.scale.name} {forecast.loss:.4g} "
-            f"({level:.0%} interval {forecast.low:.4g} to {forecast.high:.4g}).",
+            f"{fitted.scale.name} {metric_text(forecast.loss)} "
+            f"({level:.0%} interval {metric_text(forecast.low)} to {metric_text(forecast.high)}).",
             *(f"Note: {finding}" for finding in findings),
         )

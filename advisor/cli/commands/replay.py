@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...data.quantities import epoch_text, metric_text, range_text
 from ...errors import AdvisorError
 from ..output import Json, print_json, print_table, say
 from ..sources import Source, reads_runs
@@ -84,9 +85,8 @@ def _show(result: Replay) -> None:
 def _decay(cooldown: Cooldown | None) -> str | None:
     if cooldown is None:
         return None
-    return (
-        f"epochs {cooldown.start_epoch:.3g}-{cooldown.end_epoch:.3g}, to about {cooldown.forecast.loss:.4g}"
-    )
+    epochs = range_text(cooldown.start_epoch, cooldown.end_epoch, epoch_text)
+    return f"epochs {epochs}, to about {metric_text(cooldown.forecast.loss)}"
 
 
 def _stop(outcome: Outcome) -> str | None:

@@ -9,6 +9,7 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from ...data.arrays import Floats, Points
+from ...data.quantities import interval_text, metric_text
 
 Value = TypeVar("Value", float, Floats)
 
@@ -20,6 +21,10 @@ class Forecast(Generic[Value]):
     loss: Value
     low: Value
     high: Value
+
+
+def forecast_text(forecast: Forecast[float]) -> str:
+    return interval_text(forecast.loss, forecast.low, forecast.high, metric_text)
 
 
 # A model that has learned nothing may be this factor worse than guessing evenly.

@@ -5,13 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ...data.arrays import Floats, Ints, Mask, Points, rough_logs
-from ...data.quantities import epochs_text, format_quantity
+from ...data.quantities import epochs_text, format_quantity, metric_text
 from ...data.scales import MetricScale
 from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import Surface
 from ...forecast.surface.evidence import Evidence
 from ..content import Chart, Section
-from ..listing import metric_text
 from ..plotting import (
     BLUE,
     INK,

@@ -8,10 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...advice.allocation.recommendation import Recommendation
-from ...data.quantities import format_quantity
+from ...data.quantities import format_quantity, metric_text
 from ...data.scales import MetricScale
 from ..content import Chart, ComputeScale, Section, expected_label
-from ..listing import metric_text
 from ..plotting import BLUE, band, escaped, figure, line, log_axis, metric_axis, star
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...data.arrays import Floats
+from ...data.quantities import metric_text
 from ...data.scales import MetricScale
 from ...fitting.holdout import HeldOut
 from ..content import Chart, Section
@@ -26,7 +27,7 @@ def holdout_figure(truth: Floats, forecast: Floats, scale: MetricScale, own: boo
     hover = "reached %{x:.4~g}<br>forecast %{text}"
     marks = dots(truth, forecast.clip(*ends), BLUE if own else MUTED, "", hover, size=5, opacity=0.7)
     marks["marker"]["symbol"] = symbols.tolist()
-    marks |= {"text": [f"{value:.4g}" for value in forecast.tolist()], "cliponaxis": False}
+    marks |= {"text": [metric_text(value) for value in forecast.tolist()], "cliponaxis": False}
     x, y = (metric_axis(scale, ends, title=title, pad=0.01, ticks=4) for title in ("reached", "forecast"))
     return figure([line(ends, ends, FAINT, width=1), marks], x, y)
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...advice.allocation.recommendation import Recommendation, loss_text
+from ...advice.allocation.recommendation import Recommendation
 from ...advice.fitted import Fitted
 from ...data.arrays import Floats, Ints, Mask, Points
-from ...data.quantities import epochs_text, format_quantity
+from ...data.quantities import epochs_text, format_quantity, metric_text
 from ...fitting.holdout import repeats_data
+from ...forecast.surface.base import forecast_text
 from ..content import Chart, ComputeScale, Section
-from ..listing import metric_text
 from ..plotting import (
     FAINT,
     INK,
@@ -104,7 +104,7 @@ class LossMap:
         length = best.seen / (self._unique or 1)
         hover = (
             f"<b>recommended</b><br>{format_quantity(best.params)} parameters, {self._length_text(length)}"
-            f"<br>{self._metric} {loss_text(best.forecast)}"
+            f"<br>{self._metric} {forecast_text(best.forecast)}"
         )
         limit = self._limit(cap) if cap else []
         traces = [
@@ -188,7 +188,10 @@ class LossMap:
             )
             pairs = zip(lengths, row, strict=True)
             texts.append(
-                [f"{size} parameters, {x}<br>forecast {self._metric} {y:#.4g}{note}" for x, y in pairs]
+                [
+                    f"{size} parameters, {x}<br>forecast {self._metric} {metric_text(y)}{note}"
+                    for x, y in pairs
+                ]
             )
         unseen = {"z": [[0] * LENGTHS] * SIZES, "opacity": 0, "showscale": False}
         return {"type": "heatmap", **self._grid, **unseen, "hovertext": texts, "hoverinfo": "text"}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...data.quantities import epochs_text
+from ...data.quantities import epochs_text, metric_text
 from ..content import Section
-from ..listing import Column, Listing, filled, metric_text, setting_columns
+from ..listing import Column, Listing, filled, setting_columns
 from ..run_summary import RunSummary
 
 # Settings that get a column; a run's details have them all.
