@@ -63,7 +63,7 @@ def main(arguments: list[str] | None = None) -> None:
 def _tune_process() -> None:
     """For a process that is ours alone, and short."""
     # Searching the libraries' objects for cycles, while they load and again at exit, took 0.3 s.
-    gc.set_threshold(100_000)
+    gc.set_threshold(400_000)
     atexit.register(gc.freeze)
     # Once a block this large has been freed, glibc reuses the memory of smaller ones. Until then it hands
     # each temporary array back to the system, which was a quarter of a first fit's time.
