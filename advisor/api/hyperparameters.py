@@ -35,6 +35,8 @@ _RULES = {
 
 def varied_config(runs: Runs) -> dict[str, Floats]:
     """Each run's value of the hyperparameters that the study varies."""
+    if all(np.isnan(values).all() for values in runs.config.values()):
+        return {}
     names = varied(planned_points(runs.curves), runs.tried)
     return filled({name: runs.config[name] for name in names}) if names else {}
 

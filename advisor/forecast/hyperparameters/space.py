@@ -123,8 +123,9 @@ def logged(curves: Curves) -> dict[str, Floats]:
     config = {}
     for name in NAMES:
         values = curves.numeric_config(name)
-        named = np.array([by_name[recipe].get(name, np.nan) for recipe in recipes], dtype=float)
-        values = np.where(np.isnan(values), named, values)
+        if any(name in each for each in by_name.values()):
+            named = np.array([by_name[recipe].get(name, np.nan) for recipe in recipes], dtype=float)
+            values = np.where(np.isnan(values), named, values)
         config[name] = np.where(allowed(name, values), values, np.nan)
     return config
 
