@@ -17,7 +17,7 @@ from ..data.arrays import Floats, Points
 from ..data.curves import as_numbers
 from ..data.quantities import Quantity, parse_quantity
 from ..data.recipes import family
-from ..data.secrets import mask_credentials
+from ..data.secrets import mask_label
 from ..forecast.hyperparameters.space import NAMES, Trials
 from ..store import Lease
 from ..store.curves import curves_of
@@ -115,7 +115,7 @@ class _Ledger:
     @classmethod
     def read(cls, history: StudyHistory, recipe: str | None) -> _Ledger:
         # Claims first: one that ends between the two reads is then found as a run.
-        prefix = f"claim/{mask_credentials(recipe or '')}/"
+        prefix = f"claim/{mask_label(recipe or '')}/"
         claims = [lease for lease in history.store.leases(history.study) if _claimed(lease.key, prefix)]
         history.refresh()
         convention = history.settings.params_convention

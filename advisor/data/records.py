@@ -22,7 +22,7 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from ..errors import AdvisorError
-from .secrets import Scalar, mask_credentials, names_a_credential, safe_config, safe_failure
+from .secrets import Scalar, mask_credentials, mask_label, names_a_credential, safe_config, safe_failure
 from .settings import ParamsConvention, Unit
 
 # Raise it with any new field or kind of record: an older release would drop those when it copies a study.
@@ -252,7 +252,7 @@ def _without_secrets(record: Record) -> Record:
     if isinstance(record, Observation):
         if not record.metrics:
             return record
-        return replace(record, metrics={mask_credentials(name): x for name, x in record.metrics.items()})
+        return replace(record, metrics={mask_label(name): x for name, x in record.metrics.items()})
     if isinstance(record, Configure):
         if not isinstance(sizes := record.changes.get("sizes"), list | tuple):
             return record
@@ -260,8 +260,9 @@ def _without_secrets(record: Record) -> Record:
             size | _masked({"name": size.get("name"), "config": size.get("config", {})}) for size in sizes
         ]
         return replace(record, changes=record.changes | {"sizes": sizes})
-    names = ("name", "recipe", "reason", *(("loss_name", "score_name", "schedule") * isinstance(record, Run)))
-    texts = {name: _masked(text) for name in names if (text := getattr(record, name))}
+    labels = ("recipe", *(("loss_name", "score_name", "schedule") * isinstance(record, Run)))
+    texts = {name: _masked(text) for name in ("name", "reason") if (text := getattr(record, name))}
+    texts |= {name: mask_label(text) for name in labels if (text := getattr(record, name))}
     if isinstance(record, Run):
         texts["config"] = safe_config(record.config)
         if record.reason and record.status in ("failed", "preempted"):

@@ -21,9 +21,13 @@ _WITHOUT_SCHEME = re.compile(r"^(?P<before>[^\s:/]+:)[^\s/]+(?=@)")
 _AS_OPTION = re.compile(r"(?P<before>password\s*=\s*)(?P<password>[^&]*)", re.IGNORECASE)
 _IN_URL = re.compile(r"(?<=://)\S+(?=@)|(?<=\?)\S+=\S+")
 # A name such as `cls_token=True,lr=0.1` gives a setting, and must stay apart from its neighbours in a sweep.
+_OF_A_MODEL = "".join(
+    rf"(?<!{word}[_.-])"
+    for word in ("pad", "eos", "bos", "cls", "sep", "mask", "unk", "sort", "label", "text")
+)
 _AFTER_CUE = re.compile(
     r"(?i)(\bbearer\s+|\bauthorization:\s*\w+\s+|--password\s+|(?:secret|password|passwd|pwd)\s*[=:]\s*"
-    r"|(?:key|token)\s*[=:]\s*(?!(?:true|false|none|\d{1,6})(?:[,_/\s]|$)))\S+"
+    rf"|{_OF_A_MODEL}(?:key|token)\s*[=:]\s*(?!(?:true|false|none|\d{{1,6}})(?:[,_/\s]|$)))\S+"
 )
 # Not a metric, a time or a version, such as `val:recall@10`, `10:30@gpu1` or `gpt2:small@step100`.
 _LOGIN = re.compile(
@@ -123,7 +127,16 @@ def mask_credentials(text: str) -> str:
         text = _IN_URL.sub(HIDDEN, text)
     text = _AFTER_CUE.sub(rf"\1{HIDDEN}", _LOGIN.sub(HIDDEN, text))
     text = _FORTY_HEX.sub(rf"\1{HIDDEN}", _ISSUED.sub(rf"\1\2{HIDDEN}", text))
-    return _UNBROKEN.sub(lambda found: _stand_in(found[0]) if _is_random(found[0]) else found[0], text)
+    return _UNBROKEN.sub(lambda found: found[0][:4] + HIDDEN if _is_random(found[0]) else found[0], text)
+
+
+def mask_label(name: str) -> str:
+    """For a recipe or a metric. What is masked may be no secret after all, and two must not become one.
+
+    Twelve bits of a checksum keep them apart, and are too few to recover a credential from.
+    """
+    masked = mask_credentials(name)
+    return name if masked == name else f"{masked} #{zlib.crc32(name.encode()) >> 20:03x}"
 
 
 @lru_cache(maxsize=256)
@@ -132,11 +145,6 @@ def holds_a_credential(text: str) -> bool:
     if any(pattern.search(text) for pattern in (_LOGIN, _ISSUED, _AS_OPTION)):
         return True
     return any(len(piece) >= 32 and _is_random(piece) for piece in _UNBROKEN.findall(text))
-
-
-def _stand_in(key: str) -> str:
-    """It may be a name after all, and two recipes or metrics must not become one."""
-    return f"{key[:4]}{HIDDEN}{zlib.crc32(key.encode()) >> 8:06x}"
 
 
 def _is_random(text: str) -> bool:

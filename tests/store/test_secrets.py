@@ -125,6 +125,7 @@ def test_a_copy_spreads_no_secret_that_format_1_let_in(study, tmp_path):
 
 def test_a_name_made_of_settings_stays_whole(study):
     names = ["cls_token=True,lr=0.1", "n_key=64_lr=0.1", "val:recall@10", "gpt2:small@step100", "10:30@gpu1"]
+    names += ["pad_token=eos", "sort_key=length"]
     names += ["hf_model_finetune_large_batch", "Wav2Vec2ForPreTraining", "ResNet50x4Lr1e3Wd1e4Bs256Ep10"]
     names += ["d41d8cd98f00b204e9800998ecf8427e", "3f2b8c1e-7a4d-4e9f-b6c2-1d5e8a7f9c03"]
     for name in names:
@@ -173,7 +174,19 @@ def test_a_study_cannot_be_named_after_a_credential(store, token):
     assert store.studies() == []
 
 
-def test_names_that_look_like_keys_stay_apart(study):
-    for recipe in ("ViTB16MAEFtLrHiWdLo300", "ViTB16MAEFtLrLoWdLo300"):
-        recorder(study, recipe=recipe).close()
-    assert study.runs().recipe.nunique() == 2
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("ViTB16MAEFtLrHiWdLo300", "ViTB16MAEFtLrLoWdLo300"),
+        ("route_key=sum", "route_key=max"),
+        ("bert:base@gpu1", "bert:large@gpu1"),
+    ],
+)
+def test_names_that_look_like_keys_stay_apart(study, tmp_path, names):
+    for recipe in names:
+        with recorder(study, recipe=recipe, name=recipe) as run:
+            run.record(1, 2.0, metrics=dict(zip(names, (0.1, 0.2), strict=True)))
+    study.copy_to(tmp_path / "copy")
+    for table in (study.table(), Study(tmp_path / "copy").table()):
+        assert table.run.nunique() == 2 and sorted(table.filter(like="metric.").iloc[0]) == [0.1, 0.2]
+        assert table.recipe.nunique() == 2 and table.recipe.tolist() == study.table().recipe.tolist()
