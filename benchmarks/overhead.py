@@ -65,7 +65,10 @@ class Busy(LightningModule):
 
 
 class Alternating(Busy):
-    """Runs blocks of steps with, without, without and with the callbacks, so that drift cancels."""
+    """Runs blocks of steps with, without, without and with the callbacks, so that drift cancels.
+
+    Every other epoch has the opposite order, since the steps after a validation are slower either way.
+    """
 
     def on_train_start(self):
         self.attached, self.starts = self.trainer.callbacks, []
@@ -74,13 +77,18 @@ class Alternating(Busy):
 
     def on_train_batch_start(self, batch, batch_idx):
         self.starts.append(time.perf_counter())
-        without = batch_idx // BLOCK % 4 in (1, 2)
+        without = (batch_idx // BLOCK % 4 in (1, 2)) != self.current_epoch % 2
+        without &= not self.trainer.is_last_batch  # which is not timed, and leads to the validation
         self.trainer.callbacks = [] if without else self.attached
         self.optimizer._optimizer_step_post_hooks = {} if without else self.step_hooks
 
-    def added_share(self) -> float:
-        steps = np.diff(self.starts, append=np.nan).reshape(-1, 4, BLOCK)[..., 1:-1].mean(axis=2)
-        return float(np.median(steps[:, [0, 3]].sum(axis=1) / steps[:, [1, 2]].sum(axis=1)) - 1)
+    def added_share(self) -> tuple[float, float]:
+        """The median over groups of four blocks, and its standard error."""
+        blocks = np.diff(self.starts, append=np.nan).reshape(-1, 4, BLOCK)[..., 1:-1].mean(axis=2)
+        logs = np.log(blocks[:, [0, 3]].sum(axis=1) / blocks[:, [1, 2]].sum(axis=1))
+        logs *= 1 - 2 * (np.arange(len(logs)) // (STEPS_PER_VALIDATION // (4 * BLOCK)) % 2)
+        draws = np.random.default_rng(0).choice(logs, (1000, len(logs)))
+        return float(np.expm1(np.median(logs))), float(np.median(draws, axis=1).std())
 
 
 def fit(callbacks: list[Callback], module: Busy, epochs: int, batch: object = 0) -> float:
@@ -183,7 +191,7 @@ def main() -> None:
             advised = fit([advisor], Busy(STEP_SECONDS), options.seconds)
             threads = time.process_time() - time.thread_time() - threads_before
             shares = {name: 100 * seconds / alone for name, seconds in advisor.spent.items()}
-            shares["steps, with Lightning's calls"] = 100 * steps.added_share()
+            shares["steps, with Lightning's calls"], error = 100 * np.array(steps.added_share())
             rows.append(
                 {
                     "wall time, with over without": 100 * (advised / alone - 1),
@@ -191,6 +199,7 @@ def main() -> None:
                     **shares,
                     "other threads' CPU": 100 * threads / alone,
                     "all threads": sum(shares.values()) + 100 * threads / alone,
+                    "standard error, from the steps": error,
                 }
             )
         show("Added time, in percent (target: 0.5 for all threads)", pd.DataFrame(rows).T)
