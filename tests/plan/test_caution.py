@@ -262,7 +262,8 @@ def test_with_fresh_data_the_best_so_far_is_that_of_any_run(table, fit):
 @pytest.mark.parametrize("unique", [1536, 3840])
 def test_no_named_size_at_any_whole_epochs_scores_better(unique):
     sizes = np.unique(curves("code_cosine").params)
-    runs = planned_for("code_cosine", 32).query("params in @sizes[::2] and unique > 256")
+    runs = planned_for("code_cosine", 32)
+    runs = runs[runs.params.isin(sizes[::2]) & (runs.unique > 256)]
     asked = optimiser(advisor.fit(runs), unique, sizes=list(sizes))
     every = Points.of(sizes[:, None], unique, unique * np.arange(1, 100))
     assert asked.objective(asked.optimum(None))[0] < asked.objective(every).min() + 1e-4
