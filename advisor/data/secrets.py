@@ -20,11 +20,12 @@ _AFTER_USER = re.compile(r"(?P<before>\w\w:/+[^:/]*:)(?P<password>.*)(?=@)", re.
 _WITHOUT_SCHEME = re.compile(r"^(?P<before>[^\s:/]+:)[^\s/]+(?=@)")
 _AS_OPTION = re.compile(r"(?P<before>password\s*=\s*)(?P<password>[^&]*)", re.IGNORECASE)
 _IN_URL = re.compile(r"(?<=://)\S+(?=@)|(?<=\?)\S+=\S+")
-# A name such as `cls_token=True,lr=0.1` gives a setting, and must stay apart from its neighbours in a sweep.
+# As whole words: `sort_key` is a setting, but `resort_key` may be anything.
 _OF_A_MODEL = "".join(
-    rf"(?<!{word}[_.-])"
+    rf"(?<!(?<![a-z]){word}[_.-])"
     for word in ("pad", "eos", "bos", "cls", "sep", "mask", "unk", "sort", "label", "text")
 )
+# A name such as `cls_token=True,lr=0.1` gives a setting, and must stay apart from its neighbours in a sweep.
 _AFTER_CUE = re.compile(
     r"(?i)(\bbearer\s+|\bauthorization:\s*\w+\s+|--password\s+|(?:secret|password|passwd|pwd)\s*[=:]\s*"
     rf"|{_OF_A_MODEL}(?:key|token)\s*[=:]\s*(?!(?:true|false|none|\d{{1,6}})(?:[,_/\s]|$)))\S+"

@@ -190,3 +190,9 @@ def test_names_that_look_like_keys_stay_apart(study, tmp_path, names):
     for table in (study.table(), Study(tmp_path / "copy").table()):
         assert table.run.nunique() == 2 and sorted(table.filter(like="metric.").iloc[0]) == [0.1, 0.2]
         assert table.recipe.nunique() == 2 and table.recipe.tolist() == study.table().recipe.tolist()
+
+
+@pytest.mark.parametrize("cue", ["context_key", "plaintext_token", "notepad_token"])
+def test_a_cue_that_merely_ends_like_a_setting_is_masked(study, cue):
+    recorder(study, name=f"{cue}={SECRET}").close()
+    assert study.runs().run.tolist() == [f"{cue}=***"]
