@@ -25,7 +25,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from advisor.data.background import in_background
+from advisor.data.background import failed, in_background
 from advisor.live.console import describe
 
 T = TypeVar("T")
@@ -49,9 +49,7 @@ def isolated(work: Callable[[], T]) -> Future[T]:
         try:
             child = os.fork()
         except (AttributeError, OSError) as error:
-            failed: Future[T] = Future()
-            failed.set_exception(IsolationFailed(f"this system cannot fork: {describe(error)}"))
-            return failed
+            return failed(IsolationFailed(f"this system cannot fork: {describe(error)}"))
         if child == 0:
             try:
                 _detach(keep=sender.fileno())

@@ -23,7 +23,7 @@ from ..store import Lease
 from ..store.curves import curves_of
 from ..store.history import StoredRun, StudyHistory
 from .arguments import one_budget
-from .claims import Claim, ClaimLease
+from .claims import KEY_NUMBERS, Claim, ClaimLease
 from .logged import measure_throughput
 from .plan import plan
 from .tables import Runs, select_runs
@@ -34,8 +34,8 @@ logger = logging.getLogger("advisor")
 MOST_FAILURES = 2
 # A run that names no claim, but began after one, is taken for it if it is the nearest within this factor.
 NEAR_CLAIM = 1.5
-# The numbers in a claim's key: params, unique, seen, earlier failures, then any hyperparameters.
-_KEY = 4 + len(NAMES)
+# The numbers in a claim's key, with every hyperparameter.
+_KEY = KEY_NUMBERS + len(NAMES)
 _SPENT = "advisor: The sweep is complete: what is left of its budget buys no further run."
 
 
@@ -186,7 +186,7 @@ def _claimed(key: str | None, prefix: str) -> list[float]:
     """The numbers in the key of a claim of this sweep; else nothing."""
     start, _, numbers = (key or "").rpartition("/")
     with suppress(ValueError):
-        if start + "/" == prefix and numbers.count(",") in (3, _KEY - 1):
+        if start + "/" == prefix and len(numbers.split(",")) in (KEY_NUMBERS, _KEY):
             return ([float(number) for number in numbers.split(",")] + [math.nan] * len(NAMES))[:_KEY]
     return []
 

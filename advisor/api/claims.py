@@ -19,6 +19,8 @@ from ..store.contract import logger
 # its own; the environment carries it to a training script that the worker launches.
 ENVIRONMENT = "ADVISOR_CLAIM"
 _current: ContextVar[str | None] = ContextVar("claim", default=None)
+# A claim's key ends in the run's params, unique, seen and earlier failures, and then any hyperparameters.
+KEY_NUMBERS = 4
 
 
 def current_claim() -> str | None:
@@ -26,8 +28,7 @@ def current_claim() -> str | None:
 
 
 def sets_hyperparameters(key: str | None) -> bool:
-    """A key ends in the run's params, unique, seen and earlier failures, and then any hyperparameters."""
-    return key is not None and key.rpartition("/")[2].count(",") > 3
+    return key is not None and len(key.rpartition("/")[2].split(",")) > KEY_NUMBERS
 
 
 class ClaimLease:

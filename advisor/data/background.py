@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -25,4 +25,10 @@ def in_background(call: Callable[[], T]) -> Future[T]:
 def at_hand(value: T) -> Future[T]:
     result: Future[T] = Future()
     result.set_result(value)
+    return result
+
+
+def failed(error: Exception) -> Future[Any]:
+    result: Future[Any] = Future()
+    result.set_exception(error)
     return result

@@ -19,7 +19,7 @@ from .terms import BLANKS
 ROWS_SAMPLED = 1000
 # Cells whose mark can only be a decimal one. Most are like this, and Arrow reads them all at once.
 _PLAIN = r"^-?(\d+([.,](\d{1,2}|\d{4,}))?|0[.,]\d{3})([eE][+-]?\d+)?$"
-_TEXT = pd.StringDtype("pyarrow")
+TEXT = pd.StringDtype("pyarrow")
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def _is_numeric(cells: pd.Series[Any]) -> bool:
 
 
 def _as_text(cells: pd.Series[Any]) -> pa.Array:
-    text = pa.array((cells if cells.dtype == _TEXT else cells.astype(_TEXT)).array)
+    text = pa.array((cells if cells.dtype == TEXT else cells.astype(TEXT)).array)
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
 

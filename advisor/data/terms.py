@@ -35,9 +35,14 @@ def term_for(field: str, word: str) -> str | None:
     return next(terms, word if field == "schedule" and word not in BLANKS else None)
 
 
+def cell_text(value: object) -> str:
+    """7 stays 7 where blanks have made its column floats."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def read_label(field: str, value: object) -> str | None:
     """A DataFrame's cell, or an argument, in our terms. A name may be a number, and is then its text."""
-    word = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    word = cell_text(value)
     if field not in TERMS:
         return word or None
     term = term_for(field, word)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.parameter import is_lazy
 
 from advisor.data.arrays import Floats
-from advisor.data.background import at_hand
+from advisor.data.background import at_hand, failed
 from advisor.forecast.schedule import Schedule
 
 from ..counting.params import whole_shape
@@ -127,8 +127,7 @@ class Rates:
             try:
                 self._coming = coming_rates(self._loop, horizon, self._configs, self._group)
             except Exception as error:
-                self._coming = Future()
-                self._coming.set_exception(error)
+                self._coming = failed(error)
         return self._coming
 
     def read(self) -> Schedule | None:

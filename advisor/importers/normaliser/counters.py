@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ...data.arrays import Floats, Mask
+from ...data.numbers import TEXT
 from ..sheet import Sheet, listed
 from .cells import JOINER, left_out
 from .columns import Columns
 from .groups import Groups, filled, numbers, where
-from .labels import TEXT
 
 # How far apart the bounds on an epoch's length in steps may lie, for it to count as known.
 EPOCH_LENGTH_SLACK = 1.05

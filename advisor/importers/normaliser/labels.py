@@ -9,20 +9,19 @@ from typing import Any
 
 import pandas as pd
 
+from ...data.numbers import TEXT
 from ...data.safe_text import unquote_formula
-from ...data.terms import TERMS, term_for
+from ...data.terms import TERMS, cell_text, term_for
 
-TEXT = pd.StringDtype("pyarrow")
 LABELS = ("run", "recipe", "trunk", "loss_name", "score_name", *TERMS)
 
 
 def read_labels(cells: pd.Series[Any]) -> pd.Series[Any]:
-    """Text without padding, indexed by position; 7 stays 7 where blanks made its column floats."""
+    """Text without padding, indexed by position."""
 
     def clean(value: object) -> str | None:
-        if isinstance(value, float) and value.is_integer():
-            return str(int(value))
-        return unquote_formula(unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").strip()) or None
+        text = unicodedata.normalize("NFC", cell_text(value)).replace("\xa0", " ").strip()
+        return unquote_formula(text) or None
 
     return _each_distinct(cells, clean)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.arrays import Mask
+from ...data.numbers import TEXT
 from ...data.quantities import format_quantity
 from ...errors import AdvisorError
 from ..fields import squash
@@ -16,7 +17,7 @@ from ..sheet import Sheet
 from .cells import JOINER, left_out, read_config
 from .columns import Columns
 from .groups import Groups
-from .labels import TEXT, read_labels
+from .labels import read_labels
 
 # Rows of one name that differ in one of these are different runs.
 QUALIFIERS = ("seed", "randomseed", "data", "dataset", "recipe")

@@ -11,13 +11,13 @@ import pandas as pd
 from ...data.arrays import Floats, Mask
 from ...data.curves import CONFIG, METRIC, Labels
 from ...data.metrics import is_loss, is_perplexity, mode_of
+from ...data.numbers import TEXT
 from ...errors import AdvisorError
 from ..fields import is_held_out, metric_name, squash
 from ..options import ReadOptions
 from ..sheet import listed
 from .columns import Columns
 from .groups import Groups, numbers, where
-from .labels import TEXT
 
 # These tell only half of the story, so any other score comes first.
 _PARTIAL = re.compile(r"precision|recall|sensitivity|specificity|top.?([2-9]|\d\d)|test|best", re.IGNORECASE)
