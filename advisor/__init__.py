@@ -29,13 +29,13 @@ if TYPE_CHECKING:
     from .api.score_laws import score_laws as score_laws
     from .api.score_laws import slopes as slopes
     from .api.study import Study as Study
+    from .data.intervals import Forecast as Forecast
     from .data.settings import Settings as Settings
     from .data.settings import Size as Size
     from .errors import AdvisorError as AdvisorError
     from .errors import NotEnoughData as NotEnoughData
     from .fitting.objectives import Protocol as Protocol
     from .forecast.schedule import Schedule as Schedule
-    from .forecast.surface.base import Forecast as Forecast
     from .importers.tables import read_table as read_table
     from .laws.law import Constant as Constant
     from .laws.law import Law as Law
@@ -49,7 +49,7 @@ _HOMES = {
     "Finding": ".advice.findings",
     "FindingCode": ".advice.findings",
     "Fit": ".api.fit",
-    "Forecast": ".forecast.surface.base",
+    "Forecast": ".data.intervals",
     "Law": ".laws.law",
     "NotEnoughData": ".errors",
     "OutOfReach": ".advice.allocation.targets",

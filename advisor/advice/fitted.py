@@ -7,13 +7,14 @@ from typing import Protocol
 
 from ..data.arrays import Floats
 from ..data.curves import Curves
+from ..data.intervals import Interval
 from ..data.scales import MetricScale
 from ..data.settings import Settings
 from ..forecast.curve.neighbours import Memory
 from ..forecast.hyperparameters.response import Response
 from ..forecast.surface.base import Surface
 from ..forecast.surface.evidence import Evidence
-from .allocation.recommendation import Recommendation, Uncertain
+from .allocation.recommendation import Recommendation
 
 
 class Fitted(Protocol):
@@ -33,7 +34,7 @@ class Fitted(Protocol):
     def response(self) -> Response | None: ...
     @property
     def varied(self) -> tuple[str, ...]: ...
-    def tuned(self, params: float, unique: float, seen: float) -> dict[str, Uncertain]: ...
+    def tuned(self, params: float, unique: float, seen: float) -> dict[str, Interval[float]]: ...
     def surface_for(self, config: Mapping[str, Floats]) -> Surface: ...
     def untried(self, config: Mapping[str, Floats]) -> Floats: ...
     def recommend(self, unique: float, *, work: float | None) -> Recommendation: ...

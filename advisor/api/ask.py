@@ -16,7 +16,7 @@ from ..advice.planning.next_runs import HORIZON, NothingAffordable, PlannedRun
 from ..data.arrays import Floats, Points
 from ..data.curves import as_numbers
 from ..data.quantities import Quantity, parse_quantity
-from ..data.recipes import family
+from ..data.recipes import ANY
 from ..data.secrets import mask_label
 from ..forecast.hyperparameters.space import NAMES, Trials
 from ..store import Lease
@@ -54,7 +54,7 @@ def ask(
     wait, heartbeat = parse_quantity(wait, "wait"), parse_quantity(heartbeat, "heartbeat")
     while True:
         ledger, settings = _Ledger.read(history, recipe), history.settings
-        fitted = [run for run in ledger.runs if recipe is None or family(run.recipe) == family(recipe)]
+        fitted = _of_family(ledger.runs, recipe)
         curves = curves_of(fitted, settings.params_convention)
         runs = select_runs(Runs(curves, settings), metric=options.get("metric"), mode=options.get("mode"))
         cap = one_budget(
@@ -119,12 +119,9 @@ class _Ledger:
         claims = [lease for lease in history.store.leases(history.study) if _claimed(lease.key, prefix)]
         history.refresh()
         convention = history.settings.params_convention
-        runs = [
-            run
-            for run in history.runs()
-            if not run.excluded
-            and (recipe is None or family(run.recipe) == family(recipe) or _claimed(run.record.claim, prefix))
-        ]
+        included = [run for run in history.runs() if not run.excluded]
+        own = {run.id for run in _of_family(included, recipe)}
+        runs = [run for run in included if run.id in own or _claimed(run.record.claim, prefix)]
         facts = [
             (
                 x.record.count_params(convention),
@@ -180,6 +177,13 @@ class _Ledger:
             cap.amount - float(cap.cost(self.bought).sum()) if cap else math.inf,
             math.inf if max_runs is None else max_runs - self.count,
         )
+
+
+def _of_family(runs: list[StoredRun], recipe: str | None) -> list[StoredRun]:
+    if recipe is None:
+        return runs
+    shared = next((run.family for run in runs if run.recipe == recipe), recipe.removesuffix(ANY))
+    return [run for run in runs if run.family == shared]
 
 
 def _claimed(key: str | None, prefix: str) -> list[float]:

@@ -10,9 +10,9 @@ import numpy as np
 from ..advice.allocation.comparison import STEPS, Comparison, RecipeSummary, crossovers
 from ..advice.allocation.costs import Budget, cost_text
 from ..advice.allocation.frontier import default_works
-from ..advice.allocation.recommendation import Uncertain
 from ..advice.findings import require_comparable
 from ..data.arrays import Points
+from ..data.intervals import Interval
 from ..data.progress import tracked
 from ..data.quantities import Quantity
 from ..data.settings import Settings
@@ -118,7 +118,7 @@ def _by_recipe(
     }
 
 
-def _penalty(given: Runs | Fit, level: float) -> Uncertain | None:
+def _penalty(given: Runs | Fit, level: float) -> Interval[float] | None:
     if not isinstance(given, Fit):
         try:
             given = fit_evidence(
@@ -129,7 +129,7 @@ def _penalty(given: Runs | Fit, level: float) -> Uncertain | None:
     if given.law != "penalty1" or np.isnan(given.constants["P"]):
         return None
     value = given.constants["P"]
-    return Uncertain(value, *given.constant_intervals(level).get("P", (value, value)))
+    return Interval(value, *given.constant_intervals(level).get("P", (value, value)))
 
 
 def _shared(fits: Mapping[str, Fit], axis: str, otherwise: float | None = None) -> float:

@@ -14,7 +14,7 @@ from ..advice.allocation.costs import Budget
 from ..advice.allocation.data_worth import DataWorth, data_needed, data_worth
 from ..advice.allocation.frontier import Frontier, frontier, ratio_exponent
 from ..advice.allocation.optimiser import Optimiser
-from ..advice.allocation.recommendation import Recommendation, Span, Uncertain, interval_tails
+from ..advice.allocation.recommendation import Recommendation
 from ..advice.allocation.targets import OutOfReach, least_compute, least_data
 from ..advice.findings import (
     Finding,
@@ -30,7 +30,8 @@ from ..data import serialization
 from ..data.arrays import Floats, Points
 from ..data.curves import Curves
 from ..data.display import Displayed, Summary
-from ..data.quantities import Quantity, counted, parse_quantity
+from ..data.intervals import Forecast, Interval, interval_tails
+from ..data.quantities import Quantity, counted, parse_quantity, range_text
 from ..data.scales import MetricScale
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
@@ -41,7 +42,7 @@ from ..forecast.hyperparameters.response import Response
 from ..forecast.hyperparameters.space import e_folds_outside
 from ..forecast.hyperparameters.tuned import ConfiguredSurface
 from ..forecast.surface.auto.posterior import AutoSurface
-from ..forecast.surface.base import Forecast, Surface, forecast
+from ..forecast.surface.base import Surface, forecast
 from ..forecast.surface.evidence import Evidence, gather_evidence, same_point
 from ..forecast.surface.named import NamedSurface
 from ..laws.catalog import find_law, law_for
@@ -96,7 +97,7 @@ class Fit(Displayed):
     def _summary(self) -> Summary:
         runs = self.evidence.points
         spans = {
-            x: Span(getattr(runs, x).min(), getattr(runs, x).max())
+            x: range_text(getattr(runs, x).min(), getattr(runs, x).max())
             for x in ("params", "unique", "epochs")
             if runs
         }
@@ -182,7 +183,7 @@ class Fit(Displayed):
 
     def tuned(
         self, params: Quantity, unique: Quantity, seen: Quantity, level: float = 0.9
-    ) -> dict[str, Uncertain]:
+    ) -> dict[str, Interval[float]]:
         """The best value for this run of each hyperparameter that the study varies, and its range."""
         run = Points.of(*map(parse_quantity, (params, unique, seen), ("params", "unique", "seen")))
         response = self.logged.response
@@ -278,13 +279,13 @@ class Fit(Displayed):
         worth = data_worth(optimiser(self, unique, None, sizes, level), cap, parse_quantity(factor, "factor"))
         return replace(worth, best=judged(self, worth.best, level))
 
-    def data_needed(self, params: Quantity, share: float = 0.02, *, level: float = 0.9) -> Uncertain:
+    def data_needed(self, params: Quantity, share: float = 0.02, *, level: float = 0.9) -> Interval[float]:
         """The unique data at which this model's loss is within `share` of what unlimited data would give."""
         if not 0 < share < 1:
             raise AdvisorError(f"the share of overfitting lies between 0 and 1, such as 0.02, not {share}")
         return data_needed(optimiser(self, None, params, level=level), share)
 
-    def ratio_exponent(self, level: float = 0.9) -> Uncertain | None:
+    def ratio_exponent(self, level: float = 0.9) -> Interval[float] | None:
         """With fresh data, the best seen per parameter grows as compute to this power, if there is a best."""
         return ratio_exponent(optimiser(self, None, sizes=(), level=level))
 

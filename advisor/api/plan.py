@@ -20,12 +20,13 @@ from ..advice.planning.next_runs import HORIZON, Design, Plan, Sweep, affordable
 from ..advice.planning.steps import Batches, assumed_batch, long_enough
 from ..data.arrays import Points
 from ..data.curves import Curves, among
+from ..data.intervals import Forecast
 from ..data.quantities import Quantity
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotComparable, NotEnoughData
 from ..forecast.hyperparameters.space import Trials
 from ..forecast.hyperparameters.tuned import planned_points
-from ..forecast.surface.base import Forecast, Surface
+from ..forecast.surface.base import Surface
 from ..forecast.surface.branches import Decays
 from ..laws.law import Law
 from .arguments import Sizes, one_budget, optional, several, with_sizes, with_target

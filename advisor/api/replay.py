@@ -11,7 +11,6 @@ import numpy as np
 from ..advice.stopping.cooldown import CooldownOptions
 from ..advice.stopping.hindsight import Judged, Outcome, Rule
 from ..advice.stopping.policy import Assessment, RunAdvisor
-from ..advice.stopping.rules import CLEAR
 from ..advice.stopping.study_forecast import (
     RUNS_AT_ONCE,
     RunSpec,
@@ -21,9 +20,8 @@ from ..advice.stopping.study_forecast import (
 )
 from ..advice.stopping.verdict import FEWEST_VALIDATIONS, Advice, Cooldown, Verdict
 from ..data.curves import Curve, rows_of
-from ..data.metrics import diverged
+from ..data.metrics import CLEAR, diverged
 from ..data.progress import tracked
-from ..data.recipes import family
 from ..data.settings import Settings
 from ..errors import NotEnoughData
 from ..forecast.curve.history import History, scales_of, standing_plan, validations, with_score
@@ -74,7 +72,7 @@ def replay(
     """
     runs = load_runs(table, settings)
     advisor = RunAdvisor(tolerance=runs.settings.tolerance, cooldown=CooldownOptions(automatic=True))
-    families = np.array([family(recipe) or "" for recipe in runs.curves.recipe.tolist()])
+    families = np.array([name or "" for name in runs.curves.family])
     recipes = (replace(runs, curves=runs.curves.select(families == name)) for name in np.unique(families))
     turns = (turn for alike in recipes for turn in _turns(alike, advisor.weights))
     replayed = [_replayed(advisor, *turn, patiences) for turn in tracked(turns, "Runs", len(runs.curves))]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.curves import Curve
 from ..data.progress import tracked
-from ..data.recipes import family
+from ..data.recipes import ANY
 from ..errors import AdvisorError
 from ..fitting.holdout import ONE_EPOCH, repeats_data
 from ..forecast.schedule import OPEN_ENDED
@@ -58,18 +58,18 @@ def _judge(live: list[RunSummary], study: Runs, runs: Runs, fitted: Fit | None) 
     """As their callbacks do: with the `auto` fit of each one's recipe and loss."""
     from .advise import advise
 
-    main = family(runs.recipe)
+    main = next(filter(None, runs.curves.family), None)
 
     @cache
     def fit_of(recipe: str | None) -> Fit | None:
         if fitted and fitted.law == "auto" and fitted.scale.is_run_loss and recipe == main:
             return fitted
         with suppress(AdvisorError):
-            return fit(study, recipe=recipe)
+            return fit(study, recipe=recipe and f"{recipe}{ANY}")
         return None
 
     for run in tracked(live, "Judging runs under way"):
-        own = fit_of(family(run.curve.recipe) or main)
+        own = fit_of(run.curve.family or main)
         run.advice = advise(run.curve, own, tolerance=study.settings.tolerance)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data.arrays import Floats
 from ..data.curves import METRIC, Curves, among, only_value, split_curves
-from ..data.recipes import ANY, family
+from ..data.recipes import ANY
 from ..data.scales import MetricScale, as_losses
 from ..data.settings import Settings
 from ..errors import AdvisorError
@@ -75,10 +75,15 @@ class Runs:
     @property
     def families(self) -> list[str]:
         """The recipes, with those that differ only in weight decay and dropout under one name."""
+        return [names[0] if len(names) == 1 else f"{shared}{ANY}" for shared, names in self._members.items()]
+
+    @cached_property
+    def _members(self) -> dict[str, list[str]]:
         members: dict[str, list[str]] = {}
-        for name in self.recipes:
-            members.setdefault(family(name) or name, []).append(name)
-        return [names[0] if len(names) == 1 else shared for shared, names in members.items()]
+        for shared, name in dict.fromkeys(zip(self.curves.family, self.curves.recipe, strict=True)):
+            if name is not None:
+                members.setdefault(shared, []).append(name)
+        return members
 
     @property
     def seen_per_step(self) -> Floats:
@@ -101,8 +106,7 @@ class Runs:
         if recipe is None:
             return replace(self, recipe=self.recipe or next(iter(families), None))
         recipe = str(recipe)
-        members = [name for name in recipes if name == recipe]
-        members = members or [name for name in recipes if family(name) in (recipe, f"{recipe}{ANY}")]
+        members = [recipe] if recipe in recipes else self._members.get(recipe.removesuffix(ANY), [])
         if not members:
             fix = f"the recipes are {recipes}" if recipes else "these runs name none, so leave out `recipe=`"
             raise AdvisorError(f"no run has the recipe {recipe!r}; {fix}")

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..data.intervals import Forecast
 from ..data.safe_text import printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
@@ -64,7 +65,10 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if dataclasses.is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        names = [field.name for field in dataclasses.fields(value)]
+        if isinstance(value, Forecast):
+            names[0] = "loss"
+        return {name: _plain(getattr(value, name)) for name in names}
     if hasattr(value, "columns"):
         return _plain(value.astype(object).where(value.notna(), None).to_dict("records"))
     return _plain(value.tolist()) if hasattr(value, "tolist") else value

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from ..advice.allocation.costs import cost_number, unit_text
 from ..advice.allocation.data_worth import DataWorth
 from ..advice.allocation.frontier import Frontier
-from ..advice.allocation.recommendation import Recommendation, Span, Uncertain
+from ..advice.allocation.recommendation import Recommendation, amount_text
 from ..advice.findings import FindingCode, outside_text, times_text
-from ..data.quantities import format_quantity
-from ..forecast.surface.base import forecast_text
+from ..data.intervals import Interval
+from ..data.quantities import format_quantity, range_text
 from .output import print_table, say
 
 
@@ -20,8 +20,8 @@ class Extras:
     frontier: Frontier | None = None
     more_data: list[DataWorth] = field(default_factory=list)
     overfit_share: float | None = None
-    data_needed: Uncertain | None = None
-    exponents: dict[str, Uncertain | None] = field(default_factory=dict)
+    data_needed: Interval[float] | None = None
+    exponents: dict[str, Interval[float] | None] = field(default_factory=dict)
 
 
 def print_recommendation(best: Recommendation, extras: Extras, level: float) -> None:
@@ -46,7 +46,7 @@ def print_recommendation(best: Recommendation, extras: Extras, level: float) -> 
             ],
         )
     if extras.data_needed and extras.overfit_share:
-        needed = extras.data_needed.amount_text(f"unique {best.unit}")
+        needed = amount_text(extras.data_needed, f"unique {best.unit}")
         say(
             "",
             f"To keep overfitting under {100 * extras.overfit_share:.3g}% of the loss, "
@@ -59,14 +59,18 @@ def print_recommendation(best: Recommendation, extras: Extras, level: float) -> 
 
 
 def _choices(best: Recommendation) -> list[tuple[object, ...]]:
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for axis in ("params", "epochs", "unique"):
         near, interval = getattr(best.near_equal, axis), getattr(best.interval, axis)
         if axis == "epochs" and best.epochs < 1:
-            spans = (Span(x.low * best.unique, x.high * best.unique) for x in (near, interval))
+            spans = (range_text(x.low * best.unique, x.high * best.unique) for x in (near, interval))
             rows.append((f"{best.unit} seen", format_quantity(best.seen), *spans))
         elif axis != "unique" or near.low < near.high:
-            ranges = ("held", "not known") if axis in best.held else (near, interval)
+            ranges = (
+                ("held", "not known")
+                if axis in best.held
+                else [range_text(x.low, x.high) for x in (near, interval)]
+            )
             rows.append((axis, format_quantity(getattr(best, axis)), *ranges))
     return rows
 
@@ -115,14 +119,14 @@ def _print_frontier(frontier: Frontier) -> None:
 
 
 def _run(best: Recommendation) -> tuple[str, str, str]:
-    return format_quantity(best.params), format_quantity(best.epochs), forecast_text(best.forecast)
+    return format_quantity(best.params), format_quantity(best.epochs), best.forecast.text()
 
 
 def _short(value: float) -> str:
     return f"{value:.3g}"
 
 
-def _multiple(multiple: Uncertain) -> str:
+def _multiple(multiple: Interval[float]) -> str:
     """Of today's compute."""
     if multiple.value == math.inf:
         return "none would" if multiple.low == math.inf else "probably none would"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..errors import AdvisorError
 from .arrays import Floats, Ints, Mask
 from .metrics import Mode, diverged, mode_of
+from .recipes import family
 from .settings import parse_setting
 from .terms import read_label
 
@@ -59,6 +61,10 @@ class Curve:
     branched_at: float | None = None
     config: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, Floats] = field(default_factory=dict)  # the other validation scalars
+
+    @property
+    def family(self) -> str | None:
+        return family(self.recipe, self.config)
 
     @property
     def finished(self) -> bool:
@@ -202,6 +208,14 @@ class Curves(Sequence[Curve]):
             metrics={name: values[rows] for name, values in self.metrics.items()},
             **{name: getattr(self, name)[runs] for name in ("params", "unique", *NUMBERS, *LABELS)},
         )
+
+    @cached_property
+    def family(self) -> Labels:
+        """Of each run; see `recipes.family`."""
+        stated = zip(
+            self.recipe, self.numeric_config("weight_decay"), self.numeric_config("dropout"), strict=True
+        )
+        return np.array([family(x, {"weight_decay": a, "dropout": b}) for x, a, b in stated], dtype=object)
 
     @property
     def finished(self) -> Mask:

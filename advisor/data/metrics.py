@@ -1,6 +1,7 @@
 """What a metric's name says about it, and when a loss has diverged."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Literal, cast
 
@@ -14,6 +15,9 @@ Mode = Literal["min", "max"]
 # A loss has blown up, rather than overfitted, at this many times where it started. A lesser jump may be a
 # spike, so it must last for two validations.
 BLOWN_UP_AT_ONCE, BLOWN_UP = 10.0, 3.0
+# A change that is more than a wobble: 1% of a loss, or one point of a score. A run has overfitted when it
+# ends this much worse than its best.
+CLEAR = 0.01
 
 
 def _words(alternatives: str) -> re.Pattern[str]:
@@ -35,6 +39,12 @@ _SCORE = _words(
     rf"|structural.similarity|stoi|{_NO_UPPER_END}"
 )
 _UNBOUNDED = _words(_NO_UPPER_END)
+_VALIDATION = _words(r"(?:validation|valid|val|eval|dev)(?:loss|acc|ppl)?")
+_TRAINING = _words(r"(?:training|train|tr)(?:loss|acc|ppl)?")
+# These tell only part of the story, or are not of this validation, so any other score comes first.
+_PARTIAL = _words(r"(?<!average.)precision|recall|sensitivity|specificity|top.?(?:[2-9]|\d\d+)|test|best")
+# TRL logs this beside every objective, and none is judged by it.
+_INCIDENTAL = _words(r"token.accuracy")
 
 
 def _split(name: str) -> str:
@@ -60,6 +70,27 @@ def is_loss(name: str) -> bool:
 def is_score(name: str) -> bool:
     """Whether it is named like what a model is judged by: accuracy, F1, mAP, word error rate."""
     return not is_loss(name) and (mode_of(name) == "max" or bool(_ERROR_RATE.search(_spelled(name))))
+
+
+def is_validation(name: str) -> bool:
+    return bool(_VALIDATION.search(_spelled(name)))
+
+
+def is_training(name: str) -> bool:
+    return bool(_TRAINING.search(_spelled(name)))
+
+
+def pick_loss(names: Iterable[str]) -> str | None:
+    """The loss among a validation's metrics: the plain one such as `val/loss`, or else the only one."""
+    losses = [name for name in names if is_loss(name) and not is_training(name)]
+    plain = [name for name in losses if metric_key(name) == "loss"]
+    return max(plain, key=is_validation) if plain else losses[0] if len(losses) == 1 else None
+
+
+def pick_score(names: Iterable[str]) -> str | None:
+    """The score among a validation's metrics: the first well-known one, and F1 before precision."""
+    scores = [x for x in names if is_score(x) and not (is_training(x) or _INCIDENTAL.search(_spelled(x)))]
+    return min(scores, key=lambda name: bool(_PARTIAL.search(_split(name))), default=None)
 
 
 def is_bounded(name: str) -> bool:

@@ -7,6 +7,8 @@ fit, so names that differ only in them are one family. A name that a user chose 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 # Stands for any weight decay and dropout in a family's name: `adamw-cosine*`.
 ANY = "*"
@@ -24,9 +26,15 @@ _DERIVED = re.compile(
 )
 
 
-def family(recipe: str | None) -> str | None:
-    found = _DERIVED.fullmatch(recipe) if isinstance(recipe, str) else None
-    return f"{found['head']}{found['tail']}{ANY}" if found else recipe
+def regularisation_part(config: Mapping[str, Any]) -> str:
+    """What a default recipe says of these settings, such as `-wd0.1-dropout0.2`."""
+    amounts = ((short, config.get(name)) for name, short in (("weight_decay", "wd"), ("dropout", "dropout")))
+    return "".join(f"-{short}{x:.3g}" for short, x in amounts if isinstance(x, int | float) and x > 0)
+
+
+def family(recipe: str | None, config: Mapping[str, Any]) -> str | None:
+    """The recipe without the weight decay and dropout that the run's `config` states."""
+    return recipe and f"{recipe}-".replace(f"{regularisation_part(config)}-", "-", 1)[:-1]
 
 
 def regularisation(recipe: str | None) -> dict[str, float]:

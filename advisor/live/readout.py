@@ -1,9 +1,9 @@
 """The advice for a run as a sentence, and as the numbers that loggers get."""
 
 from ..advice.stopping.verdict import Advice
+from ..data.intervals import Forecast
 from ..data.quantities import epochs_text, format_quantity
 from ..data.records import Run
-from ..forecast.surface.base import Forecast
 from .shared_fit import StudyAdvice
 
 

@@ -20,7 +20,6 @@ from ..api.fit import Fit, fit
 from ..api.tables import Runs
 from ..data import serialization
 from ..data.curves import Curve
-from ..data.recipes import family
 from ..data.settings import Settings, Unit
 from ..errors import AdvisorError, NotEnoughData
 from ..store import Store
@@ -105,7 +104,7 @@ class SharedFit:
 
 def fit_name(recipe: str | None) -> str:
     """The name of both the published fit and the lease on refitting it. The first release used another."""
-    return f"shared-fit/{family(recipe) or ''}"
+    return f"shared-fit/{recipe or ''}"
 
 
 class Refitter:
@@ -180,8 +179,8 @@ class Refitter:
 
     def _fit(self, stored: list[StoredRun], settings: Settings) -> Fit | None:
         # Imported runs name no recipe, and inform every one.
-        wanted = family(self._recipe), None
-        chosen = [run for run in stored if family(run.recipe) in wanted]
+        wanted = self._recipe, None
+        chosen = [run for run in stored if run.family in wanted]
         curves = curves_of(chosen, settings.params_convention)
         with suppress(NotEnoughData):
             if len(curves) > 1:

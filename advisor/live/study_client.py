@@ -221,5 +221,5 @@ class StudyClient:
             self._outbox.put(Label(run=run.run, excluded=True, reason=other_loss(stored, run.loss_name)))
 
     def _request_for(self, curve: Curve, *, draws: bool) -> Request:
-        job = Job(self._store.address, self._study, family(self._run.recipe))
+        job = Job(self._store.address, self._study, family(self._run.recipe, self._run.config))
         return Request(job, self._run.attempt, rows_of(curve, slice(-1, None)), draws)

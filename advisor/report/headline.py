@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.findings import times_text
+from ..data.intervals import Forecast
 from ..data.quantities import epoch_text, format_quantity, metric_text, value_text
 from ..errors import AdvisorError
-from ..forecast.surface.base import Forecast
 from .content import Answer, ComputeScale, Tile, expected_label
 from .listing import settings_text
 from .run_summary import RunSummary

@@ -12,11 +12,11 @@ import numpy as np
 from ..advice.stopping.verdict import Advice, Band, Verdict
 from ..data.arrays import Floats
 from ..data.curves import Curve
+from ..data.intervals import Forecast
 from ..data.metrics import Mode
 from ..data.quantities import epoch_text, epochs_text, metric_text
 from ..data.scales import MetricScale
 from ..forecast.curve.history import with_score
-from ..forecast.surface.base import Forecast, forecast_text
 
 # An ended run overfitted if it finished this far from its best.
 OVERFIT_SHARE = 0.02
@@ -97,8 +97,7 @@ class Expected:
     @property
     def sentence(self) -> str:
         ends = [
-            f"{forecast_text(Forecast(*row[1:]))} if planned for {epochs_text(row[0])}"
-            for row in self.rows.tolist()
+            f"{Forecast(*row[1:]).text()} if planned for {epochs_text(row[0])}" for row in self.rows.tolist()
         ]
         return f"By the study's fit, {self.subject} has {self.scale.name} {', and '.join(ends)}."
 
@@ -183,7 +182,7 @@ class RunSummary:
         if not self.under_way and (self.finished or not self.curve.planned):
             rows &= band.epochs <= 1.001 * LONGER * self.epochs
         return (
-            Band(band.epochs[rows], band.loss[rows], band.low[rows], band.high[rows]) if rows.any() else None
+            Band(band.loss[rows], band.low[rows], band.high[rows], band.epochs[rows]) if rows.any() else None
         )
 
     @property
@@ -201,7 +200,7 @@ class RunSummary:
             return self.advice.message
         sentences = [self.outcome]
         if band := self.band(self.judged):
-            end = forecast_text(Forecast(band.loss[-1], band.low[-1], band.high[-1]))
+            end = Forecast(band.loss[-1], band.low[-1], band.high[-1]).text()
             epoch = epoch_text(band.epochs[-1])
             sentences.append(f"Had it gone on to epoch {epoch}, {self.judged.name} would be near {end}.")
         if self.advice and self.advice.early_word:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from ..data.arrays import Floats
 from ..data.metrics import is_score, metric_key, mode_of
+from ..data.recipes import family
 from ..data.records import Configure, Label, Observation, Record, Run, Status, in_order, next_clock
 from ..data.secrets import mask_credentials
 from ..data.settings import Settings
@@ -48,6 +49,10 @@ class StoredRun(Struct, frozen=True, eq=False, gc=False):
     trunk: str | None = None  # by name
     branched_at: float | None = None
     warm_start: bool = False
+
+    @property
+    def family(self) -> str | None:
+        return family(self.recipe, self.record.config)
 
 
 class StudyHistory:

@@ -9,7 +9,13 @@ from tests.synthetic import sweep
 
 def under(*recipes):
     runs = sweep(epochs=(1, 16))
-    return pd.concat([runs.assign(recipe=name, run=[f"{name} {n}" for n in runs.index]) for name in recipes])
+    stated = {name: {f"config.{key}": x for key, x in regularisation(name).items()} for name in recipes}
+    return pd.concat(
+        [
+            runs.assign(recipe=name, run=[f"{name} {n}" for n in runs.index], **stated[name])
+            for name in recipes
+        ]
+    )
 
 
 @pytest.mark.parametrize(
@@ -22,7 +28,7 @@ def under(*recipes):
     ],
 )
 def test_a_derived_name_states_its_regularisation(name, shared, decay, dropout):
-    assert family(name) == shared
+    assert family(name, {"weight_decay": decay, "dropout": dropout}) == shared.rstrip("*")
     assert regularisation(name) == {"weight_decay": decay, "dropout": dropout}
 
 

@@ -14,7 +14,6 @@ from advisor.api.report import build_report, write_report
 from advisor.data.curves import split_curves
 from advisor.data.quantities import parse_quantity
 from advisor.data.settings import Settings
-from advisor.forecast.surface.base import forecast_text
 from advisor.report.plotting import standalone
 from advisor.report.sections.curves import MOST_POINTS
 from advisor.report.sections.loss_map import turning_epochs
@@ -350,7 +349,7 @@ def test_every_other_ended_run_has_the_forecast_of_the_study(report):
     for ended in report.runs[1:]:
         curve = ended.curve
         longer = fit.predict(curve.params, curve.unique, 2 * curve.seen[-1])
-        assert f"{forecast_text(longer)} if planned for {2 * ended.epochs:g} epochs" in ended.sentence
+        assert f"{longer.text()} if planned for {2 * ended.epochs:g} epochs" in ended.sentence
 
 
 def test_a_sweep_of_sizes_alone_is_drawn_against_size():

@@ -10,11 +10,11 @@ from itertools import combinations
 import numpy as np
 
 from ...data.arrays import Floats
+from ...data.intervals import Forecast, Interval
 from ...data.scales import MetricScale
-from ...forecast.surface.base import Forecast
 from .costs import Budget, CostUnit, cost_number, cost_text
 from .optimiser import Optimiser
-from .recommendation import Recommendation, Uncertain
+from .recommendation import Recommendation
 
 # Budgets scanned for a change of lead; the gap between recipes is near linear from one to the next.
 STEPS = 24
@@ -24,7 +24,7 @@ STEPS = 24
 class RecipeSummary:
     recipe: str
     runs: int
-    overfitting: Uncertain | None
+    overfitting: Interval[float] | None
     """`penalty1`'s P; None if no run of the recipe repeated its data."""
     one_epoch: Forecast[float]
     """Of the comparison's model on its data."""
@@ -37,7 +37,7 @@ class RecipeSummary:
 class Crossover:
     before: str
     after: str
-    compute: Uncertain
+    compute: Interval[float]
     """Between its ends the fits cannot tell the two apart; 0 or infinity if that outlasts the scan."""
     takes_lead: bool = True
     """Whether `after` is then the best of all the recipes."""
@@ -72,7 +72,7 @@ def crossovers(optimisers: Mapping[str, Optimiser], budgets: list[Budget]) -> tu
     first_metric = next(iter(optimisers.values())).metric
     traces = {name: _trace(optimiser, budgets, first_metric) for name, optimiser in optimisers.items()}
     leader = [list(traces)[at] for at in np.argmin([loss for loss, _ in traces.values()], axis=0)]
-    sure = Uncertain.normal(0, 1, next(iter(optimisers.values())).level).high
+    sure = Interval.normal(0, 1, next(iter(optimisers.values())).level).high
     found = []
     for first, second in combinations(traces, 2):
         gap = traces[first][0] - traces[second][0]
@@ -85,7 +85,7 @@ def crossovers(optimisers: Mapping[str, Optimiser], budgets: list[Budget]) -> tu
             high = min(np.exp(log_amounts[step + 1 :][decided[step + 1 :]]), default=math.inf)
             before, after = (first, second) if gap[step] < 0 else (second, first)
             takes_lead = [before, after] == leader[step : step + 2]
-            found.append(Crossover(before, after, Uncertain(amount, float(low), float(high)), takes_lead))
+            found.append(Crossover(before, after, Interval(amount, float(low), float(high)), takes_lead))
     return tuple(found)
 
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.arrays import Points
+from ...data.intervals import Interval
 from ...forecast.surface.base import departures
 from .costs import Budget
 from .optimiser import Optimiser
-from .recommendation import Recommendation, Uncertain
+from .recommendation import Recommendation
 from .search import REACH
 from .targets import crossings, least_budget
 
@@ -24,9 +25,9 @@ class DataWorth:
     factor: float
     best: Recommendation
     """With `factor` times the data and the same budget."""
-    gain: Uncertain
+    gain: Interval[float]
     """The fall in loss, or the gain in the fitted metric."""
-    compute_multiple: Uncertain
+    compute_multiple: Interval[float]
     """How many times the compute would buy as much with today's data; infinite if none would."""
 
 
@@ -37,7 +38,7 @@ def data_worth(optimiser: Optimiser, budget: Budget | None, factor: float) -> Da
     both = Points.join(now, richer.point)
     loss, then = np.exp(optimiser.surface.log_loss(both)).tolist()
     draws = np.log([loss, then]) + departures(optimiser.surface, both)
-    fall = Uncertain.around(loss - then, -loss * np.expm1(draws[:, 1] - draws[:, 0]), optimiser.level)
+    fall = Interval.around(loss - then, -loss * np.expm1(draws[:, 1] - draws[:, 0]), optimiser.level)
     falls, metric = np.array([0.0, fall.value, fall.low, fall.high]), optimiser.metric
     values = metric.from_loss(loss - falls) * (1 if metric.mode == "max" else -1)
 
@@ -50,11 +51,11 @@ def data_worth(optimiser: Optimiser, budget: Budget | None, factor: float) -> Da
         needed = least_budget(optimiser, math.log(loss - fall), None, meter)
         return needed[0].amount / spent if needed else math.inf
 
-    gain = Uncertain(*(values[1:] - values[0]).tolist())
-    return DataWorth(factor, richer, gain, Uncertain(*map(multiple, falls[1:].tolist())))
+    gain = Interval(*(values[1:] - values[0]).tolist())
+    return DataWorth(factor, richer, gain, Interval(*map(multiple, falls[1:].tolist())))
 
 
-def data_needed(optimiser: Optimiser, share: float) -> Uncertain:
+def data_needed(optimiser: Optimiser, share: float) -> Interval[float]:
     """The least data at which this model's best loss is within `share` of its loss on unlimited data.
 
     Kaplan's measure of overfitting. Infinite where no amount within reach will do.
@@ -77,4 +78,4 @@ def data_needed(optimiser: Optimiser, share: float) -> Uncertain:
     log_loss = np.vstack([centre, centre + errors])
     excess = np.expm1(log_loss[:, :-1] - log_loss[:, -1:])
     needed = crossings(np.log(np.maximum(excess, share / 100)), unique, math.log(share))
-    return Uncertain.around(float(needed[0]), needed[1:], optimiser.level)
+    return Interval.around(float(needed[0]), needed[1:], optimiser.level)

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.arrays import Floats, Points
+from ...data.intervals import Interval
 from ...fitting.holdout import ONE_EPOCH
 from ...forecast.surface.base import departures
 from .costs import Budget, cost_text
 from .optimiser import Optimiser
-from .recommendation import Recommendation, Uncertain
+from .recommendation import Recommendation
 from .search import REACH
 
 # Budgets along a frontier: enough for a smooth line over its three to six decades.
@@ -32,9 +33,9 @@ class Frontier:
     steps: tuple[Recommendation, ...]
     best: Recommendation
     """The best that the data allows, at any compute."""
-    threshold: Uncertain | None
+    threshold: Interval[float] | None
     """The compute past which epochs should fall; None unless the runs show that."""
-    largest_params: Uncertain | None
+    largest_params: Interval[float] | None
     """The size past which a larger model is worse; None unless the runs show that."""
 
     overfitting_seen: bool = False
@@ -82,7 +83,7 @@ def default_works(optimiser: Optimiser, best: Points) -> Floats:
     return np.geomspace(max(first, least), max(last, 2 * least), STEPS)
 
 
-def ratio_exponent(optimiser: Optimiser) -> Uncertain | None:
+def ratio_exponent(optimiser: Optimiser) -> Interval[float] | None:
     """With fresh data, the best seen per parameter grows as compute to this power.
 
     Taken from a tenth to ten times the largest run. None where size never varied, or there is no optimum.
@@ -104,12 +105,12 @@ def ratio_exponent(optimiser: Optimiser) -> Uncertain | None:
     curvature = 2 * np.polyfit(steps, centre.reshape(2, -1).T, 2)[0]
     tilts = departures(optimiser.surface, lines).reshape(-1, 2, len(steps)) @ steps / (steps @ steps)
     shifts = 2 * tilts / np.maximum(curvature, 1e-12)
-    return Uncertain.around(exponent, exponent + (shifts[:, 1] - shifts[:, 0]) / decades, optimiser.level)
+    return Interval.around(exponent, exponent + (shifts[:, 1] - shifts[:, 0]) / decades, optimiser.level)
 
 
 def _threshold(
     optimiser: Optimiser, works: Floats, steps: list[Recommendation], best: Recommendation
-) -> Uncertain | None:
+) -> Interval[float] | None:
     epochs, runs = np.array([step.epochs for step in steps]), optimiser.runs
     peak = int(np.argmax(epochs > epochs.max() * (1 - 1e-3)))
     # Rounding alone can make two neighbours one epoch apart.
@@ -124,12 +125,12 @@ def _threshold(
     amount = Budget.compute(float(finer[lengths.argmax()]), optimiser.settings).amount
     # The peak may be at any budget whose own best epochs could be as many.
     rivals = [step.cost for step in steps if step.interval.epochs.high >= lengths.max() * (1 + 1e-3)]
-    return Uncertain(amount, min([amount, *rivals]), max([amount, *rivals])) if amount < best.cost else None
+    return Interval(amount, min([amount, *rivals]), max([amount, *rivals])) if amount < best.cost else None
 
 
 def _largest_params(
     optimiser: Optimiser, steps: list[Recommendation], best: Recommendation
-) -> Uncertain | None:
+) -> Interval[float] | None:
     if any("model" in edge for edge in best.edges) or optimiser.holds_size:
         return None
     params, runs, surface = max(step.params for step in (best, *steps)), optimiser.runs, optimiser.surface
@@ -139,4 +140,4 @@ def _largest_params(
         doubt = math.sqrt(max(contrast @ surface.covariance(pair, pair) @ contrast, 0))
         if 2 * params > runs.params.max() or contrast @ surface.log_loss(pair) <= _SURE * doubt:
             return None
-    return Uncertain(params, best.interval.params.low, max(params, best.interval.params.high))
+    return Interval(params, best.interval.params.low, max(params, best.interval.params.high))

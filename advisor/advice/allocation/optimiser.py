@@ -10,17 +10,18 @@ from statistics import NormalDist
 import numpy as np
 
 from ...data.arrays import Floats, Mask, Points
+from ...data.intervals import Forecast, Interval
 from ...data.quantities import epochs_text, format_quantity
 from ...data.scales import MetricScale
 from ...data.settings import Settings
 from ...fitting.holdout import repeats_data
 from ...forecast.distances import AXES, Reach
-from ...forecast.surface.base import Forecast, Surface, departures, forecast
+from ...forecast.surface.base import Surface, departures, forecast
 from ...forecast.surface.evidence import Checkpoints
 from ..findings import Finding, FindingCode, run_text
 from .costs import Budget
 from .expansion import Expansion
-from .recommendation import BestSoFar, Choice, Recommendation, Span, Spans, Uncertain, plain_epochs
+from .recommendation import BestSoFar, Choice, Recommendation, Spans, plain_epochs
 from .risk import Objective
 from .search import EXACT, FINE, ROUGH, Effort, Optimum, Region, around, lowest, scatter
 
@@ -287,13 +288,8 @@ def _as_planned(epochs: float) -> float:
 
 
 def _spans(points: Points, best: Points, level: float) -> Spans:
-    def span(values: Floats, chosen: Floats) -> Span:
-        figure = Uncertain.around(float(chosen[0]), values, level)
-        return Span(figure.low, figure.high)
-
-    return Spans(
-        *(span(getattr(points, axis), getattr(best, axis)) for axis in ("params", "epochs", "unique"))
-    )
+    axes = ("params", "epochs", "unique")
+    return Spans(*(Interval.around(float(getattr(best, x)[0]), getattr(points, x), level) for x in axes))
 
 
 def _extrapolation(best: Points, runs: Points) -> dict[str, float]:

@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from statistics import NormalDist
 from typing import Any
 
-import numpy as np
-
-from ...data.arrays import Floats, Points
+from ...data.arrays import Points
 from ...data.display import Displayed, Summary, attributes
+from ...data.intervals import Forecast, Interval
 from ...data.quantities import (
     epochs_text,
     format_quantity,
-    interval_text,
     metric_text,
-    range_text,
     value_text,
 )
-from ...forecast.surface.base import Forecast, forecast_text
 from ..findings import GUESSWORK, Finding, FindingCode
 from .costs import CostUnit, cost_text
 
@@ -31,53 +25,10 @@ _WIDE_OPEN = 0.05
 
 
 @dataclass(frozen=True)
-class Span:
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return range_text(self.low, self.high)
-
-
-@dataclass(frozen=True)
-class Uncertain:
-    """A figure and its interval."""
-
-    value: float
-    low: float
-    high: float
-
-    @classmethod
-    def around(cls, value: float, draws: Floats, level: float) -> Uncertain:
-        low, high = np.quantile(draws, interval_tails(level), method="nearest")
-        return cls(value, float(min(low, value)), float(max(high, value)))
-
-    @classmethod
-    def normal(cls, mean: float, variance: float, level: float) -> Uncertain:
-        half = NormalDist().inv_cdf((1 + level) / 2) * math.sqrt(variance)
-        return cls(mean, mean - half, mean + half)
-
-    def text(self, write: Callable[[float], str] = format_quantity) -> str:
-        return interval_text(self.value, self.low, self.high, write)
-
-    __str__ = text
-
-    def amount_text(self, noun: str) -> str:
-        """For an amount that may be beyond reach, which is infinite."""
-        value, low = format_quantity(self.value), format_quantity(self.low)
-        if self.value == math.inf:
-            return f"more {noun} than the runs can speak for"
-        if self.high == math.inf:
-            return f"about {value} {noun} (at least {low}, and perhaps far more)"
-        high = format_quantity(self.high)
-        return f"about {value} {noun}" + ("" if low == high else f" ({low} to {high})")
-
-
-@dataclass(frozen=True)
 class Spans:
-    params: Span
-    epochs: Span
-    unique: Span
+    params: Interval[float]
+    epochs: Interval[float]
+    unique: Interval[float]
 
 
 @dataclass(frozen=True)
@@ -148,14 +99,14 @@ class Recommendation(Displayed):
     """What `forecast` is of."""
     size: str | None = None
     config: dict[str, Any] = field(default_factory=dict)
-    tuned: dict[str, Uncertain] = field(default_factory=dict)
+    tuned: dict[str, Interval[float]] = field(default_factory=dict)
     """The best value for this run of each hyperparameter that the sweep varied, and where it may lie."""
 
     held: tuple[str, ...] = ()
     """Of "params" and "epochs", those that stay as they were because the runs never varied them."""
     best_so_far: BestSoFar | None = None
     target: float | None = None
-    least_data: Uncertain | None = None
+    least_data: Interval[float] | None = None
     """The unique data that reaches `target`, where that was the question; `high` may be infinite."""
 
     @property
@@ -216,12 +167,12 @@ class Recommendation(Displayed):
         # Where FLOPs are unknown, the size and the length already say what the run costs.
         lead = "at a price of" if self.cost_unit == "in money" else "for"
         cost = f", {lead} {cost_text(self.cost, self.cost_unit)}" if self.cost_unit != "params x seen" else ""
-        sentences = [f"{self.headline}: {self.metric} {forecast_text(self.forecast)}{cost}."]
+        sentences = [f"{self.headline}: {self.metric} {self.forecast.text()}{cost}."]
         if self.tuned:
             values = (f"{name}={value.text(value_text)}" for name, value in self.tuned.items())
             sentences.append(f"Use {', '.join(values)}.")
         if self.least_data:
-            amount = self.least_data.amount_text(f"unique {self.unit}")
+            amount = amount_text(self.least_data, f"unique {self.unit}")
             sentences.insert(0, f"Reaching {self.metric} {self.target:g} takes {amount}.")
         return " ".join([*sentences, *self.comparison, *self.savings])
 
@@ -246,6 +197,12 @@ def plain_epochs(epochs: float) -> float:
     return float(round(epochs, 1) if math.isclose(epochs, round(epochs, 1), rel_tol=1e-9) else epochs)
 
 
-def interval_tails(level: float) -> list[float]:
-    """The quantiles at which a central interval ends."""
-    return [(1 - level) / 2, (1 + level) / 2]
+def amount_text(amount: Interval[float], noun: str) -> str:
+    """For an amount that may be beyond reach, which is infinite."""
+    value, low = format_quantity(amount.value), format_quantity(amount.low)
+    if amount.value == math.inf:
+        return f"more {noun} than the runs can speak for"
+    if amount.high == math.inf:
+        return f"about {value} {noun} (at least {low}, and perhaps far more)"
+    high = format_quantity(amount.high)
+    return f"about {value} {noun}" + ("" if low == high else f" ({low} to {high})")

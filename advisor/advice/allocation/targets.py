@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from ...data.arrays import Floats, Points
+from ...data.intervals import Interval
 from ...data.quantities import format_quantity
 from ...errors import AdvisorError, NotEnoughData
 from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import departures
 from .costs import Budget
 from .optimiser import VARIED, Optimiser
-from .recommendation import Recommendation, Uncertain
+from .recommendation import Recommendation
 from .search import REACH, ROUGH, Optimum, round_epochs
 
 # Budgets in one scan, and how often a scan is repeated between the two that bracket the answer.
@@ -111,7 +112,7 @@ def least_data(optimiser: Optimiser, loss: float, cap: Budget | None) -> Recomme
     luck = np.random.default_rng(1).standard_normal((200, 1)) * np.sqrt(surface.noise(path))
     draws = np.minimum(crossings(centre + departures(surface, path) + luck, amounts, target), shown)
     best = replace(optimiser, unique=unique).recommend(cap)
-    needed = Uncertain.around(unique, draws, optimiser.level)
+    needed = Interval.around(unique, draws, optimiser.level)
     return replace(best, target=float(optimiser.metric.from_loss(loss)), least_data=needed)
 
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from ...data.arrays import Floats, Mask, Points
 from ...data.display import Displayed, Summary, attributes
+from ...data.intervals import Forecast, Interval
 from ...data.quantities import counted, format_quantity
 from ...errors import AdvisorError
 from ...forecast.distances import Reach
 from ...forecast.hyperparameters.space import Trials
-from ...forecast.surface.base import Forecast
 from ..allocation.costs import Budget, CostUnit, cost_number
-from ..allocation.recommendation import Uncertain, plain_epochs
+from ..allocation.recommendation import plain_epochs
 from .candidates import SAME_RUN, Candidates, l_shape, matches
 from .goals import Goal
 from .selection import Limits, Uncertainty, best_basket, rank, shortlist
@@ -185,7 +185,7 @@ def next_runs(
         return Plan(runs[:count], runs[count:], message=f"A starting design, from {basis}: {spending}.")
     shifts = np.random.default_rng(0).standard_normal((500, len(known.shifts))) @ known.shifts
     settled = sweep.fitted >= _ENOUGH_RUNS and goal.chance_of_change(shifts, tolerance) < _SETTLED_CHANCE
-    wide, narrow = (Uncertain.normal(0, each.left, 0.9).high for each in (start, known))
+    wide, narrow = (Interval.normal(0, each.left, 0.9).high for each in (start, known))
     if narrow <= (1 - _LEAST_NARROWING) * wide:
         message = f"{spending}, would narrow {goal.subject} from ±{100 * wide:.3g}% to ±{100 * narrow:.3g}%."
         these = "More runs within this budget" if design == "informative" else "They"

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.curves import Curve
+from ...data.intervals import Forecast
 from ...data.quantities import metric_text
 from ...forecast.cooldown.network import FEWEST_POINTS, endings
 from ...forecast.curve.history import BETTER, SCORE, History
 from ...forecast.curve.outlook import Outlook
 from ...forecast.schedule import COOLDOWN
-from ...forecast.surface.base import Forecast, forecast_text
 from .cooldown_timing import DECAY_SHARE, timing
 from .metric_state import in_units, logged, metric_name
 from .verdict import Cooldown, Moment
@@ -162,7 +162,7 @@ class CooldownAdvisor:
             first, last = f"step {round(start / each):,}", f"step {round(end / each):,}"
         else:
             first, last = (f"epoch {round(x / self.curve.unique, 2):g}" for x in (start, end))
-        expected = f"{self._metric} to end near {forecast_text(forecast)}"
+        expected = f"{self._metric} to end near {forecast.text()}"
         if moment == "passed":
             if checkpoint and each:
                 how = f"resume from {checkpoint} with cooldown=({round(start / each)}, {round(end / each)})"

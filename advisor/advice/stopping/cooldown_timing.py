@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...data.metrics import CLEAR
 from ...forecast.cooldown.network import FEWEST_POINTS
 from ...forecast.curve.history import LOSS, TRAIN, History
 from ...forecast.curve.outlook import Outlook
-from .rules import CLEAR
 
 # A decay lasts this share of the run so far.
 DECAY_SHARE = 0.25

@@ -9,13 +9,12 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ...data.curves import Curve
-from ...data.metrics import is_bounded
+from ...data.intervals import Forecast
+from ...data.metrics import CLEAR, is_bounded
 from ...data.quantities import counted
 from ...data.scales import MetricScale
 from ...forecast.curve.history import BETTER, LOSS, OPEN_HORIZON, SCORE, History, filled
 from ...forecast.curve.outlook import Outlook
-from ...forecast.surface.base import Forecast
-from .rules import CLEAR
 from .study_forecast import StudyForecast
 from .verdict import Band, Verdict
 
@@ -101,7 +100,7 @@ def metric_state(
         best=Forecast(*best.tolist()),
         best_epoch=float((max(turn * horizon, now) if turn else curve.seen[at_best]) / curve.unique),
         final=Forecast(float(centre[-1]), float(low[-1]), float(high[-1])) if curve.planned else None,
-        band=Band(coming * horizon / curve.unique, centre, low, high),
+        band=Band(centre, low, high, coming * horizon / curve.unique),
         gain=float(outlook.expected_gain[row]),
         recovery=float(outlook.chance_of_gain(CLEAR)[row]),
         harm=float(outlook.chance_of_rise(CLEAR)[row]),

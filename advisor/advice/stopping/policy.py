@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ...data.curves import Curve
+from ...data.metrics import CLEAR
 from ...data.settings import Settings
 from ...errors import AdvisorError
 from ...forecast.curve.history import (
@@ -28,7 +29,7 @@ from ..allocation.recommendation import Recommendation
 from .cooldown import CooldownAdvisor, CooldownOptions
 from .cooldown_timing import timing
 from .metric_state import MetricState, metric_state, row_of_best
-from .rules import CLEAR, LOOK_BACK, NO_WARNINGS, Rulings, StandingWarnings
+from .rules import LOOK_BACK, NO_WARNINGS, Rulings, StandingWarnings
 from .sentences import LengthOption, Wording
 from .study_forecast import StudyForecast
 from .verdict import Advice, Cooldown, ScoreOutlook, ShorterPlan, Verdict

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.arrays import Mask
+from ...data.metrics import CLEAR
 from ...data.settings import TOLERANCE
 from ...forecast.curve.history import SCORE, filled
 from ...forecast.curve.outlook import Outlook
 from .verdict import FEWEST_VALIDATIONS, Verdict
 
-# A change that is more than a wobble: 1% of a loss, or one point of a score.
-CLEAR = 0.01
 # Besides a small expected gain, a stop needs this small a chance of a costly one, at the default tolerance.
 COSTLY_LOSS, COSTLY_SCORE, COSTLY_CHANCE = 0.02, 0.01, 0.05
 # A point of a score counts as this many percent of a loss.

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.curves import Curve
+from ...data.metrics import CLEAR
 from ...data.quantities import counted, epoch_text, epochs_text, format_quantity, metric_text
-from ...forecast.surface.base import forecast_text
 from ..allocation.recommendation import Recommendation
 from ..findings import FindingCode
 from ..tuning.best_values import config_text
 from .metric_state import MetricState, metric_name
-from .rules import CLEAR, HARM_LIKELY
+from .rules import HARM_LIKELY
 from .verdict import FEWEST_VALIDATIONS, Verdict
 
 # "Will" is for chances from here up.
@@ -67,11 +67,11 @@ class Wording:
             return (
                 f"{self._moment()}the plan is complete, with {name} at {metric_text(judged.latest)}. {best}."
             )
-        ending = f"finishing would end near {forecast_text(judged.final)}" if judged.final else ""
+        ending = f"finishing would end near {judged.final.text()}" if judged.final else ""
         if judged.verdict == Verdict.IMPROVING:
             if judged.best.loss != judged.best_so_far:
                 epoch = epoch_text(judged.best_epoch)
-                best = f"Expect a best of {forecast_text(judged.best)} near epoch {epoch}"
+                best = f"Expect a best of {judged.best.text()} near epoch {epoch}"
             return f"{self._moment()}{self._gain(judged, loss)}. {'; '.join(filter(None, [best, ending]))}."
         if judged.stuck:
             state = f"the model is not learning: {name} is no better than at its first validation"

@@ -11,18 +11,19 @@ import numpy as np
 
 from ...data.arrays import Floats, Points
 from ...data.curves import Curve
+from ...data.intervals import Forecast
+from ...data.metrics import CLEAR
 from ...errors import AdvisorError
 from ...forecast.curve.history import standing_plan
 from ...forecast.curve.neighbours import place_of, remember
 from ...forecast.curve.outlook import EarlierRun, EncodedRun, StudyCurves, shipped_weights
 from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
-from ...forecast.surface.base import Forecast, Surface, forecast
+from ...forecast.surface.base import Surface, forecast
 from ...forecast.surface.named import NamedSurface
 from ...threads import one_thread
 from ..allocation.recommendation import Recommendation
 from ..fitted import Fitted
 from ..tuning.retuning import Retuning, retuning
-from .rules import CLEAR
 
 # Lengths are searched from one epoch to this many times the plan, or to this many epochs if that is more.
 LONGEST_FACTOR, LONGEST_EPOCHS = 8.0, 256.0

@@ -8,7 +8,7 @@ from typing import Literal
 
 from ...data.arrays import Floats
 from ...data.display import Displayed, Summary, attributes
-from ...forecast.surface.base import Forecast
+from ...data.intervals import Forecast
 from ..tuning.retuning import Retuning
 
 # Two points cannot show a bend.
@@ -30,13 +30,10 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Band:
-    """The forecast of the rest of a curve, with its 90% interval."""
+class Band(Forecast[Floats]):
+    """The forecast of the rest of a curve at each of these epochs, with its 90% interval."""
 
     epochs: Floats
-    loss: Floats
-    low: Floats
-    high: Floats
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.arrays import Floats, Points
+from ...data.intervals import Interval, interval_tails
 from ...data.quantities import value_text
 from ...fitting.solver import spread_evenly
 from ...forecast.hyperparameters.response import Response
 from ...forecast.hyperparameters.space import Axis
-from ..allocation.recommendation import Uncertain, interval_tails
 from ..findings import Finding, FindingCode
 
 # The best values' rivals: this many along each axis, and this many scattered over all of them.
@@ -56,7 +56,7 @@ class Rivals:
         return cls(options[kept], chances)
 
 
-def best_values(response: Response, run: Points, level: float) -> dict[str, Uncertain]:
+def best_values(response: Response, run: Points, level: float) -> dict[str, Interval[float]]:
     """Each with the range in which the true best may lie, among the values tried."""
     rivals, found = Rivals.of(response, run), {}
     for axis, places in zip(response.space.axes, rivals.coordinates.T, strict=True):
@@ -64,7 +64,7 @@ def best_values(response: Response, run: Points, level: float) -> dict[str, Unce
         # A rival that wins stands for the values around it too.
         low, high = np.clip(ends + np.array([-SAME, SAME]), places.min(), places.max())
         value, low, high = (usable(axis, place) for place in (places[0], low, high))
-        found[axis.name] = Uncertain(value, min(value, low), max(value, high))
+        found[axis.name] = Interval(value, min(value, low), max(value, high))
     return found
 
 
@@ -80,7 +80,7 @@ def usable(axis: Axis, place: float) -> float:
     return max(1, round(nearest if apart < 2 * SAME else plain))
 
 
-def edge_findings(response: Response, best: Mapping[str, Uncertain]) -> list[Finding]:
+def edge_findings(response: Response, best: Mapping[str, Interval[float]]) -> list[Finding]:
     found = []
     for axis in response.space.axes:
         place, (low, high) = float(axis.coordinate(np.asarray(best[axis.name].value))), axis.ends

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.arrays import Points
+from ...data.intervals import Interval
 from ...forecast.hyperparameters.response import Response
-from ..allocation.recommendation import Uncertain
 from .best_values import Rivals
 
 TRENDING = ("lr", "batch_size")
@@ -24,9 +24,9 @@ class Trend:
     # By "params" and "seen": the exponent and its variance.
     slopes: dict[str, tuple[float, float]]
 
-    def exponents(self, level: float = 0.9) -> dict[str, Uncertain]:
+    def exponents(self, level: float = 0.9) -> dict[str, Interval[float]]:
         """The best value grows as each of these to its power. Axes that the runs do not vary are left out."""
-        return {axis: Uncertain.normal(*slope, level) for axis, slope in self.slopes.items()}
+        return {axis: Interval.normal(*slope, level) for axis, slope in self.slopes.items()}
 
 
 def trends_of(response: Response) -> tuple[Trend, ...]:

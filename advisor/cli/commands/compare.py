@@ -64,7 +64,6 @@ def compare(
 def _print(found: "Comparison") -> None:
     from ...advice.allocation.costs import cost_number, cost_text, unit_text
     from ...advice.findings import FindingCode
-    from ...forecast.surface.base import forecast_text
 
     once = f"1 epoch of {format_quantity(found.params)}"
     print_table(
@@ -83,10 +82,10 @@ def _print(found: "Comparison") -> None:
                 each.recipe,
                 each.runs,
                 each.overfitting.text("{:.3g}".format) if each.overfitting else None,
-                forecast_text(each.one_epoch),
+                each.one_epoch.text(),
                 *map(format_quantity, (each.best.params, each.best.epochs)),
                 cost_number(each.best.cost, found.cost_unit),
-                forecast_text(each.best.forecast),
+                each.best.forecast.text(),
             )
             for each in found.recipes
         ],

@@ -147,7 +147,6 @@ def _exported(planned: "Plan", export: Export, program: str, groups: str | None)
 def _print(planned: "Plan") -> None:
     from ...advice.allocation.costs import cost_number, unit_text
     from ...forecast.hyperparameters.space import NAMES
-    from ...forecast.surface.base import forecast_text
 
     if planned:
         tuned = [
@@ -170,7 +169,7 @@ def _print(planned: "Plan") -> None:
                     *map(format_quantity, (run.params, run.unique, run.epochs)),
                     *(value_text(run.config[name]) for name in tuned),
                     cost_number(run.cost, run.cost_unit),
-                    forecast_text(run.forecast) if run.forecast else None,
+                    run.forecast.text() if run.forecast else None,
                     run.reason,
                 )
                 for run in planned

@@ -2,30 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
 from ...data.arrays import Floats, Points
-from ...data.quantities import interval_text, metric_text
-
-Value = TypeVar("Value", float, Floats)
-
-
-@dataclass(frozen=True)
-class Forecast(Generic[Value]):
-    """A loss and its interval."""
-
-    loss: Value
-    low: Value
-    high: Value
-
-
-def forecast_text(forecast: Forecast[float]) -> str:
-    return interval_text(forecast.loss, forecast.low, forecast.high, metric_text)
-
+from ...data.intervals import Forecast
 
 # A model that has learned nothing may be this factor worse than guessing evenly.
 UNTRAINED = 1.05

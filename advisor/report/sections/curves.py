@@ -11,7 +11,6 @@ from ...advice.stopping.verdict import Cooldown
 from ...data.arrays import Floats, Ints
 from ...data.curves import Curve
 from ...data.quantities import format_quantity
-from ...forecast.surface.base import forecast_text
 from ..content import Chart, Section
 from ..plotting import (
     BLUE,
@@ -149,7 +148,7 @@ def _cooldown(cooldown: Cooldown, low: float, high: float) -> list[Spec]:
     start, end, forecast = cooldown.start_epoch, cooldown.end_epoch, cooldown.forecast
     text = (
         f"decay from epoch {format_quantity(start)} to {format_quantity(end)}"
-        f"<br>{escaped(cooldown.metric)} {forecast_text(forecast)}"
+        f"<br>{escaped(cooldown.metric)} {forecast.text()}"
     )
     return [
         area([start, end, end, start], [low, low, high, high], ORANGE_WASH),

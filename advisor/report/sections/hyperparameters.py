@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ...advice.allocation.optimiser import VARIED
-from ...advice.allocation.recommendation import Recommendation, Uncertain
+from ...advice.allocation.recommendation import Recommendation
 from ...advice.fitted import Fitted
 from ...data.arrays import Floats
+from ...data.intervals import Interval
 from ...data.quantities import epochs_text, format_quantity, value_text
 from ...forecast.hyperparameters.response import Response
 from ...forecast.hyperparameters.space import Axis
@@ -105,11 +106,11 @@ def _excess(response: Response, axis: Axis, coordinates: Floats, best: Recommend
     runs = best.point[[0] * len(coordinates)]
     given = response.at(runs, response.complete(runs, {axis.name: axis.value(coordinates)}))
     mean, variance = response.excess(given, response.at(runs, response.search(runs)))
-    bounds = [Uncertain.normal(*pair, 0.9) for pair in zip(np.maximum(mean, 0), variance, strict=True)]
+    bounds = [Interval.normal(*pair, 0.9) for pair in zip(np.maximum(mean, 0), variance, strict=True)]
     return _percent(_columns(bounds))
 
 
-def _trend(axis: Axis, along: str, x: Floats, values: list[Uncertain]) -> Spec:
+def _trend(axis: Axis, along: str, x: Floats, values: list[Interval[float]]) -> Spec:
     centre, low, high = axis.coordinate(_columns(values))
     hover = [
         f"{format_quantity(amount)} {along}<br>{axis.name}={value.text(value_text)}"
@@ -135,7 +136,7 @@ def _axis(axis: Axis, coordinates: Floats) -> Spec:
     )
 
 
-def _columns(figures: list[Uncertain]) -> Floats:
+def _columns(figures: list[Interval[float]]) -> Floats:
     return np.array([(each.value, each.low, each.high) for each in figures]).T
 
 

@@ -11,7 +11,6 @@ from ...advice.fitted import Fitted
 from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.quantities import epochs_text, format_quantity, metric_text
 from ...fitting.holdout import repeats_data
-from ...forecast.surface.base import forecast_text
 from ..content import Chart, ComputeScale, Section
 from ..plotting import (
     FAINT,
@@ -104,7 +103,7 @@ class LossMap:
         length = best.seen / (self._unique or 1)
         hover = (
             f"<b>recommended</b><br>{format_quantity(best.params)} parameters, {self._length_text(length)}"
-            f"<br>{self._metric} {forecast_text(best.forecast)}"
+            f"<br>{self._metric} {best.forecast.text()}"
         )
         limit = self._limit(cap) if cap else []
         traces = [

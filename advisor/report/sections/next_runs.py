@@ -5,7 +5,6 @@ from __future__ import annotations
 from ...advice.allocation.costs import cost_number
 from ...advice.planning.next_runs import Plan
 from ...data.quantities import format_quantity
-from ...forecast.surface.base import forecast_text
 from ..content import Section
 from ..listing import Column, Listing, filled, setting_columns
 
@@ -45,7 +44,7 @@ def plan_section(plan: Plan, budget: str | None, *, in_flops: bool) -> Section:
                 lambda cost: cost_number(cost, "FLOPs"),
             ),
             "forecast": Column(
-                [forecast_text(x) if x else "" for x in forecasts], [x.loss if x else None for x in forecasts]
+                [x.text() if x else "" for x in forecasts], [x.loss if x else None for x in forecasts]
             ),
             "why": Column([run.reason for run in runs]),
         }
