@@ -6,15 +6,23 @@ export WANDB_ERROR_REPORTING ?= false
 
 .PHONY: install demo test test-lowest lint docs
 
+# Compiling every module ahead would double the time to install.
+PIP = $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+$(BIN)/advisor: pyproject.toml constraints.txt
 	@echo "Setting up .venv; this takes a minute or two."
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(PIP) --editable .
 	touch $@
 
-demo: install
+.venv/installed: $(BIN)/advisor
+	@echo "Adding the development tools."
+	$(PIP) --editable ".[dev]"
+	touch $@
+
+demo: $(BIN)/advisor
 	$(BIN)/advisor demo
 
 test: install
