@@ -39,10 +39,15 @@ _SCORE = _words(
     rf"|structural.similarity|stoi|{_NO_UPPER_END}"
 )
 _UNBOUNDED = _words(_NO_UPPER_END)
-_VALIDATION = _words(r"(?:validation|valid|val|eval|dev)(?:loss|acc|ppl)?")
-_TRAINING = _words(r"(?:training|train|tr)(?:loss|acc|ppl)?")
+_JOINED = "(?:loss|acc|accuracy|ppl)?"
+_VALIDATION = _words(f"(?:validation|valid|val|evaluation|eval|dev){_JOINED}")
+_TEST = _words(f"test{_JOINED}")
+# Anywhere but at the start, `tr` is as likely Turkish.
+_TRAINING = _words(f"(?:training|train|^tr){_JOINED}")
 # These tell only part of the story, or are not of this validation, so any other score comes first.
-_PARTIAL = _words(r"(?<!average.)precision|recall|sensitivity|specificity|top.?(?:[2-9]|\d\d+)|test|best")
+_PARTIAL = _words(
+    r"(?<!average.)precision|recall|sensitivity|specificity|top.?(?:[2-9k]|\d\d+)|acc(?:uracy)?.?5|test|best"
+)
 # TRL logs this beside every objective, and none is judged by it.
 _INCIDENTAL = _words(r"token.accuracy")
 
@@ -76,6 +81,11 @@ def is_validation(name: str) -> bool:
     return bool(_VALIDATION.search(_spelled(name)))
 
 
+def is_held_out(name: str) -> bool:
+    """Whether it is named for the validation or the test set."""
+    return is_validation(name) or bool(_TEST.search(_spelled(name)))
+
+
 def is_training(name: str) -> bool:
     return bool(_TRAINING.search(_spelled(name)))
 
@@ -84,13 +94,17 @@ def pick_loss(names: Iterable[str]) -> str | None:
     """The loss among a validation's metrics: the plain one such as `val/loss`, or else the only one."""
     losses = [name for name in names if is_loss(name) and not is_training(name)]
     plain = [name for name in losses if metric_key(name) == "loss"]
-    return max(plain, key=is_validation) if plain else losses[0] if len(losses) == 1 else None
+    if plain:
+        return max(plain, key=is_validation)
+    # A test set's loss, or a single batch's, is no rival.
+    losses = [name for name in losses if is_validation(name) and not name.endswith("_step")] or losses
+    return losses[0] if len(losses) == 1 else None
 
 
 def pick_score(names: Iterable[str]) -> str | None:
     """The score among a validation's metrics: the first well-known one, and F1 before precision."""
     scores = [x for x in names if is_score(x) and not (is_training(x) or _INCIDENTAL.search(_spelled(x)))]
-    return min(scores, key=lambda name: bool(_PARTIAL.search(_split(name))), default=None)
+    return min(scores, key=lambda x: (bool(_PARTIAL.search(_spelled(x))), not is_validation(x)), default=None)
 
 
 def is_bounded(name: str) -> bool:
