@@ -2,13 +2,12 @@
 
 import atexit
 import gc
-import re
 import sys
-from collections.abc import Collection
 from importlib import import_module
 
 import typer
 
+from ..data.display import in_options
 from ..errors import AdvisorError
 from .output import note
 
@@ -68,19 +67,6 @@ def _tune_process() -> None:
     # Once a block this large has been freed, glibc reuses the memory of smaller ones. Until then it hands
     # each temporary array back to the system, which was a quarter of a first fit's time.
     bytes(8_000_000)
-
-
-def in_options(message: str, options: Collection[str]) -> str:
-    """Arguments such as `gpu_hours=` as the command's own options, or as plain words where it has none."""
-
-    def spelled(found: re.Match[str]) -> str:
-        option = f"--{found[1].replace('_', '-')}"
-        singular = option.removesuffix("s")
-        return (
-            option if option in options else singular if singular in options else found[1].replace("_", " ")
-        )
-
-    return re.sub(r"`(\w+)=`", spelled, message)
 
 
 def _options_of(app: typer.Typer, name: str) -> set[str]:

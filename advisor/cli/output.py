@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..data.display import Summary, aligned, cell_text, in_options, table_texts
 from ..data.intervals import Forecast
 from ..data.safe_text import printable
 
@@ -33,24 +34,19 @@ def print_json(value: object) -> None:
     print(json.dumps(_plain(value), indent=2, allow_nan=False, default=str), flush=True)
 
 
+def show(*summaries: Summary) -> None:
+    """Results as text, with a blank line between their parts."""
+    lines: list[str] = []
+    for summary in summaries:
+        notes = [f"Note: {in_options(each)}" for each in summary.notes]
+        for part in ([summary.text], aligned(table_texts(summary.rows)), notes):
+            lines += ["", *part] if any(part) else []
+    say(*lines[1:])
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
-    """Aligned columns, never cut or wrapped. Those that hold only numbers are set flush right."""
-    from rich.cells import cell_len
-
-    lines = [[_cell(value) for value in row] for row in (header, *rows)]
-    columns = []
-    for cells in zip(*lines, strict=True):
-        width = max(map(cell_len, cells))
-        flush_right = all(cell[:1] in "0123456789+-." for cell in cells[1:])
-        gaps = [" " * (width - cell_len(cell)) for cell in cells]
-        columns.append([g + c if flush_right else c + g for c, g in zip(cells, gaps, strict=True)])
-    say(*([title] if title else []), *("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return "-" if math.isnan(value) else f"{value:.4g}"
-    return "-" if value is None else printable(value)
+    table = [[cell_text(value) for value in row] for row in (header, *rows)]
+    say(*([title] if title else []), *aligned(table))
 
 
 def _plain(value: Any) -> Any:

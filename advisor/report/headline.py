@@ -51,9 +51,7 @@ def recommended(best: Recommendation, question: str, scale: ComputeScale, *, fre
             for name, x in best.tuned.items()
         ),
     )
-    sentences = [question, *best.comparison, *best.savings]
-    if config := best.config | {name: value_text(value.value) for name, value in best.tuned.items()}:
-        sentences.insert(1, f"Use {settings_text(config)}.")
+    sentences = [question, *best.remarks]
     figures = {"params": best.params, "epochs": best.epochs, "unique": best.unique, "loss": forecast.loss}
     figures |= {name: value.value for name, value in best.tuned.items()}
     return Answer(

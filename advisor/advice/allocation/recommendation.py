@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...data.arrays import Points
-from ...data.display import Displayed, Summary, attributes
+from ...data.display import Displayed, Row, Summary
 from ...data.intervals import Forecast, Interval
-from ...data.quantities import (
-    epochs_text,
-    format_quantity,
-    metric_text,
-    value_text,
-)
-from ..findings import GUESSWORK, Finding, FindingCode
+from ...data.quantities import epochs_text, format_quantity, metric_text, value_text
+from ..findings import GUESSWORK, Finding, FindingCode, times_text
 from .costs import CostUnit, cost_text
 
 # Data this many e-folds from any run's is another amount.
 _OTHER_DATA = 0.25
 # A choice that is expected to give up this share of the loss is a guess.
 _WIDE_OPEN = 0.05
+# A choice this many times past the runs is said to be so.
+_OUTSIDE = 1.1
 
 
 @dataclass(frozen=True)
@@ -108,6 +106,8 @@ class Recommendation(Displayed):
     target: float | None = None
     least_data: Interval[float] | None = None
     """The unique data that reaches `target`, where that was the question; `high` may be infinite."""
+    level: float = 0.9
+    """The coverage of its intervals."""
 
     @property
     def point(self) -> Points:
@@ -167,29 +167,76 @@ class Recommendation(Displayed):
         # Where FLOPs are unknown, the size and the length already say what the run costs.
         lead = "at a price of" if self.cost_unit == "in money" else "for"
         cost = f", {lead} {cost_text(self.cost, self.cost_unit)}" if self.cost_unit != "params x seen" else ""
-        sentences = [f"{self.headline}: {self.metric} {self.forecast.text()}{cost}."]
-        if self.tuned:
-            values = (f"{name}={value.text(value_text)}" for name, value in self.tuned.items())
-            sentences.append(f"Use {', '.join(values)}.")
+        sentences = [f"{self.headline}: {self.metric} {self.forecast.text()}{cost}.", *self.remarks]
         if self.least_data:
             amount = amount_text(self.least_data, f"unique {self.unit}")
             sentences.insert(0, f"Reaching {self.metric} {self.target:g} takes {amount}.")
-        return " ".join([*sentences, *self.comparison, *self.savings])
+        return " ".join(sentences)
 
     @property
-    def comparison(self) -> list[str]:
-        """The sentence on the best run so far, if there is one."""
-        if not (rival := self.best_so_far):
-            return []
-        same_data = format_quantity(rival.unique) == format_quantity(self.unique)
-        return [rival.sentence(None if same_data else self.unit)]
+    def remarks(self) -> list[str]:
+        """The sentences that follow the headline: its settings, the best run so far, and what to save."""
+        sentences = []
+        if config := self.config | {name: x.text(value_text) for name, x in self.tuned.items()}:
+            sentences.append(f"Use {', '.join(f'{name}={value}' for name, value in config.items())}.")
+        if rival := self.best_so_far:
+            same_data = format_quantity(rival.unique) == format_quantity(self.unique)
+            sentences.append(rival.sentence(None if same_data else self.unit))
+        return [*sentences, *self.savings]
 
-    def _summary(self) -> Summary:
-        shown = ("params", "interval.params", "epochs", "interval.epochs", "forecast", "config")
-        return Summary(self.message, [attributes(self, *shown)], self.findings)
+    @property
+    def row(self) -> Row:
+        """For a table of several recommendations."""
+        return {"params": self.params, "epochs": format_quantity(self.epochs), self.metric: self.forecast}
+
+    def summary(self) -> Summary:
+        """A row for each choice and for the forecast. The report shows them as tiles."""
+        rows = [self._choice("Model size", "params", "smallest", "largest")]
+        if any(x.unique.low < x.unique.high for x in (self.near_equal, self.interval)):
+            rows.append(self._choice(f"Unique {self.unit}", "unique", "least", "most"))
+        rows.append(self._choice("Epochs", "epochs", "fewest", "most"))
+        rival = self.best_so_far and f"best so far: {metric_text(self.best_so_far.value)}"
+        rows.append(figure_row(expected_label(self.metric), self.forecast, metric_text, self.level, rival))
+        rows += [figure_row(name, x, value_text, self.level) for name, x in self.tuned.items()]
+        return Summary(self.message, rows, self.findings)
+
+    def _choice(self, label: str, axis: str, least: str, most: str) -> Row:
+        value, beyond = getattr(self, axis), self.extrapolation.get(axis, 1.0)
+        if axis in self.held:
+            return {"": label, "value": format_quantity(value), "note": "held: no run varied it"}
+        times, note = 1.0, None
+        if axis == "epochs" and value < 1:
+            label, times, note = f"{self.unit.capitalize()} seen", self.unique, "less than one epoch"
+        elif beyond >= _OUTSIDE:
+            note = f"{times_text(beyond)} the {most} tried"
+        elif beyond <= 1 / _OUTSIDE:
+            note = f"{beyond:.0%} of the {least} tried" if beyond > 0.01 else f"far under the {least} tried"
+        span, near = getattr(self.interval, axis), getattr(self.near_equal, axis)
+        figure = Interval(value, span.low, span.high)
+        return figure_row(label, figure, lambda x: format_quantity(times * x), self.level, note, near)
 
     def __str__(self) -> str:
         return " ".join([self.message, *(finding.message for finding in self.findings)])
+
+
+def figure_row(
+    label: str,
+    figure: Interval[float],
+    write: Callable[[float], str],
+    level: float = 0.9,
+    note: str | None = None,
+    near_equal: Interval[float] | None = None,
+) -> Row:
+    """A range whose ends read the same is left blank."""
+    row: dict[str, str | None] = {"": label, "value": write(figure.value)}
+    for heading, span in ((f"{level:.0%} range", figure), ("about as good", near_equal)):
+        differ = span and write(span.low) != write(span.high)
+        row[heading] = f"{write(span.low)} to {write(span.high)}" if span and differ else None
+    return row | {"note": note}
+
+
+def expected_label(metric: str) -> str:
+    return f"{'Loss' if metric == 'loss' else metric} to expect"
 
 
 def plain_epochs(epochs: float) -> float:

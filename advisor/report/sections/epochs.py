@@ -114,7 +114,7 @@ def epochs_figure(
     ends = np.array([(along[own].min() / BEYOND, along[own].max() * BEYOND) for own in members])
     xs = np.geomspace(ends[:, 0], ends[:, 1], 32, axis=1)
     asked = Points.of(sizes[chosen, None], xs if unit else unique, xs if unit else unique * xs)
-    ys = np.exp(surface.roughly().log_loss(asked)).reshape(xs.shape) if surface else None
+    ys = np.exp(surface.log_loss(asked)).reshape(xs.shape) if surface else None
     # A size keeps its colour across panels, unless there are so many that neighbours would look alike.
     rank, last = (
         (present[chosen], size.max()) if size.max() < MOST_SIZES else (range(len(chosen)), len(chosen) - 1)

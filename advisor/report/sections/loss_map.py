@@ -69,7 +69,7 @@ class LossMap:
         seen = self._lengths * (unique or 1)
         grid = Points.of(self._params[:, None], unique or seen, seen)
         self._grid = {"x": numbers(self._lengths), "y": numbers(self._params)}
-        self._log_loss = fit.surface.roughly().log_loss(grid).reshape(SIZES, LENGTHS)
+        self._log_loss = fit.surface.log_loss(grid).reshape(SIZES, LENGTHS)
         turn = turning_epochs(self._lengths, self._log_loss, fit.settings.effective_tolerance)
         self._hurts = bool(unique and (turn < self._lengths[-1]).any())
         lines, labels = self._equal_compute()
