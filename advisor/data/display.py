@@ -67,6 +67,15 @@ def attributes(source: object, *paths: str) -> dict[str, Any]:
     return row
 
 
+def grouped(notes: Mapping[str, Sequence[object]]) -> list[str]:
+    """Each note once, after the names that it concerns, unless it concerns them all."""
+    concerned: dict[str, list[str]] = {}
+    for name, own in notes.items():
+        for note in own:
+            concerned.setdefault(str(note), []).append(name)
+    return [x if len(names) == len(notes) else f"{', '.join(names)}: {x}" for x, names in concerned.items()]
+
+
 def cell_text(value: Any) -> str:
     if isinstance(value, Interval):
         return value.text()
