@@ -176,8 +176,6 @@ def ablations():
         "priors (5x wider)": replace(CALIBRATION, priors=CALIBRATION.priors * [*[1] * len(TRAITS), 5]),
         "whole residual process": dropping(*PARTS),
         **{f"residual part: {part}": dropping(part) for part in PARTS},
-        "variances fitted per study": replace(CALIBRATION, shared_spread=1e-3, own_spread=1e-3),
-        "outlier handling": replace(CALIBRATION, outlier=1e9),
     }
 
 

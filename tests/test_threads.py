@@ -4,8 +4,8 @@ import scipy.linalg  # noqa: F401
 from threadpoolctl import ThreadpoolController
 
 import advisor
+from advisor.fitting import regression
 from advisor.forecast.curve import network
-from advisor.forecast.surface.auto import inference
 from advisor.threads import one_thread
 from tests.curves.runs import falling, history, table
 from tests.synthetic import sweep
@@ -18,9 +18,9 @@ def threads():
 
 
 def test_a_fit_runs_on_one_thread_and_leaves_the_users_setting(monkeypatch):
-    during, whitener = set(), inference.inverse_root
+    during, whitener = set(), regression.whitener_of
     monkeypatch.setattr(
-        inference, "inverse_root", lambda *given: during.update(threads()) or whitener(*given)
+        regression, "whitener_of", lambda *given: during.update(threads()) or whitener(*given)
     )
     with POOLS.limit(limits=2):
         advisor.fit(sweep(), previous=advisor.fit(sweep()))

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..data.arrays import Floats, Points
 from ..laws.law import Law, Model, Term
+from .autodiff import differentiate
 from .solver import spread_evenly
-from .tracing import differentiate
 
 
 @dataclass(frozen=True, eq=False)

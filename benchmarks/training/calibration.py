@@ -17,11 +17,11 @@ import torch
 
 from advisor.api.evidence import evidence_for
 from advisor.api.tables import select_runs
-from advisor.fitting.gaussian import JITTER
+from advisor.fitting.gaussian_process import JITTER
 from advisor.fitting.holdout import extrapolation_holdouts, largest, repeats_data
 from advisor.forecast.surface.auto.calibration import FILE, TABLES, TRAITS, Calibration
 from advisor.forecast.surface.auto.form import CEILING_SPREAD
-from advisor.forecast.surface.auto.inference import fit_auto, noise_correlation, study_traits
+from advisor.forecast.surface.auto.inference import fit_auto
 from tests.synthetic import random_sweep
 
 from ..options import grid_files, parser
@@ -158,31 +158,31 @@ def questions(files: dict[str, Path], data: Path):
 
 def held_out_cost(tensors, surface, held):
     """The surface's forecast again, in torch: log error plus a heavy-tailed negative log likelihood."""
-    form, observed, at = surface.form, surface.observed, surface.features_at(held.points)
-    count, priors = len(observed.log_loss), tensors["priors"]
-    mean, slopes, shares = (
-        torch.tensor(np.hstack([getattr(x, k) for x in (surface.features, at)]))
-        for k in ("prior_mean", "slopes", "shares")
-    )
-    where = torch.tensor(np.vstack([surface.features.where, at.where])) * tensors["inverse_lengths"][:, None]
+    form, fitted = surface.form, surface.regression
+    observed, priors = fitted.rows, tensors["priors"]
+    count = len(observed.log_loss)
+    at = form.prior(fitted.values, np.vstack([observed.inputs, form.inputs(held.points)]))
+    mean, slopes, shares = map(torch.tensor, (at.mean, at.slopes, form.shares(at)))
+    where = torch.tensor(form.coordinates(fitted.values, at.inputs)) * tensors["inverse_lengths"][:, None]
+    factors = torch.tensor(np.exp(fitted.log_factors))
 
-    def relative(x):  # 1 in value, so that the study's own fitted factors stay in force
+    def relative(x):  # 1 in value, since `slopes` hold the spreads already
         return (x + 1e-30) / (x.detach() + 1e-30)
 
     learned = torch.tensor(form.spread != CEILING_SPREAD)
     moved = priors[:, :-1] @ torch.tensor(form.traits)
     mean = mean + (learned * (moved - moved.detach()) / torch.tensor(form.spread)) @ slopes
     slopes = slopes * torch.where(learned, relative(priors[:, -1]), 1.0)[:, None]
-    sizes = (torch.tensor(surface.process.amplitudes) * relative(tensors["amplitudes"])) @ shares
-    noises = (torch.tensor(surface.process.noise_amplitudes) * relative(tensors["noise"][0])) ** 2 @ shares**2
+    sizes = factors[:-1, None].sqrt() * (tensors["amplitudes"] @ shares)
+    noises = factors[-1] * (tensors["noise"][0] ** 2 @ shares**2)
     norms = (where**2).sum(2)
     squared = 5 * (norms[:, :count, None] + norms[:, None] - 2 * where[:, :count] @ where.mT).clamp(1e-12)
     distance = squared.sqrt()
     parts = (1 + distance + squared / 3) * torch.exp(-distance) * sizes[:, :count, None] * sizes[:, None]
     covariance = parts.sum(0) + slopes[:, :count].T @ slopes
-    fixed = observed.shared @ observed.shared.T + np.diag(surface.outlier_variance + observed.doubt + JITTER)
+    fixed = observed.shared @ observed.shared.T + np.diag(fitted.outliers + observed.doubt + JITTER)
     spread = noises[:count].sqrt()
-    rows = covariance[:, :count] + torch.tensor(noise_correlation(observed)) * spread.outer(spread)
+    rows = covariance[:, :count] + torch.tensor(observed.noise_correlation()) * spread.outer(spread)
     right = torch.column_stack([covariance[:, count:], torch.tensor(observed.log_loss) - mean[:count]])
     solved = torch.linalg.solve_triangular(
         torch.linalg.cholesky(rows + torch.tensor(fixed)), right, upper=False
@@ -196,12 +196,12 @@ def held_out_cost(tensors, surface, held):
 
 def circumstances(surface, held):
     """What the widening of each forecast depends on, with a row for each."""
-    at, traits = surface.features_at(held.points), study_traits(surface.form, len(surface.observed.log_loss))
+    at, traits = surface.at(held.points), surface.form.study_traits(len(surface.regression.rows.runs))
     repeats = 1 - held.points.used / held.points.seen
     columns = (
         np.tile(traits, (len(held), 1)),
         surface.beyond(at).T,
-        at.shares.T,
+        surface.form.shares(at).T,
         surface.inherited(at),
         repeats,
     )
@@ -260,13 +260,15 @@ def with_coverage(calibration: Calibration, kinds, questions: int) -> Calibratio
     rng, groups, rows = np.random.default_rng(1), {}, []
     for kind, fitted, held, ceiling in (draw(kinds, rng) for _ in range(questions)):
         surface = fit_auto(fitted, ceiling, calibration)
-        bare = replace(surface, drift=0 * surface.drift, widening=np.array([0, 0, -np.inf]))
-        centre, variance = bare.moments(held.points)
+        unwidened = replace(calibration, drift=0 * calibration.drift, log_factors=0 * calibration.log_factors)
+        centre, variance = replace(surface, form=replace(surface.form, calibration=unwidened)).moments(
+            held.points
+        )
         longer = held.points.epochs > 1.1 * fitted.points.epochs.max()
         group = [groups.setdefault((kind, x), len(groups)) for x in longer.tolist()]
         columns = (
             centre - np.log(held.loss),
-            variance + bare.noise(held.points),
+            variance + surface.at(held.points).noises[0],
             np.full(len(held), 1 / len(held)),
         )
         rows.append([torch.tensor(group), *map(torch.tensor, columns), *circumstances(surface, held)])

@@ -109,10 +109,14 @@ def constants(runs, priors):
     ceiling = float(np.log(runs.classes.iloc[0])) if "classes" in runs else None
     loss = runs.loss.fillna(np.inf).to_numpy()
     response = fit_response(
-        Space.of(trials.config), Results(trials, loss, [""] * len(loss)), ceiling, priors=priors
+        Space.of(trials.config),
+        Results(trials, loss, list(map(str, range(len(loss))))),
+        ceiling,
+        priors=priors,
     )
-    form, explained = response.form, ((response.whitener @ response.observed.slopes.T) ** 2).sum(axis=0)
-    means, variances = form.mean + form.spread * response.values, (1 - explained) * form.spread**2
+    form, posterior = response.form, response.regression.posterior
+    explained = ((posterior.whitener @ posterior.observed.slopes.T) ** 2).sum(axis=0)
+    means, variances = form.mean + form.spread * response.regression.values, (1 - explained) * form.spread**2
     found = zip(form.constants, means, variances, strict=True)
     return {
         name: (*x, largeness(form.centre[0])) for name, *x in found if not (name == "ceiling" and ceiling)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import advisor
 from advisor.data.arrays import Points
-from advisor.forecast.surface.auto.condensing import MOST_ROWS
+from advisor.fitting.regression import MOST_ROWS
 from benchmarks import forecasts
 from benchmarks.options import grid_files
 from benchmarks.sweeps import tables
@@ -92,7 +92,7 @@ def test_variance_is_the_diagonal_of_covariance(fit):
 
 def test_a_refit_agrees_with_a_cold_fit(fit):
     refit = advisor.fit(sweep(), previous=advisor.fit(sweep().drop(index=70)))
-    assert refit.surface.unsettled == 1
+    assert refit.surface.regression.unsettled == 1
     np.testing.assert_allclose(refit.predict(*BEYOND).loss, fit.predict(*BEYOND).loss, rtol=0.003)
 
 
@@ -108,7 +108,7 @@ def test_a_large_study_is_condensed_without_losing_accuracy():
     runs = sweep(params=np.geomspace(1e7, 1e9, 20), unique=np.geomspace(1e8, 1e10, 20), noise=0.01)
     fit = advisor.fit(runs)
     assert advisor.fit(runs[1:], previous=fit).surface.form is fit.surface.form
-    assert len(fit.surface.observed.runs) <= MOST_ROWS < len(fit.evidence)
+    assert len(fit.surface.regression.rows.runs) <= MOST_ROWS < len(fit.evidence)
     np.testing.assert_allclose(fit.predict(*BEYOND).loss, TRUTH, rtol=0.015)
 
 

@@ -1,3 +1,4 @@
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from advisor.data.arrays import Points
 from advisor.fitting.coordinates import Coordinates
 from advisor.forecast.surface.auto.calibration import CALIBRATION
-from advisor.forecast.surface.auto.form import Form
+from advisor.forecast.surface.auto.form import AutoForm
 from advisor.laws.catalog import LAWS
 from tests.synthetic import CONSTANTS, sweep, true_loss
 
@@ -31,12 +32,8 @@ def test_derivatives_match_finite_differences(name):
 
 
 def test_derivatives_of_auto_match_finite_differences():
-    form = Form.around(POINTS, RUNS.loss.to_numpy(), 10.0, CALIBRATION)
-
-    def evaluate(values):
-        log_loss, jacobian, _ = form.evaluate(values, form.inputs(POINTS))
-        return log_loss, jacobian * form.spread[:, None, None]
-
+    form = AutoForm.around(POINTS, RUNS.loss.to_numpy(), 10.0, CALIBRATION)
+    evaluate = partial(form.evaluate, inputs=form.inputs(POINTS))
     assert_matches_finite_differences(evaluate, np.random.default_rng(0).normal(size=(3, len(form.mean))))
 
 

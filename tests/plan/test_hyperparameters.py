@@ -293,7 +293,7 @@ def test_a_refit_goes_on_from_the_last_response_until_a_tenth_is_new():
     runs = grid().sample(frac=1, random_state=0)
     cold, run = advisor.fit(runs), (4e7, 1e8, 2e9)
     warm, stale = (advisor.fit(runs, previous=advisor.fit(runs.head(count))) for count in (370, 300))
-    assert (warm.response.started_from, stale.response.started_from) == (370, len(runs))
+    assert (warm.response.regression.unsettled, stale.response.regression.unsettled) == (len(runs) - 370, 0)
     assert warm.tuned(*run)["lr"].value == pytest.approx(cold.tuned(*run)["lr"].value, rel=0.1)
     assert warm.predict(*run).loss == pytest.approx(cold.predict(*run).loss, rel=0.003)
 

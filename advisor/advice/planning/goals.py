@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from ...data.arrays import Floats, Points
-from ...forecast.hyperparameters.residual import ResponseFeatures
+from ...fitting.gaussian_process import Prior
 from ...forecast.hyperparameters.response import Response
 from ...forecast.hyperparameters.space import Trials
 from ...forecast.surface.base import Surface
@@ -85,7 +85,7 @@ class TuningGoal:
     """The targets' losses, and how far each rival of their best hyperparameters trails them."""
 
     response: Response
-    at: ResponseFeatures  # the first target at its best hyperparameters, its rivals, the next target...
+    at: Prior  # the first target at its best hyperparameters, its rivals, the next target...
     mixing: Floats  # (rows of `at`, quantities)
     variance: float
     subject: str
@@ -136,5 +136,5 @@ class TuningGoal:
     def chance_of_change(self, shifts: Floats, tolerance: float) -> float:
         return float(np.mean((self.trails + shifts / self.weights).min(axis=1) < -tolerance))
 
-    def _at(self, runs: Trials) -> ResponseFeatures:
+    def _at(self, runs: Trials) -> Prior:
         return self.response.at(runs.points, self.response.space.coordinates(runs.config))

@@ -10,21 +10,32 @@ Constants that must be positive are logs. A suffix names what a constant multipl
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 from numpy import exp, log, log1p, logaddexp
 
-from ...data.arrays import Floats, Points
-from ...fitting.tracing import differentiate
+from ...data.arrays import Floats, Ints, Points
+from ...fitting.gaussian_process import Part, Prior
+from ...fitting.regression import Form
 from ...laws.law import Symbols, Term
 from ..surface.auto.form import CEILING_SPREAD, TYPICAL_REPEATS, largeness
 from .space import Space
 
 Priors = Mapping[str, Mapping[str, tuple[float, float, float]]]
+
+# The form errs most where one of these constants matters most.
+LEVEL_TERMS = ("steps", "data", "height")
+MISTUNING_TERMS = ("slow", "low", "high", "critical", "small", "large", "shrink", "stale", "drop")
+# Its errors: a trend across scales, each cell's own level, and the loss's shape over hyperparameters.
+# Each has a fixed standard deviation of log loss, a share of each term, and a length in e-folds of scale.
+TREND, CELL, TUNING = (0.015, 0.25, 3.3), (0.004, 0.1, 0.33), (0.006, 0.4, 2.8)
+# The last also varies over this many e-folds of the hyperparameters.
+TUNING_LENGTH = 2.2
+# Between seeds: a fixed standard deviation, and a share of each term.
+NOISE = (0.003, 0.06)
 
 _TINY = 1e-9
 
@@ -34,7 +45,7 @@ def _ramp(x: Term) -> Term:
     return logaddexp(0.0, 2 * x) / 2
 
 
-def formula(c: Symbols, x: Symbols) -> Term:
+def _formula(c: Symbols, x: Symbols) -> Term:
     """The log loss. `x` holds n, u, t, repeats, and the coordinate of each hyperparameter that varies."""
     n, u, t = x.n, x.u, x.t
     r, b = getattr(x, "lr", 0.0), getattr(x, "batch_size", 0.0)
@@ -92,15 +103,13 @@ def formula(c: Symbols, x: Symbols) -> Term:
 
 
 @dataclass(frozen=True, eq=False)
-class ResponseForm:
-    """The formula placed on one study. Values are in prior standard deviations from the prior mean."""
+class ResponseForm(Form):
+    """The formula placed on one study."""
 
     space: Space
     centre: Floats  # ln of params, unique and seen
     level: float  # ln of a low loss
-    constants: tuple[str, ...]
-    mean: Floats
-    spread: Floats
+    ceiling: float | None
 
     @classmethod
     def around(
@@ -114,24 +123,42 @@ class ResponseForm:
         if ceiling and len(loss) and log(ceiling) > level:
             used["ceiling"] = (log(ceiling) - level, 0.0, CEILING_SPREAD)
         mean, trend, spread = np.array(list(used.values())).T
-        return cls(space, centre, level, tuple(used), mean + trend * largeness(centre[0]), spread)
+        return cls(tuple(used), mean + trend * largeness(centre[0]), spread, space, centre, level, ceiling)
 
     def inputs(self, points: Points, coordinates: Floats) -> Floats:
         """A row for each run: n, u, t, then its hyperparameters' coordinates."""
         return np.column_stack([log([points.params, points.used, points.seen]).T - self.centre, coordinates])
 
-    def log_loss(self, values: Floats, inputs: Floats) -> Floats:
-        log_loss: Floats = self._formula(list(self.mean + self.spread * values), inputs) + self.level
-        return log_loss
+    def formula(self, c: Symbols, inputs: Floats) -> Term:
+        n, u, t, *coordinates = np.ascontiguousarray(inputs.T)
+        repeats = np.expm1(np.maximum(t - u + self.centre[2] - self.centre[1], 0.0)) + _TINY
+        varied = dict(zip(self.space.names, coordinates, strict=True))
+        return self.level + _formula(c, SimpleNamespace(n=n, u=u, t=t, repeats=repeats, **varied))
 
-    def evaluate(self, values: Floats, inputs: Floats) -> tuple[Floats, Floats]:
-        """For a batch of values: the log loss, and its slope by each constant; (constants, batch, runs)."""
-        constants = list((self.mean + self.spread * values).T[:, :, None])
-        fitted, slopes = differentiate(lambda traced: self._formula(traced, inputs), constants)
-        return fitted + self.level, slopes
+    def with_errors(self, linear: Prior, values: Floats) -> Prior:
+        level, tuning = (
+            self.sensitivity(linear, LEVEL_TERMS),
+            self.sensitivity(linear, (*MISTUNING_TERMS, "height")),
+        )
+        scale, coordinates, ones = linear.inputs[:, :3], linear.inputs[:, 3:], np.ones(len(linear))
 
-    def rows(self, names: Sequence[str]) -> list[int]:
-        return [self.constants.index(name) for name in names if name in self.constants]
+        def part(fixed: float, share: float, length: float, terms: Floats, *further: Floats) -> Part:
+            return Part(np.hstack([scale / length, *further]), np.vstack([fixed * ones, share * terms]))
+
+        parts = {
+            "trend": part(*TREND, level),
+            "cell": part(*CELL, level),
+            "tuning": part(*TUNING, tuning, coordinates / TUNING_LENGTH),
+        }
+        noises = np.array([NOISE[0] ** 2 * ones, NOISE[1] ** 2 * (tuning**2).sum(axis=0)])
+        return replace(linear, parts=parts, noises=noises)
+
+    def most_telling(self, at: Prior, count: int, handicap: Floats) -> Ints:
+        """A sample of the runs that favours large and well-tuned ones. `handicap` is in log loss."""
+        mistuned = self.sensitivity(at, MISTUNING_TERMS).sum(axis=0) + handicap
+        rank = np.argsort(np.argsort(at.inputs[:, 0] + at.inputs[:, 2])) / len(at)
+        waits = np.random.default_rng(0).exponential(size=len(rank)) * (0.01 + mistuned) / (0.3 + rank)
+        return np.sort(np.argsort(waits)[:count])
 
     def drift(self, values: Floats, steps: Floats) -> Floats:
         """How far these steps in n, u and t move the best rate and batch size; (runs, axes)."""
@@ -140,10 +167,3 @@ class ResponseForm:
         batch = c.get("batch_n", 0.0) * n + c.get("batch_t", 0.0) * t
         rate = c.get("rate_n", 0.0) * n + c.get("rate_t", 0.0) * t + c.get("rate_b", 0.0) * batch
         return np.transpose([{"lr": rate, "batch_size": batch}.get(name, 0 * n) for name in self.space.names])
-
-    def _formula(self, constants: Sequence[Term], inputs: Floats) -> Any:
-        n, u, t, *coordinates = np.ascontiguousarray(inputs.T)
-        repeats = np.expm1(np.maximum(t - u + self.centre[2] - self.centre[1], 0.0)) + _TINY
-        varied = dict(zip(self.space.names, coordinates, strict=True))
-        x = SimpleNamespace(n=n, u=u, t=t, repeats=repeats, **varied)
-        return formula(SimpleNamespace(**dict(zip(self.constants, constants, strict=True))), x)

@@ -5,24 +5,24 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from ...data.arrays import Floats, Points
+from ...fitting.gaussian_process import Prior, squared_distances
+from ...fitting.regression import Regression
 from ...fitting.solver import spread_evenly
 from ..surface.evidence import same_point
 from .divergence import Divergence
 from .form import ResponseForm
-from .residual import PARTS, ResponseFeatures, noises
 from .space import Space, Trials
 
 # The search for the best values starts from this many for each axis, judged by the form alone.
 STARTS_PER_AXIS = 8
 # It then steps by these e-folds; the finer ones are for advice on a few runs.
 STEPS, FINE_STEPS, FEW = (1.0, 0.6, 0.3, 0.12), (0.12, 0.05, 0.02), 4
-# Runs are answered in blocks whose covariance with the fitted runs stays in the processor's cache.
-BLOCK = 128
+# The parts of the process that differ between runs of one size, data and length.
+_WITHIN_CELL = ("tuning",)
 CLEAR_OVERFITTING = 0.1
 
 
@@ -31,30 +31,15 @@ class Response:
     """A Gaussian belief about the log loss of runs with given hyperparameters."""
 
     form: ResponseForm
-    values: Floats
-    factors: Floats  # on the variance of each of `PARTS`, then of the two noises
-    observed: ResponseFeatures
-    whitener: Floats  # its square is the inverse of the observed runs' covariance
-    departures: Floats  # of the observed runs from the prior mean
-    runs: list[str]  # their names
+    regression: Regression
     divergence: Divergence | None
     # Every result that the fit saw.
     trials: Trials
     loss: Floats
-    # How many results there were when the constants were last estimated from nothing.
-    started_from: int
-
-    @cached_property
-    def pull(self) -> Floats:
-        """Each observed run's weight in a forecast."""
-        return self.whitener @ self.departures @ self.whitener
 
     def without(self, run: str) -> Response:
         """The belief had this run not been seen, so that a live run's checkpoints count once."""
-        if not (rows := [row for row, name in enumerate(self.runs) if name == run]):
-            return self
-        forgotten = np.linalg.qr(self.whitener[:, rows])[0]
-        return replace(self, whitener=self.whitener - forgotten @ (forgotten.T @ self.whitener))
+        return replace(self, regression=self.regression.without(run))
 
     @property
     def space(self) -> Space:
@@ -69,46 +54,39 @@ class Response:
     @property
     def shows_overfitting(self) -> bool:
         """Whether some run did, which its well-tuned twin may not."""
-        return bool((self.observed.overfitting > CLEAR_OVERFITTING).any())
+        shares = self.form.sensitivity(self.regression.posterior.observed, ["height"])
+        return bool((shares > CLEAR_OVERFITTING).any())
 
-    def at(self, points: Points, coordinates: Floats) -> ResponseFeatures:
-        return ResponseFeatures.of(self.form, self.values, self.form.inputs(points, coordinates))
+    def at(self, points: Points, coordinates: Floats) -> Prior:
+        return self.regression.prior(self.form, self.form.inputs(points, coordinates))
 
-    def mean(self, at: ResponseFeatures, *, level: bool = True) -> Floats:
-        """Without `level`, up to a shift for each size, data and length, which is quicker."""
-        mean: Floats = at.prior_mean + (self.observed.slopes @ self.pull) @ at.slopes
-        for factor, part in zip(self.factors, PARTS, strict=False):
-            if level or part.tuning_length:
-                for row in range(0, len(mean), BLOCK):
-                    covariance = part.covariance(self.observed, at[row : row + BLOCK])
-                    mean[row : row + BLOCK] += factor * (self.pull @ covariance)
-        return np.asarray(mean + self.divergence.mean(at.inputs) if self.divergence else mean)
+    def mean(self, at: Prior, *, level: bool = True) -> Floats:
+        """Without `level`, up to a shift for each size, data and length."""
+        return self.regression.posterior.mean(at if level else at.only(_WITHIN_CELL)) + self._rise(at.inputs)
 
-    def covariance(self, a: ResponseFeatures, b: ResponseFeatures, *, level: bool = True) -> Floats:
+    def covariance(self, a: Prior, b: Prior, *, level: bool = True) -> Floats:
         """Without `level` it holds only for differences between runs of one size, data and length."""
-        first = self._explained(a, level)
-        return self._prior(a, b, level) - first.T @ (first if a is b else self._explained(b, level))
+        return self.regression.posterior.covariance(
+            *((a, b) if level else (x.only(_WITHIN_CELL) for x in (a, b)))
+        )
 
-    def variance(self, at: ResponseFeatures) -> Floats:
-        left: Floats = self._paired(at, at, True) - (self._explained(at, True) ** 2).sum(axis=0)
-        return np.maximum(left, 0.0)
+    def variance(self, at: Prior) -> Floats:
+        return self.regression.posterior.moments(at)[1]
 
-    def noise(self, at: ResponseFeatures) -> Floats:
+    def noise(self, at: Prior) -> Floats:
         """The variance between seeds, the chance of blowing up included."""
-        noise: Floats = self.factors[-2:] @ noises(at)
+        noise: Floats = at.noises.sum(axis=0)
         return noise + self.divergence.variance(at.inputs) if self.divergence else noise
 
-    def excess(self, at: ResponseFeatures, best: ResponseFeatures) -> tuple[Floats, Floats]:
+    def excess(self, at: Prior, best: Prior) -> tuple[Floats, Floats]:
         """The log loss of each run above that of its counterpart in `best`, and the variance of that."""
-        prior = self._paired(at, at) + self._paired(best, best) - 2 * self._paired(at, best)
-        explained = ((self._explained(at) - self._explained(best)) ** 2).sum(axis=0)
-        return self.mean(at, level=False) - self.mean(best, level=False), np.maximum(prior - explained, 0.0)
+        mean, variance = self.regression.posterior.difference(at.only(_WITHIN_CELL), best.only(_WITHIN_CELL))
+        return mean + self._rise(at.inputs) - self._rise(best.inputs), variance
 
-    def remoteness(self, at: ResponseFeatures) -> Floats:
+    def remoteness(self, at: Prior) -> Floats:
         """The mean distance in e-folds of size, data and length to the three nearest fitted runs."""
-        asked, had = at.inputs[:, :3], self.observed.inputs[:, :3]
-        squared = np.vecdot(asked, asked)[:, None] - 2 * asked @ had.T + np.vecdot(had, had)
-        return np.asarray(np.sqrt(np.abs(np.sort(squared, axis=1)[:, :3])).mean(axis=1))
+        squared = squared_distances(at.inputs[:, :3], self.regression.rows.inputs[:, :3])
+        return np.asarray(np.sqrt(np.sort(squared, axis=1)[:, :3]).mean(axis=1))
 
     def complete(self, points: Points, config: Mapping[str, Floats]) -> Floats:
         """Coordinates for these runs, with the best value wherever `config` has none or NaN."""
@@ -126,19 +104,15 @@ class Response:
 
     def bounds(self, points: Points) -> tuple[Floats, Floats]:
         """The values tried. For a run beyond those fitted, the range follows the best rate and batch size."""
-        scale = self.form.inputs(points, np.empty((len(points), 0)))
-        drift = self.form.drift(self.values, scale - np.clip(scale, *self._reach))
+        scale, had = self.form.inputs(points, np.empty((len(points), 0))), self.regression.rows.inputs[:, :3]
+        nearest = np.clip(scale, had.min(axis=0), had.max(axis=0)) if len(had) else scale
+        drift = self.form.drift(self.regression.values, scale - nearest)
         low, high = self.space.ends
         return low + np.minimum(drift, 0), high + np.maximum(drift, 0)
 
-    @cached_property
-    def _reach(self) -> tuple[Floats, Floats]:
-        scale = self.observed.inputs[:, :3]
-        return (
-            (scale.min(axis=0), scale.max(axis=0))
-            if len(scale)
-            else (np.full(3, -np.inf), np.full(3, np.inf))
-        )
+    def _rise(self, inputs: Floats) -> Floats | float:
+        """What the chance of blowing up adds to the mean."""
+        return self.divergence.mean(inputs) if self.divergence else 0.0
 
     def _search(self, points: Points, given: Floats) -> Floats:
         """A pattern search over the coordinates that are NaN in `given`."""
@@ -149,10 +123,9 @@ class Response:
         def lowest(options: Floats, *, rough: bool = False) -> Floats:
             inputs = np.hstack([scale.repeat(options.shape[1], axis=0), options.reshape(-1, axes)])
             if rough:
-                loss = self.form.log_loss(self.values, inputs)
-                loss += self.divergence.mean(inputs) if self.divergence else 0.0
+                loss = self.form.log_loss(self.regression.values, inputs) + self._rise(inputs)
             else:
-                loss = self.mean(ResponseFeatures.of(self.form, self.values, inputs), level=False)
+                loss = self.mean(self.regression.prior(self.form, inputs), level=False)
             return np.asarray(options[np.arange(count), loss.reshape(options.shape[:2]).argmin(axis=1)])
 
         best = lowest(low + (high - low) * spread_evenly(STARTS_PER_AXIS * axes, axes), rough=True)
@@ -163,20 +136,3 @@ class Response:
         for step in STEPS + FINE_STEPS * (count <= FEW):
             best = lowest(np.clip(best[:, None] + step * moves, low, high))
         return best
-
-    def _prior(self, a: ResponseFeatures, b: ResponseFeatures, level: bool) -> Floats:
-        total = a.slopes.T @ b.slopes
-        for factor, part in zip(self.factors, PARTS, strict=False):
-            if level or part.tuning_length:
-                total += factor * part.covariance(a, b)
-        return total
-
-    def _paired(self, a: ResponseFeatures, b: ResponseFeatures, level: bool = False) -> Floats:
-        total: Floats = (a.slopes * b.slopes).sum(axis=0)
-        for factor, part in zip(self.factors, PARTS, strict=False):
-            if level or part.tuning_length:
-                total += factor * part.paired(a, b)
-        return total
-
-    def _explained(self, at: ResponseFeatures, level: bool = False) -> Floats:
-        return self.whitener @ self._prior(self.observed, at, level)

@@ -10,7 +10,6 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.curves import Curves, as_numbers
-from ...data.recipes import regularisation
 from ..surface.evidence import same_point
 
 NAMES = ("lr", "weight_decay", "batch_size", "dropout")
@@ -117,23 +116,14 @@ def allowed(name: str, values: Floats) -> Mask:
 
 
 def logged(curves: Curves) -> dict[str, Floats]:
-    """Each run's hyperparameters, from its config or else its recipe's name; NaN where unknown."""
-    recipes = curves.recipe.tolist()
-    by_name = {recipe: regularisation(recipe) for recipe in set(recipes)}
-    config = {}
-    for name in NAMES:
-        values = curves.numeric_config(name)
-        if any(name in each for each in by_name.values()):
-            named = np.array([by_name[recipe].get(name, np.nan) for recipe in recipes], dtype=float)
-            values = np.where(np.isnan(values), named, values)
-        config[name] = np.where(allowed(name, values), values, np.nan)
-    return config
+    """Each run's hyperparameters; NaN where unknown."""
+    config = {name: curves.numeric_config(name) for name in NAMES}
+    return {name: np.where(allowed(name, values), values, np.nan) for name, values in config.items()}
 
 
-def stated(config: Mapping[str, Any], recipe: str | None) -> dict[str, float]:
-    """Those of one run, as for `logged`."""
-    given = regularisation(recipe) | {name: value for name, value in config.items() if value is not None}
-    numbers = dict(zip(NAMES, as_numbers([given.get(name) for name in NAMES]), strict=True))
+def stated(config: Mapping[str, Any], recipe: str | None = None) -> dict[str, float]:
+    """Those of one run."""
+    numbers = dict(zip(NAMES, as_numbers([config.get(name) for name in NAMES]), strict=True))
     return {name: float(value) for name, value in numbers.items() if allowed(name, value)}
 
 

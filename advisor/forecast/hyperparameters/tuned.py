@@ -6,20 +6,19 @@ The loss of any run is the surface's, plus the excess of its hyperparameters ove
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...data.arrays import Floats, Points
 from ...data.curves import Curves
+from ...fitting.regression import MOST_ROWS
 from ..surface.base import Surface
 from ..surface.evidence import Evidence, same_point
 from .divergence import BLOWN_UP
 from .response import Response
 from .space import Results, Trials
 
-# The surface gets at most this many rows, since the best values are searched for at each.
-MOST_ROWS = 400
 # A correction this sure, in log loss, is within what the surface takes for noise.
 NEGLIGIBLE_DOUBT = 0.01
 # The spread of log loss for each e-fold of a hyperparameter that the study never varied.
@@ -70,9 +69,9 @@ def as_if_tuned(
     run = evidence.run[rows]
     kept &= exact | np.isin(run, run[kept & exact]) | ~np.isin(run, run[exact])
     chosen = np.flatnonzero(kept)
-    if len(chosen) > MOST_ROWS:
+    if len(chosen) > MOST_ROWS:  # the best values are searched for at each
         at = response.at(points[chosen], coordinates[chosen])
-        chosen = chosen[at.most_telling(MOST_ROWS, np.where(exact[chosen], 0.0, 1.0))]
+        chosen = chosen[response.form.most_telling(at, MOST_ROWS, np.where(exact[chosen], 0.0, 1.0))]
 
     points, rows = points[chosen], rows[chosen]
     at, best = response.at(points, coordinates[chosen]), response.at(points, response.search(points))
@@ -98,19 +97,18 @@ class ConfiguredSurface:
     config: Mapping[str, Floats]
     # The distance, in e-folds, from what the study holds fixed. No run shows what that costs or gains.
     untried: Floats
-    # A forecast asks for the mean, the variance and the noise of the same points in turn.
-    _last: dict[Points, tuple[Floats, Floats, Floats]] = field(default_factory=dict, init=False)
 
     def log_loss(self, points: Points) -> Floats:
         return self.tuned.log_loss(points) + self._excess(points)[0]
 
     def moments(self, points: Points, *, noise: bool = False) -> tuple[Floats, Floats]:
-        (centre, variance), (excess, doubt, _) = self.tuned.moments(points), self._excess(points)
-        return centre + excess, variance + doubt + (self.noise(points) if noise else 0.0)
+        (centre, variance), (excess, doubt, own_noise) = self.tuned.moments(points), self._excess(points)
+        return centre + excess, variance + doubt + noise * np.maximum(self.tuned.noise(points), own_noise)
 
     def covariance(self, a: Points, b: Points) -> Floats:
         """An error in the excess is taken to be shared by all lengths and sizes."""
-        return self.tuned.covariance(a, b) + np.sqrt(np.outer(self._excess(a)[1], self._excess(b)[1]))
+        first = self._excess(a)[1]
+        return self.tuned.covariance(a, b) + np.sqrt(np.outer(first, first if a is b else self._excess(b)[1]))
 
     def noise(self, points: Points) -> Floats:
         return np.maximum(self.tuned.noise(points), self._excess(points)[2])
@@ -124,12 +122,7 @@ class ConfiguredSurface:
         )
 
     def _excess(self, points: Points) -> tuple[Floats, Floats, Floats]:
-        if points not in self._last:
-            self._last.clear()
-            self._last[points] = self._find_excess(points)
-        return self._last[points]
-
-    def _find_excess(self, points: Points) -> tuple[Floats, Floats, Floats]:
+        """Its mean and variance, and the noise of runs that have it."""
         response, unknown = self.response, np.broadcast_to((UNTRIED_SPREAD * self.untried) ** 2, len(points))
         if response is None:
             return np.zeros(len(points)), unknown, np.zeros(len(points))

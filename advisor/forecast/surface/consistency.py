@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...data.arrays import Floats, Ints
+from ...data.arrays import Floats
+from ...fitting.gaussian_process import squared_distances
 from .evidence import Evidence, same_point
 
 # Fewer runs cannot tell scatter from a steep surface, and a sample of this many rows measures it well.
@@ -45,9 +46,10 @@ def _scatter(evidence: Evidence, slack: float) -> float:
     """The gap in log loss between neighbouring runs, if it is too wide; otherwise 0."""
     sample = evidence[np.random.default_rng(0).permutation(len(evidence))[:MOST_ROWS]]
     logs, misses = _place(sample), departures_from_trend(sample, slack)
-    nearest, squared = _neighbours(logs, sample.run)
-    gaps = np.abs(misses - misses[nearest])
-    twins = gaps[squared < TWIN_DISTANCE**2]
+    apart = np.where(sample.run[:, None] == sample.run, np.inf, squared_distances(logs, logs))
+    nearest = np.argpartition(apart, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
+    gaps = np.abs(misses[:, None] - misses[nearest])
+    twins = gaps[np.take_along_axis(apart, nearest, axis=1) < TWIN_DISTANCE**2]
     spread = np.log(sample.loss + slack).std()
     for pairs, (least, share) in ((gaps, NEIGHBOUR_GAP), (twins, TWIN_GAP)):
         if pairs.size >= NEIGHBOURS * FEWEST_RUNS:
@@ -55,20 +57,6 @@ def _scatter(evidence: Evidence, slack: float) -> float:
             if gap > max(least, share * spread):
                 return gap
     return 0.0
-
-
-def _neighbours(logs: Floats, run: Ints) -> tuple[Ints, Floats]:
-    """For each row the nearest rows of other runs, and their squared distances; (NEIGHBOURS, rows)."""
-    norms, rows = np.vecdot(logs, logs), np.arange(len(logs))
-    # A row's own norm does not change which is nearest, so it is added to those few only.
-    apart = np.c_[-2 * logs, np.ones(len(logs))] @ np.c_[logs, norms].T
-    apart[run[:, None] == run] = np.inf
-    nearest, squared = [], []
-    for _ in range(NEIGHBOURS):  # several times quicker than a partition
-        nearest.append(found := apart.argmin(axis=1))
-        squared.append(apart[rows, found] + norms)
-        apart[rows, found] = np.inf
-    return np.array(nearest), np.array(squared)
 
 
 def _trail(evidence: Evidence, slack: float) -> float:

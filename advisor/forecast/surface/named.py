@@ -9,8 +9,9 @@ import numpy as np
 
 from ...data.arrays import Floats, Points
 from ...fitting.estimation import Estimate
+from ...fitting.gaussian_process import Part, Prior
 from ...laws.law import Law
-from ..distances import Reach, matern
+from ..distances import Reach
 from .evidence import Evidence
 
 # Even a law that passes through every run misses the next by about this much in log loss.
@@ -39,13 +40,11 @@ class NamedSurface:
         return self._evaluate(points, slice(1)).ravel()
 
     def moments(self, points: Points, *, noise: bool = False) -> tuple[Floats, Floats]:
-        variance = (self._departures(points) ** 2).sum(axis=0) + self._misfit(points) ** 2
-        return self.log_loss(points), variance + noise * self.noise(points)
+        at = self._at(points)
+        return at.mean, at.paired(at) + noise * at.noises[0]
 
     def covariance(self, a: Points, b: Points) -> Floats:
-        where = [np.log([x.params, x.used, x.seen]).T / MISFIT_LENGTH for x in (a, b)]
-        misfit = np.outer(self._misfit(a), self._misfit(b)) * matern(*where)
-        return self._departures(a).T @ self._departures(b) + misfit
+        return self._at(a).covariance(self._at(b))
 
     def noise(self, points: Points) -> Floats:
         return np.full(len(points), self.misfit**2 / 2)
@@ -63,15 +62,13 @@ class NamedSurface:
         log_loss: Floats = np.log(self.law.formula(symbols, points.params, points.used, points.seen))
         return log_loss
 
-    def _departures(self, points: Points) -> Floats:
-        """Of each resample from the fit, scaled so that products sum to a covariance; (draws, points)."""
+    def _at(self, points: Points) -> Prior:
+        """A process whose linear model is spanned by the resamples, and whose one part is the misfit."""
         every = self._evaluate(points, slice(None))
         # One wild resample must not make the interval infinite.
         departures = np.clip(np.nan_to_num(every[1:] - every[0]), -3.0, 3.0)
-        scaled: Floats = departures / np.sqrt(max(len(departures), 1))
-        return scaled
-
-    def _misfit(self, points: Points) -> Floats:
         outside = np.zeros(len(points)) if self.reach is None else self.reach.distance(points)
-        misfit: Floats = self.misfit * (1 + MISFIT_GROWTH * outside) / np.sqrt(2)
-        return misfit
+        logs = np.log([points.params, points.used, points.seen]).T
+        misfit = Part(logs / MISFIT_LENGTH, self.misfit * (1 + MISFIT_GROWTH * outside[None]) / np.sqrt(2))
+        slopes = departures / np.sqrt(max(len(departures), 1))
+        return Prior(logs, every[0], slopes, {"misfit": misfit}, self.noise(points)[None])

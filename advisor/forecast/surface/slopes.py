@@ -6,13 +6,16 @@ Two smoothers of ln L over (ln N, ln T), after Videau et al., arXiv 2608.07222.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...data.arrays import Floats
 from ...errors import NotEnoughData
+from ...fitting.gaussian_process import Part, Prior
 from ...fitting.holdout import repeats_data
+from ...fitting.regression import MOST_ROWS, Form, Rows, first_fit, regress
+from ...laws.law import Symbols, Term
 from .evidence import Evidence
 
 # where (points, 2) -> ln L and its derivatives by ln N, ln T and both; (4, points)
@@ -20,12 +23,13 @@ Smoother = Callable[[Floats], Floats]
 
 # A local quadratic has six coefficients; this leaves as many again to spare.
 FEWEST_RUNS = 12
-# Both smoothers cost more than linear time, and a sample of this size fixes the slopes well.
-MOST_RUNS = 400
 # Moving least squares leans on this share of the runs around each point.
 NEIGHBOURS = 0.15
-# The Gaussian process takes the likeliest of these lengths, in e-folds, and shares of noise.
-LENGTHS, NOISES = (1.0, 2.0, 4.0, 8.0), np.geomspace(1e-8, 1e-1, 15)
+# The Gaussian process bends a plane. The study rescales each bend's size in log loss, and the noise; lengths
+# are in e-folds.
+BENDS, NOISE = {"broad": (1.0, 30.0), "local": (0.003, 6.0)}, 0.005
+# Its slopes are central differences over this many e-folds each way.
+STEP = 0.05
 FRONTIER_BUDGETS, FRONTIER_SIZES = 12, 40
 
 
@@ -48,7 +52,7 @@ class Slopes:
 def model_free_slopes(evidence: Evidence) -> list[Slopes]:
     """From the single-epoch runs, by moving least squares and by a Gaussian process."""
     rows = np.flatnonzero(~repeats_data(evidence.points))
-    once = evidence[np.sort(np.random.default_rng(0).permutation(rows)[:MOST_RUNS])]
+    once = evidence[np.sort(np.random.default_rng(0).permutation(rows)[:MOST_ROWS])]
     where, log_loss = np.log([once.points.params, once.points.seen]).T, np.log(once.loss)
     if len(once) < FEWEST_RUNS or np.linalg.matrix_rank(_quadratic(where - where.mean(axis=0)), 1e-3) < 6:
         raise NotEnoughData(
@@ -80,23 +84,26 @@ def _moving_least_squares(where: Floats, log_loss: Floats) -> Smoother:
     return smooth
 
 
+class _Plane(Form):
+    def formula(self, c: Symbols, inputs: Floats) -> Term:
+        return c.level + c.by_params * inputs[:, 0] + c.by_seen * inputs[:, 1]
+
+    def with_errors(self, linear: Prior, values: Floats) -> Prior:
+        ones = np.ones((1, len(linear)))
+        parts = {name: Part(linear.inputs / length, size * ones) for name, (size, length) in BENDS.items()}
+        return replace(linear, parts=parts, noises=NOISE**2 * ones)
+
+
 def _gaussian_process(where: Floats, log_loss: Floats) -> Smoother:
-    squared, centred = ((where - where[:, None]) ** 2).sum(axis=2), log_loss - log_loss.mean()
-    options = []
-    for length in LENGTHS:
-        strengths, directions = np.linalg.eigh(np.exp(-squared / (2 * length**2)))
-        projected = centred @ directions
-        for spectrum in strengths + NOISES[:, None]:
-            deviance = len(where) * np.log((projected**2 / spectrum).sum() + 1e-300) + np.log(spectrum).sum()
-            options.append((deviance, length, directions @ (projected / spectrum)))
-    _, length, weights = min(options, key=lambda option: option[0])
+    centre = where.mean(axis=0)
+    plane = _Plane(("level", "by_params", "by_seen"), np.array([log_loss.mean(), 0, 0]), np.ones(3))
+    rows = Rows.exact(where - centre, log_loss, map(str, range(len(where))))
+    fitted = regress(plane, first_fit(plane, rows.inputs, log_loss), rows)
+    corners = STEP * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
 
     def smooth(at: Floats) -> Floats:
-        offsets = (where - at[:, None]) / length
-        terms = np.exp(-np.vecdot(offsets, offsets) / 2) * weights
-        smoothed: Floats = np.einsum("ijk,ij->ki", _quadratic(offsets / length)[..., :4], terms)
-        smoothed[0] += log_loss.mean()
-        return smoothed
+        around = [fitted.posterior.mean(fitted.prior(plane, at - centre + corner)) for corner in corners]
+        return np.asarray(np.linalg.solve(_quadratic(corners)[:, :4], around))
 
     return smooth
 

@@ -13,25 +13,14 @@ from ....data.arrays import Floats
 
 FILE = Path(__file__).with_name("calibration.json")
 
+# The constants of the form, term by term.
 CONSTANTS = (
-    *(
-        "floor",
-        "ceiling",
-        "m",
-        "core",
-        "size",
-        "alpha",
-        "data",
-        "beta",
-        "k",
-        "reuse",
-        "steps",
-        "omega",
-        "eta",
-    ),
+    *("floor", "ceiling", "m"),
+    *("core", "size", "alpha", "data", "beta", "k", "reuse"),
+    *("steps", "omega", "eta"),
     *("exposure", "delta", "kappa", "gamma", "capacity", "lambda_", "height", "height_n", "height_u"),
 )
-# What a study's priors depend on; see `Form.around`.
+# What a study's priors depend on; see `AutoForm.around`.
 TRAITS = ("base", "large models", "params per unique", "repeats", "steepness", "one size")
 # The form errs most where a term is large. So each error has an amplitude for the log loss as a whole,
 # one for its sensitivity to each of these constants, and one for the first two times the e-folds of
@@ -51,6 +40,9 @@ DIRECTIONS = {
     "compute": (1, 0, 1),
 }
 DRIFTS = tuple(f"{side} {axis}" for side in ("more", "less") for axis in DIRECTIONS)
+# What widens an interval: a factor on every variance, one more where data repeats, one on the doubt of
+# nearby mid-run estimates, and one on the drift.
+FACTORS = ("variance", "variance of repeats", "estimates", "drift")
 
 # The names of each table's rows and columns.
 TABLES = {
@@ -59,7 +51,7 @@ TABLES = {
     "inverse_lengths": (PARTS, COORDINATES),
     "noise": (("noise",), SHARES),
     "drift": (DRIFTS, SHARES),
-    "log_factors": (("variance", "variance of repeats", "estimates", "drift"), (*TRAITS, "rows")),
+    "log_factors": (FACTORS, (*TRAITS, "rows")),
 }
 
 
@@ -73,22 +65,16 @@ class Calibration:
     noise: Floats
     drift: Floats
     log_factors: Floats
-    # Studies differ from these variances by a factor that all parts share, and one of each part's own;
-    # the standard deviations of the factors' logs.
-    shared_spread: float = 2.0
-    own_spread: float = 1.2
-    # A run this many standard deviations from what the others predict is given noise of its own.
-    outlier: float = 3.0
 
     @classmethod
     def read(cls, file: Path) -> Calibration:
         """Entries that the file leaves out are zero."""
         named: Mapping[str, Mapping[str, Mapping[str, float]]] = json.loads(file.read_text("utf-8"))
-        priors, amplitudes, lengths, noise, drift, factors = (
-            np.array([[named[table][row].get(column, 0.0) for column in columns] for row in rows], float)
+        tables = {
+            table: np.array([[named[table][row].get(x, 0.0) for x in columns] for row in rows], float)
             for table, (rows, columns) in TABLES.items()
-        )
-        return cls(priors, amplitudes, lengths, noise, drift, factors)
+        }
+        return cls(**tables)
 
 
 CALIBRATION = Calibration.read(FILE)

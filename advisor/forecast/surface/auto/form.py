@@ -11,18 +11,16 @@ exposure = R^delta N^kappa / D^gamma,  capacity = (N / D)^lambda
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import exp, log, log1p
 
 from ....data.arrays import Floats, Points
-from ....fitting.tracing import differentiate
+from ....fitting.gaussian_process import Part, Prior
+from ....fitting.regression import Form
 from ....laws.law import Symbols, Term
-from .calibration import CONSTANTS, Calibration
+from .calibration import CONSTANTS, PARTS, TERMS, Calibration
 
 # The repeats at which `exposure` is the constant of that name.
 TYPICAL_REPEATS = 16
@@ -32,43 +30,24 @@ CEILING_SPREAD = 0.05
 LARGE_MODEL, LARGE_MODEL_WIDTH = 15.0, 3.0
 # The median log loss of a typical sweep is this far above its low ones.
 TYPICAL_STEEPNESS = 0.15
-
-
-def formula(c: Symbols, n: Floats, u: Floats, t: Floats, centre_epochs: float) -> tuple[Term, Term, Term]:
-    """The logs of the loss, of `steps` and of `pressure`. Constants that must be positive are logs."""
-    R = np.expm1(np.maximum(t - u, 0.0)) + 1e-9
-    reuse = exp(c.reuse)
-    effective = u + log1p(R * reuse / (R + reuse))
-    core = exp(
-        c.core + exp(c.k) * log(exp(c.size - exp(c.alpha) * n) + exp(c.data - exp(c.beta) * effective))
-    )
-    steps = c.steps - exp(c.omega) * (t - centre_epochs) - c.eta * n
-    m = exp(c.m)
-    capped = -np.logaddexp(-m * log(exp(c.floor) + core + exp(steps)), -m * c.ceiling) / m
-    exposure = c.exposure + exp(c.delta) * log(R / TYPICAL_REPEATS) + exp(c.kappa) * n - c.gamma * u
-    capacity = c.capacity + exp(c.lambda_) * (n - u)
-    pressure = -np.logaddexp(-exposure, -capacity)
-    height = exp(c.height + c.height_n * n + c.height_u * u)
-    return (
-        log(exp(capped) + height * log1p(exp(pressure))),
-        steps,
-        pressure,
-    )
+# Below this ln pressure nothing overfits, so such runs are alike in that respect.
+NO_PRESSURE = -8.0
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
-    """The form placed on one study. Values are in prior standard deviations from the prior mean."""
+class AutoForm(Form):
+    """The form placed on one study. Constants that must be positive are logs."""
 
+    calibration: Calibration
     centre: Floats  # ln of params, unique and seen
     level: float  # ln of a low loss
     ceiling: float | None
-    mean: Floats
-    spread: Floats
     traits: Floats
 
     @classmethod
-    def around(cls, points: Points, loss: Floats, ceiling: float | None, calibration: Calibration) -> Form:
+    def around(
+        cls, points: Points, loss: Floats, ceiling: float | None, calibration: Calibration
+    ) -> AutoForm:
         # Questions are about large runs, so the priors are anchored among the largest.
         weights = (1.0 + np.searchsorted(np.sort(points.work), points.work)) ** 2
         centre = log([points.params, points.used, points.seen]) @ weights / weights.sum()
@@ -79,33 +58,66 @@ class Form:
         if ceiling and len(loss) and log(ceiling) > level - CEILING_SPREAD:
             top = CONSTANTS.index("ceiling")
             mean[top], spread[top] = log(ceiling) - level, CEILING_SPREAD
-        return cls(centre, level, ceiling, mean, spread, traits)
+        return cls(CONSTANTS, mean, spread, calibration, centre, level, ceiling, traits)
 
     def inputs(self, points: Points) -> Floats:
-        """n, u and t, (3, points). Seen shares unique's centre, so that t - u is ln epochs."""
-        inputs: Floats = log([points.params, points.used, points.seen]) - self.centre[[0, 1, 1], None]
+        """n, u and t; (points, 3). Seen shares unique's centre, so that t - u is ln epochs."""
+        inputs: Floats = log([points.params, points.used, points.seen]).T - self.centre[[0, 1, 1]]
         return inputs
 
-    def evaluate(self, values: Floats, inputs: Floats) -> tuple[Floats, Floats, Floats]:
-        """For a batch of values: log loss, its Jacobian by the constants, and ln `steps` and `pressure`."""
-        inner: list[Any] = []
+    def formula(self, c: Symbols, inputs: Floats) -> Term:
+        n, u, t = inputs.T
+        repeats, reuse, m = _repeats(u, t), exp(c.reuse), exp(c.m)
+        effective = u + log1p(repeats * reuse / (repeats + reuse))
+        bottlenecks = exp(c.size - exp(c.alpha) * n) + exp(c.data - exp(c.beta) * effective)
+        core = exp(c.core + exp(c.k) * log(bottlenecks))
+        uncapped = log(exp(c.floor) + core + exp(self._log_steps(c, n, t)))
+        capped = -np.logaddexp(-m * uncapped, -m * c.ceiling) / m
+        height = exp(c.height + c.height_n * n + c.height_u * u)
+        return self.level + log(exp(capped) + height * log1p(exp(_log_pressure(c, n, u, t))))
 
-        def log_loss(columns: Sequence[Term]) -> Term:
-            result, *terms = self._formula(columns, inputs)
-            inner.extend(terms)
-            return result
+    def with_errors(self, linear: Prior, values: Floats) -> Prior:
+        shares, where = self.shares(linear), self.coordinates(values, linear.inputs)
+        tables = zip(PARTS, self.calibration.inverse_lengths, self.calibration.amplitudes, strict=True)
+        parts = {name: Part(where * scale, (weights @ shares)[None]) for name, scale, weights in tables}
+        return replace(linear, parts=parts, noises=self.calibration.noise**2 @ shares**2)
 
-        fitted, jacobian = differentiate(log_loss, list((self.mean + self.spread * values).T[:, :, None]))
-        return fitted + self.level, jacobian, np.array([term.value for term in inner])
+    def shares(self, at: Prior) -> Floats:
+        """What the errors' amplitudes multiply, as named in `SHARES`; (shares, points)."""
+        n, _, t = at.inputs.T
+        cheapness = np.logaddexp(0, self._epochs - n - t)
+        falling = self.sensitivity(at, ("core", "steps")).sum(axis=0)
+        return np.vstack([np.ones(len(at)), self.sensitivity(at, TERMS), falling * cheapness])
 
-    def log_loss(self, values: Floats, inputs: Floats) -> Floats:
-        log_loss: Floats = self._formula(list(self.mean + self.spread * values), inputs)[0] + self.level
-        return log_loss
+    def coordinates(self, values: Floats, inputs: Floats) -> Floats:
+        """The logs along which the errors vary, as named in `COORDINATES`; (points, coordinates)."""
+        c, (n, u, t) = self.symbols(self.mean + self.spread * values), inputs.T
+        pressure = np.maximum(_log_pressure(c, n, u, t), NO_PRESSURE)
+        return np.column_stack([n, u, t, t - u, self._log_steps(c, n, t), pressure])
 
-    def _formula(self, constants: Sequence[Term], inputs: Floats) -> tuple[Term, Term, Term]:
-        symbols = SimpleNamespace(**dict(zip(CONSTANTS, constants, strict=True)))
-        n, u, t = inputs
-        return formula(symbols, n, u, t, self.centre[2] - self.centre[1])
+    def study_traits(self, rows: int) -> Floats:
+        """The columns of `Calibration.log_factors`. Params per unique has no bound, so it is squashed."""
+        _, large, ratio, *others = self.traits
+        return np.array([1.0, large, np.tanh(ratio / 3), *others, log(max(rows, 5) / 40)])
+
+    @property
+    def _epochs(self) -> float:
+        """The log of those at the study's centre."""
+        return float(self.centre[2] - self.centre[1])
+
+    def _log_steps(self, c: Symbols, n: Floats, t: Floats) -> Term:
+        return c.steps - exp(c.omega) * (t - self._epochs) - c.eta * n
+
+
+def _repeats(u: Floats, t: Floats) -> Floats:
+    return np.expm1(np.maximum(t - u, 0.0)) + 1e-9
+
+
+def _log_pressure(c: Symbols, n: Floats, u: Floats, t: Floats) -> Term:
+    passes = log(_repeats(u, t) / TYPICAL_REPEATS)
+    exposure = c.exposure + exp(c.delta) * passes + exp(c.kappa) * n - c.gamma * u
+    capacity = c.capacity + exp(c.lambda_) * (n - u)
+    return -np.logaddexp(-exposure, -capacity)
 
 
 def largeness(log_params: float) -> float:

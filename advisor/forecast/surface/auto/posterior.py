@@ -1,22 +1,18 @@
-"""The fitted surface of `auto`: the linearised form and its residual, conditioned on the runs."""
+"""The fitted surface of `auto`: the regression on the runs, and the doubt that grows beyond them."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ....data.arrays import Floats, Points
-from .calibration import CONSTANTS, DIRECTIONS, DRIFTS, SHARES
-from .condensing import Observed
-from .form import CEILING_SPREAD, Form
-from .process import Process, SurfaceFeatures
+from ....fitting.gaussian_process import Prior, squared_distances
+from ....fitting.regression import Regression
+from .calibration import DIRECTIONS, DRIFTS, FACTORS
+from .form import CEILING_SPREAD, AutoForm
 
-# Points are answered in blocks whose covariance with the runs stays in the processor's cache.
-BLOCK, BAND = 200, 100
 # Rows within about this many e-folds of size, data and epochs are a point's nearest.
 NEARBY = 0.7
 # A run far shorter than any tried may have learned nothing, however flat the study's losses are. Past one
@@ -28,134 +24,88 @@ UNLEARNED = 0.07
 LEVELLING = 0.4
 
 _DIRECTIONS = np.array(list(DIRECTIONS.values()), dtype=float)
-_CEILING, _SHORTER = CONSTANTS.index("ceiling"), DRIFTS.index("less seen")
-_OVERFITTING = SHARES.index("height")
+# From n, u and t to the logs of size, data and epochs.
+_PLACE = np.array([[1, 0, 0], [0, 1, 0], [0, -1, 1]]).T
 
 
 @dataclass(frozen=True, eq=False)
 class AutoSurface:
-    form: Form
-    values: Floats
-    process: Process
-    features: SurfaceFeatures
-    observed: Observed
-    outlier_variance: Floats
-    whitener: Floats  # the inverse Cholesky factor of the rows' covariance
-    surprise: Floats  # the rows' departures from the prior mean, whitened
-    drift: Floats  # amplitudes, per e-fold beyond the runs; (2 x directions, shares)
-    widening: Floats  # logs of factors: on all variances, more where data repeats, and on `inherited`
-    # Rows added since the constants and variances were last estimated.
-    unsettled: int = 0
-    # An orthonormal basis for the whitened directions of a forgotten run.
-    forgotten: Floats | None = None
+    form: AutoForm
+    regression: Regression
 
     def log_loss(self, points: Points) -> Floats:
-        return self._in_blocks(points, lambda at: self._mean(at, self.process.covariance(self.features, at)))
+        at = self.at(points)
+        return self.regression.posterior.mean(at) - self._levelling(at)
 
     def moments(self, points: Points, *, noise: bool = False) -> tuple[Floats, Floats]:
-        def both(at: SurfaceFeatures) -> Floats:
-            covariance = self.process.covariance(self.features, at)
-            explained = self._explained(covariance)
-            left = np.maximum(self.process.variance(at) - np.einsum("ij,ij->j", explained, explained), 0)
-            left += (self._drifts(at) ** 2).sum(axis=0) + (self._noise(at) if noise else 0.0)
-            return np.column_stack([self._mean(at, covariance), left])
-
-        centre, variance = self._in_blocks(points, both).T
-        return centre, self._widened(points) * variance
+        at = self.at(points)
+        centre, variance = self.regression.posterior.moments(at)
+        variance += (self._drifts(at) ** 2).sum(axis=0) + (self._noise(at) if noise else 0.0)
+        return centre - self._levelling(at), self._widening(points) * variance
 
     def covariance(self, a: Points, b: Points) -> Floats:
-        first = self.features_at(a)
-        second = first if a is b else self.features_at(b)
-        left = self.process.covariance(first, second)
+        first = self.at(a)
+        second = first if a is b else self.at(b)
+        left = self.regression.posterior.covariance(first, second)
         left += self._drifts(first).T @ self._drifts(second)
-        explained = self._explained(self.process.covariance(self.features, second))
-        if a is b:
-            left -= explained.T @ explained
-        else:  # in this order it is cheap for many points against a few
-            left -= self.process.covariance(first, self.features) @ (self.whitener.T @ explained)
-        left *= np.sqrt(self._widened(a))[:, None]
-        left *= np.sqrt(self._widened(b))
-        return left
+        return left * np.outer(np.sqrt(self._widening(a)), np.sqrt(self._widening(b)))
 
     def noise(self, points: Points) -> Floats:
-        return self._widened(points) * self._noise(self.features_at(points))
+        return self._widening(points) * self._noise(self.at(points))
 
     def without(self, run: str) -> AutoSurface:
-        rows = [row for row, name in enumerate(self.observed.runs) if name == run]
-        return replace(self, forgotten=np.linalg.qr(self.whitener[:, rows])[0]) if rows else self
+        return replace(self, regression=self.regression.without(run))
 
     def roughly(self) -> AutoSurface:
-        return replace(self, process=replace(self.process, rough=True))
+        return self
 
     def form_alone(self, points: Points) -> Floats:
-        """The log loss without the residual process."""
-        return self.form.log_loss(self.values, self.form.inputs(points))
+        """The log loss without the Gaussian process."""
+        return self.form.log_loss(self.regression.values, self.form.inputs(points))
 
-    def features_at(self, points: Points) -> SurfaceFeatures:
-        return SurfaceFeatures.of(self.form, self.values, self.form.inputs(points))
+    def at(self, points: Points) -> Prior:
+        return self.regression.prior(self.form, self.form.inputs(points))
 
-    @cached_property
-    def pull(self) -> Floats:
-        """Each row's weight in a forecast: the inverse covariance times the departures."""
-        return self._forget(self.surprise) @ self.whitener
+    def beyond(self, at: Prior) -> Floats:
+        """E-folds outside the runs, as named in `DRIFTS`; (drifts, points)."""
+        both = np.vstack([_DIRECTIONS, -_DIRECTIONS])
+        had = both @ self.regression.rows.inputs.T
+        limits = had.max(axis=1, keepdims=True) if had.size else np.inf
+        return np.asarray(np.maximum(both @ at.inputs.T - limits, 0))
 
-    def beyond(self, at: SurfaceFeatures) -> Floats:
-        """E-folds above the runs along each direction, then below them; (2 x directions, points)."""
-        along = _DIRECTIONS @ at.where[:, :3].T
-        return np.asarray(np.maximum(np.vstack([along, -along]) - self._limits, 0))
-
-    def inherited(self, at: SurfaceFeatures) -> Floats:
+    def inherited(self, at: Prior) -> Floats:
         """The doubt of the nearest rows. Estimates along one curve agree too well to show how runs vary."""
-        observed = self.observed
-        if not observed.shared.size:
-            return np.zeros(len(at.where))
-        rows, asked = (where[:, [0, 1, 3]] / NEARBY for where in (self.features.where, at.where))
-        closeness = 2 * asked @ rows.T - np.vecdot(rows, rows)
-        weights = np.exp(closeness - closeness.max(axis=1, keepdims=True))
-        return np.asarray(weights @ (observed.doubt + (observed.shared**2).sum(axis=1)) / weights.sum(axis=1))
+        rows = self.regression.rows
+        if not rows.shared.size:
+            return np.zeros(len(at))
+        apart = squared_distances(at.inputs @ _PLACE, rows.inputs @ _PLACE) / NEARBY**2
+        weights = np.exp(apart.min(axis=1, keepdims=True) - apart)
+        return np.asarray(weights @ (rows.doubt + (rows.shared**2).sum(axis=1)) / weights.sum(axis=1))
 
     @cached_property
-    def _limits(self) -> Floats:
-        along = _DIRECTIONS @ self.observed.inputs
-        return (
-            np.vstack([along, -along]).max(axis=1, keepdims=True) if along.size else np.full((1, 1), np.inf)
-        )
+    def _factors(self) -> dict[str, float]:
+        """By which a study of these traits widens its intervals."""
+        logs = self.form.calibration.log_factors @ self.form.study_traits(len(self.regression.rows.runs))
+        return dict(zip(FACTORS, np.exp(logs), strict=True))
 
-    def _drifts(self, at: SurfaceFeatures) -> Floats:
+    def _drifts(self, at: Prior) -> Floats:
         """No run has any, so however well the form fits them, this doubt stays."""
-        beyond = self.beyond(at)
-        drifts: Floats = beyond * (self.drift @ at.shares)
+        form, beyond, shorter = self.form, self.beyond(at), DRIFTS.index("less seen")
+        drifts = beyond * (form.calibration.drift @ form.shares(at)) * self._factors["drift"]
         # A ceiling that was fitted may be no more than a plateau of these runs.
-        uncapped = 1 - at.slopes[_CEILING] / CEILING_SPREAD * (self.form.spread[_CEILING] == CEILING_SPREAD)
-        drifts[_SHORTER] += uncapped * np.minimum(UNLEARNED * np.maximum(beyond[_SHORTER] - 1, 0) ** 2, 1)
+        is_known = form.spread[form.constants.index("ceiling")] == CEILING_SPREAD
+        uncapped = 1 - is_known * form.sensitivity(at, ["ceiling"])[0]
+        drifts[shorter] += uncapped * np.minimum(UNLEARNED * np.maximum(beyond[shorter] - 1, 0) ** 2, 1)
         return np.vstack([drifts, self._levelling(at)])
 
-    def _mean(self, at: SurfaceFeatures, covariance: Floats) -> Floats:
-        return at.prior_mean + self.pull @ covariance - self._levelling(at)
-
-    def _levelling(self, at: SurfaceFeatures) -> Floats:
+    def _levelling(self, at: Prior) -> Floats:
         above = self.beyond(at)[: len(DIRECTIONS)].max(axis=0)
-        return np.asarray(LEVELLING * at.shares[_OVERFITTING] ** 4 * 2 * np.tanh(above / 2))
+        overfitting = self.form.sensitivity(at, ["height"])[0]
+        return np.asarray(LEVELLING * overfitting**4 * 2 * np.tanh(above / 2))
 
-    def _noise(self, at: SurfaceFeatures) -> Floats:
-        return self.process.noise(at) + math.exp(self.widening[2]) * self.inherited(at)
+    def _noise(self, at: Prior) -> Floats:
+        return np.asarray(at.noises.sum(axis=0) + self._factors["estimates"] * self.inherited(at))
 
-    def _widened(self, points: Points) -> Floats:
-        return np.asarray(np.exp(self.widening[0] + self.widening[1] * (1 - points.used / points.seen)))
-
-    def _in_blocks(self, points: Points, answer: Callable[[SurfaceFeatures], Floats]) -> Floats:
-        at = self.features_at(points)
-        return np.concatenate([answer(at[row : row + BLOCK]) for row in range(0, len(points) or 1, BLOCK)])
-
-    def _explained(self, covariance: Floats) -> Floats:
-        """From the points' covariance with the rows. Bands of the triangular whitener skip its zeros."""
-        whitened = np.empty_like(covariance)
-        for row in range(0, len(whitened), BAND):
-            end = row + BAND
-            np.matmul(self.whitener[row:end, :end], covariance[:end], out=whitened[row:end])
-        return self._forget(whitened)
-
-    def _forget(self, whitened: Floats) -> Floats:
-        return (
-            whitened if self.forgotten is None else whitened - self.forgotten @ (self.forgotten.T @ whitened)
-        )
+    def _widening(self, points: Points) -> Floats:
+        repeated = 1 - points.used / points.seen
+        return np.asarray(self._factors["variance"] * self._factors["variance of repeats"] ** repeated)
