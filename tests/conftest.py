@@ -28,13 +28,6 @@ def data(request):
     return folder
 
 
-@pytest.fixture(autouse=True)
-def patient_runs(monkeypatch):
-    """On a busy machine, a run would otherwise go on before its store has answered."""
-    monkeypatch.setattr("advisor.live.study_client.STARTING_SECONDS", 10)
-    monkeypatch.setattr("advisor.live.study_client.WAITING_SECONDS", 20)
-
-
 @dataclass
 class Outcome:
     status: int

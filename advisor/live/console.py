@@ -31,6 +31,9 @@ class Notices:
             self._said.add(topic)
             say(message)
 
+    def kept_out(self, reason: str) -> None:
+        self.once("kept out", f"{reason}. This run is judged by its curve, and kept out of the study's fits.")
+
     def failed(self, task: str, cause: str) -> None:
         self.once(task, f"could not {task} ({cause}). Training goes on.")
 

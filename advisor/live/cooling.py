@@ -51,7 +51,10 @@ class Cooling:
             return None
         if self.span is None:  # one would have begun if the plan had room for it
             return advice.verdict == Verdict.COUNTERPRODUCTIVE
-        return seen >= self.span[1] or math.isclose(seen, self.span[1])
+        return self.is_over(seen)
+
+    def is_over(self, seen: float) -> bool:
+        return self.span is not None and (seen >= self.span[1] or math.isclose(seen, self.span[1]))
 
     def applied_to(self, advice: Advice) -> Advice:
         """A run that is being landed needs no word on stopping or on its length."""

@@ -18,36 +18,36 @@ class LiveCurve:
 
     def __init__(self, saved: Mapping[str, Sequence[float]]) -> None:
         self._rows = rows = len(saved.get("seen", ()))
-        # Columns start at different lengths, so that no one validation pays for doubling them all.
-        self._values = {name: np.empty(2 * rows + 64 + index) for index, name in enumerate(COLUMNS)}
+        self._values = {name: np.empty(rows + 64) for name in COLUMNS}
         for name, values in self._values.items():
             values[:rows] = saved.get(name, 1.0 if name == "has_loss" else np.nan)
-        self._known = {name for name in SERIES if not np.isnan(self._column(name)).all()}
+        self._known = {name for name in SERIES if not np.isnan(self._values[name][:rows]).all()}
         # The rows up to the last that has a loss.
-        self._with_loss = int(np.flatnonzero(self._column("has_loss")).max(initial=-1)) + 1
+        self._with_loss = int(np.flatnonzero(self._values["has_loss"][:rows]).max(initial=-1)) + 1
 
     def __len__(self) -> int:
         return self._with_loss or self._rows
 
     def add(self, observation: Observation) -> None:
+        """One with the last row's `seen` takes its place."""
         if not observation.has_loss and observation.score is None:
             return
-        row = {name: getattr(observation, name) for name in COLUMNS}
-        for name, value in row.items():
-            if self._rows == len(full := self._values[name]):
-                grown = np.empty(2 * len(full))
-                grown[: len(full)] = full
-                self._values[name] = grown
-            self._values[name][self._rows] = math.nan if value is None else value
-        self._known = self._known | {name for name in SERIES if row[name] is not None}
-        self._rows += 1  # last, since a signal handler may ask for `saved` at any moment
+        row, seen = self._rows, self._values["seen"]
+        if row and seen[row - 1] == observation.seen:
+            row -= 1
+        elif row == len(seen):
+            self._values = {name: np.resize(values, 2 * row) for name, values in self._values.items()}
+        for name, values in self._values.items():
+            values[row] = math.nan if (value := getattr(observation, name)) is None else value
+        self._known |= {name for name in SERIES if getattr(observation, name) is not None}
+        self._rows = row + 1  # last, since a signal handler may ask for `saved` at any moment
         if observation.has_loss:
             self._with_loss = self._rows
 
     def curve(self, run: Run, convention: ParamsConvention | None) -> Curve:
         """It ends at the last loss, since a last loss of NaN means that the run has diverged."""
         rows = len(self)
-        series: dict[str, Any] = {name: self._column(name)[:rows] for name in ("seen", "loss", *self._known)}
+        series: dict[str, Any] = {name: self._values[name][:rows] for name in ("seen", "loss", *self._known)}
         return Curve(
             run.name or run.run,
             run.count_params(convention),
@@ -67,6 +67,3 @@ class LiveCurve:
     def saved(self) -> dict[str, list[float]]:
         rows = self._rows
         return {name: values[:rows].tolist() for name, values in self._values.items()}
-
-    def _column(self, name: str) -> np.ndarray:
-        return self._values[name][: self._rows]

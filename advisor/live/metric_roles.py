@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..data.metrics import is_loss, is_score, mode_of, parse_mode
+from ..data.metrics import is_score, is_training, mode_of, parse_mode, pick_loss, pick_score
 from ..errors import AdvisorError
 from ..store.history import same_loss
 
@@ -17,6 +17,7 @@ class MetricRoles:
     def __init__(self, monitor: str | None, score: str | None, mode: str | None) -> None:
         self._picks_score = monitor is None and score is None
         self._assign(DEFAULT_LOSS if self._picks_score else monitor, score, mode)
+        self._picks_loss = monitor is None or self._loss is None
         self._monitors_score = monitor is not None and monitor == self._score
 
     @property
@@ -28,7 +29,8 @@ class MetricRoles:
         """Change `monitor`, `score` or `mode`, and return the fields."""
         mode = None if "score" in given else self._mode
         self._assign(**{"monitor": self._loss, "score": self._score, "mode": mode} | given)
-        self._picks_score = False
+        self._picks_score &= "score" not in given and self._score is None
+        self._picks_loss = self._loss is None or (self._picks_loss and "monitor" not in given)
         return self.fields
 
     def sort(
@@ -39,17 +41,21 @@ class MetricRoles:
         for key, value in metrics.items():
             with suppress(TypeError, ValueError, RuntimeError):  # not a scalar
                 others[str(key)] = float(value)
-        candidates, named = [key for key in others if "train" not in key.lower()], {}
+        named = {}
         if self._score is None and score is not None:
             raise AdvisorError("the score needs a name; give the Recorder score='val_acc', for example")
-        if self._picks_score and (found := next(filter(is_score, candidates), None)):
+        if self._picks_score and (found := pick_score(others)):
             named["score"] = found
         score = others.pop(named.get("score", self._score or ""), score)
-        if self._loss is None:
-            if score is None and self._monitors_score:  # so the value given as the loss is the score
-                return named, None, loss, others
-            losses = sorted(filter(is_loss, candidates), key=lambda name: not same_loss(name, study_loss))
-            if found := DEFAULT_LOSS if loss is not None else next(iter(losses), None):
+        if self._loss is None and score is None and self._monitors_score:
+            return named, None, loss, others  # the value given as the loss is the score
+        if loss is not None or self._loss in others:
+            self._picks_loss = False
+            if self._loss is None:
+                named["monitor"] = DEFAULT_LOSS
+        elif self._picks_loss:
+            studys = (x for x in others if study_loss and same_loss(x, study_loss) and not is_training(x))
+            if found := next(studys, None) or pick_loss(others):
                 named["monitor"] = found
         return named, others.pop(named.get("monitor", self._loss or ""), loss), score, others
 

@@ -4,21 +4,36 @@ from ..advice.stopping.verdict import Advice
 from ..data.intervals import Forecast
 from ..data.quantities import epochs_text, format_quantity
 from ..data.records import Run
-from .shared_fit import StudyAdvice
+from .membership import Outlook
+from .refits import Outline
 
 
-def opening_line(study: str, run: Run) -> str:
-    """What was counted, where a user who knows better will see it."""
+def opening_line(study: str, run: Run, outline: Outline | None) -> str:
+    """What was counted and whose runs it joins, where a user who knows better will see it."""
     plan = f"{epochs_text(run.planned / run.unique)} planned" if run.planned else "no planned end"
     resumed = f", resumed after {epochs_text(run.resumed_at / run.unique)}" if run.resumed_at else ""
+    about = "about " if run.unique_source == "estimated" else ""
     recipe = f", recipe {run.recipe}" if run.recipe else ""
     return (
         f"{run.name} in study {study}{recipe}: {format_quantity(run.params)} params, "
-        f"{format_quantity(run.unique)} unique {run.unit}, {plan}{resumed}."
+        f"{about}{format_quantity(run.unique)} unique {run.unit}, {plan}{resumed}.{_company(outline)}"
     )
 
 
-def summary(advice: Advice, study: StudyAdvice) -> dict[str, str]:
+def _company(outline: Outline | None) -> str:
+    if outline is None:
+        return ""
+    if not outline.runs:
+        return " The study has no results yet."
+    names = " and ".join(outline.latest)
+    return (
+        f" It joins {outline.runs:,} runs, most recently {names}."
+        if outline.runs > 2
+        else f" It joins {names}."
+    )
+
+
+def summary(advice: Advice, study: Outlook) -> dict[str, str]:
     """The texts that go with `scalars`. The recommendations come with all their cautions."""
     texts = {
         "verdict": advice.verdict,
@@ -30,7 +45,7 @@ def summary(advice: Advice, study: StudyAdvice) -> dict[str, str]:
     return {name: str(text) for name, text in texts.items() if text}
 
 
-def scalars(advice: Advice, study: StudyAdvice) -> dict[str, float]:
+def scalars(advice: Advice, study: Outlook) -> dict[str, float]:
     """Only what is known: a number that the evidence cannot give is left out."""
     values = {
         **_interval("final_loss", advice.final),

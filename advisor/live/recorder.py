@@ -1,8 +1,9 @@
-"""One live run: its records, its refit process and its advice."""
+"""One live run of any training loop: its validations go to the study, and advice comes back."""
 
 from __future__ import annotations
 
 import math
+import sys
 import threading
 import time
 from collections.abc import Mapping
@@ -14,7 +15,6 @@ import msgspec
 
 from ..advice.stopping.cooldown import rate_factor
 from ..advice.stopping.policy import RunAdvisor
-from ..advice.stopping.rules import StandingWarnings
 from ..advice.stopping.verdict import Advice, Verdict
 from ..api.claims import current_claim, sets_hyperparameters
 from ..data.curves import Curve, rows_of
@@ -30,12 +30,10 @@ from .alerts import Alert, Said, calls_for_a_stop, is_over, next_alert
 from .console import Notices, describe, say
 from .cooling import Cooling, parse_span
 from .live_curve import LiveCurve
+from .membership import Membership
 from .metric_roles import MetricRoles
 from .resume import identity, resume
-from .study_client import StudyClient
 
-# A long curve is judged again once it has grown by this share, which keeps the cost of `record` flat.
-REJUDGED_SHARE = 0.001
 # More points than a figure has pixels.
 MOST_DRAWN = 2000
 
@@ -56,6 +54,7 @@ class Recorder:
         name: The run's name. A resume under a new one is a branch.
         default_name: The name if neither `name` nor `state` gives one.
         cooldown: Follow the advice on a cooldown: scale your rate by `rate_factor`, and end on `should_stop`.
+        under_way: Training has begun, so a mismatch with the study is printed instead of raised.
         details: Further fields of the run's record, such as `config` and `devices`.
         length_option: The option that advice on the run's length names, of which one is `seen_per_length`.
         prefix: That of the keys in `scalars` and `summary`.
@@ -80,6 +79,7 @@ class Recorder:
         mode: str | None = None,
         state: Mapping[str, Any] | None = None,
         cooldown: bool = False,
+        under_way: bool = False,
         details: Mapping[str, Any] | None = None,
         seen_per_step: float | None = None,
         length_option: str = "max_epochs",
@@ -111,7 +111,7 @@ class Recorder:
             **self._roles.fields,
             **(details or {}),
         )
-        run, state = resume(run, state or {}, self.store, study, self.notices)
+        run, state = resume(run, state or {}, study, self.notices)
         self.cooling = Cooling.of(cooldown, state.get("cooldown"))
         if span := self.cooling.span:
             run = msgspec.structs.replace(run, planned=span[1], schedule=COOLDOWN)
@@ -119,17 +119,20 @@ class Recorder:
         self.run = checked(msgspec.structs.replace(run, name=name))
         self._live = LiveCurve(state.get("trace", {}))
         self._last_seen = max(state.get("trace", {}).get("seen", ()), default=None)
+        self._last_row: Observation | None = None  # of this attempt
         self._said = msgspec.convert(state.get("said", {}), Said)
-        self._judged, self._standing = 0, StandingWarnings()
         self._began = time.monotonic() - float(state.get("seconds", 0))
-        self._lock = threading.RLock()
+        # The thread judges the run too, when the study's forecast comes late.
+        self._lock, self._open = threading.RLock(), False
 
-        self._client = StudyClient(self.store, study, self.run, self.notices, self._study_changed)
+        self._member = Membership(self.store, study, self.run, settings, self.notices)
+        self._member.join(self.curve, self._forecast_arrived, under_way=under_way)
         with self._lock:
-            self._client.join({**settings, "unit": unit}, self.curve)
-            say(readout.opening_line(study, self.run))
+            say(readout.opening_line(study, self.run, self._member.outline))
+            if reason := state.get("kept_out"):
+                self.keep_out(reason)
+            self._open = True
             self._advise()
-        self._client.start_forecast()
         # Unlike atexit, this also runs in a rank that multiprocessing started, and never in a fork of ours.
         self._at_exit = Finalize(None, self.close, ("failed", "its process ended"), exitpriority=0)
 
@@ -145,15 +148,17 @@ class Recorder:
     ) -> Advice:
         """Store a validation and judge the run with it. This waits for neither the store nor a refit.
 
-        `metrics` are the validation's scalars by name, which may include the loss and the score.
+        `metrics` are the validation's scalars by name, which may include the loss and the score. A second
+        call with the same `seen` fills in that point.
         """
         with self._lock, self.notices.surviving("record a validation"):
-            if self.run.status != "running":
+            if not self._open:
                 raise AdvisorError("the recorder is closed")
             seen, last = float(seen), self._last_seen
             if last is not None and seen < last:
                 raise AdvisorError(f"seen went back from {last:g} to {seen:g}; give the total so far")
-            if seen != last:
+            # A resume may repeat its checkpoint's validation, or go on at rate 0 after its cooldown.
+            if (seen != last or self._last_row) and not self.cooling.is_over(self.run.resumed_at):
                 self._add(seen, loss, score, metrics or {}, lr=lr, train_loss=train_loss)
         return self.advice or Advice(Verdict.UNKNOWN, "No advice could be worked out.")
 
@@ -168,31 +173,38 @@ class Recorder:
         return rate_factor(seen, *self.cooling.span) if self.cooling.span else 1.0
 
     def revise(self, **changes: Any) -> None:
-        """Correct what was said of the run at its start, such as `planned` or `monitor`."""
+        """Correct what was said of the run at its start, such as `planned`, `unique` or `monitor`."""
         with self._lock, self.notices.surviving("revise the run"):
             if names := {key: changes.pop(key) for key in ("monitor", "score", "mode") if key in changes}:
                 changes |= self._roles.revise(**names)
             self.run = checked(self.run.revised(**changes))
-            self._client.put(self.run)
-            self._client.follow(self.curve, draws=self.draws)
+            self._member.put(self.run)
+
+    def keep_out(self, reason: str) -> None:
+        """Keep the run out of the study's fits, and say why. It is still recorded and judged by its curve."""
+        with self._lock, self.notices.surviving("keep the run out of the fits"):
+            self._member.keep_out(reason)
+
+    def flush(self, seconds: float = 30.0) -> bool:
+        """Wait until all that was recorded is in the store or its spool; False if time ran out."""
+        return self._member.outbox.flush(seconds)
 
     def close(self, status: Status | None = None, reason: str | None = None) -> None:
         """End the run. It counts as stopped if it fell short of `planned`, and else as finished."""
         with self._lock:
-            if self.run.status != "running":
+            if not self._open:
                 return
+            self._open = False
             self._at_exit.cancel()
             orderly = status not in ("failed", "preempted")
-            if orderly and len(self._live) > self._judged:
-                self._advise()
             if self.advice and self.advice.verdict == Verdict.DIVERGED and status != "preempted":
                 status, reason = "diverged", self.advice.reason
             short = len(self._live) and self.run.planned and not self.curve.finished
             self.revise(status=status or ("stopped" if short else "finished"), reason=reason)
-            if orderly:
-                self._draw()
         with self.notices.surviving("close the run"):
-            self._client.leave(orderly=orderly)
+            self._member.outbox.close()
+        if orderly:
+            self._draw()
 
     def state_dict(self, seen: float | None = None) -> dict[str, Any]:
         """Built-in types only, so that a checkpoint still loads with `weights_only`. It takes no lock."""
@@ -204,6 +216,8 @@ class Recorder:
             "study": self.study,
             "claim": run.claim,
             "identity": identity(run),
+            "unique_source": run.unique_source,
+            "kept_out": self._member.kept_out,
             "loss_name": run.loss_name,
             "score_name": run.score_name,
             "seen": float(seen or self._last_seen or run.resumed_at),
@@ -218,7 +232,7 @@ class Recorder:
         """The advice's, but for a run that has merely reached its end or that waits for its cooldown's."""
         if self.advice is None:
             return False
-        cooled = self.cooling.ends_run(self.advice, self._last_seen or 0.0)
+        cooled = self.cooling.ends_run(self.advice, max(self._last_seen or 0.0, self.run.resumed_at))
         return calls_for_a_stop(self.advice, self.curve) if cooled is None else cooled
 
     @property
@@ -227,7 +241,7 @@ class Recorder:
 
     @property
     def curve(self) -> Curve:
-        return self._live.curve(self.run, self._client.advice.settings.params_convention)
+        return self._live.curve(self.run, self._member.settings.params_convention)
 
     @property
     def sentence(self) -> str:
@@ -237,7 +251,7 @@ class Recorder:
     def scalars(self) -> dict[str, float]:
         """The advice as numbers for a logger, under `prefix`."""
         seen = self._last_seen or 0.0
-        values = readout.scalars(self.advice, self._client.advice) if self.advice else {}
+        values = readout.scalars(self.advice, self._member.outlook) if self.advice else {}
         values |= {"T": seen, "epochs": seen / self.run.unique}
         return {self.prefix + name: value for name, value in values.items()}
 
@@ -245,80 +259,81 @@ class Recorder:
     def summary(self) -> dict[str, Any]:
         """The advice in words, and what the run is, under `prefix`."""
         run = self.run
-        texts = readout.summary(self.advice, self._client.advice) if self.advice else {}
+        texts = readout.summary(self.advice, self._member.outlook) if self.advice else {}
         facts = {"study": self.study, "recipe": run.recipe, "params": run.params, "unique": run.unique}
         return {self.prefix + name: value for name, value in (texts | facts).items()}
 
     def _add(
         self, seen: float, loss: float | None, score: float | None, metrics: Mapping[str, float], **more: Any
     ) -> None:
-        named, loss, score, others = self._roles.sort(loss, score, metrics, self._client.advice.loss_name)
+        outline, earlier = self._member.outline, self._last_row if seen == self._last_seen else None
+        named, loss, score, others = self._roles.sort(loss, score, metrics, outline and outline.loss_name)
         if named:
             self.revise(**named)
         values = {"loss": loss, "score": score, "seconds": self.seconds, **more}
-        numbers: dict[str, Any] = {name: None if x is None else float(x) for name, x in values.items()}
-        row = Observation(
-            attempt=self.run.attempt, seen=seen, has_loss=loss is not None, metrics=others, **numbers
+        given: dict[str, Any] = {name: float(x) for name, x in values.items() if x is not None}
+        row = earlier or Observation(attempt=self.run.attempt, seen=seen, loss=None, has_loss=False)
+        row = msgspec.structs.replace(
+            row,
+            has_loss=row.has_loss or loss is not None,
+            metrics=row.metrics | others,
+            recorded=time.time(),
+            **given,
         )
-        self._client.put(row)
-        self._live.add(row)
-        self._last_seen, grown = seen, len(self._live) - self._judged
-        sudden = not math.isfinite(row.loss or 0.0) or seen >= (self.run.planned or math.inf)
-        if grown > REJUDGED_SHARE * self._judged or (grown and sudden and not self.should_stop):
+        self._member.put(row)
+        self._last_seen, self._last_row = seen, row
+        if loss is not None or score is not None or earlier:
+            self._live.add(row)
             self._advise(just_validated=True)
 
     def _advise(self, *, just_validated: bool = False) -> None:
-        with self._lock, self.notices.surviving("work out advice"):
-            curve, study = self.curve, self._client.advice
-            self._judged = len(curve.seen)
+        with self.notices.surviving("work out advice"):
+            curve, cooling = self.curve, self.cooling
+            self._member.follow(curve)
             advisor = RunAdvisor(
-                schedule=self.cooling.schedule(curve) if self.cooling.span else self.schedule,
-                tolerance=study.settings.tolerance,
-                metric=curve.loss_name,
+                schedule=cooling.schedule(curve) if cooling.span else self.schedule,
+                tolerance=self._member.settings.tolerance,
                 seen_per_step=self.seen_per_step,
                 length_option=self.length_option,
                 seen_per_length=self.seen_per_length,
-                cooldown=self.cooling.options,
+                cooldown=cooling.options,
             )
-            advice = advisor.advise(curve, None if self.cooling.span else study.forecast, self._standing)
+            advice = advisor.advise(curve, None if cooling.span else self._member.outlook.forecast)
             if sets_hyperparameters(self.run.claim):  # the sweep chose them, to learn from them
                 advice = replace(advice, retuning=None)
             if not just_validated:  # a resume may be past its last validation, or have a decay of its own
                 advice = replace(advice, cooldown=None)
-            elif span := self.cooling.begin(advice):
+            elif span := cooling.begin(advice):
                 self.cool(*span)
-            self.advice = self.cooling.applied_to(advice)
+            self.advice = cooling.applied_to(advice)
             self._speak(self.advice, curve)
-            self._client.follow(self.curve if self.cooling.span else curve, draws=self.draws)
 
     def _speak(self, advice: Advice, curve: Curve) -> None:
-        if (earlier := self._client.take_said()) and same_plan(earlier.planned, self.run.planned):
-            self._said = earlier
+        if earlier := self._member.said_before:
+            self._member.said_before = None
+            if same_plan(earlier.planned, self.run.planned):
+                self._said = earlier
         self._said, alert = next_alert(self._said, advice, curve)
         if alert:
             say(alert.message)
             self.news.append(alert)
-            self._client.note(self._said)
+            self._member.note(self._said)
             if not is_over(curve):
                 self._draw()
 
     def _draw(self) -> None:
-        """The study's figures are those that the refit process has ready, unless the run ends before any."""
         if self.draws and self.advice and (rows := len(self._live)):
             with self.notices.surviving("draw the figures"):
                 from ..report.wandb_panels import draw
 
-                client, step = self._client, math.ceil(rows / MOST_DRAWN)
+                outlook, step = self._member.outlook, math.ceil(rows / MOST_DRAWN)
                 thinned = rows_of(self.curve, slice((rows - 1) % step, None, step))
-                ready, best = client.figures or {}, client.advice.recommendation
-                too_short = not ready and self.run.status != "running"
-                own = draw(thinned, self.advice, client.fit if too_short else None, best)
-                self.drawing = {kind: panels | ready.get(kind, {}) for kind, panels in own.items()}
+                self.drawing = draw(thinned, self.advice, outlook.fit, outlook.recommendation)
 
-    def _study_changed(self, first_forecast: bool) -> None:
-        """The next validation may be hours away, and advice on the plan should not wait for it."""
+    def _forecast_arrived(self) -> None:
+        """The first validation may be hours away, and advice on the plan should not wait for it."""
         with self._lock:
-            if (first_forecast or not len(self._live)) and self.run.status == "running":
+            if self._open and self._last_row is None:
                 self._advise()
 
     def __enter__(self) -> Self:
@@ -334,4 +349,6 @@ def ending_of(error: BaseException | None) -> tuple[Status | None, str | None]:
         return None, None
     if isinstance(error, SystemExit | KeyboardInterrupt):
         return "preempted", type(error).__name__
+    if (optuna := sys.modules.get("optuna")) and isinstance(error, optuna.TrialPruned):
+        return "stopped", "pruned by Optuna"
     return "failed", describe(error)

@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
 from ..data.records import Run, checked
-from ..store import Store, StoreUnavailable
 from ..store.history import same_loss
-from ..store.outbox import within
 from .console import Notices
-from .study_client import JOINING_SECONDS
 
 State = Mapping[str, Any]
 
@@ -22,11 +18,13 @@ def identity(run: Run) -> list[Any]:
     return [run.params, run.unique, run.unit]
 
 
-def resume(run: Run, state: State, store: Store, study: str, notices: Notices) -> tuple[Run, State]:
+def resume(run: Run, state: State, study: str, notices: Notices) -> tuple[Run, State]:
     """The run as a resume of `state`, and as much of the state as holds for it."""
     run = checked(run)  # so that its names compare with those that were saved
-    saved = state.get("identity") or _stored_identity(store, study, state.get("attempt"))
-    if saved not in (None, identity(run)):
+    params, unique, unit = state.get("identity") or identity(run)  # the first release saved none
+    if "estimated" in (run.unique_source, state.get("unique_source")):
+        unique = run.unique
+    if [params, unique, unit] != identity(run):
         notices.once("state", "the checkpoint had other params or unique data, so this is a new run.")
         return replace(run, warm_start=True), {}
     run = replace(run, resumed_at=state.get("seen", 0.0))
@@ -42,15 +40,3 @@ def resume(run: Run, state: State, store: Store, study: str, notices: Notices) -
         trace.pop("score", None)
     links = {"run": state.get("run", run.run), "parent": state.get("attempt")}
     return replace(run, claim=run.claim or state.get("claim"), **links), {**state, "trace": trace}
-
-
-def _stored_identity(store: Store, study: str, attempt: str | None) -> list[Any] | None:
-    """For a state of the first release, which does not say what model and data it is from."""
-
-    def find() -> list[Any] | None:
-        records = (record for batch in store.read(study, {}) for record in batch)
-        return next((identity(x) for x in records if isinstance(x, Run) and x.attempt == attempt), None)
-
-    with suppress(StoreUnavailable):
-        return within(JOINING_SECONDS, store, find) if attempt else None
-    return None

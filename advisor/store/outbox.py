@@ -4,162 +4,187 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import TypeVar
+from multiprocessing.util import Finalize
+from typing import Any
 
 from ..data.background import in_background
 from ..data.records import Record, checked
 from .contract import Store, StoreUnavailable, check_name_to_write, logger
 from .spool import Spool, deliver_spooled, spools_of
 
-T = TypeVar("T")
-
+# What a run waits for its study at most, at its start and again at its end.
+WAIT_SECONDS = 2.0
+# A store that is still at work by then has this long before the process exits.
+EXIT_SECONDS = 5.0
 # How long a record waits for the store before a spool takes it, and then for that spool before the next.
-PATIENCE_SECONDS = 1.0
-# Past this a store is not slow but hung: the user is told, and closing does not wait for it.
+PATIENCE_SECONDS = 0.5
+# Past this a store is not slow but hung, and the user is told.
 HUNG_SECONDS = 20.0
 # Retries back off to this, so that hundreds of runs do not swamp a database that is starting up.
 LONGEST_RETRY_SECONDS = 15.0
-# Ample for the last spool to get its turn, and well inside the grace that schedulers give after SIGTERM.
-CLOSING_SECONDS = 5.0
 
-Batch = dict[int, tuple[float, Record]]  # by number: when it was put, and the record
+#: Other work for the outbox's thread, in steps. Each yields the seconds until the next.
+Chores = Generator[float, None, None]
 
 
 class Outbox:
-    """Delivers records in the background: to the store, or else to a spool until the store is back.
+    """One thread that delivers records: to the store, or else to a spool until the store is back.
 
-    Any destination may hang, so each has a thread of its own, and a record goes to the first that answers.
-    Records that earlier runs left in a spool are delivered too.
+    Records that earlier runs left in a spool are delivered too. While that thread is stuck, `put` and
+    `flush` start a short-lived one that spools what is waiting.
     """
 
-    def __init__(self, store: Store, study: str, warn: Callable[[str], object] = logger.warning) -> None:
+    def __init__(
+        self,
+        store: Store,
+        study: str,
+        warn: Callable[[str], object] = logger.warning,
+        chores: Chores | None = None,
+    ) -> None:
         self._store, self._study, self._warn = store, check_name_to_write(study), warn
-        # Each kind of thread is woken for its own work only, since waking takes the GIL from training.
-        self._lock = threading.RLock()
-        self._to_send, self._to_keep, self._saved = (threading.Condition(self._lock) for _ in range(3))
+        self._spools = spools_of(store)
+        self._changed = threading.Condition()
         self._numbers = itertools.count()
-        self._waiting: Batch = {}
-        self._spooled = 1  # writes to a spool that were not delivered yet; earlier runs count as one
+        self._waiting: dict[int, tuple[float, Record]] = {}  # by number: when it was put, and the record
+        self._spooled = True  # whether a spool may hold records; an earlier run may have left some
         self._kept_in: str | None = None
-        self._sending_since = math.inf
         self._failure: Exception | None = None
-        self._warned = self._hurried = self._closing = self._closed = False
-        self._sender = _start(self._send, spools_of(store))
+        self._backoff = self._retry_at = 0.0
+        self._busy_since = math.inf
+        self._stirred = True
+        self._woken = self._closing = self._warned = False
+        self._rescuers: list[threading.Thread] = []
+        # A daemon, because a thread that hangs in a store must not keep the process alive.
+        self._thread = threading.Thread(target=self._work, args=(chores,), name="advisor", daemon=True)
+        self._thread.start()
 
     def put(self, *records: Record) -> None:
         """Returns at once. Raises only for a record that is not valid."""
         valid = [checked(record) for record in records]
-        with self._lock:
+        with self._changed:
             self._waiting |= {next(self._numbers): (time.monotonic(), record) for record in valid}
-            self._to_send.notify()
-            if self._failure:
-                self._to_keep.notify_all()
+            self._stir()
+        self._rescue()
 
-    def flush(self, seconds: float = CLOSING_SECONDS) -> bool:
+    def wake(self) -> None:
+        """Take the next step of the chores as soon as the records are delivered."""
+        with self._changed:
+            self._woken = True
+            self._stir()
+
+    def flush(self, seconds: float = WAIT_SECONDS) -> bool:
         """Wait until all that was put is acknowledged, by the store or a spool; False if time ran out."""
-        with self._lock:
-            return self._saved.wait_for(lambda: not self._waiting, seconds)
-
-    def hurry(self) -> None:
-        """Spool at once whatever the store has not taken yet. It is still sent on."""
-        with self._lock:
-            self._hurried = True
-            self._to_keep.notify_all()
-
-    def close(self, seconds: float = CLOSING_SECONDS) -> bool:
-        """Flush, give the store a last chance to take what was spooled, and stop, all within `seconds`."""
         deadline = time.monotonic() + seconds
-        with self._lock:
-            if self._closed:
-                return not self._waiting
+        while self._waiting and (left := deadline - time.monotonic()) > 0:
+            self._rescue()
+            with self._changed:
+                self._changed.wait_for(lambda: not self._waiting, min(left, PATIENCE_SECONDS / 4))
+        return not self._waiting
+
+    def close(self, seconds: float = WAIT_SECONDS) -> bool:
+        """Flush, give the store a last chance to take what was spooled, and stop, all within `seconds`."""
+        began = time.monotonic()
+        with self._changed:
             self._closing = True
-            self._to_send.notify()
+            self._stir()
         self.flush(seconds)
-        self._sender.join(min(deadline, self._sending_since + HUNG_SECONDS) - time.monotonic())
-        with self._lock:
-            self._closed, lost = True, len(self._waiting)
-            self._to_keep.notify_all()
-        if lost:
-            self._warn(
-                f"advisor: {lost} record(s) could be saved neither to {self._store.location} nor to a spool; "
-                "set ADVISOR_SPOOL to a folder that can be written"
-            )
-        elif self._kept_in and (self._failure or self._sender.is_alive()):
-            self._say_once(self._kept_in)
-        return not lost
+        self._thread.join(began + seconds - time.monotonic())
+        if self._thread.is_alive():
+            # Unlike atexit, this also runs in a rank that multiprocessing started, and never in a fork.
+            Finalize(None, self._account, (began + EXIT_SECONDS,), exitpriority=0)
+        else:
+            self._account(began)
+        return not self._waiting
 
-    def _send(self, spools: list[Spool]) -> None:
-        # Started from here, since on busy cores starting a thread costs a turn in the queue.
-        for rank, spool in enumerate(spools, start=1):
-            _start(self._keep, spool, rank, rank == len(spools))
-        retry = 0.0
+    def _stir(self) -> None:
+        self._stirred = True
+        self._changed.notify_all()
+
+    def _work(self, chores: Chores | None) -> None:
+        due = 0.0 if chores else math.inf
         while True:
-            with self._lock:
-                if retry:
-                    self._to_send.wait_for(lambda: self._closing, retry)
-                self._to_send.wait_for(lambda: self._waiting or self._spooled or self._closing)
-                closing, batch, spooled = self._closing, dict(self._waiting), self._spooled
-            self._failure = failure = self._deliver(batch, spooled)
-            if failure:
-                with self._lock:
-                    self._to_keep.notify_all()
-            if closing and (failure or not (batch or spooled)):
-                self._store.close()
-                return
-            retry = min(max(2 * retry, PATIENCE_SECONDS / 4), LONGEST_RETRY_SECONDS) if failure else 0.0
+            with self._changed:
+                self._busy_since = math.inf
+                left = min(due, self._retry_at if self._failure else math.inf) - time.monotonic()
+                self._changed.wait_for(lambda: self._stirred, left if left < math.inf else None)
+                self._busy_since = now = time.monotonic()
+                closing, woken = self._closing, self._woken
+                self._stirred = self._woken = False
+            if closing or now >= self._retry_at:
+                self._send()
+            if self._failure:
+                self._keep(self._spools)
+            if closing:
+                break
+            if chores and (woken or now >= due):
+                due = next(chores, math.inf) + time.monotonic()
+        if chores:
+            chores.close()
+        self._store.close()
 
-    def _deliver(self, batch: Batch, spooled: int) -> Exception | None:
-        self._sending_since = time.monotonic()
+    def _send(self) -> None:
+        batch = self._waiting.copy()
         try:
             if batch:
                 self._store.append(self._study, [record for _, record in batch.values()])
                 self._acknowledge(batch)
-            if spooled:
+            if self._spooled or self._failure:
+                self._spooled = False
                 deliver_spooled(self._store, self._study)
-                self._acknowledge({}, spooled=-spooled)
+            self._failure, self._backoff = None, 0.0
         except Exception as error:
-            return error
-        finally:
-            self._sending_since = math.inf
-        return None
+            self._failure = error
+            self._backoff = min(2 * self._backoff or PATIENCE_SECONDS, LONGEST_RETRY_SECONDS)
+        self._retry_at = time.monotonic() + self._backoff
 
-    def _keep(self, spool: Spool, rank: int, last_resort: bool) -> None:
-        while batch := self._overdue(rank):
-            in_trouble = self._failure or time.monotonic() - self._sending_since > HUNG_SECONDS
+    def _rescue(self) -> None:
+        """A spool can hang too, as on the store's own file server, so each that does is passed over."""
+        with self._changed:
+            self._rescuers = [each for each in self._rescuers if each.is_alive()]
+            hung, oldest = len(self._rescuers), next(iter(self._waiting.values()), (math.inf,))[0]
+            if hung == len(self._spools) or time.monotonic() < oldest + PATIENCE_SECONDS * (1 + hung):
+                return
+            spools = self._spools[hung:]
+            rescuer = threading.Thread(target=self._keep, args=(spools,), name="advisor-spool", daemon=True)
+            self._rescuers.append(rescuer)
             try:
+                rescuer.start()
+            except RuntimeError:  # no thread can start while Python shuts down
+                self._keep(spools)
+
+    def _keep(self, spools: list[Spool]) -> None:
+        if not (batch := self._waiting.copy()):
+            return
+        kept_in = None
+        for spool in spools:
+            with suppress(Exception):  # the next may do
                 spool.keep(self._study, [record for _, record in batch.values()])
-            except Exception:
-                if in_trouble and last_resort:
-                    self._say_once("memory, as no spool can be written,")
-                time.sleep(PATIENCE_SECONDS)
-                continue
-            self._kept_in = spool.location
-            if in_trouble:
-                self._say_once(spool.location)
-            self._acknowledge(batch, spooled=1)
+                kept_in = spool.location
+                break
+        if self._failure or time.monotonic() - self._busy_since > HUNG_SECONDS:
+            self._say_once(kept_in or "memory, as no spool can be written,")
+        if kept_in:
+            self._kept_in, self._spooled = kept_in, True
+            self._acknowledge(batch)
 
-    def _overdue(self, rank: int) -> Batch:
-        """Wait until the destinations before this one have had their chance; empty once closed."""
-        with self._lock:
-            while not self._closed:
-                left = PATIENCE_SECONDS * rank
-                if self._waiting:
-                    oldest, _ = next(iter(self._waiting.values()))
-                    turns = rank - (self._hurried or self._failure is not None)
-                    if (left := oldest + PATIENCE_SECONDS * turns - time.monotonic()) <= 0:
-                        return dict(self._waiting)
-                self._to_keep.wait(left)
-            return {}
-
-    def _acknowledge(self, batch: Batch, spooled: int = 0) -> None:
-        with self._lock:
+    def _acknowledge(self, batch: dict[int, tuple[float, Record]]) -> None:
+        with self._changed:
             for number in batch:
                 self._waiting.pop(number, None)
-            self._spooled += spooled
-            self._saved.notify_all()
-            self._to_send.notify()
+            self._stir()
+
+    def _account(self, deadline: float) -> None:
+        """Say what has not reached the store by `deadline`."""
+        self._thread.join(deadline - time.monotonic())
+        if self._waiting:
+            self._warn(
+                f"advisor: {len(self._waiting)} record(s) could be saved neither to {self._store.location} "
+                "nor to a spool; set ADVISOR_SPOOL to a folder that can be written"
+            )
+        elif self._kept_in and (self._failure or self._thread.is_alive()):
+            self._say_once(self._kept_in)
 
     def _say_once(self, place: str) -> None:
         if not self._warned:
@@ -169,16 +194,9 @@ class Outbox:
                 self._warn(f"advisor: {cause}. Records are kept in {place} until it is back.")
 
 
-def within(seconds: float, store: Store, call: Callable[[], T]) -> T:
+def within(seconds: float, store: Store, call: Callable[[], Any]) -> Any:
     """The result of a call to the store, or `StoreUnavailable` if it hangs for longer than `seconds`."""
     try:
         return in_background(call).result(seconds)
     except TimeoutError:
         raise StoreUnavailable(f"the store {store.location} did not answer in {seconds:g} s") from None
-
-
-def _start(target: Callable[..., None], *arguments: object) -> threading.Thread:
-    # A daemon, because a thread that hangs in a store must not keep the process alive.
-    thread = threading.Thread(target=target, args=arguments, name="advisor-store", daemon=True)
-    thread.start()
-    return thread

@@ -3,7 +3,6 @@
 import os
 import stat
 import tempfile
-import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -39,7 +38,8 @@ class Spool(FolderStore):
                 paths.append(path)
             if len(records) >= DELIVERED_AT_ONCE or path is waiting[-1]:
                 store.append(study, records)
-                _remove(paths)
+                for delivered in paths:
+                    delivered.unlink(missing_ok=True)
                 paths, records = [], []
 
     def usable(self) -> bool:
@@ -75,22 +75,6 @@ def list_studies(store: Store) -> list[str]:
     with suppress(StoreUnavailable):  # whoever may only read can still read
         deliver_spooled(store)
     return store.studies()
-
-
-def _remove(paths: list[Path]) -> None:
-    """Side by side, since each removal may wait milliseconds for the disk."""
-
-    def remove_some() -> None:
-        with suppress(IndexError, OSError):  # a file that stays is delivered again, which is harmless
-            while True:
-                paths.pop().unlink(missing_ok=True)
-
-    helpers = [threading.Thread(target=remove_some) for _ in range(min(len(paths) // 20, 16))]
-    for helper in helpers:
-        helper.start()
-    remove_some()
-    for helper in helpers:
-        helper.join()
 
 
 def _user() -> int:

@@ -1,10 +1,8 @@
 import logging
-from unittest.mock import Mock
 
 import pytest
 import torch
 
-from advisor.live import refit_client, study_client
 from tests.store.fixtures import new_address, postgres  # noqa: F401
 
 
@@ -14,23 +12,6 @@ def isolated(tmp_path, monkeypatch, recwarn):
     monkeypatch.setenv("ADVISOR_SPOOL", str(tmp_path / "spool"))
     for name in ("lightning.pytorch", "pytorch_lightning"):
         logging.getLogger(name).setLevel(logging.ERROR)
-
-
-@pytest.fixture(autouse=True)
-def refit_process(request, monkeypatch):
-    """A process costs a second, so only tests that ask for `refitting` get one."""
-    if "refitting" not in request.fixturenames:
-        monkeypatch.setattr(study_client, "RefitClient", Mock(**{"serving.return_value.holder": None}))
-
-
-@pytest.fixture
-def refitting(monkeypatch):
-    """At the lowest priority, other tests would starve the process."""
-    monkeypatch.setattr(refit_client, "NICENESS", 0)
-    monkeypatch.setattr(study_client, "ENDING_SECONDS", 60)
-    yield
-    for client in list(refit_client._finishing):
-        client.close()
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from advisor.advice.stopping.policy import RunAdvisor
 from advisor.advice.stopping.verdict import ShorterPlan
 from advisor.data.curves import Curve
 from advisor.live.alerts import Said, next_alert
-from tests.live.models import OVERFITTING, loader
+from tests.live.models import OVERFITTING, eventually, loader
 
 
 def recorder(store, **options):
@@ -144,18 +144,111 @@ def test_a_healthy_run_hears_one_line(store, said):
     assert len(said()) == 1
 
 
-def test_a_long_run_is_judged_often_enough_and_at_its_end(store, monkeypatch):
-    lengths, advise = [], RunAdvisor.advise
-    monkeypatch.setattr(
-        RunAdvisor, "advise", lambda *given: lengths.append(len(given[1].seen)) or advise(*given)
-    )
-    seen = np.arange(1.0, 10_001)
-    with recorder(
-        store, planned=None, state={"trace": {"seen": list(seen), "loss": list(2 + 1 / seen)}}
-    ) as run:
-        for step in range(10_001, 10_026):
-            run.record(step, 2 + 1 / step)
-    assert lengths == [10_000, 10_011, 10_022, 10_025]
+def test_a_second_record_fills_in_the_point(store):
+    with recorder(store) as run:
+        run.record(20, metrics={"val_acc": 0.5, "other": 1}, lr=0.1)
+        run.record(20, 3.0)
+        run.record(40, 9.0)
+        run.record(40, 2.0, metrics={"val_acc": 0.6})
+    table = Study(store).table()
+    assert table.loss.tolist() == run.curve.loss.tolist() == [3, 2]
+    assert table.score.tolist() == run.curve.score.tolist() == [0.5, 0.6]
+    assert (table.lr[0], table["metric.other"][0]) == (0.1, 1)
+
+
+def test_the_loss_and_the_score_are_picked_as_everywhere_else(store):
+    with recorder(store) as run:
+        run.record(20, metrics={"train/loss": 1, "val/loss": 3, "val/precision": 0.9, "val/f1": 0.5})
+    row = Study(store).table().iloc[0]
+    assert (row.loss_name, row.loss, row.score_name, row.score) == ("val/loss", 3, "val/f1", 0.5)
+
+
+def test_the_first_line_says_whose_runs_it_has_joined(store, said):
+    for name in "abcd":
+        with recorder(store, name=name) as run:
+            run.record(20, 3.0)
+        Study(store).runs()  # delivers whatever a busy machine left in the spool
+        eventually(lambda: not run.store.leases("s"))
+    assert [line.partition("planned. ")[2] for line in said()] == [
+        "The study has no results yet.",
+        "It joins a.",
+        "It joins a and b.",
+        "It joins 3 runs, most recently b and c.",
+    ]
+
+
+def test_an_estimate_of_the_data_is_revised_for_all_points_and_across_a_resume(store, said):
+    estimated = {"details": {"unique_source": "estimated"}}
+    with pytest.raises(KeyboardInterrupt), recorder(store, unique=30, **estimated) as first:
+        first.record(10, 3.0)
+        raise KeyboardInterrupt
+    with recorder(store, unique=25, state=first.state_dict(), **estimated) as second:
+        second.revise(unique=20, unique_source="counted")
+        second.record(20, 2.0)
+    assert "about 30 unique examples" in said()[0]
+    assert Study(store).table()[["unique", "seen"]].to_numpy().tolist() == [[20, 10], [20, 20]]
+
+
+def test_a_run_that_is_kept_out_of_the_fits_is_still_judged(store, said):
+    with pytest.raises(KeyboardInterrupt), recorder(store, schedule="constant") as first:
+        for epoch, loss in enumerate(OVERFITTING[:11], start=1):
+            first.keep_out("its data could not be counted; give `unique=`")
+            first.record(20 * epoch, loss)
+        raise KeyboardInterrupt
+    assert sum("give `unique=`. This run is judged by its curve" in line for line in said()) == 1
+    with recorder(store, schedule="constant", state=first.state_dict()) as second:
+        assert second.record(240, OVERFITTING[11]).verdict == "counterproductive"
+    assert Study(store).runs().excluded.tolist() == ["its data could not be counted; give `unique=`"]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [({"unit": "tokens"}, "counts data in"), ({"monitor": "bpb"}, "compared"), ({"classes": 5}, "classes=3")],
+)
+def test_a_mismatch_raises_before_training_and_costs_one_line_after(store, said, mistake, words):
+    with recorder(store, classes=3) as first:
+        first.record(20, 3.0)
+    with pytest.raises(AdvisorError, match=words):
+        recorder(store, **mistake)
+    with recorder(store, under_way=True, **mistake) as late:
+        late.record(20, 2.0)
+    runs = Study(store).runs()
+    assert (runs.points.tolist(), runs.excluded.notna().tolist()) == ([1, 1], [False, True])
+    assert sum(words in line and "kept out" in line for line in said()) == 1
+    assert (Study(store).settings.classes, Study(store).settings.unit) == (3, "examples")
+
+
+def test_resuming_a_finished_cooled_run_adds_no_branch(store):
+    with recorder(store, cooldown=True, schedule="constant") as first:
+        first.cool(40, 80)
+        for epoch in range(1, 5):
+            first.record(20 * epoch, 3 / epoch)
+    with recorder(store, cooldown=True, schedule="constant", state=first.state_dict()) as second:
+        assert second.should_stop
+        second.record(100, 0.7)
+    assert Study(store).runs()[["points", "status"]].to_numpy().tolist() == [[4, "finished"]]
+
+
+def test_a_resume_from_an_older_checkpoint_repeats_no_warning(store):
+    with pytest.raises(KeyboardInterrupt), recorder(store, schedule="constant") as first:
+        state = first.state_dict()
+        for epoch, loss in enumerate(OVERFITTING[:10], start=1):
+            first.record(20 * epoch, loss)
+        raise KeyboardInterrupt
+    eventually(lambda: any(name.startswith("said/") for name in first.store.published("s")))
+    with recorder(store, schedule="constant", state=state) as second:
+        for epoch, loss in enumerate(OVERFITTING[:10], start=1):
+            second.record(20 * epoch, loss)
+    assert first.news and not second.news
+
+
+def test_a_pruned_trial_is_stopped_with_its_plan(store):
+    optuna = pytest.importorskip("optuna")
+    with pytest.raises(optuna.TrialPruned), recorder(store) as run:
+        run.record(20, 3.0)
+        raise optuna.TrialPruned
+    row = Study(store).runs().iloc[0]
+    assert (row.status, row.planned, row.points) == ("stopped", 320, 1)
 
 
 @given(st.lists(st.sampled_from(Verdict), max_size=30))

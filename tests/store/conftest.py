@@ -1,15 +1,12 @@
 import pytest
 
 from advisor import Study
-from advisor.store import outbox
 from tests.store.fixtures import kind, new_address, no_refits, postgres, store  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
 def spool(tmp_path, monkeypatch):
     monkeypatch.setenv("ADVISOR_SPOOL", str(tmp_path / "spool"))
-    monkeypatch.setattr(outbox, "PATIENCE_SECONDS", 0.2)
-    monkeypatch.setattr(outbox, "LONGEST_RETRY_SECONDS", 0.2)
     return tmp_path / "spool"
 
 

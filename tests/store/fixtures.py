@@ -2,7 +2,6 @@
 
 import os
 import uuid
-from unittest.mock import Mock
 
 import pytest
 
@@ -52,8 +51,5 @@ def store(new_address, kind):
 
 
 @pytest.fixture
-def no_refits(monkeypatch):
-    """A refit process costs a second."""
-    monkeypatch.setattr(
-        "advisor.live.study_client.RefitClient", Mock(**{"serving.return_value.holder": None})
-    )
+def no_refits():
+    """Nothing to switch off."""

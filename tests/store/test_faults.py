@@ -16,7 +16,7 @@ from advisor import Study
 from advisor.data.records import to_line
 from advisor.store import StoreUnavailable, database, open_store
 from advisor.store.history import StudyHistory
-from advisor.store.outbox import Outbox, within
+from advisor.store.outbox import Outbox
 from tests.store.examples import eventually, points, read, run
 from tests.store.postgres import PASSWORD
 from tests.store.writers import POINTS, WRITERS
@@ -193,8 +193,6 @@ def test_a_database_that_refuses_writes_as_a_full_one_does(postgres, new_address
 def test_a_store_that_hangs_for_a_while(store, kind, spool):
     store.append("s", [run()])
     with hanging(store, kind):
-        with pytest.raises(StoreUnavailable, match="did not answer"):
-            within(0.05, store, open_store(store.address).studies)
         outbox = Outbox(open_store(store.address), "s")
         for point in points("a", range(3)):
             outbox.put(point)

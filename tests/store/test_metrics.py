@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from advisor import AdvisorError, Recorder, Study
-from advisor.live import study_client
 from advisor.store import StoreUnavailable
 from advisor.store.adding import Added
 from tests.store.examples import points, run
@@ -126,7 +125,7 @@ def test_a_run_cannot_change_what_the_losses_mean(study, setting, monkeypatch):
     with pytest.raises(AdvisorError, match=f"has {setting}=10, not 100.*advisor study --{setting}"):
         train(study, **{setting: 100})
     with monkeypatch.context() as outage:
-        outage.setattr(study_client, "read_study", Mock(side_effect=StoreUnavailable))
+        outage.setattr("advisor.live.membership.read_events", Mock(side_effect=StoreUnavailable))
         train(study, {"loss": 2}, name="late", **{setting: 100})
     assert getattr(study.settings, setting) == 10
     assert study.runs().excluded[1] == f"it has {setting}=100, but the study has 10"
