@@ -1,38 +1,35 @@
 """A finished run with the advice that it would have had at each of its rows."""
 
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import numpy as np
 
-from advisor import Advice, Verdict
+from advisor import Advice
 from advisor.advice.stopping.hindsight import Judged, Outcome
-from advisor.advice.stopping.policy import Assessment, RunAdvisor
-from advisor.advice.stopping.rules import Rulings
+from advisor.advice.stopping.judge import judge
+from advisor.advice.stopping.options import Options
+from advisor.advice.stopping.study_forecast import StudyForecast
 from advisor.data.curves import Curve, rows_of
-from advisor.forecast.curve.history import validations
+from advisor.forecast.curve import outlook
+
+
+def using(weights):
+    """Within this context the forecaster has these weights in place of those shipped."""
+    return patch.object(outlook, "shipped_weights", lambda: weights)
 
 
 @dataclass
 class AdvisedRun:
     curve: Curve
+    study: StudyForecast | None
     judged: Judged
-    assessment: Assessment
     advice: list[Advice]
 
     @classmethod
-    def of(cls, advisor: RunAdvisor, curve: Curve, study=None) -> "AdvisedRun":
-        """As `advise` would give it, but from one pass of the networks; a test shows that they agree."""
-        whole, advice = Assessment(advisor, validations(curve), study), []
-        for count in range(1, len(curve.seen) + 1):
-            rows = rows_of(curve, slice(count))
-            sound = validations(rows)
-            if not len(sound.seen) or rows.diverged(study and study.uninformed_loss):
-                advice.append(advisor.advise(rows, study))
-            else:
-                advice.append(
-                    whole.advice(np.searchsorted(whole.history.count, len(sound.seen), "right") - 1, sound)
-                )
-        return cls(curve, Judged.of(curve), whole, advice)
+    def of(cls, curve: Curve, study: StudyForecast | None = None) -> "AdvisedRun":
+        advice = [judge(rows_of(curve, slice(row + 1)), study) for row in range(len(curve.seen))]
+        return cls(curve, study, Judged.of(curve), advice)
 
     def first(self, condition) -> int | None:
         return next((row for row, advice in enumerate(self.advice) if condition(advice)), None)
@@ -42,15 +39,12 @@ class AdvisedRun:
         return self.judged.outcome(len(self.advice) - 1 if row is None else row)
 
     def with_tolerance(self, tolerance: float) -> Outcome:
-        whole = self.assessment
-        stops = whole.history.seen[Rulings.of(whole.outlooks[max(whole.outlooks)], tolerance).stop]
-        rows = [
-            *np.searchsorted(self.curve.seen, stops[:1]),
-            self.first(lambda x: x.verdict == Verdict.DIVERGED),
-        ]
-        return self.judged.outcome(
-            min((row for row in rows if row is not None), default=len(self.advice) - 1)
-        )
+        for row in range(len(self.advice)):
+            if judge(
+                rows_of(self.curve, slice(row + 1)), self.study, Options(tolerance=tolerance)
+            ).should_stop:
+                break
+        return self.judged.outcome(row)
 
     @property
     def lifted(self) -> bool:

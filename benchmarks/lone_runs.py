@@ -14,12 +14,11 @@ from threadpoolctl import threadpool_limits
 
 from advisor import Verdict
 from advisor.advice.stopping.hindsight import Judged, Outcome
-from advisor.advice.stopping.policy import RunAdvisor
 from advisor.advice.stopping.verdict import FEWEST_VALIDATIONS
 from advisor.data.curves import Curve
 
 from . import options
-from .advised_runs import AdvisedRun
+from .advised_runs import AdvisedRun, using
 from .training import corpus, examples, first_network, forecaster
 
 PATIENCES = (1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 10**9)
@@ -172,8 +171,8 @@ def score_split(
             return [curve for curve in group.curves if curve.score is not None]
         return [replace(curve, score=None, score_name=None) for curve in group.curves]
 
-    advisor = RunAdvisor(weights=weights)
-    runs = [(group, AdvisedRun.of(advisor, curve)) for group in left_out for curve in curves(group)]
+    with using(weights):
+        runs = [(group, AdvisedRun.of(curve)) for group in left_out for curve in curves(group)]
     if not runs:
         return []
     trees = Trees([curve for group in others for curve in curves(group)]).predict(

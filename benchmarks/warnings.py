@@ -10,28 +10,24 @@ from threadpoolctl import threadpool_limits
 import advisor
 from advisor import Verdict
 from advisor.advice.stopping.hindsight import Outcome
-from advisor.advice.stopping.policy import RunAdvisor
 from advisor.api.replay import in_turn
 from advisor.api.tables import load_runs
 from advisor.data.curves import Curve
 from advisor.data.settings import TOLERANCE
-from advisor.forecast.curve.network import Weights
 from advisor.forecast.curve.outlook import shipped_weights
 
 from . import options
-from .advised_runs import AdvisedRun
-from .sweeps.tables import HELD_OUT, files_in
+from .advised_runs import AdvisedRun, using
+from .sweeps.tables import HELD_OUT, TUNING, files_in
 from .training.simulated_runs import simulated
 
 PATIENCES = (1, 2, 3, 5, 7, 10, 15, 10**9)
 TOLERANCES = (0.001, 0.002, 0.003, TOLERANCE, 0.006, 0.008, 0.012)
 
 
-def judge(path: Path, weights: Weights) -> list[AdvisedRun]:
+def advised(path: Path) -> list[AdvisedRun]:
     runs = load_runs(pd.read_csv(path).drop(columns=["recipe", "score"], errors="ignore"))
-    return [
-        AdvisedRun.of(RunAdvisor(weights=weights), curve, study) for curve, study in in_turn(runs, weights)
-    ]
+    return [AdvisedRun.of(curve, study) for curve, study in in_turn(runs)]
 
 
 def stopping(run: AdvisedRun) -> dict[str, float]:
@@ -157,19 +153,26 @@ def timings() -> pd.DataFrame:
 def main() -> None:
     parser = options.parser(__doc__)
     parser.add_argument("--plot", type=Path, help="where to draw regret against waste on held-out sweeps")
+    parser.add_argument("--tuning", action="store_true", help="score the tuning sweeps, not those held out")
     parser.add_argument(
         "--weights", type=Path, help="weights from training.forecaster, in place of those shipped"
     )
     arguments = parser.parse_args()
     weights = dict(np.load(arguments.weights)) if arguments.weights else shipped_weights()
     threadpool_limits(1)
-    held_out = [path for name, path in files_in(HELD_OUT).items() if not name.endswith("_once")]
+    with using(weights):
+        report(arguments)
+
+
+def report(arguments) -> None:
+    folder, name = (TUNING, "tuning sweeps") if arguments.tuning else (HELD_OUT, "held-out sweeps")
+    sweeps = [path for stem, path in files_in(folder).items() if not stem.endswith("_once")]
     for title, paths in {
         "curves, which the networks were trained on": sorted(arguments.data.glob("curves/*.csv")),
-        "held-out sweeps": held_out,
+        name: sweeps,
         "more_curves": sorted(arguments.data.glob("more_curves/*.csv")),
     }.items():
-        if not (files := {path.name.partition(".")[0]: judge(path, weights) for path in paths}):
+        if not (files := {path.name.partition(".")[0]: advised(path) for path in paths}):
             continue
         mean = score(title, files)
         baseline, ours = trade_off(files, by_patience, PATIENCES), trade_off(files, by_tolerance, TOLERANCES)
@@ -181,7 +184,7 @@ def main() -> None:
         print(
             f"\nAt our regret EarlyStopping wastes {theirs:.1f}%, which is {theirs / mean.waste:.2f}x ours."
         )
-        if arguments.plot and paths == held_out:
+        if arguments.plot and paths == sweeps:
             draw(baseline, ours, arguments.plot)
     options.show("advise, in ms", timings())
 

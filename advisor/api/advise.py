@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..advice.stopping.policy import RunAdvisor
+from ..advice.stopping.judge import judge
+from ..advice.stopping.options import Options
 from ..advice.stopping.study_forecast import RunSpec
 from ..advice.stopping.verdict import Advice, Verdict
 from ..data.curves import Curve, split_curves
@@ -31,21 +33,15 @@ def advise(
     `schedule` overrides the table's. `tolerance` is the share of the loss that going on must be expected
     to buy. `metric` names the `loss` column, and `seen_per_step` gives `Advice.max_steps`.
     """
-    advisor = RunAdvisor(
+    options = Options(
         schedule=None if schedule is None else Schedule.of(schedule),
         tolerance=fit.settings.tolerance if fit and tolerance is None else tolerance,
-        metric=metric,
         seen_per_step=seen_per_step,
     )
     if (run := _only_run(curve)) is None:
         return Advice(Verdict.UNKNOWN, "The table has no rows yet.")
-    if fit is None:
-        return advisor.advise(run)
-    spec = RunSpec.of(run)
-    advice = advisor.advise(run, study := fit._forecast_run(spec, recommend=False))
-    if advice.warns or advice.early_word:  # only these name a better run, which is slow to find
-        return advisor.advise(run, fit._forecast_run(spec, curves=study.curves))
-    return advice
+    run = replace(run, loss_name=metric or run.loss_name)
+    return judge(run, fit._forecast_run(RunSpec.of(run)) if fit else None, options)
 
 
 def _only_run(curve: pd.DataFrame | Curve) -> Curve | None:

@@ -14,10 +14,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from advisor.advice.stopping.cooldown import LATEST_END
-from advisor.advice.stopping.cooldown_timing import DECAY_SHARE, timing
-from advisor.advice.stopping.policy import Assessment, RunAdvisor
-from advisor.data.curves import Curve
+from advisor.advice.stopping.cooldown import CooldownOptions
+from advisor.advice.stopping.cooldown_timing import DECAY_SHARE
+from advisor.advice.stopping.judge import judge
+from advisor.advice.stopping.options import Options
+from advisor.data.curves import Curve, rows_of
 from advisor.forecast.cooldown import network
 from advisor.forecast.cooldown.features import decay_inputs, state_at
 from advisor.forecast.cooldown.network import FEWEST_POINTS, apply
@@ -133,15 +134,18 @@ def early_stopping(values):
     return values[best], index + 1
 
 
-def outcome(trunk, assessment):
+def outcome(trunk):
     """Between the starts of real branches, the best value of a cooled run is interpolated."""
     series, planned = trunk.series, trunk.curve.planned
-    values, stops = assessment.history.values[series], assessment.rulings[series].stop
+    values, options = (
+        history_of(trunk.curve).values[series],
+        Options(cooldown=CooldownOptions(automatic=True)),
+    )
     best, length = values.min(), planned
     for start in range(FEWEST_POINTS, len(values) + 1):
-        due = timing(assessment.outlooks, series, start - 1, should_stop=stops[start - 1]).due
-        end = start + max(1, round(DECAY_SHARE * start))
-        if due and end <= LATEST_END * planned:
+        cooldown = judge(rows_of(trunk.curve, slice(start)), None, options).cooldown
+        if cooldown and cooldown.moment == "now":
+            end = round(cooldown.end)
             real = sorted((s, x.min()) for s, x in trunk.branches if len(x) == max(1, round(DECAY_SHARE * s)))
             inside = real and real[0][0] <= start <= real[-1][0]
             reached = np.interp(start, *np.transpose(real)) if inside else values[: (start + end) // 2].min()
@@ -183,7 +187,7 @@ def main() -> None:
         print(f"Trained on {len(runs)} trunks with {sum(len(run['branches']) for run in runs)} branches.")
     for series, own in of_series.items():
         trunks = [as_trunk(run, series) for run in own]
-        table = pd.DataFrame([outcome(x, Assessment(RunAdvisor(), x.curve, None)) for x in trunks])
+        table = pd.DataFrame([outcome(trunk) for trunk in trunks])
         show(f"Following the {TARGETS[series]}", table.groupby("loss rises by").mean())
 
 

@@ -6,7 +6,8 @@ import pytest
 
 import advisor
 from advisor.advice.stopping.cooldown import LATEST_END, CooldownOptions
-from advisor.advice.stopping.policy import RunAdvisor
+from advisor.advice.stopping.judge import judge
+from advisor.advice.stopping.options import Options
 from advisor.data.curves import rows_of, split_curves
 from advisor.forecast.cooldown.network import endings
 from advisor.forecast.curve.history import LOSS, SCORE, history_of
@@ -75,8 +76,8 @@ def test_any_advised_cooldown_fits_the_run(seed):
     table, advised = rows(loss, count, train_loss=gaps / (1 + share), lr=gaps), 0
     for length in np.unique(np.geomspace(1, count, 12).round().astype(int)):
         (curve,) = split_curves(table.head(length).assign(run="r"))
-        advisors = (RunAdvisor(cooldown=CooldownOptions(automatic)) for automatic in (False, True))
-        for cooldown in filter(None, (each.advise(curve).cooldown for each in advisors)):
+        options = (Options(cooldown=CooldownOptions(automatic)) for automatic in (False, True))
+        for cooldown in filter(None, (judge(curve, None, each).cooldown for each in options)):
             advised += 1
             assert 0 < cooldown.start < cooldown.end <= LATEST_END * 1000 * count
             assert (cooldown.moment == "ahead") == (cooldown.start > 1000 * length)

@@ -10,7 +10,8 @@ import pytest
 import torch
 
 from advisor import Verdict, advise
-from advisor.advice.stopping.policy import RunAdvisor
+from advisor.advice.stopping.judge import judge
+from advisor.advice.stopping.options import Options
 from advisor.data.curves import split_curves
 from advisor.forecast.curve.features import FEATURES, TRENDS
 from advisor.forecast.curve.outlook import shipped_weights
@@ -139,7 +140,7 @@ def test_a_healthy_run_is_never_warned_and_a_best_is_never_an_alarm(seed):
 )
 def test_a_shorter_plan_is_given_in_the_users_terms(options, epochs, setting):
     (curve,) = split_curves(table(overfitting(), epochs, seconds=EPOCHS / 100)[:28])
-    message = RunAdvisor(**options).advise(curve).message
+    message = judge(curve, None, Options(**options)).message
     assert f"Next time try {setting} which saves 65% of the run." in message
     assert re.search(r"chance .* is (under |over )?\d+%", message) and "seconds" not in message
 

@@ -9,16 +9,15 @@ from hypothesis import strategies as st
 import advisor
 from advisor import Verdict
 from advisor.advice.stopping.cooldown import CooldownOptions
-from advisor.advice.stopping.hindsight import Judged, patience_stop
-from advisor.advice.stopping.policy import RunAdvisor
-from advisor.advice.stopping.rules import StandingWarnings
+from advisor.advice.stopping.hindsight import Judged, overfitted, patience_stop
+from advisor.advice.stopping.judge import judge
+from advisor.advice.stopping.options import Options
 from advisor.api import replay as replaying
 from advisor.api.replay import in_turn, replay
 from advisor.api.tables import load_runs
 from advisor.data.curves import rows_of, split_curves
-from benchmarks.advised_runs import AdvisedRun
 from benchmarks.training.simulated_runs import simulated
-from tests.curves.runs import falling, overfitting, study, table
+from tests.curves.runs import falling, noisy, overfitting, study, table
 
 
 def small_study():
@@ -28,7 +27,7 @@ def small_study():
 
 def verdicts(curve, study):
     counts = range(len(curve.seen) + 1)
-    return [(count, RunAdvisor().advise(rows_of(curve, slice(count)), study)) for count in counts]
+    return [(count, judge(rows_of(curve, slice(count)), study)) for count in counts]
 
 
 def said(rows, run):
@@ -101,7 +100,7 @@ def test_less_waste_than_patience_on_real_runs(data):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_one_pass_gives_what_advise_says_of_each_prefix(seed):
+def test_a_replay_gives_what_advise_says_of_each_prefix(seed):
     rows = simulated(seed).drop(columns=["score"] if seed % 2 else [])
     rows = rows[rows.run.isin(rows.run.unique()[-3:])].groupby("run").head(70)
     rows["loss"] -= (seed == 3) * rows.loss.median()
@@ -110,22 +109,25 @@ def test_one_pass_gives_what_advise_says_of_each_prefix(seed):
         said = [advice for _, advice in verdicts(curve, known)][1:]
         stop = next((row for row, advice in enumerate(said) if advice.should_stop), len(said) - 1)
         assert (run.verdict, run.reason) == (said[stop].verdict, said[stop].reason)
-        if seed != 3:
-            assert [x.verdict for x in AdvisedRun.of(RunAdvisor(), curve, known).advice] == [
-                x.verdict for x in said
-            ]
+        told = [advice for _, advice in verdicts(curve, known)[: stop + 2] if advice.early_word]
+        assert run.epochs_to_plan == (told[0].epochs_to_plan if told else None)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_carrying_warnings_forward_changes_no_advice(seed):
-    rows = simulated(seed).drop(columns=["score"] if seed % 2 else [])
-    rows = rows[rows.run.isin(rows.run.unique()[-6:])].groupby("run").head(80)
-    *_, (curve, known) = in_turn(load_runs(rows))
-    standing = StandingWarnings()
-    for count in range(1, len(curve.seen) + 1):
-        so_far, study = rows_of(curve, slice(count)), known if count % 20 < 15 else None
-        carried, afresh = RunAdvisor().advise(so_far, study, standing), RunAdvisor().advise(so_far, study)
-        assert (carried.verdict, bool(carried.early_word)) == (afresh.verdict, bool(afresh.early_word))
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (table([3, 2, 2.03]), True),
+        (table([3, 2, 2.01]), False),
+        (table(noisy(overfitting(), 0.002)), True),
+        (table(noisy(np.full(40, 2.0), 0.03)), False),
+        (table(np.r_[falling(20), 4]), False),
+        (table([3, 2, 2.5], score=[0.6, 0.7, 0.8], score_name="val_acc"), False),
+        (table([3, 2, 1.9], score=[60, 80, 78.5], score_name="val_acc"), True),
+        (table([np.nan] * 3), False),
+    ],
+)
+def test_a_run_has_overfitted_if_it_ends_clearly_worse_than_its_best(rows, expected):
+    assert overfitted(split_curves(rows)[0]) is expected
 
 
 def test_it_shows_the_cooldown_that_a_live_run_would_have_begun(cli, tmp_path):
@@ -133,8 +135,8 @@ def test_it_shows_the_cooldown_that_a_live_run_would_have_begun(cli, tmp_path):
         [table(overfitting(harm=0.05), run="a", recipe="x"), table(falling(), run="b", recipe="y")]
     )
     overfits, healthy = replay(rows).runs
-    live, curve = RunAdvisor(cooldown=CooldownOptions(automatic=True)), split_curves(rows)[0]
-    said = (live.advise(rows_of(curve, slice(count))).cooldown for count in range(1, 41))
+    live, curve = Options(cooldown=CooldownOptions(automatic=True)), split_curves(rows)[0]
+    said = (judge(rows_of(curve, slice(count)), None, live).cooldown for count in range(1, 41))
     assert overfits.cooldown == next(x for x in said if x and x.moment == "now")
     assert healthy.cooldown is None
     rows.to_csv(tmp_path / "runs.csv", index=False)

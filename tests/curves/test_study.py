@@ -1,5 +1,5 @@
 import re
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -7,8 +7,9 @@ import pytest
 
 import advisor
 from advisor import Fit, Verdict, advise
-from advisor.advice.stopping.policy import RunAdvisor
-from advisor.advice.stopping.study_forecast import RunSpec, brief_forecasts, forecast_run
+from advisor.advice.stopping.judge import judge
+from advisor.advice.stopping.options import Options
+from advisor.advice.stopping.study_forecast import RunSpec, forecast_run
 from advisor.api.fit import published
 from advisor.data.curves import Curve, split_curves
 from advisor.data.settings import Settings, Size
@@ -112,7 +113,7 @@ def test_a_warning_never_sends_the_user_far_outside_the_runs(fit):
     (curve,) = split_curves(ROWS[:20].assign(params=3e9))
     known = forecast_run(fit, RunSpec.of(curve))
     near, far = (
-        RunAdvisor().advise(curve, replace(known, recommendation=best)).message
+        judge(curve, replace(known, recommendation=best)).message
         for best in (fit.recommend(unique=2e8, compute=1e18), fit.recommend(unique=1e14, compute=1e26))
     )
     assert re.search(r"the best choice .* a model of about \S+ parameters with max_epochs=\d+\.$", near)
@@ -131,14 +132,14 @@ def test_another_size_comes_with_a_length_that_can_be_set(fit, epochs, option, e
     (curve,) = split_curves(ROWS[:20].assign(params=3e9))
     best = replace(fit.recommend(2e8, 1e18), epochs=epochs, seen=epochs * 2e8)
     known = replace(forecast_run(fit, RunSpec.of(curve), recommend=False), recommendation=best)
-    assert RunAdvisor(length_option=option).advise(curve, known).message.endswith(ending)
+    assert judge(curve, known, Options(length_option=option)).message.endswith(ending)
 
 
 def test_a_run_that_is_judged_by_its_score_is_not_sent_to_the_best_run_by_loss(fit):
     rows = ROWS[:30].assign(params=3e9)
     (curve,) = split_curves(rows.assign(score=1 - rows.loss / 10, score_name="val_acc"))
     known = replace(forecast_run(fit, RunSpec.of(curve)), recommendation=fit.recommend(2e8, 1e18))
-    by_loss, by_score = (RunAdvisor().advise(curve, replace(known, is_of_score=x)) for x in (False, True))
+    by_loss, by_score = (judge(curve, replace(known, is_of_score=x)) for x in (False, True))
     assert by_loss.warns and "parameters" not in by_loss.message
     assert "parameters" in by_score.message
 
@@ -146,12 +147,3 @@ def test_a_run_that_is_judged_by_its_score_is_not_sent_to_the_best_run_by_loss(f
 def test_the_size_in_a_warning_is_the_one_that_recommend_gives(fit):
     best, word = fit.recommend(2e8, work=2e8 * 40 * 2e8), advise(starting(40), fit).early_word
     assert (word.params, word.epochs) == (best.params, best.epochs)
-
-
-def test_forecasts_for_many_runs_at_once_give_each_its_own_best_length(fit):
-    runs = [RunSpec("new", params, 2e8, epochs * 2e8) for params in (1e7, 2e8) for epochs in (2, 40, 80)]
-    for run, brief in zip(runs, brief_forecasts(fit, runs), strict=True):
-        alone = forecast_run(fit, run, recommend=False).best_length
-        assert (alone and pytest.approx(astuple(alone), rel=1e-4)) == (
-            brief.best_length and astuple(brief.best_length)
-        )

@@ -21,7 +21,7 @@ from .verdict import Cooldown, Moment
 
 # A decay has to end by this share of the plan; later, it is left to the plan.
 LATEST_END = 0.9
-# It is foretold at this chance of overfitting, once it is within this share of the run so far.
+# It is foretold at this chance of a large rise, once it is within this share of the run so far.
 POSSIBLE, NOTICE = 0.75, 0.6
 # It is worth a message at this chance, if it gains this much.
 LIKELY, WORTH_GAINING = 0.9, 0.005
@@ -59,15 +59,13 @@ class CooldownAdvisor:
         return self.outlooks[self.series].history
 
     def advise(self, *, should_stop: bool) -> Cooldown | None:
-        history = self.history
-        measured = history.measured[self.series, -1]
-        if measured < FEWEST_POINTS or self.curve.schedule == COOLDOWN:
+        if self.history.measured[self.series, -1] < FEWEST_POINTS or self.curve.schedule == COOLDOWN:
             return None
-        now, point = float(self.curve.seen[-1]), len(history.seen) - 1
-        due, turned, overfits = timing(self.outlooks, self.series, point, should_stop=should_stop)
-        likely = overfits >= LIKELY
+        now = float(self.curve.seen[-1])
+        due, turned, large_rise = timing(self.outlooks, self.series, should_stop=should_stop)
+        likely = large_rise >= LIKELY
         if not due:
-            return self._foretold(now, likely) if overfits >= POSSIBLE else None
+            return self._foretold(now, likely) if large_rise >= POSSIBLE else None
         if self.options.automatic or not turned:
             present = self._best("now", {now: None}, likely)
             if present and max(self._gain(x) for x in (present.forecast.low, present.forecast.high)) < 0:
@@ -80,7 +78,7 @@ class CooldownAdvisor:
 
     def _foretold(self, now: float, likely: bool) -> Cooldown | None:
         """From the most likely turn. A run that cools by itself waits until it is surer of that turn."""
-        turn = self.outlooks[self.series].turn_quantile(len(self.history.seen) - 1, 0.5)
+        turn = self.outlooks[self.series].turn_quantile(0.5)
         wait = (turn or 0.0) / self.history.progress[-1] - 1
         if wait > NOTICE:
             return None
@@ -117,11 +115,8 @@ class CooldownAdvisor:
             return None
         values = endings(self.history, self.series, *np.array(spans).T)
         index = int(values[0].argmin())
-        (start, end), scale, raw = (
-            spans[index],
-            self.history.scales[self.series],
-            logged(self.curve, self.series),
-        )
+        start, end = spans[index]
+        scale, raw = self.history.scales[self.series], logged(self.curve, self.series)
         forecast = Forecast(*in_units(values[:, index], scale, raw, self.curve.score_name).tolist())
         gain = self.history.lowest[self.series, -1] - values[0, index]
         unique, each = self.curve.unique, self.seen_per_step
@@ -173,10 +168,6 @@ class CooldownAdvisor:
         if self.options.automatic:
             verb = "is decaying" if moment == "now" else "is expected to decay"
             return f"The learning rate {verb} from {first} to zero at {last}, where the run ends. {outcome}"
-        how = ' Pass stop="cooldown" to have that done for you.' * self._is_trainer
+        # Only a Trainer's callback knows the checkpoints, and only it has this option.
+        how = "" if self.options.checkpoints is None else ' Pass stop="cooldown" to have that done for you.'
         return f"Start the decay of the learning rate at {first}, and end at zero at {last}. {outcome}{how}"
-
-    @property
-    def _is_trainer(self) -> bool:
-        """Only a Trainer's callback knows the checkpoints, and only it has the options that messages name."""
-        return self.options.checkpoints is not None

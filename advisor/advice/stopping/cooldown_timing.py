@@ -12,15 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.metrics import CLEAR
-from ...forecast.cooldown.network import FEWEST_POINTS
 from ...forecast.curve.history import LOSS, TRAIN, History
 from ...forecast.curve.outlook import Outlook
+from .rules import LARGE_RISE
 
 # A decay lasts this share of the run so far.
 DECAY_SHARE = 0.25
-# A run overfits if it ends this far above its best.
-OVERFIT = 0.03
-# The chances of that which are needed for a decay, and for an early one.
+# The chances of a large rise that are needed for a decay, and for an early one.
 PROBABLE, VERY_PROBABLE = 0.8, 0.85
 # A decay is due once going on has under the second chance of a gain of the first size.
 LITTLE_GAIN = ((0.02, 0.1), (0.01, 0.4))
@@ -39,35 +37,35 @@ class Timing(NamedTuple):
     due: bool
     # Whether the run should stop, and will probably end clearly worse than its best.
     turned: bool
-    # The chance that it overfits; 1 once it has turned.
-    overfits: float
+    # The chance of a large rise; 1 once it has turned.
+    large_rise: float
 
 
-def timing(outlooks: Mapping[int, Outlook], series: int, point: int, *, should_stop: bool) -> Timing:
+def timing(outlooks: Mapping[int, Outlook], series: int, *, should_stop: bool) -> Timing:
     """`series` is the one to follow. A score may only level off while the loss beside it does the rising."""
     outlook = outlooks[series]
-    history, row = outlook.history, point - outlook.start
+    history = outlook.history
 
     def rises(size: float) -> float:
-        return max(float(each.chance_of_rise(size)[row]) for each in outlooks.values())
+        return max(float(each.chance_of_rise(size)[-1]) for each in outlooks.values())
 
     def unlikely_to_gain(size: float, chance: float) -> bool:
-        return bool(outlook.chance_of_gain(size)[row] < chance)
+        return bool(outlook.chance_of_gain(size)[-1] < chance)
 
     if should_stop and rises(CLEAR) >= PROBABLE:
-        return Timing(due=True, turned=True, overfits=1.0)
-    if (overfits := rises(OVERFIT)) < PROBABLE or history.measured[series, point] < FEWEST_POINTS:
-        return Timing(due=False, turned=False, overfits=overfits)
+        return Timing(due=True, turned=True, large_rise=1.0)
+    if (large_rise := rises(LARGE_RISE)) < PROBABLE:
+        return Timing(due=False, turned=False, large_rise=large_rise)
     due = unlikely_to_gain(*LITTLE_GAIN[series])
     if series == LOSS and not due:
-        early = overfits >= VERY_PROBABLE and unlikely_to_gain(*NO_LARGE_GAIN)
-        due = (early and _has_flattened(history, point)) or _has_waited(history, point)
-    return Timing(due, turned=False, overfits=overfits)
+        early = large_rise >= VERY_PROBABLE and unlikely_to_gain(*NO_LARGE_GAIN)
+        due = (early and _has_flattened(history)) or _has_waited(history)
+    return Timing(due, turned=False, large_rise=large_rise)
 
 
-def _has_flattened(history: History, point: int) -> bool:
+def _has_flattened(history: History) -> bool:
     """Whether the validation loss, though still falling, has parted from the training loss."""
-    points = [point]
+    points = [len(history.seen) - 1]
     for _ in range(2):
         points.insert(0, int(np.searchsorted(history.seen, history.seen[points[0]] / STRETCH, "right")) - 1)
         if points[0] < 0:
@@ -75,12 +73,12 @@ def _has_flattened(history: History, point: int) -> bool:
     falls, training = -np.diff(history.values[[LOSS, TRAIN]][:, points])
     stretches = np.diff(np.log(history.seen[points]))
     # A noisy curve, or one that was steep a moment ago, flattens by chance.
-    smooth = (np.diff(history.values[LOSS, max(points[0] - 1, 0) : point + 1]) < 0).all()
+    smooth = (np.diff(history.values[LOSS, max(points[0] - 1, 0) :]) < 0).all()
     flat = (falls < FLAT * stretches).all() and falls[1] < falls[0]
     parted = falls[1] < TRANSFER[0] * training[1] and falls.sum() < TRANSFER[1] * training.sum()
     return bool(smooth and flat and parted and training[1] > STEEP * stretches[1])
 
 
-def _has_waited(history: History, point: int) -> bool:
-    best = int(np.fmin(history.values[LOSS, : point + 1], np.inf).argmin())
-    return bool(point - best >= PATIENCE and history.seen[point] >= WAITED * history.seen[best])
+def _has_waited(history: History) -> bool:
+    since_best = history.seen[np.nanargmin(history.values[LOSS]) :]
+    return bool(len(since_best) > PATIENCE and since_best[-1] >= WAITED * since_best[0])

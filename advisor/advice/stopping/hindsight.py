@@ -1,4 +1,4 @@
-"""What stopping a run saved and cost, judged against its whole curve."""
+"""An ended run, judged by its whole curve: whether it overfitted, and what a stop saved and cost."""
 
 from __future__ import annotations
 
@@ -11,12 +11,29 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ...data.curves import Curve
+from ...data.metrics import CLEAR
 from ...forecast.curve.history import LOSS, SCORE, scales_of, with_score
 
 # Training on is waste once a run has come within this share of its best loss, or half a point of its score.
 NEAR_BEST = 0.005
 # A stop was wrong if it gave up more than this share of the loss, or this much of the score's range.
 WRONG_STOP, WRONG_SCORE_STOP = 0.02, 0.01
+# A rise must clear this many median second differences, which is 4 standard deviations of the noise. Up to
+# so many validations show no noise.
+NOISE_MARGIN, SHORT_RUN = 2.4, 5
+
+
+def overfitted(curve: Curve) -> bool:
+    """Whether its score, or else its loss, ended clearly worse than its best, and by more than its noise."""
+    values = Judged.of(curve).values
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return False
+    last, noise = values[-1], 0.0
+    if len(values) > SHORT_RUN:
+        last = min(last, np.median(values[-3:]))  # a spike at the very end is no trend
+        noise = np.median(np.abs(np.diff(values[len(values) // 2 :], 2)))
+    return bool(last - values.min() > max(CLEAR, NOISE_MARGIN * noise))
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,23 +62,23 @@ class MetricState:
 
 
 def metric_state(
-    outlook: Outlook, point: int, verdict: Verdict, curve: Curve, study: StudyForecast | None
+    outlook: Outlook, verdict: Verdict, curve: Curve, study: StudyForecast | None
 ) -> MetricState:
-    """`curve` holds the validations up to this point, and any that have yet to fill the next."""
-    history, target, row = outlook.history, outlook.target, point - outlook.start
+    """`curve` holds the run's validations, of which the latest may have yet to fill a point."""
+    history, target = outlook.history, outlook.target
     scale, raw = history.scales[target], logged(curve, target)
-    at_best = row_of_best(raw, scale.mode)
+    at_best = int((raw == BETTER[scale.mode].reduce(raw)).argmax())
     best_so_far = float(raw[at_best])
-    if verdict == Verdict.COUNTERPRODUCTIVE and at_best >= history.count[point]:
+    if verdict == Verdict.COUNTERPRODUCTIVE and at_best >= history.count[-1]:
         verdict = Verdict.PLATEAUED
     now = float(curve.seen[-1])
     horizon = curve.planned or OPEN_HORIZON * now
     coming = _coming_validations(curve.seen, horizon)
-    band = outlook.band(point, coming)
+    band = outlook.band(coming)
     if target == LOSS and scale.link != "exp" and study and study.final and study.final_is_evidence:
         band = _drawn_towards(band, scale.to_loss([study.final.loss, study.final.low, study.final.high]))
-    gains = outlook.gain_quantiles(point, (0.5, 0.95, 0.05))
-    lowest = history.lowest[target, point] - gains[:, None]
+    gains = outlook.gain_quantiles((0.5, 0.95, 0.05))
+    lowest = history.lowest[target, -1] - gains[:, None]
     values = in_units(np.concatenate([band, lowest], axis=1), scale, raw, curve.score_name)
     (centre, low, high), better = values[:, :-1], BETTER[scale.mode]
     gains = gains[[0, 2, 1]] if scale.mode == "max" else gains
@@ -87,13 +87,13 @@ def metric_state(
         best = better(best, values[:, -2])
     turn = None
     if best[0] != best_so_far:
-        turn = outlook.turn_quantile(point, 0.5) or float(coming[band[0].argmin()])
+        turn = outlook.turn_quantile(0.5) or float(coming[band[0].argmin()])
     return MetricState(
         name=metric_name(curve, scored=target == SCORE),
         mode=scale.mode,
         points=None if scale.link != "exp" else scale.unit,
         verdict=verdict,
-        validations=int(history.measured[target, point]),
+        validations=int(history.measured[target, -1]),
         latest=float(raw[-1 - np.isnan(raw[::-1]).argmin()]),
         best_so_far=best_so_far,
         best_so_far_epoch=float(curve.seen[at_best] / curve.unique),
@@ -101,10 +101,10 @@ def metric_state(
         best_epoch=float((max(turn * horizon, now) if turn else curve.seen[at_best]) / curve.unique),
         final=Forecast(float(centre[-1]), float(low[-1]), float(high[-1])) if curve.planned else None,
         band=Band(centre, low, high, coming * horizon / curve.unique),
-        gain=float(outlook.expected_gain[row]),
-        recovery=float(outlook.chance_of_gain(CLEAR)[row]),
-        harm=float(outlook.chance_of_rise(CLEAR)[row]),
-        stuck=verdict.should_stop and _is_stuck(history, point, study.uninformed_loss if study else None),
+        gain=float(outlook.expected_gain[-1]),
+        recovery=float(outlook.chance_of_gain(CLEAR)[-1]),
+        harm=float(outlook.chance_of_rise(CLEAR)[-1]),
+        stuck=verdict.should_stop and _is_stuck(history, study.uninformed_loss if study else None),
         is_score=target == SCORE,
     )
 
@@ -122,16 +122,16 @@ def in_units(values: Floats, scale: MetricScale, raw: Floats, name: str | None) 
     return np.maximum(result, 0) if np.fmin.reduce(raw) >= 0 else result
 
 
-def _is_stuck(history: History, point: int, ceiling: float | None) -> bool:
+def _is_stuck(history: History, ceiling: float | None) -> bool:
     """Whether nothing has been learned: the loss is at chance, or no metric has moved since the start."""
     if ceiling and history.has(LOSS) and history.scales[LOSS].link != "exp":
-        at_chance = history.lowest[LOSS, point] > math.log(ceiling) - 2 * CLEAR
-        return bool(at_chance and np.fmax.reduce(history.values[LOSS, : point + 1]) < math.log(ceiling) + 0.2)
-    values = filled(history.values[:, : point + 1])
+        at_chance = history.lowest[LOSS, -1] > math.log(ceiling) - 2 * CLEAR
+        return bool(at_chance and np.fmax.reduce(history.values[LOSS]) < math.log(ceiling) + 0.2)
+    values = filled(history.values)
     half = max(1, values.shape[1] // 2)
     # A score on a small validation set wanders by chance, so it gets more room.
     moved = np.abs(values[:, 0] - values[:, -half:].mean(axis=1)) > np.array([1, 3, 2]) * CLEAR
-    return not (moved.any() or values[LOSS, 0] - history.lowest[LOSS, point] > 3 * CLEAR)
+    return not (moved.any() or values[LOSS, 0] - history.lowest[LOSS, -1] > 3 * CLEAR)
 
 
 def metric_name(curve: Curve, *, scored: bool) -> str:
@@ -155,10 +155,6 @@ def _drawn_towards(band: Floats, ending: Floats) -> Floats:
     # Far apart, this run is unlike the study's, and its own points win.
     weight = width[-1] ** 2 / (width[-1] ** 2 + SURFACE_DOUBT * ((high - low) ** 2 + apart**2))
     return np.asarray(band + weight * apart * np.minimum(width / width[-1], 1))
-
-
-def row_of_best(values: Floats, mode: str) -> int:
-    return int((values == BETTER[mode].reduce(values)).argmax())
 
 
 def _coming_validations(seen: Floats, horizon: float) -> Floats:

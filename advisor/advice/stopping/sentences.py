@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ...data.curves import Curve
@@ -13,6 +11,7 @@ from ..allocation.recommendation import Recommendation
 from ..findings import FindingCode
 from ..tuning.best_values import config_text
 from .metric_state import MetricState, metric_name
+from .options import Options
 from .rules import HARM_LIKELY
 from .verdict import FEWEST_VALIDATIONS, Verdict
 
@@ -30,169 +29,141 @@ _UNSETTLED = {
     FindingCode.NARROW_DATA,
     FindingCode.NO_OVERFITTING_SEEN,
 }
+ON_FORM_ALONE = "No run of this study has overfitted yet, so this rests on the law's form alone."
 
 
-@dataclass(frozen=True)
-class LengthOption:
-    """How the user sets a run's length."""
+def reason(curve: Curve, judged: MetricState, loss: MetricState | None) -> str:
+    """`judged` is the score where there is one, and otherwise the loss."""
+    name = judged.name
+    if judged.verdict == Verdict.UNKNOWN:
+        return too_few(curve, judged.validations)
+    best = f"Best was {metric_text(judged.best_so_far)} at epoch {epoch_text(judged.best_so_far_epoch)}"
+    if curve.planned and curve.seen[-1] >= curve.planned:
+        return f"{_moment(curve)}the plan is complete, with {name} at {metric_text(judged.latest)}. {best}."
+    ending = f"finishing would end near {judged.final.text()}" if judged.final else ""
+    if judged.verdict == Verdict.IMPROVING:
+        if judged.best.loss != judged.best_so_far:
+            epoch = epoch_text(judged.best_epoch)
+            best = f"Expect a best of {judged.best.text()} near epoch {epoch}"
+        return f"{_moment(curve)}{_gain(judged, loss)}. {'; '.join(filter(None, [best, ending]))}."
+    if judged.stuck:
+        state = f"the model is not learning: {name} is no better than at its first validation"
+    elif judged.verdict == Verdict.COUNTERPRODUCTIVE:
+        will = "will" if judged.harm >= NEARLY_SURE else "will probably"
+        state = f"more epochs {will} {'lower' if judged.mode == 'max' else 'raise'} {name}"
+    else:
+        past = judged.harm >= HARM_LIKELY and judged.has_slipped
+        state = f"{name} {'is probably past its best' if past else 'has little left to gain'}"
+    seconds = seconds_for(curve, curve.planned - curve.seen[-1]) if curve.planned else None
+    if seconds and seconds >= LEAST_SECONDS:
+        ending += f" and take another {_duration(seconds)}"
+    doubt = f"the chance of beating that by {judged.amount(CLEAR)} is {_chance(judged.recovery)}"
+    return f"{_moment(curve)}{state}. {best}; {doubt}{', and ' if ending else ''}{ending}."
 
-    option: str
-    seen_per_unit: float
-    seen_per_step: float | None
 
-    def setting(self, seen: float, planned: float) -> tuple[str, float]:
-        """What to write for about this length, and the length that it gives."""
-        units = seen / self.seen_per_unit
-        whole = max(1, round(units))
-        if self.seen_per_step and abs(whole - units) > ROUNDING * units:
-            steps = max(1, round(seen / self.seen_per_step))
-            return f"max_steps={steps}", steps * self.seen_per_step
-        if whole * self.seen_per_unit >= planned or whole > 2 * units:
-            return f"a plan {max(seen / planned, 0.01):.0%} as long", seen
-        return f"{self.option}={whole}", whole * self.seen_per_unit
-
-
-@dataclass(frozen=True)
-class Wording:
-    curve: Curve
-    length: LengthOption
-
-    def verdict(self, judged: MetricState, loss: MetricState | None) -> str:
-        """`judged` is the score where there is one, and otherwise the loss."""
-        name, curve = judged.name, self.curve
-        if judged.verdict == Verdict.UNKNOWN:
-            return self.too_few(judged.validations)
-        best = f"Best was {metric_text(judged.best_so_far)} at epoch {epoch_text(judged.best_so_far_epoch)}"
-        if curve.planned and curve.seen[-1] >= curve.planned:
-            return (
-                f"{self._moment()}the plan is complete, with {name} at {metric_text(judged.latest)}. {best}."
-            )
-        ending = f"finishing would end near {judged.final.text()}" if judged.final else ""
-        if judged.verdict == Verdict.IMPROVING:
-            if judged.best.loss != judged.best_so_far:
-                epoch = epoch_text(judged.best_epoch)
-                best = f"Expect a best of {judged.best.text()} near epoch {epoch}"
-            return f"{self._moment()}{self._gain(judged, loss)}. {'; '.join(filter(None, [best, ending]))}."
-        if judged.stuck:
-            state = f"the model is not learning: {name} is no better than at its first validation"
-        elif judged.verdict == Verdict.COUNTERPRODUCTIVE:
-            will = "will" if judged.harm >= NEARLY_SURE else "will probably"
-            state = f"more epochs {will} {'lower' if judged.mode == 'max' else 'raise'} {name}"
-        else:
-            past = judged.harm >= HARM_LIKELY and judged.has_slipped
-            state = f"{name} {'is probably past its best' if past else 'has little left to gain'}"
-        seconds = self.seconds_for(curve.planned - curve.seen[-1]) if curve.planned else None
-        if seconds and seconds >= LEAST_SECONDS:
-            ending += f" and take another {_duration(seconds)}"
-        doubt = f"the chance of beating that by {judged.amount(CLEAR)} is {_chance(judged.recovery)}"
-        return f"{self._moment()}{state}. {best}; {doubt}{', and ' if ending else ''}{ending}."
-
-    def action(self, judged: MetricState, better: Recommendation | None) -> str:
-        if judged.stuck:
-            return (
-                "Stop, and unless that is good enough, check the learning rate, the labels and that the "
-                "weights are being updated."
-            )
-        return f"Stop now and keep that checkpoint.{self._other_size(better)}"
-
-    def shorter_plan(
-        self,
-        epochs: float,
-        chance: float | None,
-        better: Recommendation | None,
-        *,
-        on_form: bool,
-        warned: bool,
-    ) -> str:
-        """`chance` is that of ending clearly worse than the best; None where the study is the reason."""
-        curve = self.curve
-        assert curve.planned is not None
-        name = metric_name(curve, scored=curve.is_scored)
-        if chance is None:
-            why = f"by the study's fit a shorter schedule ends with a better {name.removeprefix('the ')}"
-        elif curve.seen[-1] >= curve.planned and chance > 0.9:
-            why = f"{name} ended clearly worse than its best"
-        else:
-            why = f"the chance that {name} ends clearly worse than its best is {_chance(chance)}"
-        setting, seen = self.length.setting(epochs * curve.unique, curve.planned)
-        needless = curve.planned - seen
-        seconds, share = self.seconds_for(needless), min(needless / curve.planned, 0.99)
-        time = f", or {_duration(seconds)}" if seconds and seconds >= LEAST_SECONDS else ""
-        # A warning has given the reason already.
-        message = (
-            ""
-            if warned
-            else f"This run is planned for {epoch_text(curve.planned / curve.unique)} epochs, but {why}. "
+def action(curve: Curve, options: Options, judged: MetricState, better: Recommendation | None) -> str:
+    if judged.stuck:
+        return (
+            "Stop, and unless that is good enough, check the learning rate, the labels and that the "
+            "weights are being updated."
         )
-        message += (
-            f"Next time try {setting}, which saves {share:.0%} of the run{time}.{self._other_size(better)}"
-        )
-        if on_form:
-            message += " No run of this study has overfitted yet, so this rests on the law's form alone."
-        return message
+    return f"Stop now and keep that checkpoint. {other_size(curve, options, better)}".rstrip()
 
-    def diverged(self) -> str:
-        curve = self.curve
-        if not (len(curve.loss) and curve.has_loss) or (
-            curve.status == "diverged" and curve.loss[-1] <= curve.loss[0]
-        ):
-            return "The run has diverged. Restart from a good checkpoint with a lower rate."
-        loss = curve.loss[-1]
-        state = f"has blown up, to {metric_text(loss)}" if np.isfinite(loss) else f"is {loss}"
-        name = metric_name(curve, scored=False)
-        return f"{self._moment()}{name} {state}. Restart from a good checkpoint with a lower rate."
 
-    def too_few(self, count: int) -> str:
-        curve = self.curve
-        sentence = f"A verdict needs {FEWEST_VALIDATIONS} validations, and this run has had {count}."
-        if count and curve.planned and (advice := too_short(round(count * curve.planned / curve.seen[-1]))):
-            return advice
-        return sentence
+def too_long(curve: Curve, chance: float | None) -> str:
+    """`chance` is that of ending clearly worse than the best; None where the study is the reason."""
+    assert curve.planned is not None
+    name = metric_name(curve, scored=curve.is_scored)
+    if chance is None:
+        why = f"by the study's fit a shorter schedule ends with a better {name.removeprefix('the ')}"
+    elif curve.seen[-1] >= curve.planned and chance > 0.9:
+        why = f"{name} ended clearly worse than its best"
+    else:
+        why = f"the chance that {name} ends clearly worse than its best is {_chance(chance)}"
+    return f"This run is planned for {epoch_text(curve.planned / curve.unique)} epochs, but {why}."
 
-    def seconds_for(self, seen: float) -> float | None:
-        """At the run's pace so far."""
-        seconds = self.curve.seconds
-        if seconds is None or not len(seconds):
-            return None
-        row = len(seconds) - 1 - int((seconds[::-1] > 0).argmax())
-        return float(seen * seconds[row] / self.curve.seen[row]) if seconds[row] > 0 else None
 
-    def _gain(self, judged: MetricState, loss: MetricState | None) -> str:
-        verb, moving = ("raise", "rising") if judged.mode == "max" else ("lower", "falling")
-        amount = judged.amount(judged.gain)
-        if loss is None or loss is judged or not (loss.has_slipped and loss.recovery < 0.5):
-            return f"going on is expected to {verb} {judged.name} by {amount}"
-        rising = not judged.has_slipped or judged.best.loss != judged.best_so_far
-        past = "is past its best" if loss.recovery < 0.2 else "is probably past its best"
-        state = f"is still {moving}" if rising else "may still improve"
-        return f"{loss.name} {past}; {judged.name} {state}, and going on is expected to {verb} it by {amount}"
+def next_time(curve: Curve, options: Options, seen: float) -> str:
+    """What to write for a run of about this length, and what that saves."""
+    assert curve.planned is not None
+    unit, step = options.seen_per_length or curve.unique, options.seen_per_step
+    whole = max(1, round(seen / unit))
+    if step and abs(whole * unit - seen) > ROUNDING * seen:
+        steps = max(1, round(seen / step))
+        setting, seen = f"max_steps={steps}", steps * step
+    elif whole * unit >= curve.planned or whole * unit > 2 * seen:
+        setting = f"a plan {max(seen / curve.planned, 0.01):.0%} as long"
+    else:
+        setting, seen = f"{options.length_option}={whole}", whole * unit
+    seconds, share = seconds_for(curve, curve.planned - seen), min(1 - seen / curve.planned, 0.99)
+    time = f", or {_duration(seconds)}" if seconds and seconds >= LEAST_SECONDS else ""
+    return f"Next time try {setting}, which saves {share:.0%} of the run{time}."
 
-    def _other_size(self, better: Recommendation | None) -> str:
-        if better is None or 1 / OTHER_SIZE < better.params / self.curve.params < OTHER_SIZE:
-            return ""
-        doubts = {finding.code for finding in better.findings}
-        if doubts & _UNTESTED:
-            return ""
-        model = (
-            better.model
-            if better.size
-            else f"a model of about {format_quantity(float(f'{better.params:.2g}'))} parameters"
-        )
-        settings = {name: best.value for name, best in better.tuned.items()}
-        units = better.seen / self.length.seen_per_unit
-        # Another model may take other batches, so a count of steps would not carry over.
-        if self.length.option != "max_steps" and abs(round(units) - units) <= ROUNDING * units:
-            settings = {self.length.option: round(units)} | settings
-        else:
-            model += f", trained for {epochs_text(better.epochs)}"
-        how = f" with {config_text(settings)}" if settings else ""
-        best = "may be" if doubts & _UNSETTLED else "is probably"
-        return f" For this data and compute, the best choice {best} {model}{how}."
 
-    def _moment(self) -> str:
-        curve = self.curve
-        plan = f" of {epoch_text(curve.planned / curve.unique)}" if curve.planned else ""
-        return f"Epoch {epoch_text(curve.seen[-1] / curve.unique)}{plan}: "
+def diverged(curve: Curve) -> str:
+    if not (len(curve.loss) and curve.has_loss) or (
+        curve.status == "diverged" and curve.loss[-1] <= curve.loss[0]
+    ):
+        return "The run has diverged. Restart from a good checkpoint with a lower rate."
+    loss = curve.loss[-1]
+    state = f"has blown up, to {metric_text(loss)}" if np.isfinite(loss) else f"is {loss}"
+    name = metric_name(curve, scored=False)
+    return f"{_moment(curve)}{name} {state}. Restart from a good checkpoint with a lower rate."
+
+
+def too_few(curve: Curve, count: int) -> str:
+    sentence = f"A verdict needs {FEWEST_VALIDATIONS} validations, and this run has had {count}."
+    if count and curve.planned and (advice := too_short(round(count * curve.planned / curve.seen[-1]))):
+        return advice
+    return sentence
+
+
+def seconds_for(curve: Curve, seen: float) -> float | None:
+    """At the run's pace so far."""
+    seconds = curve.seconds
+    if seconds is None or not len(seconds):
+        return None
+    row = len(seconds) - 1 - int((seconds[::-1] > 0).argmax())
+    return float(seen * seconds[row] / curve.seen[row]) if seconds[row] > 0 else None
+
+
+def _gain(judged: MetricState, loss: MetricState | None) -> str:
+    verb, moving = ("raise", "rising") if judged.mode == "max" else ("lower", "falling")
+    amount = judged.amount(judged.gain)
+    if loss is None or loss is judged or not (loss.has_slipped and loss.recovery < 0.5):
+        return f"going on is expected to {verb} {judged.name} by {amount}"
+    rising = not judged.has_slipped or judged.best.loss != judged.best_so_far
+    past = "is past its best" if loss.recovery < 0.2 else "is probably past its best"
+    state = f"is still {moving}" if rising else "may still improve"
+    return f"{loss.name} {past}; {judged.name} {state}, and going on is expected to {verb} it by {amount}"
+
+
+def other_size(curve: Curve, options: Options, better: Recommendation | None) -> str:
+    if better is None or 1 / OTHER_SIZE < better.params / curve.params < OTHER_SIZE:
+        return ""
+    doubts = {finding.code for finding in better.findings}
+    if doubts & _UNTESTED:
+        return ""
+    model = (
+        better.model
+        if better.size
+        else f"a model of about {format_quantity(float(f'{better.params:.2g}'))} parameters"
+    )
+    settings = {name: best.value for name, best in better.tuned.items()}
+    units = better.seen / (options.seen_per_length or curve.unique)
+    # Another model may take other batches, so a count of steps would not carry over.
+    if options.length_option != "max_steps" and abs(round(units) - units) <= ROUNDING * units:
+        settings = {options.length_option: round(units)} | settings
+    else:
+        model += f", trained for {epochs_text(better.epochs)}"
+    how = f" with {config_text(settings)}" if settings else ""
+    best = "may be" if doubts & _UNSETTLED else "is probably"
+    return f"For this data and compute, the best choice {best} {model}{how}."
+
+
+def _moment(curve: Curve) -> str:
+    plan = f" of {epoch_text(curve.planned / curve.unique)}" if curve.planned else ""
+    return f"Epoch {epoch_text(curve.seen[-1] / curve.unique)}{plan}: "
 
 
 def too_short(validations: float) -> str | None:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,8 +14,8 @@ from ...data.intervals import Forecast
 from ...data.metrics import CLEAR
 from ...errors import AdvisorError
 from ...forecast.curve.history import standing_plan
-from ...forecast.curve.neighbours import place_of, remember
-from ...forecast.curve.outlook import EarlierRun, EncodedRun, StudyCurves, shipped_weights
+from ...forecast.curve.neighbours import remember
+from ...forecast.curve.outlook import StudyCurves
 from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Surface, forecast
 from ...forecast.surface.named import NamedSurface
@@ -29,10 +28,6 @@ from ..tuning.retuning import Retuning, retuning
 LONGEST_FACTOR, LONGEST_EPOCHS = 8.0, 256.0
 # Of so many lengths, every few are tried first, and then those beside the best of them.
 LENGTHS, STRIDE = 48, 4
-RUNS_AT_ONCE = 32
-
-# By name, size and data.
-ReadRuns = dict[tuple[str, float, float], EarlierRun]
 
 
 @dataclass(frozen=True)
@@ -65,7 +60,7 @@ class BestLength:
 
 @dataclass(frozen=True, eq=False)
 class StudyForecast:
-    """Plain data that holds until the next refit, so the refit process can work it out for a live run."""
+    """It holds for every validation of the run, until the next refit."""
 
     curves: StudyCurves
     uninformed_loss: float | None
@@ -82,63 +77,35 @@ class StudyForecast:
 
 
 @one_thread()
-def forecast_run(
-    fit: Fitted,
-    run: RunSpec,
-    *,
-    curves: StudyCurves | None = None,
-    recommend: bool = True,
-    read: ReadRuns | None = None,
-) -> StudyForecast:
-    """The run's own points are left out of the fit, so that they count once.
-
-    `curves` stands in for those of the fit. `read` keeps the fit's curves that were read, for later calls.
-    """
+def forecast_run(fit: Fitted, run: RunSpec, *, recommend: bool = True, read: object = None) -> StudyForecast:
+    """The run's own points are left out of the fit, so that they count once."""
     scale, end = fit.scale, _ends([run])
     surface = fit.surface_for(_settings(fit, run)).without(run.run)
-    curves = curves or _nearest_curves(fit, run, {} if read is None else read)
     (length,) = _best_lengths(fit, surface, [run])
-    study = replace(_brief(fit, length), curves=curves)
+    final, is_evidence, retuned, better = None, False, None, None
     if run.planned and scale.is_run_loss and _applies(fit, run):
         band = forecast(surface, end)
         final = Forecast(*(float(x[0]) for x in scale.interval(band.loss, band.low, band.high)))
         blind = isinstance(fit.surface, NamedSurface) and not fit.surface.law.turns_upward
-        informed = bool(len(fit.evidence)) and not (blind and run.planned > run.unique)
-        study = replace(study, final=final, final_is_evidence=informed)
-    if _applies(fit, run) and run.planned and fit.response:
+        is_evidence = bool(len(fit.evidence)) and not (blind and run.planned > run.unique)
+    if run.planned and fit.response and _applies(fit, run):
         shortening = length.excess if length and length.epochs < end.epochs[0] else 0.0
-        lowers, tolerance = scale.loss_noun, fit.settings.effective_tolerance
-        study = replace(
-            study, retuning=retuning(fit.response, end, dict(run.config), shortening, tolerance, lowers)
-        )
+        tolerance = fit.settings.effective_tolerance
+        retuned = retuning(fit.response, end, dict(run.config), shortening, tolerance, scale.loss_noun)
     if recommend:
         with suppress(AdvisorError):  # nothing is affordable
-            work = run.planned and run.params * run.planned
-            study = replace(study, recommendation=fit.recommend(run.unique, work=work))
-    return study
-
-
-def brief_forecasts(fit: Fitted, runs: Iterable[RunSpec]) -> Iterator[StudyForecast]:
-    """Only what the verdicts of runs outside the fit need of its surface, worked out for many at a time."""
-    for _, group in groupby(runs, lambda run: (run.config, run.score_name)):
-        while alike := list(islice(group, RUNS_AT_ONCE)):
-            surface = fit.surface_for(_settings(fit, alike[0]))
-            yield from (_brief(fit, length) for length in _best_lengths(fit, surface, alike))
-
-
-def _nearest_curves(fit: Fitted, run: RunSpec, read: ReadRuns) -> StudyCurves:
-    place, nearest = (run.params, run.unique, run.planned), []
-    for other in remember(fit.curves, fit.scale, place_of(*place)).nearest(run.run, *place):
-        if (key := (other.run, other.params, other.unique)) not in read:
-            read[key] = EncodedRun.of_earlier_run(other, shipped_weights()).in_hindsight()
-        nearest.append(read[key])
-    return StudyCurves.of(nearest)
-
-
-def _brief(fit: Fitted, length: BestLength | None) -> StudyForecast:
-    scale = fit.scale
-    ceiling = fit.settings.uninformed_loss if scale.is_run_loss and scale.is_identity else None
-    return StudyForecast(StudyCurves({}, {}), ceiling, None, False, length, not scale.is_run_loss, None)
+            better = fit.recommend(run.unique, work=run.planned and run.params * run.planned)
+    nearest = remember(fit.curves, scale).nearest(run.run, run.params, run.unique, run.planned)
+    return StudyForecast(
+        curves=StudyCurves.of(nearest),
+        uninformed_loss=fit.settings.uninformed_loss if scale.is_run_loss and scale.is_identity else None,
+        final=final,
+        final_is_evidence=is_evidence,
+        best_length=length,
+        is_of_score=not scale.is_run_loss,
+        recommendation=better,
+        retuning=retuned,
+    )
 
 
 def _ends(runs: Sequence[RunSpec]) -> Points:

@@ -33,6 +33,7 @@ BETTER = {"min": np.fmin, "max": np.fmax}
 # A training loss further than this below the validation loss, in logs, is as good as zero.
 WIDEST_GAP = 7.0
 
+# The count of validations at which each point is full.
 _ENDS = np.cumsum(np.repeat(2 ** np.r_[0, :32], PER_DOUBLING))
 _STARTS = np.append(0, _ENDS[:-1])
 _AS_LOGGED = MetricScale()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,60 +44,36 @@ class Memory:
     """The curves that a fit keeps, the latest first."""
 
     histories: tuple[History, ...] = ()
-    places: Floats = field(default_factory=lambda: np.empty((0, 3)))
-
-    @classmethod
-    def of(cls, histories: Sequence[History]) -> Memory:
-        return cls(
-            tuple(histories),
-            np.reshape([place_of(x.params, x.unique, x.planned) for x in histories], (-1, 3)),
-        )
-
-    def with_latest(self, history: History) -> Memory:
-        places = np.concatenate([[place_of(history.params, history.unique, history.planned)], self.places])
-        return Memory((history, *self.histories[: MOST_REMEMBERED - 1]), places[:MOST_REMEMBERED])
 
     def nearest(self, run: str, params: float, unique: float, planned: float | None) -> list[History]:
         """Other runs, by size, data and length; among equals, the latest."""
-        order = _by_distance(self.places, place_of(params, unique, planned))
-        found = (self.histories[index] for index in order[: MOST_NEIGHBOURS + 1].tolist())
-        return [x for x in found if (x.run, x.params, x.unique) != (run, params, unique)][:MOST_NEIGHBOURS]
+        others = [x for x in self.histories if (x.run, x.params, x.unique) != (run, params, unique)]
+        places = np.log([(x.params, x.unique, x.planned or np.nan) for x in others]).reshape(-1, 3)
+        distances = np.nansum((places - place_of(params, unique, planned)) ** 2, axis=1)
+        return [others[index] for index in distances.argsort(kind="stable")[:MOST_NEIGHBOURS]]
 
 
 def place_of(params: float, unique: float, planned: float | None) -> Floats:
     return np.log([params, unique, planned or np.nan])
 
 
-def remembered(curve: Curve) -> History | None:
+def remember(curves: Curves | Memory | None, scale: MetricScale) -> Memory:
+    """`scale` is that by which a fit has put its metric in place of the curves' loss."""
+    if not isinstance(curves, Curves):
+        return curves or Memory()
+    kept = np.flatnonzero(curves.last > curves.first)[::-1].tolist()
+    kept = kept[:: math.ceil(len(kept) / MOST_REMEMBERED) or 1]
+    return Memory(tuple(filter(None, (_remembered(_as_logged(curves[index], scale)) for index in kept))))
+
+
+def _remembered(curve: Curve) -> History | None:
     """A run with no plan counts as planned for the length that it ran."""
     if curve.diverged() or len((curve := validations(curve)).seen) < FEWEST_POINTS:
         return None
     history = history_of(curve)
-    return (
-        history if history.planned else replace(history, planned=float(curve.seen[-1]), schedule="constant")
-    )
-
-
-def remember(curves: Curves | Memory | None, scale: MetricScale, near: Floats | None = None) -> Memory:
-    """`scale` is that by which a fit has put its metric in place of the curves' loss.
-
-    With `near`, a run's `place_of`, only the curves that may be its neighbours are read.
-    """
-    if not isinstance(curves, Curves):
-        return curves or Memory()
-    kept = np.flatnonzero(curves.last > curves.first)[::-1]
-    kept, most = kept[:: max(1, -(-len(kept) // MOST_REMEMBERED))], None
-    if near is not None:
-        lengths = np.fmax(curves.planned, curves.seen[curves.last])
-        places = np.log([curves.params[kept], curves.unique[kept], lengths[kept]]).T
-        kept, most = kept[_by_distance(places, near)], MOST_NEIGHBOURS + 1
-    histories = (remembered(_as_logged(curves[index], scale)) for index in kept.tolist())
-    return Memory.of(list(islice(filter(None, histories), most)))
-
-
-def _by_distance(places: Floats, place: Floats) -> Ints:
-    known = ~np.isnan(place)
-    return np.argsort(np.square(places[:, known] - place[known]).sum(axis=1), kind="stable")
+    if history.planned:
+        return history
+    return replace(history, planned=float(curve.seen[-1]), schedule="constant")
 
 
 def _as_logged(curve: Curve, scale: MetricScale) -> Curve:

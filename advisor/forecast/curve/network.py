@@ -114,7 +114,9 @@ def correct(
         xp.log(scatter[:, count:] / scale + 0.05) / 2,
         xp.stack(facts, -1) / 2,
     ]
-    mixed = _layer(xp.concatenate(study, -1), weights, f"{target}.study") + hidden @ weights[f"{target}.own"]
+    mixed = _layer(xp.concatenate(study, -1), weights, f"{target}.study") + _times(
+        hidden, weights[f"{target}.own"]
+    )
     mixed = _smooth_ramp(mixed, xp)
     mixed = mixed + _smooth_ramp(_layer(mixed, weights, f"{target}.second"), xp)
     informed = (others_there > 0)[:, None]
@@ -175,7 +177,12 @@ def _likeness(others: Precedents, weights: Weights, target: str, xp: Any) -> Any
 
 
 def _layer(inputs: Any, weights: Weights, name: str) -> Any:
-    return inputs @ weights[name] + weights[f"{name}.bias"]
+    return _times(inputs, weights[name]) + weights[f"{name}.bias"]
+
+
+def _times(rows: Any, matrix: Any) -> Any:
+    """Row by row: one larger product would wake NumPy's thread pool, which then spins beside the training."""
+    return (rows[..., None, :] @ matrix)[..., 0, :]
 
 
 def _smooth_ramp(x: Any, xp: Any) -> Any:

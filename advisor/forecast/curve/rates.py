@@ -48,15 +48,14 @@ class RateFeatures:
     # Neither a name nor samples tell the rate to come.
     guessed: bool
 
-    def whole_run(self, history: History, point: int = -1) -> tuple[Floats, Floats, Floats]:
-        """Shares of the run from 0 to 1, with the rate and the clock's share there, as known at a point."""
-        past = slice(point % len(history.seen) + 1)
-        now, ticks = history.progress[point], np.cumsum(self.ahead[point] + IDLE_RATE)
-        clock = np.exp(self.log_clock[past] - self.log_clock[point] - self.clock_ahead[point])
+    def whole_run(self, history: History) -> tuple[Floats, Floats, Floats]:
+        """Shares of the run from 0 to 1, with the rate and the clock's share there."""
+        now, ticks = history.progress[-1], np.cumsum(self.ahead[-1] + IDLE_RATE)
+        clock = np.exp(self.log_clock - self.log_clock[-1] - self.clock_ahead[-1])
         coming = now + (1 - now) * np.arange(1, len(AHEAD) + 1) / len(AHEAD)
         return (
-            np.concatenate([[0], history.progress[past], coming]),
-            np.concatenate([self.now[:1], self.now[past], self.ahead[point]]),
+            np.concatenate([[0], history.progress, coming]),
+            np.concatenate([self.now[:1], self.now, self.ahead[-1]]),
             np.concatenate([[0], clock, clock[-1] + (1 - clock[-1]) * ticks / ticks[-1]]),
         )
 
