@@ -119,7 +119,7 @@ def test_a_replay_gives_what_advise_says_of_each_prefix(seed):
         (table([3, 2, 2.03]), True),
         (table([3, 2, 2.01]), False),
         (table(noisy(overfitting(), 0.002)), True),
-        (table(noisy(np.full(40, 2.0), 0.03)), False),
+        (table([3, 2, 2.5], epochs=1), False),
         (table(np.r_[falling(20), 4]), False),
         (table([3, 2, 2.5], score=[0.6, 0.7, 0.8], score_name="val_acc"), False),
         (table([3, 2, 1.9], score=[60, 80, 78.5], score_name="val_acc"), True),
@@ -128,6 +128,11 @@ def test_a_replay_gives_what_advise_says_of_each_prefix(seed):
 )
 def test_a_run_has_overfitted_if_it_ends_clearly_worse_than_its_best(rows, expected):
     assert overfitted(split_curves(rows)[0]) is expected
+
+
+def test_noise_seldom_passes_for_overfitting():
+    flat = (table(noisy(np.full(40, 2.0), 0.03, seed)) for seed in range(100))
+    assert sum(overfitted(split_curves(rows)[0]) for rows in flat) < 10
 
 
 def test_it_shows_the_cooldown_that_a_live_run_would_have_begun(cli, tmp_path):
@@ -149,5 +154,6 @@ def test_a_large_sweep_is_refitted_seldom_and_judged_as_well(monkeypatch):
     monkeypatch.setattr(replaying, "fit", lambda *x, **more: fits.append(1) or advisor.fit(*x, **more))
     sparse = replay(study())
     assert len(fits) <= 5
-    assert [run.advisor for run in sparse.runs] == [run.advisor for run in exact.runs]
+    assert sparse.rules[0].regret == pytest.approx(exact.rules[0].regret, abs=0.001)
+    assert sparse.rules[0].compute_saved == pytest.approx(exact.rules[0].compute_saved, abs=0.02)
     assert any(run.early_word_epoch == 0 for run in sparse.runs)

@@ -27,7 +27,7 @@ def overfitted(curve: Curve) -> bool:
     """Whether its score, or else its loss, ended clearly worse than its best, and by more than its noise."""
     values = Judged.of(curve).values
     values = values[~np.isnan(values)]
-    if not len(values):
+    if not len(values) or curve.seen[-1] <= curve.unique:  # only data that repeats is overfitted
         return False
     last, noise = values[-1], 0.0
     if len(values) > SHORT_RUN:

@@ -13,6 +13,7 @@ from ...forecast.curve.history import OPEN_HORIZON, SCORE
 from ...forecast.curve.outlook import Outlook
 from ..allocation.recommendation import Recommendation
 from . import sentences
+from .hindsight import overfitted
 from .options import Options
 from .rules import Rulings
 from .study_forecast import StudyForecast
@@ -50,6 +51,8 @@ def length_to_plan(
     shares, _, clock = outlook.rates.whole_run(history)
     share = np.interp(progress, shares, clock) if history.planned else progress
     too_long = bool(rulings.rises[-1] and history.planned and share * TOO_LONG < 1)
+    if history.progress[-1] >= 1:
+        too_long &= overfitted(curve)
     return Length(float(share * horizon / history.unique), too_long, chance)
 
 

@@ -34,7 +34,7 @@ LOOK_BACK = 40
 
 
 class Rulings(NamedTuple):
-    """At each row of an outlook: whether to stop, whether going on harms, and whether the run will overfit."""
+    """At each row of an outlook: whether to stop, going on harms, and the run will overfit."""
 
     stop: Mask
     harmful: Mask

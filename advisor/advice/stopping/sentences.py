@@ -10,6 +10,7 @@ from ...data.quantities import counted, epoch_text, epochs_text, format_quantity
 from ..allocation.recommendation import Recommendation
 from ..findings import FindingCode
 from ..tuning.best_values import config_text
+from .hindsight import overfitted
 from .metric_state import MetricState, metric_name
 from .options import Options
 from .rules import HARM_LIKELY
@@ -76,7 +77,7 @@ def too_long(curve: Curve, chance: float | None) -> str:
     name = metric_name(curve, scored=curve.is_scored)
     if chance is None:
         why = f"by the study's fit a shorter schedule ends with a better {name.removeprefix('the ')}"
-    elif curve.seen[-1] >= curve.planned and chance > 0.9:
+    elif curve.seen[-1] >= curve.planned and overfitted(curve):
         why = f"{name} ended clearly worse than its best"
     else:
         why = f"the chance that {name} ends clearly worse than its best is {_chance(chance)}"

@@ -124,6 +124,6 @@ class Advice(Displayed):
     def should_stop(self) -> bool:
         return self.verdict.should_stop
 
-    def _summary(self) -> Summary:
+    def summary(self) -> Summary:
         shown = ("score.final", "score.best", "final", "best", "best_checkpoint_epoch", "epochs_to_plan")
         return Summary(self.message, [attributes(self, "verdict", *shown, "max_steps")])

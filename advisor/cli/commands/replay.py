@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...data.display import Summary
 from ...data.quantities import epoch_text, metric_text, range_text
 from ...errors import AdvisorError
-from ..output import Json, print_json, print_table, say
+from ..output import Json, print_json, show
 from ..sources import Source, reads_runs
 
 if TYPE_CHECKING:
     from ...advice.stopping.hindsight import Outcome
     from ...advice.stopping.verdict import Cooldown
-    from ...api.replay import Replay
+    from ...api.replay import Replay, ReplayedRun
 
 
 @reads_runs
@@ -47,39 +48,38 @@ def replay(
 def _show(result: Replay) -> None:
     scores = {run.score_name for run in result.runs}
     metric = "loss" if scores == {None} else "loss or score" if None in scores else "score"
-    print_table(
-        ["run", "epochs", "shorter plan", "verdict", *(rule.name for rule in result.rules), "cooldown"],
-        [
-            [
-                run.run,
-                run.epochs,
-                None
-                if run.epochs_to_plan is None
-                else f"{run.epochs_to_plan:.3g} epochs, told at {run.early_word_epoch:.3g}",
-                run.verdict if run.advisor.saved else None,
-                *map(_stop, (run.advisor, *run.patience.values())),
-                _decay(run.cooldown),
-            ]
-            for run in result.runs
-        ],
-        title=f"Each rule shows the epoch of its stop, the share of the run saved and the {metric} given up.",
-    )
+    runs = [
+        {
+            "run": run.run,
+            "epochs": run.epochs,
+            "shorter plan": _shorter_plan(run),
+            "verdict": run.verdict if run.advisor.saved else None,
+            "advisor": _stop(run.advisor),
+            **{f"patience {count}": _stop(outcome) for count, outcome in run.patience.items()},
+            "cooldown": _decay(run.cooldown),
+        }
+        for run in result.runs
+    ]
+    rules = [
+        {
+            "rule": rule.name,
+            "compute saved": f"{rule.compute_saved:.1%}",
+            f"{metric} given up": f"{rule.regret:.2%}",
+            "waste": f"{rule.waste:.1%}",
+            "wrong stops": rule.wrong_stops,
+        }
+        for rule in result.rules
+    ]
+    legend = f"Each rule shows the epoch of its stop, the share of the run saved and the {metric} given up."
     if any(run.cooldown for run in result.runs):
-        say('A cooldown is the decay that stop="cooldown" would have made, with a forecast of where it ends.')
-    say("")
-    print_table(
-        ["rule", "compute saved", f"{metric} given up", "waste", "wrong stops"],
-        [
-            [
-                rule.name,
-                f"{rule.compute_saved:.1%}",
-                f"{rule.regret:.2%}",
-                f"{rule.waste:.1%}",
-                rule.wrong_stops,
-            ]
-            for rule in result.rules
-        ],
-    )
+        legend += ' A cooldown is the decay that stop="cooldown" would have made, and a forecast of its end.'
+    show(Summary(legend, runs), Summary("", rules))
+
+
+def _shorter_plan(run: ReplayedRun) -> str | None:
+    if run.epochs_to_plan is None:
+        return None
+    return f"{run.epochs_to_plan:.3g} epochs, told at {run.early_word_epoch:.3g}"
 
 
 def _decay(cooldown: Cooldown | None) -> str | None:
