@@ -1,7 +1,7 @@
-"""Recipe names, and which of them are fitted together.
+"""Which recipes are fitted together.
 
 The callback names a recipe like `adamw-cosine-wd0.1-dropout0.2`. Weight decay and dropout are axes of a
-fit, so names that differ only in them are one family. A name that a user chose is a family of its own.
+fit, so recipes whose names differ only by the values that their runs' `config` holds are one family.
 """
 
 from __future__ import annotations
@@ -12,6 +12,8 @@ from typing import Any
 
 # Stands for any weight decay and dropout in a family's name: `adamw-cosine*`.
 ANY = "*"
+# Each with its short form in a name.
+REGULARISERS = {"weight_decay": "wd", "dropout": "dropout"}
 _NUMBER = r"\d+(?:\.\d+)?(?:e[+-]\d+)?"
 # The first two parts are the lower-cased names of an optimizer's and a scheduler's class.
 _OPTIMIZER = "ada|sgd|lion|muon|prop|lamb|lars|shampoo|soap|sophia|grad|prodigy|opt"
@@ -28,13 +30,19 @@ _DERIVED = re.compile(
 
 def regularisation_part(config: Mapping[str, Any]) -> str:
     """What a default recipe says of these settings, such as `-wd0.1-dropout0.2`."""
-    amounts = ((short, config.get(name)) for name, short in (("weight_decay", "wd"), ("dropout", "dropout")))
-    return "".join(f"-{short}{x:.3g}" for short, x in amounts if isinstance(x, int | float) and x > 0)
+    return "".join(_parts(config))
 
 
 def family(recipe: str | None, config: Mapping[str, Any]) -> str | None:
     """The recipe without the weight decay and dropout that the run's `config` states."""
-    return recipe and f"{recipe}-".replace(f"{regularisation_part(config)}-", "-", 1)[:-1]
+    for part in _parts(config):
+        recipe = recipe and f"{recipe}-".replace(f"{part}-", "-", 1)[:-1]
+    return recipe
+
+
+def _parts(config: Mapping[str, Any]) -> list[str]:
+    amounts = {short: config.get(name) for name, short in REGULARISERS.items()}
+    return [f"-{short}{x:.3g}" for short, x in amounts.items() if isinstance(x, int | float) and x > 0]
 
 
 def regularisation(recipe: str | None) -> dict[str, float]:

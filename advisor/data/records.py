@@ -8,13 +8,11 @@ from __future__ import annotations
 
 import hashlib
 import re
-import struct
 import time
 import uuid
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from operator import itemgetter
 from typing import Annotated, Any, Literal, TypeVar, cast
 
 import msgspec
@@ -22,7 +20,7 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from ..errors import AdvisorError
-from .secrets import Scalar, mask_credentials, mask_label, names_a_credential, safe_config, safe_failure
+from .secrets import Scalar, mask_credentials, mask_label, masked_throughout, safe_config, safe_failure
 from .settings import ParamsConvention, Unit
 
 # Raise it with any new field or kind of record: an older release would drop those when it copies a study.
@@ -122,8 +120,6 @@ class Observation(_Record, frozen=True, kw_only=True, tag="observation"):
 class Event(_Record, frozen=True, kw_only=True):
     """A user's decision. Events apply in the order of (clock, id), which is the same for every reader."""
 
-    # Format 1 holds events whole, and a requeued job of the first release must be able to read its settings.
-    format: Format = field(default_factory=lambda: 1)
     clock: int = field(default_factory=time.time_ns)
     id: str = field(default_factory=new_id)
 
@@ -171,7 +167,6 @@ _KINDS = ("run", "observation", "label", "configure")
 # The last field of a JSON object. It covers every byte before it.
 _SEAL = b',"crc":"%08x"}'
 _SEAL_BYTES = len(_SEAL % 0)
-_COVERED, _CHECKSUM = itemgetter(slice(-_SEAL_BYTES)), itemgetter(slice(-10, -2))
 _AFTER_SEAL = re.compile(rb'(?<="crc":"[0-9a-f]{8}"\})')
 
 
@@ -185,42 +180,34 @@ def has_seal(content: bytes) -> bool:
 
 
 def seal_holds(content: bytes) -> bool:
-    return content[-_SEAL_BYTES:] == _SEAL % zlib.crc32(_COVERED(content))
+    return content[-_SEAL_BYTES:] == _SEAL % zlib.crc32(content[:-_SEAL_BYTES])
 
 
-def _checksums_hold(contents: list[bytes]) -> bool:
-    """Of many sealed objects, without a step in Python for each."""
-    due = struct.pack(f">{len(contents)}I", *map(zlib.crc32, map(_COVERED, contents)))
-    return b"".join(map(_CHECKSUM, contents)) == due.hex().encode()
+def checked(record: R, keep_text: Collection[str] = ()) -> R:
+    """The record as it may be stored. A user's hyperparameters must pass through here, or `safe_config`."""
+    if isinstance(record, Run) and isinstance(record.config, Mapping):
+        record = replace(record, config=safe_config(record.config, keep_text))
+    return _as_read(record)
 
 
-def checked(record: R) -> R:
-    """The record as a reader will get it, without secrets. One that no reader would accept is refused."""
+def _as_read(record: R) -> R:
+    """As a reader will get it, with credentials masked. One that no reader would accept is refused."""
     try:
-        return cast(R, _DECODER.decode(_ENCODER.encode(_without_secrets(record))))
+        return cast(R, _DECODER.decode(_ENCODER.encode(_masked(record))))
     except (*_UNREADABLE, AttributeError, TypeError) as error:
         raise AdvisorError(f"this {type(record).__name__.lower()} cannot be stored: {error}") from None
 
 
 def to_line(record: Record) -> bytes:
     """Every record reaches a store or a spool this way. Equal records give equal lines."""
-    return sealed(_ENCODER.encode(checked(record))) + b"\n"
-
-
-def fingerprint(record: Record) -> bytes:
-    """For records that were read from a store: equal if their lines would be, and quicker to work out."""
-    return digest(_ENCODER.encode(_without_secrets(record)))
+    return sealed(_ENCODER.encode(_as_read(record))) + b"\n"
 
 
 def from_lines(lines: bytes, place: object) -> tuple[list[Record], int]:
     """The records in these lines, and the number of lines that are damaged."""
-    each = list(filter(None, lines.split(b"\n")))
-    with suppress(*_UNREADABLE):  # all at once is twice as fast
-        records: list[Record] = _DECODER.decode_lines(lines)
-        if _checksums_hold(each) if b'"crc"' in lines else all(record.format == 1 for record in records):
-            return records, 0
-    records, damaged = [], 0
-    for line in filter(None, map(bytes.strip, each)):
+    records: list[Record] = []
+    damaged = 0
+    for line in filter(None, map(bytes.strip, lines.split(b"\n"))):
         if (record := _from_line(line, place)) is not None:
             records.append(record)
             continue
@@ -248,33 +235,14 @@ def _from_line(line: bytes, place: object) -> Record | None:
     return record if intact or record.format == 1 else None
 
 
-def _without_secrets(record: Record) -> Record:
+def _masked(record: Record) -> Record:
     if isinstance(record, Observation):
-        if not record.metrics:
-            return record
         return replace(record, metrics={mask_label(name): x for name, x in record.metrics.items()})
     if isinstance(record, Configure):
-        if not isinstance(sizes := record.changes.get("sizes"), list | tuple):
-            return record
-        sizes = [
-            size | _masked({"name": size.get("name"), "config": size.get("config", {})}) for size in sizes
-        ]
-        return replace(record, changes=record.changes | {"sizes": sizes})
-    labels = ("recipe", *(("loss_name", "score_name", "schedule") * isinstance(record, Run)))
-    texts = {name: _masked(text) for name in ("name", "reason") if (text := getattr(record, name))}
-    texts |= {name: mask_label(text) for name in labels if (text := getattr(record, name))}
-    if isinstance(record, Run):
-        texts["config"] = safe_config(record.config)
-        if record.reason and record.status in ("failed", "preempted"):
-            texts["reason"] = safe_failure(record.reason)
+        return replace(record, changes=masked_throughout(record.changes))
+    labels = ("recipe", "loss_name", "score_name", "schedule")
+    texts = {name: mask_credentials(text) for name in ("name", "reason") if (text := getattr(record, name))}
+    texts |= {name: mask_label(text) for name in labels if (text := getattr(record, name, None))}
+    if isinstance(record, Run) and record.reason and record.status in ("failed", "preempted"):
+        texts["reason"] = safe_failure(record.reason)
     return replace(record, **texts)
-
-
-def _masked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {
-            _masked(name): _masked(each) for name, each in value.items() if not names_a_credential(str(name))
-        }
-    if isinstance(value, list | tuple):
-        return [_masked(each) for each in value]
-    return mask_credentials(value) if isinstance(value, str) else value

@@ -47,6 +47,7 @@ class Settings:
     target_compute: float | None = None
     sizes: tuple[Size, ...] = ()
     params_convention: ParamsConvention | None = None
+    keep_text: tuple[str, ...] = ()  # further hyperparameters whose text is stored
 
     def __post_init__(self) -> None:
         for name in ("unit", *_QUANTITIES):
@@ -98,8 +99,10 @@ def parse_setting(name: str, value: Any) -> Any:
         ]
     if name == "sizes" and isinstance(value, Iterable) and not isinstance(value, str):
         return [_size(size) for size in value]
-    if name == "sizes" and value is None:
+    if name in ("sizes", "keep_text") and value is None:
         return []
+    if name == "keep_text" and isinstance(value, Iterable):
+        return [value] if isinstance(value, str) else list(value)
     if name == "unit" and value is not None:
         return read_label(name, value)
     return parse_quantity(value, name) if name in _QUANTITIES and isinstance(value, str) else value

@@ -15,12 +15,13 @@ from ..data.curves import SERIES, Curve, only_value, split_curves
 from ..data.progress import tracked
 from ..data.quantities import format_quantity
 from ..data.records import Observation, Record, Run, checked, digest
-from ..data.secrets import mask_credentials, safe_config
+from ..data.secrets import mask_label, safe_config
 from ..data.settings import Settings
 from ..errors import AdvisorError
 from .contract import logger
 from .history import StoredRun, StudyHistory, require_loss, study_loss
-from .observations import FIELDS, Rows
+from .legacy import same_name
+from .observations import Rows
 from .study_settings import require_unit, settings_change
 from .tables import run_table
 
@@ -52,7 +53,7 @@ def add_table(history: StudyHistory, table: pd.DataFrame) -> Added:
     settings, stored = history.settings, history.runs()
     stated = _stated_settings(history.study, table, settings)
     change = settings_change(history.study, history.changes, stated)
-    incoming = _runs_of(table, stated.get("unit"))
+    incoming = _runs_of(table, stated.get("unit"), settings.keep_text)
     loss_names = list(filter(None, [study_loss(stored), *{run.record.loss_name: 0 for run in incoming}]))
     for name in loss_names:
         require_loss(history.study, loss_names[0], name)
@@ -70,7 +71,7 @@ def add_table(history: StudyHistory, table: pd.DataFrame) -> Added:
                 record = replace(record, trunk=ids[curve.trunk], resumed_at=curve.branched_at)
             records.append(record)
         else:
-            records += _completed(same.record, record, grew=_goes_further(curve, same))
+            records += _completed(history.as_written(same), record, grew=_goes_further(curve, same))
             if not _brings_metrics(curve, same.rows):
                 known = _stored_rows(same)
                 new = {row: index for row, index in new.items() if row not in known}
@@ -85,25 +86,12 @@ def add_table(history: StudyHistory, table: pd.DataFrame) -> Added:
 def preview_runs(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     """The table's runs, listed as a study would list them."""
     runs = []
-    for run in _runs_of(table, settings.unit):
+    for run in _runs_of(table, settings.unit, settings.keep_text):
         record, curve = run.record, run.curve
-        rows = Rows(np.full((len(FIELDS), len(curve.seen)), np.nan))
-        rows = rows.with_fields(
-            seen=curve.seen, loss=curve.loss, score=np.nan if curve.score is None else curve.score
-        )
-        runs.append(
-            StoredRun(
-                record.run,
-                record.name or "",
-                record,
-                rows,
-                record.recipe,
-                record.status,
-                attempts=(record.attempt,),
-                trunk=curve.trunk,
-                branched_at=curve.branched_at,
-            )
-        )
+        rows = Rows.of(list(_observations(record.attempt, curve, list(range(len(curve.seen))))))
+        listed = StoredRun(record.run, record.name or "", record, rows, record.started, record.recipe)
+        listed.attempts, listed.trunk, listed.branched_at = (record.attempt,), curve.trunk, curve.branched_at
+        runs.append(listed)
     return run_table(runs, settings)
 
 
@@ -117,7 +105,7 @@ def _stated_settings(study: str, table: pd.DataFrame, settings: Settings) -> dic
     return stated
 
 
-def _runs_of(table: pd.DataFrame, unit: Any) -> list[_Incoming]:
+def _runs_of(table: pd.DataFrame, unit: Any, keep_text: tuple[str, ...]) -> list[_Incoming]:
     """As in a fit, a row with no name is a run of its own."""
     names = table["run"].astype(object).to_numpy(copy=True) if "run" in table else np.full(len(table), None)
     blank = np.flatnonzero(pd.isna(names) | (names == ""))
@@ -127,23 +115,19 @@ def _runs_of(table: pd.DataFrame, unit: Any) -> list[_Incoming]:
     runs: dict[str, _Incoming] = {}
     for index, curve in enumerate(split_curves(table.assign(run=names))):
         name = None if curve.run.startswith("\1") else curve.run
-        facts = {
-            "unit": unit,
-            "warm_start": curve.run in warm,
-            "started": now + index * 1e-6,
-        }  # keeps the order
-        record = _record(curve, name, facts)
+        started = now + index * 1e-6  # keeps the order
+        record = _record(curve, name, keep_text, unit=unit, warm_start=curve.run in warm, started=started)
         runs.setdefault(record.run, _Incoming(record, curve, name is not None))
     return list(runs.values())
 
 
-def _record(curve: Curve, name: str | None, facts: dict[str, Any]) -> Run:
+def _record(curve: Curve, name: str | None, keep_text: tuple[str, ...], **facts: Any) -> Run:
     fields: dict[str, Any] = {
         "params": curve.params,
         "unique": curve.unique,
         "planned": curve.planned,
         "recipe": curve.recipe,
-        "config": safe_config(dict(sorted(curve.config.items()))),
+        "config": safe_config(dict(sorted(curve.config.items())), keep_text),
     }
     # From the content, so that two imports at once, or into two stores, write the same run.
     key = digest(repr((name, fields)).encode() + curve.seen.tobytes() + _results(curve).tobytes()).hex()[:15]
@@ -151,7 +135,7 @@ def _record(curve: Curve, name: str | None, facts: dict[str, Any]) -> Run:
     fields |= {fact: getattr(curve, fact) for fact in ("schedule", "status", "devices", "loss_name")}
     if curve.score is not None:
         fields |= {"score_name": curve.score_name, "mode": curve.mode}
-    return checked(Run(run=key, attempt=key, name=name, **fields, **facts))
+    return checked(Run(run=key, attempt=key, name=name, **fields, **facts), keep_text)
 
 
 def _match(
@@ -160,8 +144,7 @@ def _match(
     """Runs are known again by their name, and rows without one by their result."""
     known: dict[tuple[str | None, float, float], list[StoredRun]] = {}
     for run in stored:
-        masked = mask_credentials(run.record.name or "")  # the first release masked less
-        for name in {run.name, masked, *(_stored_rows(run) if len(run.rows) == 1 else ())}:
+        for name in {run.name, run.record.name, *(_stored_rows(run) if len(run.rows) == 1 else ())}:
             for params in {run.record.params, run.record.count_params(settings.params_convention)}:
                 known.setdefault((name, params, run.record.unique), []).append(run)
     matches: dict[_Incoming, StoredRun | None] = {}
@@ -176,7 +159,7 @@ def _match(
     free: dict[tuple[object, ...], list[StoredRun]] = {}
     for run in stored:
         if run not in taken and run.record.name not in given and len(run.rows):
-            first = _stored_rows(replace(run, rows=run.rows.where(np.zeros(1, int))))
+            first = list(_stored_rows(run))[:1]
             free.setdefault((run.record.params, run.record.unique, *first), []).append(run)
     for new in incoming if free else ():
         if matches[new] is None and new.named:
@@ -191,7 +174,7 @@ def _match(
 def _moved(stored: StoredRun, new: _Incoming) -> bool:
     """A log is named by as much of its path as tells it from those read with it, and that may change."""
     old, now = (set((run.record.name or "").split("/")) for run in (stored, new))
-    return old <= now or now <= old
+    return old <= now or now <= old or same_name(stored.record.name, new.record.name)
 
 
 def _results(curve: Curve) -> Floats:
@@ -212,7 +195,11 @@ def _stored_rows(run: StoredRun) -> dict[str, int]:
 def _is_same(stored: StoredRun, new: _Incoming) -> bool:
     """No fact and no result contradicts the stored run."""
     old, record, curve = stored.record, new.record, new.curve
-    if None not in (record.recipe, old.recipe) and record.recipe not in (old.recipe, stored.recipe):
+    if (
+        record.recipe
+        and old.recipe
+        and not any(same_name(record.recipe, x) for x in (old.recipe, stored.recipe))
+    ):
         return False
     known = _stored_rows(stored)
     points = {row.partition(" ")[0] for row in known}
@@ -230,7 +217,7 @@ def _goes_further(curve: Curve, stored: StoredRun) -> bool:
 
 
 def _brings_metrics(curve: Curve, rows: Rows) -> bool:
-    """Whether it has a metric that the stored rows lack, as those of an import by the first release do."""
+    """Whether it has a metric that the stored rows lack."""
     new_score = curve.score is not None and np.isnan(rows["score"]).all()
     new = (np.isfinite(values).any() for name, values in curve.metrics.items() if name not in rows.metrics)
     return bool(new_score or any(new))
@@ -267,9 +254,10 @@ def _observations(attempt: str, curve: Curve, rows: list[int]) -> Iterator[Obser
 
 
 def _report_withheld(runs: list[_Incoming]) -> None:
-    if names := sorted({name for run in runs for name in run.curve.config.keys() - run.record.config.keys()}):
+    given = ((mask_label(name), run.record.config) for run in runs for name in run.curve.config)
+    if names := sorted({name for name, kept in given if name not in kept}):
         logger.warning(
-            "advisor: left out the settings %s, which might be secret. Numbers are stored, and so is a short "
-            "word under a name such as optimizer or fusion_type.",
+            "advisor: left out the settings %s, since text might be secret. To store one, name it in the "
+            "study's `keep_text` (advisor study --keep-text NAME) and add the runs again.",
             ascii(names),
         )

@@ -42,7 +42,7 @@ class StudyMissing(StoreUnavailable):
 
 @dataclass(frozen=True)
 class Published:
-    version: str  # ends in the data's checksum, unless the first release wrote it
+    version: str  # ends in the data's checksum, from format 2 on
     data: bytes
 
     @classmethod

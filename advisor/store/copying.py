@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..data.progress import tracked
-from ..data.records import Record, fingerprint
+from ..data.records import Record, digest, to_line
 from ..errors import AdvisorError
 from .contract import LOGS, Store
+from .legacy import without_secrets
 from .spool import list_studies
 from .study_settings import read_settings, require_same_meaning, require_unit
 
@@ -32,12 +33,13 @@ def copy_study(source: Store, target: Store, study: str, name: str | None = None
     given, stored = read_settings(source, study), read_settings(target, name)
     require_unit(name, stored.unit, given.unit or stored.unit)
     require_same_meaning(name, stored, given)
-    held = {fingerprint(record) for record in _records(target, name)}
+    keep_text = given.keep_text + stored.keep_text
+    held = {digest(to_line(record)) for record in _records(target, name, keep_text)}
     before = len(held)
 
     def new_records() -> Iterator[Record]:
-        for record in tracked(_records(source, study), "Records"):
-            if (key := fingerprint(record)) not in held:
+        for record in tracked(_records(source, study, keep_text), "Records"):
+            if (key := digest(to_line(record))) not in held:
                 held.add(key)
                 yield record
 
@@ -53,5 +55,6 @@ def copy_study(source: Store, target: Store, study: str, name: str | None = None
     return Copied(name, len(held) - before, len(fits), leases)
 
 
-def _records(store: Store, study: str) -> Iterator[Record]:
-    return (record for log in LOGS for batch in store.read(study, {}, log) for record in batch)
+def _records(store: Store, study: str, keep_text: tuple[str, ...]) -> Iterator[Record]:
+    batches = (batch for log in LOGS for batch in store.read(study, {}, log))
+    return (without_secrets(record, keep_text) for batch in batches for record in batch)

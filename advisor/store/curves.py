@@ -10,14 +10,14 @@ from ..data.arrays import Floats
 from ..data.curves import SERIES, Curves
 from ..data.settings import ParamsConvention
 from .history import StoredRun
-from .observations import joined_field, joined_metrics
+from .observations import Rows
 
 
 def curves_of(runs: list[StoredRun], convention: ParamsConvention | None) -> Curves:
     """Without the excluded runs, and those that have yet to validate."""
     runs = [run for run in runs if len(run.rows) and not run.excluded]
     records, lengths = [run.record for run in runs], np.array([len(run.rows) for run in runs], np.int64)
-    rows = [run.rows for run in runs]
+    rows = Rows.join([run.rows for run in runs])
 
     def known(columns: Iterable[tuple[str, Floats]]) -> dict[str, Floats]:
         return {name: values for name, values in columns if not np.isnan(values).all()}
@@ -31,12 +31,12 @@ def curves_of(runs: list[StoredRun], convention: ParamsConvention | None) -> Cur
         params=np.array([record.count_params(convention) for record in records], float),
         first=lengths.cumsum() - lengths,
         last=lengths.cumsum() - 1,
-        seen=joined_field(rows, "seen"),
-        loss=joined_field(rows, "loss"),
+        seen=rows["seen"],
+        loss=rows["loss"],
         branched_at=each("branched_at", runs, float),
         config={name: np.array([record.config.get(name) for record in records], object) for name in config},
-        series=known((name, joined_field(rows, name)) for name in SERIES),
-        metrics=known(joined_metrics(rows).items()),
+        series=known((name, rows[name]) for name in SERIES),
+        metrics=known(rows.by_metric.items()),
         **{name: each(name, records, float) for name in ("unique", "planned", "devices")},
         **{name: each(name, records, object) for name in ("schedule", "loss_name", "score_name", "mode")},
         **{name: each(name, runs, object) for name in ("status", "recipe", "trunk")},

@@ -29,7 +29,7 @@ POSTGRES_OPTIONS = {
 SQLITE_OPTIONS = {"timeout": "60"}
 # The server ends the transaction of a writer that froze, such as a suspended job, to let the others on.
 FROZEN_WRITER_SECONDS = 10
-MIGRATION_LOCK = int.from_bytes(b"advisor")
+CREATION_LOCK = int.from_bytes(b"advisor")
 
 
 def parse_url(address: str, launched_in: Path) -> URL:
@@ -61,7 +61,7 @@ class Database:
     def __init__(self, url: URL, location: str) -> None:
         self._location = location
         self._file = Path(url.database or "") if url.drivername == "sqlite" else None
-        self._up_to_date = False
+        self._has_tables = False
         self._in_use = threading.local()
         defaults = SQLITE_OPTIONS if self._file else POSTGRES_OPTIONS
         # No pool: hundreds of runs would hold more idle connections than a server allows, and a fresh
@@ -104,8 +104,8 @@ class Database:
             missing = self._file is not None and not self._file.exists()
             if missing and create and self._file:
                 _create_file(self._file)
-                missing = self._up_to_date = False
-            if not (missing or self._up_to_date):
+                missing = self._has_tables = False
+            if not (missing or self._has_tables):
                 with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
                     missing = not self._prepare(connection, create=create)
             if missing:
@@ -125,45 +125,32 @@ class Database:
             yield connection
 
     def _prepare(self, connection: Connection, *, create: bool) -> bool:
-        """Whether the tables are there, after any migration that was due."""
-        if not self._up_to_date:
-            found = self._revision(connection)
-            if found < REVISION and (found or create):
-                self._migrate()
-            self._up_to_date = bool(found) or create
-        return self._up_to_date
+        """Whether the tables are there."""
+        self._has_tables = self._has_tables or self._find_tables(connection)
+        if create and not self._has_tables:
+            with self._transaction() as creating:
+                if not self._file:
+                    creating.execute(select(func.pg_advisory_xact_lock(CREATION_LOCK)))
+                if not self._find_tables(creating):  # another writer may have come first
+                    metadata.create_all(creating)
+                    creating.execute(version.insert().values(version_num=str(REVISION)))
+            self._has_tables = True
+        return self._has_tables
 
-    def _revision(self, connection: Connection) -> int:
+    def _find_tables(self, connection: Connection) -> bool:
         if not inspect(connection).has_table(version.name):
-            return 0
-        found = str(connection.scalar(select(version.c.version_num)) or 0)
-        if len(found) == 1:  # later revisions have two digits, so any other character is damage
-            return int(found != "0")
-        if not found.isdecimal() or int(found) > REVISION:
+            return False
+        found = connection.scalar(select(version.c.version_num)) or ""
+        if len(found) > 1:
             raise NewerFormat.at(f"the store {self._location}", found, REVISION)
-        return int(found)
-
-    def _migrate(self) -> None:
-        with self._transaction() as connection:
-            if not self._file:
-                # Alembic may be slow to start on a busy machine, which is not a frozen writer.
-                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
-                connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
-            if not (found := self._revision(connection)):
-                # Today's tables, without the time that it takes to import Alembic.
-                metadata.create_all(connection)
-                connection.execute(version.insert().values(version_num=str(REVISION)))
-            elif found < REVISION:
-                from .migrations import upgrade
-
-                upgrade(connection)
+        return True
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except (DBAPIError, OSError) as error:
-            self._up_to_date = False  # it may come back as another database
+            self._has_tables = False  # it may come back as another database
             cause = hide_password(str(getattr(error, "orig", error)).partition("\n")[0])
             raise StoreUnavailable(f"cannot use the store {self._location}: {cause}") from None
 

@@ -13,7 +13,6 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -41,8 +40,7 @@ from .folder_leases import current_lease, take_lease
 # A writer's last line. Readers never open such a file again, so a refresh costs only the live runs.
 END = b'{"kind":"end"}\n'
 READ_TO_END = -1
-# Small enough to be decoded within the processor's cache.
-BATCH_BYTES = 1 << 17
+BATCH_BYTES = 1 << 20
 # Records carry their own format. A later layout writes a longer file, so one of this length is never newer.
 LAYOUT = b'{"format":1}'
 # What mounts of object stores answer when asked to append or rename.
@@ -280,17 +278,14 @@ def _stored_name(folder: Path) -> bytes:
 
 
 def _study_in(folder: Path) -> str | None:
-    """The folder's name ends in a digest of the study's, which shows damage and picks out the repair."""
+    """The folder's name ends in a digest of the study's, which shows damage."""
     if not (parts := _FOLDER_NAME.fullmatch(folder.name)) or not folder.is_dir():
         return None
     stored = _stored_name(folder)
     with suppress(PermissionError):
         if not (stored or any(list_folder(folder / log) for log in LOGS)):
             return None
-    repairs = (
-        stored[:at] + bytes([byte]) + stored[at + 1 :] for at in range(len(stored)) for byte in range(256)
-    )
-    names = (name.decode(errors="replace") for name in chain([stored, (parts[1] or "").encode()], repairs))
+    names = stored.decode(errors="replace"), parts[1] or ""
     return next((name for name in names if file_name(name) == folder.name), folder.name)
 
 

@@ -11,48 +11,27 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ..data.arrays import Floats
-from ..data.metrics import is_score, metric_key, mode_of
-from ..data.recipes import family
-from ..data.records import Configure, Label, Observation, Record, Run, Status, in_order, next_clock
+from ..data.metrics import is_score, metric_key
+from ..data.records import Configure, Label, Observation, Record, Run, in_order, next_clock
 from ..data.secrets import mask_credentials
 from ..data.settings import Settings
 from ..errors import AdvisorError
+from . import legacy
 from .contract import LOGS, Cursor, Store, check_study_name
-from .lineage import Lineage, StoredAttempt, split_runs
-from .observations import FIELDS, Observations, Rows
+from .lineage import StoredAttempt, StoredRun, split_runs
+from .observations import FIELDS, Rows
 from .study_settings import fold_settings, overruled_attempts
+
+__all__ = ["StoredRun", "StudyHistory", "other_loss", "require_loss", "same_loss", "study_loss"]
 
 # A run that was killed cannot say so. It counts as failed after this many of its usual gaps in silence,
 SILENT_GAPS = 10
 # but not within a pause such as a slow checkpoint, or before its gaps are known.
 SHORTEST_SILENCE_SECONDS = 3600.0
 FIRST_SILENCE_SECONDS = 48 * 3600.0
-
-
-# Not a dataclass: these are ten times quicker to make, and a study may have 100,000.
-class StoredRun(Struct, frozen=True, eq=False, gc=False):
-    """A run as it stands, with the user's labels."""
-
-    id: str
-    name: str  # distinct within the study
-    record: Run  # of the attempt that describes it
-    rows: Rows
-    recipe: str | None
-    status: Status | None
-    reason: str | None = None
-    excluded: str | None = None  # why, if it is
-    attempts: tuple[str, ...] = ()
-    trunk: str | None = None  # by name
-    branched_at: float | None = None
-    warm_start: bool = False
-
-    @property
-    def family(self) -> str | None:
-        return family(self.recipe, self.record.config)
 
 
 class StudyHistory:
@@ -63,7 +42,7 @@ class StudyHistory:
         self._cursors: dict[str, Cursor] = {log: {} for log in LOGS}
         self._attempts: dict[str, dict[str, Run]] = {}  # by run, then attempt
         self._first_planned: dict[str, float | None] = {}  # by attempt
-        self._observations = Observations()
+        self._rows: dict[str, list[Rows]] = {}  # by attempt, in the parts in which they were read
 
     def refresh(self, enough: float = np.inf) -> int:
         """Read what is new, or stop after `enough` records of runs, and return the number of records."""
@@ -89,35 +68,35 @@ class StudyHistory:
 
     def runs(self) -> list[StoredRun]:
         """Every run, in the order in which they began."""
-        lineages = [
-            lineage
+        runs = [
+            run
             for attempts in self._attempts.values()
-            for lineage in split_runs([self._attempt(record) for record in attempts.values()])
+            for run in split_runs([self._attempt(record) for record in attempts.values()])
         ]
-        labels: dict[str, list[Label]] = {}
-        for label in sorted(self.labels, key=in_order):
-            labels.setdefault(label.run, []).append(label)
-        lineages.sort(key=attrgetter("started", "id"))
-        runs = [_labelled(run, labels.get(run.id, ())) for run in lineages]
+        runs.sort(key=attrgetter("started", "id"))
+        for run in runs:
+            run.record = legacy.with_regularisation(run.record)
+            _end_at_last_loss(run)
+        included = _apply_labels(runs, self.labels)
 
         unit, loss_name = self.settings.unit, study_loss(runs)
-        included = {key for key, given in labels.items() if any(x.excluded is False for x in given)}
         overruled = overruled_attempts(self.changes)
         names = dict(zip((run.id for run in runs), _named_apart([run.name for run in runs]), strict=True))
-        for index, run in enumerate(runs):
-            own, excluded = run.record, run.excluded
-            if own.unit not in (None, unit):
-                excluded = f"counted in {own.unit}, but the study is in {unit}"
-            elif overruled and (why := next(filter(None, map(overruled.get, run.attempts)), None)):
-                excluded = excluded or (None if run.id in included else why)
-            elif own.format == 1 and own.score_name and not (loss_name or run.rows["has_loss"].any()):
-                run = _with_score_as_loss(run)
-            elif not (excluded or run.id in included or same_loss(own.loss_name, loss_name)):
-                excluded = other_loss(loss_name, own.loss_name)
-            if run.trunk or (names[run.id], excluded) != (run.name, run.excluded):
-                run = replace(run, name=names[run.id], excluded=excluded, trunk=names.get(run.trunk or ""))
-            runs[index] = run
+        for run in runs:
+            run.name, run.trunk = names[run.id], names.get(run.trunk or "")
+            if run.record.unit not in (None, unit):
+                run.excluded = f"counted in {run.record.unit}, but the study is in {unit}"
+            elif not (run.excluded or run.id in included):
+                run.excluded = next(filter(None, map(overruled.get, run.attempts)), None)
+                if not (run.excluded or same_loss(run.record.loss_name, loss_name)):
+                    run.excluded = other_loss(loss_name, run.record.loss_name)
+            if loss_name is None:
+                run.record, run.rows = legacy.with_score_as_loss(run.record, run.rows)
         return runs
+
+    def as_written(self, run: StoredRun) -> Run:
+        """The run's record without what reading infers, to build a revision on."""
+        return self._attempts[run.record.run][run.record.attempt]
 
     def label(self, runs: Sequence[str], **changes: Any) -> None:
         """Apply the fields of a `Label` to runs given by name or id: to all of them, or to none."""
@@ -141,10 +120,10 @@ class StudyHistory:
         self.store.append(self.study, [Label(run=run, clock=clock, **changes) for run in chosen], atomic=True)
 
     def _take(self, batch: list[Record]) -> None:
-        observations = []
+        observations: dict[str, list[Observation]] = {}
         for record in batch:
-            if type(record) is Observation:
-                observations.append(record)
+            if isinstance(record, Observation):
+                observations.setdefault(record.attempt, []).append(record)
             elif isinstance(record, Run):
                 attempts = self._attempts.setdefault(record.run, {})
                 known = attempts.get(record.attempt)
@@ -155,18 +134,16 @@ class StudyHistory:
                 self.labels.append(record)
             elif isinstance(record, Configure):
                 self.changes.append(record)
-        self._observations.add(observations)
+        for attempt, new in observations.items():
+            self._rows.setdefault(attempt, []).append(Rows.of(new))
 
     def _attempt(self, record: Run) -> StoredAttempt:
-        rows = self._observations.of(record.attempt)
-        if record.format == 1 and (name := record.loss_name) and is_score(name):
-            # Format 1 kept whatever was monitored as the loss.
-            record = record.revised(loss_name=None, score_name=name, mode=mode_of(name))
-            rows = rows.with_fields(score=rows["loss"], loss=np.nan, has_loss=0.0)
-        planned = self._first_planned.get(record.attempt, record.planned)
+        rows = Rows.join(self._rows.get(record.attempt, [])).distinct()
+        self._rows[record.attempt] = [rows]
+        record, rows = legacy.with_score_apart(record, rows)
         if record.status == "running" and _fell_silent(record, rows["recorded"]):
-            return StoredAttempt(record, rows, "failed", "fell silent without ending", planned)
-        return StoredAttempt(record, rows, record.status, record.reason, planned)
+            record = replace(record, status="failed", reason="fell silent without ending")
+        return StoredAttempt(record, rows, self._first_planned.get(record.attempt, record.planned))
 
 
 def study_loss(runs: list[StoredRun]) -> str | None:
@@ -196,42 +173,32 @@ def require_loss(study: str, stored: str | None, given: str | None) -> None:
         )
 
 
-def _labelled(lineage: Lineage, labels: Sequence[Label]) -> StoredRun:
-    head, rows = lineage.head, lineage.rows
-    record = head.record
-    name, recipe, excluded = record.name or record.run, record.recipe, None
-    for label in labels:
-        name, recipe = label.name or name, label.recipe or recipe
-        if label.excluded is not None:
-            excluded = (label.reason or "excluded by hand") if label.excluded else None
-    if np.count_nonzero(rows["has_loss"]) < len(rows):
-        # A last loss of NaN means that the run diverged, so the curve ends at the last loss that was logged.
-        has_loss, has_score = rows["has_loss"] > 0, ~np.isnan(rows["score"])
-        if not has_loss.any():
-            record = record.revised(loss_name=None)
-        end = rows["seen"][has_loss if has_loss.any() else has_score].max(initial=-1)
-        has_others = ~np.isnan(rows.values[len(FIELDS) :]).all(axis=0)
-        rows = rows.where((has_loss | has_score | has_others) & (rows["seen"] <= end))
-    return StoredRun(
-        lineage.id,
-        name,
-        record,
-        rows,
-        recipe,
-        head.status,
-        head.reason,
-        excluded,
-        lineage.attempts,
-        lineage.trunk,
-        lineage.branched_at,
-        lineage.warm_start,
-    )
+def _apply_labels(runs: list[StoredRun], labels: list[Label]) -> set[str]:
+    """Returns the ids of the runs that were included by hand. A label may name a run by any attempt."""
+    by_id = {key: run for run in runs for key in (*run.attempts, run.id)}
+    included = set()
+    for label in sorted(labels, key=in_order):
+        if run := by_id.get(label.run):
+            run.name, run.recipe = label.name or run.name, label.recipe or run.recipe
+            if label.excluded:
+                run.excluded = label.reason or "excluded by hand"
+            elif label.excluded is False:
+                run.excluded = None
+                included.add(run.id)
+    return included
 
 
-def _with_score_as_loss(run: StoredRun) -> StoredRun:
-    """A study of format 1 that has no true loss keeps the table that it had."""
-    record = run.record.revised(loss_name=run.record.score_name)
-    return replace(run, record=record, rows=run.rows.with_fields(loss=run.rows["score"]))
+def _end_at_last_loss(run: StoredRun) -> None:
+    """A last loss of NaN means that the run diverged, so its curve ends at the last loss that was logged."""
+    rows = run.rows
+    if (has_loss := rows["has_loss"] > 0).all():
+        return
+    if not has_loss.any():
+        run.record = replace(run.record, loss_name=None)
+    has_score = ~np.isnan(rows["score"])
+    end = rows["seen"][has_loss if has_loss.any() else has_score].max(initial=-1)
+    has_others = ~np.isnan(rows.values[len(FIELDS) :]).all(axis=0)
+    run.rows = rows.where((has_loss | has_score | has_others) & (rows["seen"] <= end))
 
 
 def _precedence(run: Run) -> tuple[int, float, str]:
@@ -249,8 +216,7 @@ def _fell_silent(attempt: Run, recorded: Floats) -> bool:
 
 def _named_apart(names: list[str]) -> list[str]:
     """Later runs of one name become "name (2)" and so on, since a table tells runs apart by name."""
-    if len(taken := set(names)) == len(names):
-        return names
+    taken = set(names)
     uses: Counter[str] = Counter()
     distinct = []
     for given in names:

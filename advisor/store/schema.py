@@ -1,4 +1,4 @@
-"""The tables as they are today. All are prefixed, so that they can share a database with others."""
+"""The tables. All are prefixed, so that they can share a database with others."""
 
 from sqlalchemy import (
     BigInteger,
@@ -13,11 +13,11 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
+# Later revisions are written with two digits, so that one damaged character never passes for one.
 REVISION = 1
 
 metadata = MetaData()
 
-# As Alembic would make it.
 version = Table(
     "advisor_version",
     metadata,

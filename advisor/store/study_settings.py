@@ -45,8 +45,8 @@ def settings_change(
         raise AdvisorError(f"{unknown[0]!r} is not a setting; a study has {', '.join(NAMES)}")
     given = {name: parse_setting(name, value) for name, value in changes.items()}
     typed = checked(Configure(changes=given))
-    for size, kept in zip(given.get("sizes") or (), typed.changes.get("sizes") or (), strict=True):
-        if len(kept["config"]) < len(size.get("config", {})) or HIDDEN in str(kept["config"]):
+    for size in typed.changes.get("sizes") or ():
+        if HIDDEN in str(size.get("config")):
             raise AdvisorError(
                 f"size {size['name']!r} seems to hold a password or a token, which all who use the store "
                 "could read; give it to the training script in an environment variable"

@@ -1,6 +1,7 @@
 """Study.add: only what is new, all or nothing."""
 
 import tempfile
+import time
 
 import numpy as np
 import pandas as pd
@@ -77,6 +78,14 @@ def test_another_run_of_the_same_name_is_kept_apart(study, other):
     assert study.add(table(**first | other)) == Added(2, 5)
     assert study.add(table(**first | other)) == Added(0, 0)
     assert study.runs().run.tolist() == ["b", "a", "b (2)", "a (2)"]
+
+
+def test_a_run_that_fell_silent_takes_the_end_that_a_later_table_gives(study, monkeypatch):
+    study.add(table(status="running")[:3])
+    monkeypatch.setattr(time, "time", lambda: 1e10)
+    assert study.runs().status.tolist() == ["failed"]
+    study.add(table(status="finished")[:3])
+    assert study.runs()[["status", "reason"]].to_numpy().tolist() == [["finished", None]]
 
 
 def test_labels_survive_a_second_import(study):

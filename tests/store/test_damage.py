@@ -61,7 +61,7 @@ def test_a_study_whose_name_is_damaged_is_listed_and_mended(tmp_path, name):
     store.append("GPT_val/loss", [run(), *points("a", [1])])
     (path,) = tmp_path.glob("*/name")
     path.unlink() if name is None else path.write_bytes(name)
-    assert store.studies() == ["GPT_val/loss" if name else path.parent.name]
+    assert store.studies() == [path.parent.name]
     assert len(Study(store).table()) == 1
     open_store(tmp_path).append("GPT_val/loss", points("a", [2]))
     assert store.studies() == ["GPT_val/loss"]

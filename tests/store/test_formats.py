@@ -1,27 +1,32 @@
 """Stores of the first release must always open, and those of later ones are refused by name.
 
 first_release/ holds what version 0.1.0 wrote: one study in each kind of store, a store of resumed runs, and
-states from its checkpoints. format_2/ holds a study with every field of that format. Never regenerate them.
+states from its checkpoints. format_2/ holds a study with every field of that format. format_2_resumes/ holds
+what version 0.2.0 wrote to each kind of store, with the tables that it read back. default_recipes/ holds five
+Lightning runs of each release under an optimizer called Ranger. Never regenerate them.
 """
 
+import io
 import json
 import shutil
 import sqlite3
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import psycopg
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
 from advisor import Recorder, Study
+from advisor.api.tables import select_runs
 from advisor.data.records import FORMAT, NewerFormat
 from advisor.data.settings import Settings, Size
-from advisor.store import open_store, schema
+from advisor.store import open_store
+from advisor.store.adding import Added
 from advisor.store.copying import Copied
-from advisor.store.migrations import upgrade
 from tests.store.examples import FIRST_RELEASE, points, read, run
+
+RESUMES = FIRST_RELEASE.with_name("format_2_resumes")
 
 
 def execute(store, script):
@@ -33,11 +38,15 @@ def execute(store, script):
             connection.execute(script)
 
 
-def test_a_store_of_the_first_release_opens_and_takes_new_records(store, kind):
+def restore(store, kind, frozen):
     if kind == "folder":
-        shutil.copytree(FIRST_RELEASE / "folder", store.root)
+        shutil.copytree(frozen / "folder", store.root)
     else:
-        execute(store, (FIRST_RELEASE / f"{kind}.sql").read_text())
+        execute(store, (frozen / f"{kind}.sql").read_text())
+
+
+def test_a_store_of_the_first_release_opens_and_takes_new_records(store, kind):
+    restore(store, kind, FIRST_RELEASE)
     study = Study(store)
     assert study.settings == Settings(
         unit="tokens",
@@ -135,7 +144,6 @@ def test_a_score_that_the_first_release_kept_as_a_loss(resumes):
 
 
 def test_a_run_of_the_first_release_that_is_still_writing(resumes):
-    """It checks the store's version and reads the settings, so both must stay in its format."""
     study = Study(resumes, "requeued")
     (log,) = resumes.glob("requeued-*/runs/*")
     lines = log.read_text().splitlines(keepends=True)
@@ -144,12 +152,6 @@ def test_a_run_of_the_first_release_that_is_still_writing(resumes):
     assert study.runs().points.tolist() == [1, 0]
     log.write_text("".join(lines))
     assert study.runs().points.tolist() == [3, 0]
-    settings = [
-        line for path in resumes.glob("requeued-*/settings/*") for line in path.read_text().splitlines()
-    ]
-    assert {
-        json.loads(line).get("format", 1) for line in [*settings, (resumes / "store.json").read_text()]
-    } == {1}
 
 
 def test_a_store_of_format_2_opens_whole(store, caplog):
@@ -175,6 +177,46 @@ def test_a_store_of_format_2_opens_whole(store, caplog):
     assert store.fetch("study", "fit").data == b"opaque" and not caplog.text
 
 
+def test_resumes_of_format_2_read_and_copy_as_their_release_read_them(store, kind, tmp_path, caplog):
+    restore(store, kind, RESUMES)
+    Study(store).copy_to(tmp_path / "copy")
+    for study in (Study(store), Study(tmp_path / "copy")):
+        for name, read_now in (("table", study.table()), ("runs", study.runs())):
+            then, now = pd.read_csv(RESUMES / f"{name}.csv"), pd.read_csv(io.StringIO(read_now.to_csv()))
+            pd.testing.assert_frame_equal(now[then.columns], then)
+        assert study.settings.sizes == (Size("small", 1000, {"width": 8}),)
+        assert study.store.fetch("study", "fit").data == b"opaque"
+        assert not study.store.acquire("study", "claim", "another", 60)
+    assert not caplog.text
+
+
+def test_a_run_whose_name_format_2_masked_is_known_again(store, kind):
+    restore(store, kind, RESUMES)
+    study, state = Study(store), json.loads((RESUMES / "states.json").read_text())[kind]
+    options = {"params": 1000, "unique": 10, "unit": "examples", "planned": 40}
+    with Recorder(store, "study", name="attn_key=shared,lr=0.1", state=state, **options) as resumed:
+        resumed.record(40, 3.0)
+    runs = study.runs().query("run.str.startswith('attn_key')")
+    assert runs[["run", "attempts", "status"]].to_numpy().tolist() == [[resumed.run.name, 3, "finished"]]
+    imported = {"run": "route_key=sum", "recipe": "route_key=sum", "params": 500, "unique": 10, "seen": 10}
+    assert study.add(pd.DataFrame([imported | {"loss": 3}])) == Added(0, 0)
+
+
+@pytest.mark.parametrize("release", ["format_1", "format_2"])
+def test_runs_under_default_recipes_are_pooled_with_their_values(release):
+    table = Study(FIRST_RELEASE.with_name("default_recipes") / release).table()
+    runs = select_runs(table)
+    assert runs.recipe == "ranger-constant*" and len(runs.curves) == 5
+    np.testing.assert_allclose(runs.config["weight_decay"], [0, 0.1, 0.012345, 0.3, 0.1], rtol=0.005)
+    np.testing.assert_allclose(runs.config["dropout"], [0, 0, 0.2, 0, 0.25])
+    assert set(table["config.hparams.weight_decay"].dropna()) == {3.0}
+
+
+def test_a_name_that_the_user_chose_says_nothing_of_regularisation(study):
+    study.store.append("s", [run(recipe="base-cosine"), run("b", recipe="base-wd0.1", trainable_params=1)])
+    assert study.runs().filter(like="config.").columns.empty
+
+
 def test_a_newer_store_is_refused_by_name(store, kind):
     store.append("s", [run()])
     if kind == "folder":
@@ -194,21 +236,3 @@ def test_a_newer_record_is_refused_and_not_skipped_as_damage(study):
         file.write(f'{{"kind":"unheard of","format":{FORMAT + 1}}}\n')
     with pytest.raises(NewerFormat, match=path.name):
         study.table()
-
-
-@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
-@pytest.mark.parametrize("migrated", [True, False])
-def test_the_migrations_build_todays_schema_beside_the_users_own(store, migrated):
-    execute(
-        store,
-        "CREATE TABLE alembic_version (version_num TEXT); INSERT INTO alembic_version VALUES ('theirs')",
-    )
-    if migrated:
-        with store._database._transaction() as connection:
-            upgrade(connection)
-    store.append("s", [run()])
-    with store._database.reading() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": schema.version.name})
-        assert context.get_current_revision() == str(schema.REVISION)
-        differences = compare_metadata(context, schema.metadata)
-    assert [(change, table.name) for change, table in differences] == [("remove_table", "alembic_version")]

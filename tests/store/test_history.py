@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from advisor import AdvisorError, Study
 from advisor.data.records import Configure, Label, Observation
-from advisor.store import observations, open_store
+from advisor.store import open_store
 from tests.store.examples import points, read, run
 
 
@@ -65,8 +65,7 @@ def sweep_records():
 
 @given(st.permutations(sweep_records() * 2), st.integers(1, 12))
 def test_neither_order_nor_repeats_nor_refreshes_change_the_table(records, step):
-    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(observations, "PACKED_AT", 3)
+    with tempfile.TemporaryDirectory() as folder:
         study = Study(folder, "s")
         for start in range(0, len(records), step):
             study.store.append("s", records[start : start + step])
@@ -76,6 +75,25 @@ def test_neither_order_nor_repeats_nor_refreshes_change_the_table(records, step)
     assert table.seen.tolist() == [1, 2, 3, 4, 1, 2]
     np.testing.assert_array_equal(table.loss, [1, 1, 2, 2, np.nan, np.nan])
     assert table.iloc[0][["recipe", "status", "planned", "classes"]].tolist() == ["y", "finished", 4, 6]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_point_that_is_recorded_again_is_filled_in(study, order):
+    first = Observation(attempt="a", seen=1, loss=None, has_loss=False, score=0.5, recorded=1)
+    second = Observation(attempt="a", seen=1, loss=2, score=0.5, metrics={"f1": 0.4}, recorded=2)
+    for record in [run(score_name="acc", mode="max"), first, second][::order]:
+        study.store.append("s", [record])
+        study.runs()
+    assert study.table()[["seen", "loss", "score", "metric.f1"]].to_numpy().tolist() == [[1, 2, 0.5, 0.4]]
+
+
+def test_a_requeue_may_correct_what_was_estimated(study):
+    first = run(unique=90, unique_source="estimated", config={"seen_per_step": 9}, status="preempted")
+    second = run(attempt="b", parent="a", resumed_at=1, unique_source="pass", config={"seen_per_step": 10})
+    study.store.append("s", [first, *points("a", [1, 2], 1), second, *points("b", [2], 2)])
+    assert curve(study) == [[1, 1], [2, 2]] and study.runs().unique.tolist() == [100]
+    study.store.append("s", [Label(run="b", excluded=True)])
+    assert study.table().empty
 
 
 def test_a_refresh_opens_no_file_of_a_run_that_has_ended(study):

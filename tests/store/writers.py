@@ -18,8 +18,6 @@ WRITERS, POINTS = 32, 5
 def crowd():
     """All start together on a store that does not exist yet."""
     store, context = open_store(), multiprocessing.get_context("fork")
-    if "://" in store.address:
-        import advisor.store.migrations  # noqa: F401  (once here instead of in every child)
     start = context.Barrier(WRITERS)
 
     def write(name):

@@ -33,6 +33,9 @@ def study(
     target_compute: Annotated[str | None, _setting("The big run's FLOPs.")] = None,
     params_convention: Annotated[str | None, _setting("total, trainable or non_embedding.")] = None,
     size: SizeList = None,
+    keep_text: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Store this hyperparameter's text; repeatable.")
+    ] = None,
     clear: Annotated[list[str] | None, typer.Option(metavar="SETTING", help="Forget a setting.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -49,6 +52,7 @@ def study(
         "target_compute": target_compute,
         "params_convention": params_convention,
         "sizes": read_size_options(size),
+        "keep_text": keep_text or None,
     }
     changes = _read_yaml(file) if file else {}
     changes |= {setting: value for setting, value in options.items() if value is not None}
@@ -77,8 +81,9 @@ def _rows(settings: Settings) -> list[tuple[str, object]]:
     rows: list[tuple[str, object]] = [
         (setting, format_quantity(value) if value and setting.startswith("target") else value)
         for setting, value in asdict(settings).items()
-        if setting != "sizes"
+        if setting not in ("sizes", "keep_text")
     ]
+    rows.append(("keep_text", ", ".join(settings.keep_text) or None))
     return rows + [
         (f"size {s.name}", f"{format_quantity(s.params)} {s.config or ''}") for s in settings.sizes
     ]
