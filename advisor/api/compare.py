@@ -10,6 +10,7 @@ import numpy as np
 from ..advice.allocation.comparison import STEPS, Comparison, RecipeSummary, crossovers
 from ..advice.allocation.costs import Budget, cost_text
 from ..advice.allocation.frontier import default_works
+from ..advice.allocation.recommender import recommend
 from ..advice.findings import require_comparable
 from ..data.arrays import Points
 from ..data.intervals import Interval
@@ -20,7 +21,7 @@ from ..errors import AdvisorError, NotEnoughData
 from ..laws.law import Law
 from .arguments import one_budget, optional
 from .evidence import evidence_for
-from .fit import DRAWS, Fit, fit, fit_evidence, judged, optimiser
+from .fit import DRAWS, Fit, fit, fit_evidence, judged, search_for
 from .tables import Runs, Table, load_runs, select_runs
 
 
@@ -65,14 +66,14 @@ def compare(
     if unique is None and compute is None:
         unique, compute = first.settings.target_unique, first.settings.target_compute
     data = optional(unique, "unique") or _shared(fits, "used")
-    optimisers = {name: optimiser(each, data, level=level) for name, each in fits.items()}
+    searches = {name: search_for(each, data, level=level) for name, each in fits.items()}
     cap = one_budget(first.settings, None, flops=compute, gpu_hours=None)
-    best = {name: judged(fits[name], asked.recommend(cap), level) for name, asked in optimisers.items()}
+    best = {name: judged(fits[name], recommend(asked, cap), level) for name, asked in searches.items()}
     size = optional(params, "params") or _shared(fits, "params", min(each.params for each in best.values()))
-    ample = {name: asked.optimum(None) if cap else best[name].point for name, asked in optimisers.items()}
-    works = np.array([default_works(asked, ample[name]) for name, asked in optimisers.items()])
+    ample = {name: asked.best(None) if cap else best[name].point for name, asked in searches.items()}
+    works = np.array([default_works(asked, ample[name]) for name, asked in searches.items()])
     budgets = [Budget.compute(w, first.settings) for w in np.geomspace(works[:, 0].max(), works.max(), STEPS)]
-    changes = crossovers(optimisers, budgets)
+    changes = crossovers(searches, budgets)
     largest = Budget.compute(_shared(fits, "work", np.inf), first.settings).amount
     notes += [
         f"The crossover at {cost_text(change.compute.value, budgets[0].unit)} lies beyond some recipe's runs."
@@ -86,7 +87,7 @@ def compare(
             name,
             len(each.evidence.names),
             penalties[name],
-            optimisers[name].forecasts(once)[0],
+            searches[name].forecasts(once)[0],
             best[name],
             ranked.index(name) + 1,
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache, partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from numpy.typing import ArrayLike
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.data_worth import DataWorth, data_needed, data_worth
 from ..advice.allocation.frontier import Frontier, frontier, ratio_exponent
-from ..advice.allocation.optimiser import Optimiser
 from ..advice.allocation.recommendation import Recommendation
+from ..advice.allocation.recommender import recommend
+from ..advice.allocation.search import Search
 from ..advice.allocation.targets import OutOfReach, least_compute, least_data
 from ..advice.findings import (
     Finding,
@@ -143,6 +145,18 @@ class Fit(Displayed):
 
         return lru_cache(maxsize=2)(partial(forecast_run, self, read={}))
 
+    @cached_property
+    def _search_on(self) -> Callable[[float | None], Search]:
+        """Memoised, since the budgets on one amount of data share most of their search."""
+        return lru_cache(maxsize=8)(partial(Search.of, self))
+
+    @cached_property
+    def memory(self) -> Memory:
+        """What `advise` needs of the runs' curves."""
+        from ..forecast.curve.neighbours import remember
+
+        return remember(self.curves, self.scale)
+
     def findings_at(self, points: Points, config: Mapping[str, float] | None = None) -> tuple[Finding, ...]:
         """Further reasons not to trust its answer for these runs, trained with these hyperparameters."""
         untried = examine_config(read_config(config or {}, self.logged.ranges), self.logged.ranges)
@@ -223,10 +237,10 @@ class Fit(Displayed):
         """
         if all(given is None for given in (unique, compute, loss, gpu_hours, work)):
             unique, compute = _stored_target(self)
-        asked = optimiser(self, unique, params, sizes, level)
+        asked = search_for(self, unique, params, sizes, level)
         cap = one_budget(self.settings, self.logged.throughput, flops=compute, gpu_hours=gpu_hours, work=work)
         if loss is None:
-            return judged(self, asked.recommend(cap), level)
+            return judged(self, recommend(asked, cap), level)
         try:
             least = least_data if unique is None else least_compute
             return judged(self, least(asked, self.scale.target(loss), cap), level)
@@ -246,7 +260,7 @@ class Fit(Displayed):
     ) -> Recommendation:
         """The best params, unique and seen for a sum of money, given the price of one unit of unique data."""
         cap = _money(self, budget, data_price, flop_price, hour_price)
-        return judged(self, optimiser(self, None, None, sizes, level).recommend(cap), level)
+        return judged(self, recommend(search_for(self, None, None, sizes, level), cap), level)
 
     def frontier(
         self,
@@ -260,7 +274,7 @@ class Fit(Displayed):
         works = None
         if computes is not None:
             works = several(computes, "computes") * Budget.flops(1.0, self.settings).work_at(1.0)
-        found = frontier(optimiser(self, unique, None, sizes, level), works, not self.overfitting_unseen)
+        found = frontier(search_for(self, unique, None, sizes, level), works, not self.overfitting_unseen)
         steps = tuple(judged(self, step, level) for step in found.steps)
         return replace(found, steps=steps, best=judged(self, found.best, level))
 
@@ -276,27 +290,26 @@ class Fit(Displayed):
     ) -> DataWorth:
         """What `factor` times the data would buy under the same budget, in loss and in compute."""
         cap = one_budget(self.settings, self.logged.throughput, flops=compute, gpu_hours=gpu_hours)
-        worth = data_worth(optimiser(self, unique, None, sizes, level), cap, parse_quantity(factor, "factor"))
+        worth = data_worth(
+            search_for(self, unique, None, sizes, level), cap, parse_quantity(factor, "factor")
+        )
         return replace(worth, best=judged(self, worth.best, level))
 
     def data_needed(self, params: Quantity, share: float = 0.02, *, level: float = 0.9) -> Interval[float]:
         """The unique data at which this model's loss is within `share` of what unlimited data would give."""
         if not 0 < share < 1:
             raise AdvisorError(f"the share of overfitting lies between 0 and 1, such as 0.02, not {share}")
-        return data_needed(optimiser(self, None, params, level=level), share)
+        return data_needed(search_for(self, None, params, level=level), share)
 
     def ratio_exponent(self, level: float = 0.9) -> Interval[float] | None:
         """With fresh data, the best seen per parameter grows as compute to this power, if there is a best."""
-        return ratio_exponent(optimiser(self, None, sizes=(), level=level))
+        return ratio_exponent(search_for(self, None, sizes=(), level=level))
 
     def to_bytes(self) -> bytes:
         """An `auto` fit as plain data, for sharing through a store."""
         if not isinstance(self.surface, AutoSurface):
             raise AdvisorError(f"only auto fits are shared; keep a {self.law} fit by its constants")
-        from ..forecast.curve.neighbours import remember
-
-        memory = remember(self.curves, self.scale)
-        return serialization.encode([*(getattr(self, each.name) for each in fields(self)[1:-1]), memory])
+        return serialization.encode([*(getattr(self, each.name) for each in fields(self)[1:-1]), self.memory])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Fit:
@@ -429,27 +442,22 @@ def _require_runs(evidence: Evidence, law: str | Law) -> None:
     raise NotEnoughData(f"a fit needs {lack}{left_out}; add runs of other sizes or amounts of data")
 
 
-def optimiser(
+def search_for(
     fit: Fit,
     unique: Quantity | None,
     params: Quantity | None = None,
     sizes: Sizes | None = None,
     level: float = 0.9,
-) -> Optimiser:
-    """A named law is asked for its own optimum, however far away; `auto` puts a price on doubt."""
-    require_comparable(fit.evidence)
+) -> Search:
+    search = fit._search_on(optional(unique, "unique"))
+    if params is None and sizes is None and level == search.level:
+        return search
     settings = with_sizes(fit.settings, sizes)
-    given = optional(unique, "unique"), optional(params, "params")
-    return Optimiser(
-        fit.surface,
-        fit.evidence.points,
-        settings,
-        *given,
-        checked_level(level),
-        fit.law == "auto",
-        fit.scale,
-        fit.evidence.checkpoints,
-    )
+    return replace(search, params=optional(params, "params"), settings=settings, level=checked_level(level))
+
+
+def optimiser(fit: Fit, unique: float | None) -> Any:
+    return SimpleNamespace(recommend=partial(recommend, search_for(fit, unique)))
 
 
 def _stored_target(fit: Fit) -> tuple[float | None, float | None]:

@@ -11,7 +11,7 @@ from typing import get_args
 import numpy as np
 
 from ..advice.allocation.costs import Budget
-from ..advice.allocation.optimiser import Optimiser
+from ..advice.allocation.search import Search
 from ..advice.findings import require_comparable
 from ..advice.planning.branches import as_branches, trunks_among, with_trunks
 from ..advice.planning.candidates import EPOCHS, Candidates, halvings, rivals, unnamed_sizes
@@ -116,8 +116,8 @@ def plan(
     surface, sweep = fit.surface if fit else _prior(runs, around), _sweep(runs, fit, pending)
     tried = sweep.ended.points
     if aims is None:
-        optimiser = Optimiser(surface, tried or guess, settings, settings.target_unique)
-        aims = _targets(optimiser, guess, fitted=fit is not None)
+        search = Search(surface, tried or guess, settings, settings.target_unique)
+        aims = _targets(search, guess, fitted=fit is not None)
     cap = cap or Budget.compute(DEFAULT_SHARE * float(aims.work.max()), settings)
 
     choices = offered or _generate(settings, tried, aims, subsets, epochs)
@@ -199,15 +199,15 @@ def _rough_target(settings: Settings) -> Points:
     return Points.of(max(sizes, default=seen / SEEN_PER_PARAM), unique, seen)
 
 
-def _targets(optimiser: Optimiser, guess: Points, *, fitted: bool) -> Points:
+def _targets(search: Search, guess: Points, *, fitted: bool) -> Points:
     """Around the recommendation, once there is one."""
-    settings = optimiser.settings
+    settings = search.settings
     cap = Budget.flops(settings.target_compute, settings) if settings.target_compute else None
     if fitted:
-        best = optimiser.search(cap)
-        if settings.sizes or not best.edges:
-            return rivals(best.run, optimiser, cap)
-    return rivals(guess, optimiser, cap)
+        best = search.best(cap)
+        if settings.sizes or not search.edges(best, cap):
+            return rivals(best, search, cap)
+    return rivals(guess, search, cap)
 
 
 def _below(target: Points) -> Points:

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 import advisor
 from advisor import AdvisorError
 from advisor.advice.allocation.costs import Budget
-from advisor.advice.allocation.optimiser import Optimiser
 from advisor.advice.allocation.recommendation import Recommendation
+from advisor.advice.allocation.recommender import recommend
+from advisor.advice.allocation.search import Search, best_epochs
 from advisor.advice.allocation.targets import OutOfReach
 from advisor.data import serialization
 from advisor.data.arrays import Points
@@ -70,6 +71,15 @@ def test_best_epochs_for_a_given_model():
     best = lovelace().recommend("250M", params="100M")
     assert (best.params, best.edges) == (1e8, ())
     assert best.epochs == pytest.approx(epochs[loss.argmin()], rel=5e-3)
+
+
+@pytest.mark.parametrize("unique", [1e8, 4e8, 5e9])
+def test_many_sizes_at_once_get_the_epochs_that_each_is_recommended(fit, unique):
+    sizes = np.geomspace(5e6, 1e9, 5)
+    for law in (fit, lovelace()):
+        alone = [law.recommend(unique, params=params).epochs for params in sizes]
+        assert best_epochs(law, sizes, unique) == pytest.approx(alone)
+    assert np.isnan(best_epochs(known("chinchilla"), sizes, unique)).all()
 
 
 def test_near_equal_range_is_that_of_brute_force():
@@ -205,8 +215,8 @@ def test_impossible_requests(arguments, message):
 @pytest.mark.parametrize(("slope", "least", "most"), [(0.003, 5.9, 6.5), (0.03, 8, 12), (0.5, 12, 24)])
 def test_going_past_the_epochs_tried_needs_a_clear_gain(slope, least, most):
     falling = known("chinchilla", E=1e-9, A=1e-9, B=1.0, beta=slope).surface
-    optimiser = Optimiser(falling, Points.of(1e6, 1e6, [1e6, 6e6]), Settings(), unique=1e6, params=1e6)
-    best = optimiser.recommend(Budget.work(1e14))
+    search = Search(falling, Points.of(1e6, 1e6, [1e6, 6e6]), Settings(), unique=1e6, params=1e6)
+    best = recommend(search, Budget.work(1e14))
     assert least < best.epochs < most
     assert "epochs-held-back" in codes(best)
 

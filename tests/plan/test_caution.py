@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import advisor
-from advisor.api.fit import optimiser
+from advisor.api.fit import search_for
 from advisor.data.arrays import Points
 from benchmarks.sweeps import tables
 from tests.synthetic import random_sweep, sweep, true_loss
@@ -264,6 +264,6 @@ def test_no_named_size_at_any_whole_epochs_scores_better(unique):
     sizes = np.unique(curves("code_cosine").params)
     runs = planned_for("code_cosine", 32)
     runs = runs[runs.params.isin(sizes[::2]) & (runs.unique > 256)]
-    asked = optimiser(advisor.fit(runs), unique, sizes=list(sizes))
+    asked = search_for(advisor.fit(runs), unique, sizes=list(sizes))
     every = Points.of(sizes[:, None], unique, unique * np.arange(1, 100))
-    assert asked.objective(asked.optimum(None))[0] < asked.objective(every).min() + 1e-4
+    assert asked.objective(asked.best(None))[0] < asked.objective(every).min() + 1e-4

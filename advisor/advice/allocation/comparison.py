@@ -9,12 +9,12 @@ from itertools import combinations
 
 import numpy as np
 
-from ...data.arrays import Floats
+from ...data.arrays import Floats, Points
 from ...data.intervals import Forecast, Interval
 from ...data.scales import MetricScale
 from .costs import Budget, CostUnit, cost_number, cost_text
-from .optimiser import Optimiser
 from .recommendation import Recommendation
+from .search import Search
 
 # Budgets scanned for a change of lead; the gap between recipes is near linear from one to the next.
 STEPS = 24
@@ -66,13 +66,13 @@ class Comparison:
     notes: tuple[str, ...] = ()
 
 
-def crossovers(optimisers: Mapping[str, Optimiser], budgets: list[Budget]) -> tuple[Crossover, ...]:
+def crossovers(searches: Mapping[str, Search], budgets: list[Budget]) -> tuple[Crossover, ...]:
     """Every change of lead between two recipes, each at its own best size and length for the budget."""
     log_amounts = np.log([budget.amount for budget in budgets])
-    first_metric = next(iter(optimisers.values())).metric
-    traces = {name: _trace(optimiser, budgets, first_metric) for name, optimiser in optimisers.items()}
+    first_metric = next(iter(searches.values())).metric
+    traces = {name: _trace(search, budgets, first_metric) for name, search in searches.items()}
     leader = [list(traces)[at] for at in np.argmin([loss for loss, _ in traces.values()], axis=0)]
-    sure = Interval.normal(0, 1, next(iter(optimisers.values())).level).high
+    sure = Interval.normal(0, 1, next(iter(searches.values())).level).high
     found = []
     for first, second in combinations(traces, 2):
         gap = traces[first][0] - traces[second][0]
@@ -89,8 +89,8 @@ def crossovers(optimisers: Mapping[str, Optimiser], budgets: list[Budget]) -> tu
     return tuple(found)
 
 
-def _trace(optimiser: Optimiser, budgets: list[Budget], metric: MetricScale) -> tuple[Floats, Floats]:
+def _trace(search: Search, budgets: list[Budget], metric: MetricScale) -> tuple[Floats, Floats]:
     """The best log loss at each budget, on the scale that all recipes share, and its variance."""
-    optima = optimiser.optima(budgets[0], np.array([budget.amount for budget in budgets]))
-    centre, variance = optimiser.surface.moments(optima)
-    return np.log(metric.to_loss(optimiser.metric.from_loss(np.exp(centre)))), variance
+    optima = Points.join(*map(search.best, budgets))
+    centre, variance = search.surface.moments(optima)
+    return np.log(metric.to_loss(search.metric.from_loss(np.exp(centre)))), variance

@@ -11,9 +11,9 @@ from ...data.arrays import Points
 from ...data.intervals import Interval
 from ...forecast.surface.base import departures
 from .costs import Budget
-from .optimiser import Optimiser
 from .recommendation import Recommendation
-from .search import REACH
+from .recommender import recommend
+from .search import REACH, Search
 from .targets import crossings, least_budget
 
 # Times the largest run's data that stands in for unlimited: even an exponent of 0.1 leaves 1% of its term.
@@ -31,15 +31,15 @@ class DataWorth:
     """How many times the compute would buy as much with today's data; infinite if none would."""
 
 
-def data_worth(optimiser: Optimiser, budget: Budget | None, factor: float) -> DataWorth:
-    assert optimiser.unique is not None
-    now = optimiser.optimum(budget)
-    richer = replace(optimiser, unique=factor * optimiser.unique).recommend(budget)
+def data_worth(search: Search, budget: Budget | None, factor: float) -> DataWorth:
+    assert search.unique is not None
+    now = search.best(budget)
+    richer = recommend(replace(search, unique=factor * search.unique), budget)
     both = Points.join(now, richer.point)
-    loss, then = np.exp(optimiser.surface.log_loss(both)).tolist()
-    draws = np.log([loss, then]) + departures(optimiser.surface, both)
-    fall = Interval.around(loss - then, -loss * np.expm1(draws[:, 1] - draws[:, 0]), optimiser.level)
-    falls, metric = np.array([0.0, fall.value, fall.low, fall.high]), optimiser.metric
+    loss, then = np.exp(search.surface.log_loss(both)).tolist()
+    draws = np.log([loss, then]) + departures(search.surface, both)
+    fall = Interval.around(loss - then, -loss * np.expm1(draws[:, 1] - draws[:, 0]), search.level)
+    falls, metric = np.array([0.0, fall.value, fall.low, fall.high]), search.metric
     values = metric.from_loss(loss - falls) * (1 if metric.mode == "max" else -1)
 
     meter = budget or Budget.work(1.0)
@@ -48,28 +48,28 @@ def data_worth(optimiser: Optimiser, budget: Budget | None, factor: float) -> Da
     def multiple(fall: float) -> float:
         if abs(fall) < 1e-5 * loss:
             return 1.0
-        needed = least_budget(optimiser, math.log(loss - fall), None, meter)
-        return needed[0].amount / spent if needed else math.inf
+        needed = least_budget(search, math.log(loss - fall), None, meter)
+        return needed.amount / spent if needed else math.inf
 
     gain = Interval(*(values[1:] - values[0]).tolist())
     return DataWorth(factor, richer, gain, Interval(*map(multiple, falls[1:].tolist())))
 
 
-def data_needed(optimiser: Optimiser, share: float) -> Interval[float]:
+def data_needed(search: Search, share: float) -> Interval[float]:
     """The least data at which this model's best loss is within `share` of its loss on unlimited data.
 
     Kaplan's measure of overfitting. Infinite where no amount within reach will do.
     """
-    surface, runs = optimiser.surface, optimiser.scale
-    assert optimiser.params is not None
+    surface, runs = search.surface, search.scale
+    assert search.params is not None
     unique = np.geomspace(max(1.0, runs.used.min() / REACH), runs.used.max() * REACH**3, 160)
     epochs = np.geomspace(1, max(runs.epochs.max(), 1.0), 48)
-    grid = Points.of(optimiser.params, unique[:, None], unique[:, None] * epochs)
+    grid = Points.of(search.params, unique[:, None], unique[:, None] * epochs)
     stopped = surface.log_loss(grid).reshape(len(unique), -1).argmin(axis=1)
     unlimited = _UNLIMITED * runs.used.max()
     points = Points.join(
-        Points.of(optimiser.params, unique, unique * epochs[stopped]),
-        Points.of(optimiser.params, unlimited, unlimited),
+        Points.of(search.params, unique, unique * epochs[stopped]),
+        Points.of(search.params, unlimited, unlimited),
     )
     centre, errors = surface.log_loss(points), departures(surface, points)
     # Once data hardly matters, the doubt about yet more of it is doubt about the floor, which cancels.
@@ -78,4 +78,4 @@ def data_needed(optimiser: Optimiser, share: float) -> Interval[float]:
     log_loss = np.vstack([centre, centre + errors])
     excess = np.expm1(log_loss[:, :-1] - log_loss[:, -1:])
     needed = crossings(np.log(np.maximum(excess, share / 100)), unique, math.log(share))
-    return Interval.around(float(needed[0]), needed[1:], optimiser.level)
+    return Interval.around(float(needed[0]), needed[1:], search.level)

@@ -1,245 +1,307 @@
-"""The lowest score among the allowed runs. It needs no derivatives, so it serves any law."""
+"""The best run under a budget: candidates of every allowed size and length are scored, and the lowest wins.
+
+It needs no derivatives, so it serves any law.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ...data.arrays import Floats, Points
+from ...data.arrays import Floats, Mask, Points
+from ...data.intervals import Forecast
+from ...data.scales import MetricScale
+from ...data.settings import Settings
 from ...errors import AdvisorError
+from ...fitting.holdout import repeats_data
+from ...forecast.surface.base import Surface, forecast
+from ...forecast.surface.evidence import Checkpoints
+from ..findings import require_comparable
+from ..fitted import Fitted
 from .costs import Budget, cost_text
+from .objective import Objective
 
-Score = Callable[[Points], Floats]
-
+# Stands in for the sweep when a law comes as bare constants: the span of published language-model grids.
+NOMINAL_RUNS = Points.of([1e6, 1e10], [1e8, 1e12], [1e8, 1e14])
 # The search reaches this factor beyond the runs seen; further out, an answer would be about the formula.
 REACH = 100.0
-# Of the sizes that a user names, this many of the most promising are searched to the end.
-NAMED_BASINS = 8
+# No run of this many times the epochs or the size that count as tried is worth its risk.
+PAST_TRIED = 5.0
+# Runs whose sizes or epochs all lie within this ratio have not varied them.
+VARIED = 1.3
 # Under this many epochs, one is over a quarter of the run, which is too coarse a step.
 FEW_EPOCHS = 4
-
-
-@dataclass(frozen=True)
-class Effort:
-    """A grid, then windows around its best basins, which halve in each round."""
-
-    grid: tuple[int, int, int]  # steps along each axis, when one, two or three are free
-    window: int
-    basins: tuple[int, ...]
-
-
-# The penalty laws have one basin near a single epoch and another at many. These place an optimum to about
-# 0.03% of its size; to 1%, which is far finer than any fit knows it; and to 10%, enough for its loss.
-EXACT = Effort((48, 24, 11), 5, (3, 3, 3, 3, 1, 1, 1, 1, 1, 1, 1, 1))
-FINE = Effort((32, 18, 9), 5, (2, 2, 1, 1, 1, 1, 1))
-ROUGH = Effort((24, 14, 8), 3, (1, 1, 1, 1))
+# Round sizes are a tenth apart. One within this many e-folds of a size that was tried gives way to it.
+SIZES_PER_DECADE, FAMILIAR = 24, 0.12
+# The most that the size grows when the budget doubles.
+GROWTH = 2.8
+# Values scored along an axis at a time.
+STEPS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
-    """The allowed runs, as a unit cube over size, length and epochs. The budget is the far face of length.
+class Search:
+    """`runs` are those fitted. Without `unique`, data is fresh, and a run spends its whole budget."""
 
-    With `unique` given, epochs follow from length. Without it, data is bought as needed and read for one
-    epoch or up to `max_epochs`. `params` holds the two ends of a range, or with `snapped` every choice.
-    """
-
-    params: Floats
-    snapped: bool
-    unique: float | None
-    min_seen: float
-    max_seen: float
-    max_epochs: float
-    budget: Budget | None
-    # Whether every run spends the whole budget.
-    spends_all: bool = False
-    # Whether lengths are as `round_epochs` gives them.
-    rounded: bool = False
+    surface: Surface
+    runs: Points
+    settings: Settings
+    unique: float | None = None
+    params: float | None = None
+    level: float = 0.9
+    cautious: bool = True
+    """Whether to put a price on doubt, hold what the runs never varied, and answer in round numbers."""
+    metric: MetricScale = field(default_factory=MetricScale)
+    checkpoints: Checkpoints | None = None
+    epochs: float | None = None
+    """Fixes the length, where there is `unique` data and the budget allows it."""
 
     @classmethod
-    def around(
-        cls,
-        runs: Points,
-        *,
-        unique: float | None,
-        sizes: Floats,
-        budget: Budget | None = None,
-        seen: float | None = None,
-    ) -> Region:
-        """`sizes` are the only models allowed, unless there are none. `seen` fixes the length."""
-        most_epochs = REACH * max(1.0, float(runs.epochs.max()))
-        min_seen = seen or max(1.0, min(float(runs.seen.min()), unique or np.inf) / REACH)
-        max_seen = seen or (unique * most_epochs if unique else REACH * float(runs.seen.max()))
-        ends = np.array([max(1.0, runs.params.min() / REACH), runs.params.max() * REACH])
-        params = np.unique(sizes) if len(sizes) else ends
-        buys_data = unique is None and budget is not None and budget.data_price > 0
-        if budget is not None:
-            max_seen = seen or np.inf
-            if not len(sizes):
-                # A budget far beyond the sweep may need a model far beyond it: up to 0.01 seen a parameter.
-                params = np.geomspace(ends[0], max(ends[1], np.sqrt(REACH * budget.work_at(ends[1]))), 1024)
-            shortest = budget.cost(Points.of(params, min_seen, min_seen))
-            if shortest[0] > budget.amount:
-                raise AdvisorError(
-                    f"a budget of {budget} buys no run that this study can speak for; even the smallest "
-                    f"costs {cost_text(shortest[0], budget.unit)}, so raise the budget"
-                )
-            params = params[shortest <= budget.amount]
-        params = params if len(sizes) else params[[0, -1]]
+    def of(cls, fit: Fitted, unique: float | None, surface: Surface | None = None) -> Search:
+        """A named law is asked for its own optimum, however far away; `auto` is cautious."""
+        require_comparable(fit.evidence)
         return cls(
-            params, bool(len(sizes)), unique, min_seen, max_seen, most_epochs if buys_data else 1.0, budget
+            surface or fit.surface,
+            fit.evidence.points,
+            fit.settings,
+            unique,
+            cautious=fit.law == "auto",
+            metric=fit.scale,
+            checkpoints=fit.evidence.checkpoints,
         )
 
     @property
-    def free(self) -> Floats:
-        """1 for each axis along which there is a choice."""
-        length = self.min_seen < self.max_seen and not self.spends_all
-        return np.array([self.params[0] < self.params[-1], length, self.max_epochs > 1], dtype=float)
+    def scale(self) -> Points:
+        """The runs that the search is laid around."""
+        return self.runs if len(self.runs) else NOMINAL_RUNS
 
-    def steps(self, effort: Effort) -> Floats:
-        """The shape of a grid over the cube."""
-        steps = np.where(self.free, effort.grid[int(self.free.sum()) - 1], 1)
-        return np.r_[len(self.params), steps[1:]] if self.snapped else steps
+    @cached_property
+    def objective(self) -> Objective:
+        if not self.cautious:
+            return Objective(self.surface)
+        return Objective.cautious(self.surface, self.scale, self.unique, self.settings.effective_tolerance)
 
-    @property
+    def best(self, budget: Budget | None) -> Points:
+        sizes = self.sizes(budget)
+        if budget and (least := budget.cost(self.cheapest)[0]) > budget.amount:
+            raise AdvisorError(
+                f"a budget of {budget} buys no run that this study can speak for; even the smallest "
+                f"costs {cost_text(least, budget.unit)}, so raise the budget"
+            )
+
+        def score(params: Floats) -> Floats:
+            return self.score(self.best_lengths(params.ravel(), budget), budget).reshape(params.shape)
+
+        if not (self.cautious or self.named_sizes.size):
+            sizes = self._minimise(score, sizes[:1], sizes[-1:])
+        elif self.unique and not (self.named_sizes.size or self.held_epochs(budget)):
+            sizes = self._steady_size(budget or Budget.work(math.inf))
+        runs = self.best_lengths(sizes, budget)
+        return runs[[int(self.score(runs, budget).argmin())]]
+
+    def best_lengths(self, params: Floats, budget: Budget | None) -> Points:
+        """The best run of each size."""
+
+        def score(epochs: Floats) -> Floats:
+            return self.score(self.candidates(params[:, None], epochs, budget), budget).reshape(epochs.shape)
+
+        low, high = self.epoch_range(budget)
+        most = np.full(len(params), high)
+        if budget and self.unique:
+            most = np.minimum(most, budget.amount / budget.rate(params) / self.unique)
+        return self.candidates(params, self._minimise(score, np.minimum(low, most), most), budget)
+
+    def candidates(self, params: Floats, epochs: Floats, budget: Budget | None) -> Points:
+        """These sizes and epochs, which broadcast, as runs that are allowed: cut to the budget, and round."""
+        epochs = epochs.clip(*self.epoch_range(budget))
+        rounds = self.cautious and not self.held_epochs(budget)
+        amount = budget.amount * (1 - 1e-12) if budget else math.inf  # rounding must not cross the cap
+        if self.unique is None:
+            assert budget is not None
+            epochs = round_epochs(epochs) if rounds else epochs
+            seen = amount / (budget.rate(params) + budget.data_price / epochs)
+            return Points.of(params, seen / epochs, seen)
+        if rounds:  # most of a pass is no saving on all of it
+            epochs = np.where(epochs > 0.5, np.maximum(epochs, 1), epochs)
+        if budget:
+            epochs = np.minimum(epochs, amount / budget.rate(params) / self.unique)
+        return Points.of(params, self.unique, self.unique * (round_epochs(epochs) if rounds else epochs))
+
+    def long_enough(self, runs: Points, budget: Budget | None) -> Mask:
+        """False for a candidate that the budget has cut too short."""
+        least = np.maximum((self.held_epochs(budget) or 0.0) * runs.unique, self.least_seen)
+        return np.asarray(runs.seen * (1 + 1e-9) >= least)
+
+    def score(self, runs: Points, budget: Budget | None) -> Floats:
+        scores = self.objective(runs)
+        return np.where(np.isfinite(scores) & self.long_enough(runs, budget), scores, np.inf)
+
+    def forecasts(self, points: Points) -> list[Forecast[float]]:
+        """In the fitted metric's own terms."""
+        said = forecast(self.surface, points, self.level, self.settings.uninformed_loss)
+        rows = np.transpose(self.metric.interval(said.loss, said.low, said.high))
+        return [Forecast(*row) for row in rows.tolist()]
+
+    @cached_property
+    def holds_size(self) -> bool:
+        return self.cautious and self.params is None and never_varied(self.scale.params)
+
+    @cached_property
+    def named_sizes(self) -> Floats:
+        """The only models that may be chosen, unless there are none."""
+        sizes = np.unique([self.params] if self.params else [float(x.params) for x in self.settings.sizes])
+        if not self.holds_size:
+            return sizes
+        tried = np.median(self.scale.params, keepdims=True)
+        return nearest(tried, sizes) if sizes.size else tried
+
+    def sizes(self, budget: Budget | None) -> Floats:
+        """Those named, or else round ones over the whole range of the search."""
+        if self.named_sizes.size:
+            return self.named_sizes
+        tried, largest = np.unique(self.scale.params), REACH * self.scale.params.max()
+        if self.cautious and self.unique:
+            largest = PAST_TRIED * self.objective.params_tried[1]
+        elif budget:
+            # A budget far beyond the sweep may need a model far beyond it: up to 0.01 seen a parameter.
+            largest = max(largest, math.sqrt(REACH * budget.work_at(largest)))
+        rungs = np.arange(*np.round(SIZES_PER_DECADE * np.log10([self.cheapest.params[0], largest])))
+        sizes = np.array([float(f"{x:.2g}") for x in 10 ** (rungs / SIZES_PER_DECADE)]).round()
+        familiar = nearest(sizes, tried)
+        sizes = np.where(np.abs(np.log(sizes / familiar)) < FAMILIAR, familiar, sizes)
+        return np.union1d(self.cheapest.params, sizes[1:])
+
+    @cached_property
+    def least_seen(self) -> float:
+        return max(1.0, min(float(self.scale.seen.min()), self.unique or math.inf) / REACH)
+
+    @cached_property
     def cheapest(self) -> Points:
-        return Points.of(self.params[0], self.unique or self.min_seen, self.min_seen)
+        """The least run that any budget must buy."""
+        smallest = (
+            self.named_sizes[0] if self.named_sizes.size else math.ceil(self.scale.params.min() / REACH)
+        )
+        return Points.of(smallest, self.unique or self.least_seen, self.least_seen)
 
-    def place(self, cube: Floats, amounts: Floats | None = None) -> Points:
-        """The runs at these coordinates, (..., 3). `amounts`, which broadcast, replace the budget's."""
-        params, epochs, longest = self._axes(cube, amounts)
-        seen = longest if self.spends_all else longest * (self.min_seen / longest) ** (1 - cube[..., 1])
-        if self.rounded and self.unique:
-            seen = round_epochs(seen, self.unique)
-        return Points.of(params, self.unique or seen / epochs, seen)
+    def held_epochs(self, budget: Budget | None) -> float | None:
+        """The one length that is allowed, if there is one and the budget can buy it."""
+        if not (self.unique and (epochs := self.epochs or self._only_epochs)):
+            return None
+        sizes = self.named_sizes if self.named_sizes.size else self.scale.params
+        least = Points.of(sizes.min(), self.unique, epochs * self.unique)
+        return epochs if budget is None or budget.cost(least)[0] <= budget.amount else None
 
-    def relocate(self, cube: Floats, seen: Floats, amounts: Floats | None) -> Floats:
-        """The coordinates at which these budgets give runs of the same size and length."""
-        span = np.log(self._axes(cube, amounts)[2] / self.min_seen)
-        length = np.clip(np.log(seen / self.min_seen) / np.maximum(span, 1e-12), 0, 1)
-        return np.stack([cube[..., 0], length, cube[..., 2]], axis=-1)
+    def epoch_range(self, budget: Budget | None) -> tuple[float, float]:
+        if held := self.held_epochs(budget):
+            return held, held
+        most = REACH * max(1.0, float(self.scale.epochs.max()))
+        most = PAST_TRIED * self.objective.epochs_tried if self.cautious else most
+        if self.unique is None:
+            return 1.0, most if budget and budget.data_price else 1.0
+        if self.cautious and self.unique <= 2 * self.scale.used.max():
+            # Only the budget, or far more data than any run has had, is a reason to leave some of it unread.
+            return 1.0, most
+        return self.least_seen / self.unique, math.inf if budget and not self.cautious else most
 
-    def locate(self, run: Points) -> Floats:
-        """The coordinates of one allowed run on given data."""
-        logs = np.log(self.params)
-        size = np.interp(np.log(run.params[0]), logs, np.linspace(0, 1, len(logs)))
-        return self.relocate(np.array([size, 0, 0]), run.seen[0], None)
-
-    def edges(self, spot: Floats) -> tuple[str, ...]:
-        """The limits of the search that this spot touches. The budget and one epoch are not such limits."""
-        margin = np.array([0.5 / max(len(self.params) - 1, 1) if self.snapped else 1e-3, 1e-3, 1e-3])
-        low, high = (spot < margin) & (self.free > 0), (spot > 1 - margin) & (self.free > 0)
+    def edges(self, run: Points, budget: Budget | None) -> tuple[str, ...]:
+        """The limits of the search that this run touches. The budget and one epoch are not such limits."""
+        sizes, (low, high) = self.sizes(budget), self.epoch_range(budget)
         touched = {
-            "smallest model": low[0],
-            "largest model": high[0],
-            "shortest run": low[1],
-            "longest run": high[1] and self.budget is None,
-            "most epochs": high[2],
+            "smallest model": len(sizes) > 1 and run.params[0] < 1.001 * sizes[0],
+            "largest model": len(sizes) > 1 and run.params[0] > 0.999 * sizes[-1],
+            "shortest run": low < high and run.seen[0] < 1.02 * self.least_seen,
+            "longest run" if self.unique else "most epochs": low < high < 1.001 * run.epochs[0],
         }
         return tuple(name for name, touches in touched.items() if touches)
 
-    def _axes(self, cube: Floats, amounts: Floats | None) -> tuple[Floats, Floats, Floats]:
-        """Params, epochs where data is bought, and the most that can be seen."""
-        if self.snapped:
-            params = self.params[np.rint(cube[..., 0] * (len(self.params) - 1)).astype(int)]
-        else:
-            params = self.params[0] * (self.params[1] / self.params[0]) ** cube[..., 0]
-        epochs = self.max_epochs ** cube[..., 2]
-        epochs = round_epochs(epochs, 1.0) if self.rounded else epochs
-        if self.budget is None:
-            return params, epochs, np.full_like(params, self.max_seen)
-        price = self.budget.rate(params) + self.budget.data_price / epochs
-        # Rounding must not cross the cap.
-        affordable = (self.budget.amount if amounts is None else amounts) / price * (1 - 1e-12)
-        return params, epochs, np.minimum(affordable, self.max_seen)
+    @cached_property
+    def _only_epochs(self) -> float | None:
+        """Where every run repeats its data about as often."""
+        if not (self.cautious and never_varied(self.scale.epochs) and repeats_data(self.scale).all()):
+            return None
+        # A last short batch, or a validation before the end, leaves a run a little off its whole epochs.
+        epochs = float(np.median(self.scale.epochs))
+        return round(epochs) if abs(round(epochs) / epochs - 1) < 0.03 else epochs
+
+    def _minimise(self, score: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floats:
+        """For each row, the best of a grid in logs, then of finer grids around that.
+
+        That places it to a few percent, which is finer than any fit knows it, and for a named law to 0.01%.
+        """
+        if (low == high).all():
+            return low
+        start, stop, rows = low, high, np.arange(len(low))
+        for _ in range(2 if self.cautious else 4):
+            # Laws have a kink at one epoch, which a grid would step over.
+            grid = np.c_[np.geomspace(start, stop, STEPS, axis=1), np.clip(1.0, low, high)]
+            best, step = grid[rows, score(grid).argmin(axis=1)], grid[:, 1] / grid[:, 0]
+            start, stop = np.maximum(best / step, low), np.minimum(best * step, high)
+        return np.asarray(best)
+
+    @cached_property
+    def _table(self) -> tuple[Floats, Floats, Floats]:
+        """Sizes, lengths in epochs, and the lowest score of each size within each length."""
+        assert self.unique is not None
+        sizes, most = self.sizes(None), PAST_TRIED * self.objective.epochs_tried
+        epochs = np.r_[
+            np.geomspace(self.least_seen / self.unique, 1, STEPS)[:-1], np.geomspace(1, most, STEPS)
+        ]
+        scores = self.objective(Points.of(sizes[:, None], self.unique, self.unique * epochs))
+        return sizes, epochs, np.fmin.accumulate(scores.reshape(len(sizes), -1), axis=1)
+
+    def _steady_size(self, budget: Budget) -> Floats:
+        """A fitted surface has flat valleys with shallow dips, between which each budget alone would hop.
+
+        So the sizes for this budget, its halvings and its doublings are chosen together.
+        """
+        sizes, epochs, scores = self._table
+        per_epoch = budget.rate(sizes) * (self.unique or 0.0)
+        low, high = per_epoch[0] * epochs[0], 2 * per_epoch[-1] * epochs[-1]
+        amount = min(budget.amount, high)
+        doublings = np.arange(min(math.ceil(math.log2(low / amount)), 0), math.log2(high / amount) + 1e-9)
+        bought = np.log(round_epochs(amount * 2**doublings / per_epoch[:, None]) * (1 + 1e-9))
+        within = [
+            np.interp(x, np.log(epochs), row, left=np.inf) for x, row in zip(bought, scores, strict=True)
+        ]
+        return sizes[[steady_path(np.transpose(within), sizes)[-int(doublings[0])]]]
 
 
-class Optimum(NamedTuple):
-    region: Region
-    spot: Floats
-    run: Points
-
-    @classmethod
-    def of(cls, region: Region, run: Points) -> Optimum:
-        return cls(region, region.locate(run), run)
-
-    @property
-    def edges(self) -> tuple[str, ...]:
-        return self.region.edges(self.spot)
+def best_epochs(fit: Fitted, params: Floats, unique: float, surface: Surface | None = None) -> Floats:
+    """The epochs that `recommend` gives each of these sizes; NaN where it finds no best length."""
+    search = Search.of(fit, unique, surface)
+    epochs = search.best_lengths(params, None).epochs.round(9)
+    return np.where(1.001 * epochs < search.epoch_range(None)[1], epochs, np.nan)
 
 
-def round_epochs(seen: Floats, unique: float) -> Floats:
-    """Rounded down to the end of an epoch, or in a short run to a tenth of one, once past the first."""
-    epochs = seen / unique * (1 + 1e-11)  # a budget for exactly that many must not round down
-    rounded = np.where(epochs < FEW_EPOCHS, np.floor(10 * epochs) / 10, np.floor(epochs))
-    return np.where(epochs >= 1, rounded * unique, seen)
+def steady_path(scores: Floats, sizes: Floats) -> list[int]:
+    """A size for each row, from the one before it to `GROWTH` times that, with the lowest sum of scores."""
+    growth = sizes[:, None] / sizes
+    barred = np.where((growth >= 1) & (growth <= GROWTH), 0, np.inf)  # (size, size before)
+    totals = [scores[0]]
+    for row in scores[1:]:
+        totals.append(row + (totals[-1] + barred).min(axis=1))
+    path = [int(totals.pop().argmin())]
+    for total in reversed(totals):
+        path.append(int((total + barred[path[-1]]).argmin()))
+    return path[::-1]
 
 
-def lowest(score: Score, region: Region, effort: Effort, amounts: Floats | None = None) -> Floats:
-    """The coordinates of the best run under the region's budget, or under each smaller one; (budgets, 3)."""
-    steps = region.steps(effort)
-    grid = lattice(steps).reshape(steps[0], -1, 3)
-    if amounts is None:
-        caps, (spots, scores) = None, _best_of_each(score, region, grid[None], None)
-    else:
-        caps, (spots, scores) = amounts[:, None, None], _starts(score, region, grid, amounts)
-    padded = np.pad(scores, ((0, 0), (1, 1)), constant_values=np.inf)
-    order = np.lexsort((scores, (scores > padded[:, :-2]) | (scores > padded[:, 2:])))
-    free, rounds = region.free, effort.basins
-    if region.snapped:  # the grid's lengths are too coarse to rank near sizes, so each is followed on its own
-        order, free, rounds = np.argsort(scores), free * [0, 1, 1], (NAMED_BASINS,) * len(rounds)
-
-    window = (2 * lattice(np.where(free, effort.window, 1)) - 1) * free
-    window *= effort.window / 2 / steps * (0.5 if effort.window == 3 else 1)
-    for basins in rounds:
-        spots = np.take_along_axis(spots, order[:, :basins, None], axis=1)
-        spots, scores = _best_of_each(score, region, np.clip(spots[:, :, None] + window, 0, 1), caps)
-        order, window = np.argsort(scores), window / 2
-    return np.asarray(spots[np.arange(len(spots)), order[:, 0]])
+def round_epochs(epochs: Floats) -> Floats:
+    """Down to the end of an epoch, or in a short run to a tenth of one, once past the first."""
+    nudged = epochs * (1 + 1e-11)  # a budget for exactly that many must not round down
+    rounded = np.where(nudged < FEW_EPOCHS, np.floor(10 * nudged) / 10, np.floor(nudged))
+    return np.where(nudged >= 1, rounded, epochs)
 
 
-def scatter(region: Region, spot: Floats, count: int) -> Floats:
-    """The spot, then others all over the cube but most of them close to it."""
-    offsets = np.random.default_rng(0).uniform(-1, 1, (count, 3)) ** 3
-    return np.vstack([spot, np.clip(spot + offsets * region.free, 0, 1)])
+def nearest(values: ArrayLike, choices: Floats) -> Floats:
+    """For each value, the choice that is nearest by ratio."""
+    return np.asarray(choices[np.abs(np.log(np.divide.outer(values, choices))).argmin(axis=-1)])
 
 
-def around(region: Region, spots: Floats, effort: Effort) -> Floats:
-    """A grid over the box that these spots fill, and a little beyond it."""
-    margin = 0.25 * np.ptp(spots, axis=0) + 0.01 * region.free
-    low, high = np.maximum(spots.min(axis=0) - margin, 0), np.minimum(spots.max(axis=0) + margin, 1)
-    steps = region.steps(effort)
-    return np.asarray(low + (high - low) * lattice(np.where(steps > 6, np.ceil(0.6 * steps), steps)))
-
-
-def lattice(steps: Floats) -> Floats:
-    axes = np.meshgrid(*(np.linspace(0, 1, int(count)) for count in steps), indexing="ij")
-    return np.stack(axes, axis=-1).reshape(-1, 3)
-
-
-def _best_of_each(score: Score, region: Region, cube: Floats, caps: Floats | None) -> tuple[Floats, Floats]:
-    """The best spot and its score in each group of (budgets, groups, spots, 3)."""
-    scores = _scores(score, region, region.place(cube, caps)).reshape(cube.shape[:-1])
-    best = scores.argmin(axis=-1)[..., None, None]
-    return np.take_along_axis(cube, best, axis=2)[:, :, 0], scores.min(axis=-1)
-
-
-def _starts(score: Score, region: Region, grid: Floats, amounts: Floats) -> tuple[Floats, Floats]:
-    """Each size's best spot under each budget, from one grid and the runs that spend each budget whole."""
-    assert region.budget is not None
-    face = np.where([False, True, False], 1.0, grid[:, grid[0, :, 1] == 0])
-    cube = np.concatenate([grid, np.tile(face, (1, len(amounts), 1))], axis=1)
-    spent = np.r_[np.full(grid.shape[1], region.budget.amount), np.repeat(amounts, face.shape[1])]
-    points = region.place(cube, spent)
-    costs, seen = region.budget.cost(points).reshape(cube.shape[:2]), points.seen.reshape(cube.shape[:2])
-    scores = _scores(score, region, points).reshape(costs.shape)
-    within = np.where(costs <= amounts[:, None, None], scores, np.inf)
-    best = np.arange(len(cube)), within.argmin(axis=-1)
-    return region.relocate(cube[best], seen[best], amounts[:, None]), within.min(axis=-1)
-
-
-def _scores(score: Score, region: Region, points: Points) -> Floats:
-    scores = score(points)
-    return np.where(np.isfinite(scores) & (points.seen >= region.min_seen * (1 - 1e-9)), scores, np.inf)
+def never_varied(values: Floats) -> bool:
+    return bool(values.max() < VARIED * values.min())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,14 +15,12 @@ from ...errors import AdvisorError, NotEnoughData
 from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import departures
 from .costs import Budget
-from .optimiser import VARIED, Optimiser
 from .recommendation import Recommendation
-from .search import REACH, ROUGH, Optimum, round_epochs
+from .recommender import is_allowed, recommend
+from .search import REACH, Search, never_varied
 
-# Budgets in one scan, and how often a scan is repeated between the two that bracket the answer.
-BUDGETS, ZOOMS = 12, 3
-# Amounts of data are scanned at this ratio, from this far below the least tried.
-DATA_RATIO, BELOW_TRIED = 2.0, 4.0
+# So many amounts of data are scanned, from this far below the least tried.
+AMOUNTS, BELOW_TRIED = 10, 4.0
 
 
 class OutOfReach(AdvisorError):
@@ -30,90 +29,63 @@ class OutOfReach(AdvisorError):
     best: Recommendation
 
 
-def least_compute(optimiser: Optimiser, loss: float, cap: Budget | None) -> Recommendation:
+def least_compute(search: Search, loss: float, cap: Budget | None) -> Recommendation:
     """The least costly run whose central forecast reaches `loss`, in the cap's unit."""
-    meter = cap or Budget.compute(1.0, optimiser.settings)
-    found = least_budget(optimiser, math.log(loss), cap, meter)
-    if found is None:
-        raise _out_of_reach(optimiser, loss, cap)
-    budget, run = found
-    region = optimiser.search(budget).region
-    if region.rounded and not region.snapped and run.epochs[0] > 1:
-        run = _in_round_epochs(optimiser, run, loss, cap, meter)
-        region = optimiser.search(replace(meter, amount=float(meter.cost(run)[0]))).region
-    return optimiser.describe(Optimum.of(region, run))
+    budget = least_budget(search, math.log(loss), cap, cap or Budget.compute(1.0, search.settings))
+    if budget is None:
+        raise _out_of_reach(search, loss, cap)
+    return replace(recommend(search, budget), unspent=0.0)
 
 
-def _in_round_epochs(
-    optimiser: Optimiser, run: Points, loss: float, cap: Budget | None, meter: Budget
-) -> Points:
-    """The cheapest such run near this one that reaches the loss too, or this one if there is none."""
-    params = [float(f"{x:.3g}") for x in run.params[0] * np.geomspace(0.5, 2, 140)]
-    lengths = np.unique(round_epochs(run.seen * np.geomspace(1, 1.25, 12), run.unique[0]))
-    near = Points.of(params, run.unique, lengths[:, None])
-    costs = np.where(optimiser.surface.log_loss(near) <= math.log(loss), meter.cost(near), np.inf)
-    return near[[int(costs.argmin())]] if costs.min() < (cap.amount if cap else np.inf) else run
-
-
-def least_budget(
-    optimiser: Optimiser, log_loss: float, cap: Budget | None, meter: Budget
-) -> tuple[Budget, Points] | None:
-    """The least that reaches this log loss, in the meter's unit, and its run; None if the cap does not."""
-    run = optimiser.optimum(cap)
-    if optimiser.surface.log_loss(run)[0] > log_loss:
+def least_budget(search: Search, log_loss: float, cap: Budget | None, meter: Budget) -> Budget | None:
+    """The least whose best run reaches this log loss, in the meter's unit; None if the cap's does not."""
+    best = search.best(cap)
+    if search.surface.log_loss(best)[0] > log_loss:
         return None
-    low, high = (float(meter.cost(x)[0]) for x in (optimiser.cheapest, run))
-    if optimiser.cautious:  # a run cheaper than any result may learn nothing, whatever is forecast for it
-        low = max(low, float(meter.cost(optimiser.scale).min()))
-    for _ in range(ZOOMS + 1):
-        if high <= 1.001 * low:
-            break
-        amounts = np.geomspace(low, high, BUDGETS + 1)[1:-1]
-        runs = optimiser.optima(meter, amounts)
-        first = int(np.append(optimiser.surface.log_loss(runs) <= log_loss, True).argmax())
-        low = amounts[first - 1] if first else low
-        if first < len(amounts):
-            high, run = amounts[first], runs[[first]]
-    return replace(meter, amount=min(float(high) * (1 + 1e-9), cap.amount if cap else math.inf)), run
+    low = float(meter.cost(search.cheapest)[0])
+    if search.cautious:  # a run cheaper than any result may learn nothing, whatever is forecast for it
+        low = max(low, float(meter.cost(search.scale).min()))
+    high = cap.amount if cap else REACH * float(meter.cost(best)[0])
+    amount = _least(
+        lambda x: search.surface.log_loss(search.best(replace(meter, amount=x)))[0] <= log_loss,
+        low,
+        high,
+        0.001,
+    )
+    return replace(meter, amount=amount)
 
 
-def least_data(optimiser: Optimiser, loss: float, cap: Budget | None) -> Recommendation:
+def least_data(search: Search, loss: float, cap: Budget | None) -> Recommendation:
     """The best run on the least data whose central forecast reaches `loss`, with that amount's interval."""
-    runs, surface, target = optimiser.scale, optimiser.surface, math.log(loss)
-    if runs.used.max() < VARIED * runs.used.min():
+    runs, surface, target = search.scale, search.surface, math.log(loss)
+    if never_varied(runs.used):
         raise NotEnoughData(
             "every run has the same amount of data, so they cannot tell how much is needed; add a run on "
             f"{format_quantity(runs.used.max() / 3)}, or give `unique=` to ask for the least compute"
         )
-    if optimiser.cautious and not repeats_data(runs).any():
-        optimiser = replace(optimiser, epochs=1.0)  # nothing shows how much data repeats would save
+    if search.cautious and not repeats_data(runs).any():
+        search = replace(search, epochs=1.0)  # nothing shows how much data repeats would save
 
     def best_on(unique: float) -> Points:
-        return replace(optimiser, unique=unique).optimum(cap, ROUGH if optimiser.cautious else None)
+        return replace(search, unique=math.ceil(unique)).best(cap)
 
-    low, high = max(1.0, runs.used.min() / BELOW_TRIED), REACH * runs.used.max()
-    amounts = np.geomspace(low, high, min(math.ceil(math.log(high / low, DATA_RATIO)), 24) + 1)
+    amounts = np.geomspace(max(1.0, runs.used.min() / BELOW_TRIED), REACH * runs.used.max(), AMOUNTS)
     path = Points.join(*map(best_on, amounts.tolist()))
     centre = surface.log_loss(path)
-    shown = _least_shown(optimiser, loss, cap)
-    if centre.min() > target and shown == math.inf:
-        raise _out_of_reach(replace(optimiser, unique=float(amounts[centre.argmin()])), loss, cap)
-
-    unique = shown
+    unique = shown = _least_shown(search, loss, cap)
     if centre.min() <= target:
         first = int((centre <= target).argmax())
-        low, unique = amounts[max(first - 1, 0)], amounts[first]
-        while unique > 1.01 * low:
-            middle = math.sqrt(low * unique)
-            low, unique = (
-                (low, middle) if surface.log_loss(best_on(middle))[0] <= target else (middle, unique)
-            )
-    unique = math.ceil(min(unique, shown))
+        bracket = amounts[max(first - 1, 0)], amounts[first]
+        unique = min(shown, _least(lambda x: surface.log_loss(best_on(x))[0] <= target, *bracket, 0.01))
+    if unique == math.inf:
+        raise _out_of_reach(replace(search, unique=float(amounts[centre.argmin()])), loss, cap)
+
+    unique = math.ceil(unique)
     luck = np.random.default_rng(1).standard_normal((200, 1)) * np.sqrt(surface.noise(path))
     draws = np.minimum(crossings(centre + departures(surface, path) + luck, amounts, target), shown)
-    best = replace(optimiser, unique=unique).recommend(cap)
-    needed = Interval.around(unique, draws, optimiser.level)
-    return replace(best, target=float(optimiser.metric.from_loss(loss)), least_data=needed)
+    needed = Interval.around(unique, draws, search.level)
+    best = recommend(replace(search, unique=unique), cap)
+    return replace(best, target=float(search.metric.from_loss(loss)), least_data=needed)
 
 
 def crossings(curves: Floats, amounts: Floats, level: float) -> Floats:
@@ -122,22 +94,30 @@ def crossings(curves: Floats, amounts: Floats, level: float) -> Floats:
     return np.exp([np.interp(-level, row, np.log(amounts), right=np.inf) for row in rising])
 
 
-def _least_shown(optimiser: Optimiser, loss: float, cap: Budget | None) -> float:
+def _least(is_enough: Callable[[float], bool], low: float, high: float, precision: float) -> float:
+    """Bisection that ends on an amount that is enough, as `high` is. A root finder may end just short."""
+    while high > (1 + precision) * low:
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if is_enough(middle) else (middle, high)
+    return float(high)
+
+
+def _least_shown(search: Search, loss: float, cap: Budget | None) -> float:
     """The least data on which an allowed run has in fact reached the loss."""
-    found = optimiser.checkpoints
+    found = search.checkpoints
     if found is None:
         return math.inf
-    reached = (found.loss <= loss) & optimiser.allows(found.points.params)
+    reached = (found.loss <= loss) & is_allowed(search, found.points.params)
     if cap:
         reached &= cap.cost(found.points) <= cap.amount
     return float(found.points.used[reached].min(initial=math.inf))
 
 
-def _out_of_reach(optimiser: Optimiser, loss: float, cap: Budget | None) -> OutOfReach:
-    best, metric = optimiser.recommend(cap), optimiser.metric
+def _out_of_reach(search: Search, loss: float, cap: Budget | None) -> OutOfReach:
+    best, metric = recommend(search, cap), search.metric
     within = f" within {cap}" if cap else " within the search" if best.edges else ""
     target = f"{'a loss of' if metric.name == 'loss' else metric.name} {float(metric.from_loss(loss)):g}"
-    verb = "is expected to reach" if optimiser.cautious else "reaches"
+    verb = "is expected to reach" if search.cautious else "reaches"
     error = OutOfReach(f"no run{within} {verb} {target}. The closest: {best.message}")
     error.best = best
     return error

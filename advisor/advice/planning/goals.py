@@ -57,7 +57,7 @@ class ForecastGoal:
     @classmethod
     def of(cls, surface: Surface, targets: Points) -> ForecastGoal:
         targets = targets[:: math.ceil(len(targets) / _MOST_TARGETS)]
-        return cls(surface.roughly(), targets, float(surface.moments(targets)[1].mean()))
+        return cls(surface, targets, float(surface.moments(targets)[1].mean()))
 
     def cross(self, runs: Trials) -> Floats:
         return self.surface.covariance(runs.points, self.targets)

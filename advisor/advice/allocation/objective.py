@@ -8,7 +8,6 @@ import numpy as np
 
 from ...data.arrays import Floats, Points
 from ...forecast.surface.base import Surface
-from ...forecast.surface.evidence import same_point
 
 # These were checked on the tuning sweeps of benchmarks/sweeps and on the public grids.
 # Standard deviations of the forecast that are added to it. An optimiser seeks out the fit's errors, so the
@@ -49,14 +48,7 @@ class Objective:
             sizes = float(runs.params.min() * less / LARGER), float(runs.params.max() * more * LARGER)
         one_pass = min(unique or 0.0, float(runs.used.max()))
         least = float(runs.params.min()), max(float(runs.seen.min()), one_pass)
-        return cls(
-            surface.roughly(),
-            RISK_PRICE,
-            THRIFT * tolerance,
-            epochs_tried(runs, unique),
-            sizes,
-            least,
-        )
+        return cls(surface, RISK_PRICE, THRIFT * tolerance, epochs_tried(runs, unique), sizes, least)
 
     def __call__(self, points: Points) -> Floats:
         return self.score(points, *self.assess(points))
@@ -73,14 +65,12 @@ class Objective:
         tried = Points(params, points.unique, points.seen.clip(points.unique, longest))
         beyond = np.abs(np.log(params / points.params)) + np.log(np.maximum(points.seen / longest, 1))
         other = (beyond > 0) | (points.seen < points.unique)
-        _, first, nearest = np.unique(same_point(tried[other]), return_index=True, return_inverse=True)
-        centre, variance = self.surface.moments(Points.join(points, tried[other][first]))
-        expected, gain = centre[: len(points)], np.zeros(len(points))
-        gain[other] = np.maximum(centre[len(points) + nearest] - expected[other], 0)
+        (expected, variance), gain = self.surface.moments(points), np.zeros(len(points))
+        if other.any():
+            gain[other] = np.maximum(self.surface.log_loss(tried[other]) - expected[other], 0)
         # Fresh data never hurts, so nothing is gained by stopping within the first pass.
         believed = np.exp(-beyond / BELIEF_LENGTH) * (points.seen >= points.unique)
-        expected += TURN_COST * beyond**2 + (1 - believed) * gain
-        return expected, np.sqrt(variance[: len(points)])
+        return expected + TURN_COST * beyond**2 + (1 - believed) * gain, np.sqrt(variance)
 
 
 def epochs_tried(runs: Points, unique: float | None) -> float:
