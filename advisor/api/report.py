@@ -5,14 +5,12 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ..advice.allocation.costs import Budget
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.planning.next_runs import Plan
 from ..data.quantities import Quantity, counted
@@ -20,7 +18,7 @@ from ..data.settings import Settings
 from ..errors import AdvisorError, NotComparable, NotEnoughData
 from ..laws.catalog import find_law
 from ..report.content import Answer, Report, Section
-from ..report.controls import Amount, Recommend, build_controls, default_question
+from ..report.controls import Recommend, build_controls, default_question
 from ..report.headline import NO_RUNS, sentence_of, without_fit
 from ..report.notebook import Figures
 from ..report.page import render_page
@@ -35,7 +33,7 @@ from ..report.sections.runs import runs_section
 from ..store.files import replacing
 from .arguments import with_target
 from .evidence import evidence_for
-from .fit import Fit, fit, judged, optimiser
+from .fit import Fit, fit
 from .plan import plan
 from .report_runs import summarise
 from .score_laws import compute_holdout
@@ -194,15 +192,7 @@ def _present(*sections: Section | None) -> tuple[Section, ...]:
 
 
 def _recommender(fitted: Fit) -> Recommend:
-    """`Fit.recommend`, with the search on each amount of data shared between its budgets."""
-    optimiser_for = cache(lambda unique: optimiser(fitted, unique))
-
-    @cache
-    def recommend(unique: Amount, cap: Amount) -> Recommendation:
-        budget = Budget.compute(cap, fitted.settings) if cap else None
-        return judged(fitted, optimiser_for(unique).recommend(budget))
-
-    return recommend
+    return lambda unique, cap: fitted.recommend(unique, work=cap)
 
 
 def _first_runs(runs: Runs) -> Section | None:

@@ -10,7 +10,6 @@ from html import escape
 from numbers import Integral, Real
 from typing import Any
 
-from .intervals import Interval
 from .quantities import format_quantity
 from .safe_text import printable
 
@@ -77,8 +76,6 @@ def grouped(notes: Mapping[str, Sequence[object]]) -> list[str]:
 
 
 def cell_text(value: Any) -> str:
-    if isinstance(value, Interval):
-        return value.text()
     if isinstance(value, Real) and not isinstance(value, Integral):
         number = float(value)
         return "" if math.isnan(number) else f"{number:.4g}" if abs(number) < 1e4 else format_quantity(number)
@@ -111,11 +108,15 @@ def aligned(table: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
 
 
+def option_name(argument: str) -> str:
+    return f"--{argument.replace('_', '-')}"
+
+
 def in_options(message: object, options: Collection[str] | None = None) -> str:
     """Arguments such as `gpu_hours=` as options; as plain words where a command's `options` lack them."""
 
     def spelled(found: re.Match[str]) -> str:
-        option = f"--{found[1].replace('_', '-')}"
+        option = option_name(found[1])
         if options is None or option in options:
             return option
         return option[:-1] if option.removesuffix("s") in options else found[1].replace("_", " ")

@@ -48,18 +48,13 @@ def _counted(progress: Progress, items: Iterable[T], doing: str, total: int | No
 
 def _display() -> Progress:
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, ProgressColumn, Task, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
     from rich.table import Column
-
-    class Count(ProgressColumn):
-        def render(self, task: Task) -> str:
-            of_total = f" of {task.total:,.0f}" if task.total else ""
-            return f"{task.completed:,.0f}{of_total}" if task.completed or task.total else ""
 
     return Progress(
         TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=40)),
         BarColumn(),
-        Count(),
+        TaskProgressColumn(),
         TimeElapsedColumn(),
         console=Console(stderr=True),
         transient=True,
