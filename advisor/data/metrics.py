@@ -113,6 +113,7 @@ def is_bounded(name: str) -> bool:
     return mode_of(name) == "max" and not (_UNBOUNDED.search(words) or _NEGATED.search(words))
 
 
+@cache
 def mode_of(name: str) -> Mode | None:
     """Whether lower or higher is better; None where the name is not a well-known one."""
     words = _spelled(name)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from .arrays import Floats, Mask
 from .quantities import SCALES, read_number
@@ -17,8 +16,8 @@ from .terms import BLANKS
 
 # A file keeps to one decimal mark, so its first rows show which.
 ROWS_SAMPLED = 1000
-# Cells whose mark can only be a decimal one. Most are like this, and Arrow reads them all at once.
-_PLAIN = r"^-?(\d+([.,](\d{1,2}|\d{4,}))?|0[.,]\d{3})([eE][+-]?\d+)?$"
+# Cells whose mark can only be a decimal one. Most are like this, and need none of the grammar.
+_PLAIN = re.compile(r"-?(\d+([.,](\d{1,2}|\d{4,}))?|0[.,]\d{3})([eE][+-]?\d+)?", re.ASCII)
 TEXT = pd.StringDtype("pyarrow")
 
 
@@ -51,10 +50,8 @@ class _Readings:
 
 def decimal_mark(columns: Iterable[pd.Series[Any]], semicolons: bool) -> str | None:
     """The mark that the cells show. Failing any sign, commas between semicolons are decimal."""
-    heads = [_as_text(cells.head(ROWS_SAMPLED)) for cells in columns if not _is_numeric(cells)]
-    if not heads:
-        return None
-    text = pa.concat_arrays(heads).drop_null().unique()
+    heads = (cells.head(ROWS_SAMPLED).dropna() for cells in columns if not _is_numeric(cells))
+    text = list({str(cell) for cells in heads for cell in cells.unique()})
     marks = _read(text).marks
     if not marks and semicolons and _holds(text, ",").any():
         return ","
@@ -77,30 +74,22 @@ def read_numbers(
     if _is_numeric(cells):
         values = cells.to_numpy(dtype=float, na_value=np.nan)
         return Numbers(_scaled(values, SCALES[scale]), np.isnan(values), none, none)
-    text = _as_text(cells)
-    if mark == ".":
-        try:
-            return Numbers(_scaled(_floats(text), SCALES[scale]), _mask(text.is_null()), none, none)
-        except pa.ArrowInvalid:
-            pass
-    distinct = pc.dictionary_encode(text.fill_null(""))
-    readings = _read(distinct.dictionary)
+    rows, distinct = cells.factorize()
+    text = [*map(str, distinct.tolist()), ""]  # a missing cell's code is -1
+    readings = _read(text)
     scales = np.where(readings.scale == 1, SCALES[scale], readings.scale)
-    values, doubtful = _resolve(distinct.dictionary, readings, mark, told, whole & (scales == 1))
+    values, doubtful = _resolve(text, readings, mark, told, whole & (scales == 1))
     bad = ~(readings.blank | readings.dot | readings.comma)
-    rows = distinct.indices.to_numpy()
     return Numbers(_scaled(values, scales)[rows], readings.blank[rows], bad[rows], doubtful[rows])
 
 
-def _read(text: pa.Array) -> _Readings:
-    plain = _mask(pc.match_substring_regex(text, _PLAIN))
-    by_dot = _floats(pc.if_else(plain, pc.replace_substring(text, ",", "."), None)).copy()
+def _read(text: Sequence[str]) -> _Readings:
+    by_dot = np.array([float(cell.replace(",", ".")) if _PLAIN.fullmatch(cell) else np.nan for cell in text])
+    plain = ~np.isnan(by_dot)
     by_comma, scale, blank = by_dot.copy(), np.ones(len(text)), np.zeros_like(plain)
     dot, comma = plain & ~_holds(text, ","), plain & ~_holds(text, ".")
-    for at, cell in zip(
-        np.flatnonzero(~plain).tolist(), text.filter(pa.array(~plain)).to_pylist(), strict=True
-    ):
-        cell = cell.strip()
+    for at in np.flatnonzero(~plain).tolist():
+        cell = text[at].strip()
         number, share = read_number(cell.removesuffix("%")), 100 if cell.endswith("%") else 1
         blank[at], scale[at] = cell.lower() in BLANKS, number.scale
         if number.by_dot is not None:
@@ -111,7 +100,7 @@ def _read(text: pa.Array) -> _Readings:
 
 
 def _resolve(
-    text: pa.Array, readings: _Readings, mark: str | None, told: bool, whole: Mask
+    text: Sequence[str], readings: _Readings, mark: str | None, told: bool, whole: Mask
 ) -> tuple[Floats, Mask]:
     either = readings.dot & readings.comma
     has_comma, has_dot = (either & _holds(text, sign) for sign in ",.")
@@ -130,26 +119,12 @@ def _resolve(
 
 def _scaled(values: Floats, scale: Floats | float) -> Floats:
     # 1.1 * 1e9 is not quite 1.1e9.
-    unscaled = np.equal(scale, 1)
-    return values if unscaled.all() else np.where(unscaled, values, np.round(values * scale))
+    return np.where(np.equal(scale, 1), values, np.round(values * scale))
 
 
 def _is_numeric(cells: pd.Series[Any]) -> bool:
     return pd.api.types.is_any_real_numeric_dtype(cells)
 
 
-def _as_text(cells: pd.Series[Any]) -> pa.Array:
-    text = pa.array((cells if cells.dtype == TEXT else cells.astype(TEXT)).array)
-    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-
-
-def _holds(text: pa.Array, sign: str) -> Mask:
-    return _mask(pc.match_substring(text, sign))
-
-
-def _floats(text: pa.Array) -> Floats:
-    return np.asarray(pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False))
-
-
-def _mask(flags: pa.Array) -> Mask:
-    return np.asarray(flags.to_numpy(zero_copy_only=False))
+def _holds(text: Sequence[str], sign: str) -> Mask:
+    return np.array([sign in cell for cell in text], dtype=bool)

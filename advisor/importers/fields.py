@@ -7,7 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from ..data.curves import CONFIG, METRIC
-from ..data.metrics import is_loss, is_perplexity, is_score, metric_key, mode_of
+from ..data.metrics import (
+    is_held_out,
+    is_loss,
+    is_perplexity,
+    is_score,
+    is_training,
+    metric_key,
+    mode_of,
+    pick_loss,
+)
 from ..data.terms import TERMS
 from ..errors import AdvisorError
 from .sheet import NothingToImport, listed
@@ -95,7 +104,6 @@ PROGRESS = (
     "seconds",
 )
 
-_BORROWED = {"train_loss": "loss", "planned_epochs": "epochs", "config.lr": "lr"}
 _ANY_ALIAS = "|".join(pattern for tiers in ALIASES.values() for pattern in tiers)
 # The epochs of a warm-up and the batch size of a validation loader are not the run's.
 _SIDE_SECTION = re.compile(
@@ -105,7 +113,6 @@ _SIDE_SECTION = re.compile(
 _SCALE = re.compile(
     r"(?:\s*[(\[](?:in )?|[\s_](?:in[\s_])?)([kmbg]|(?:thousand|million|billion|trillion))s?[)\]]?$", re.I
 )
-_HELD_OUT = re.compile(rf"(?i:(?<![a-z])({_VALID}|test))(?![a-z])|^(?i:metrics)/")
 # A bare `precision` is as often that of the arithmetic.
 _NOT_VALIDATION = re.compile("loss|^precision$", re.IGNORECASE)
 # Single batches, timings, and what our own callback logs.
@@ -148,12 +155,9 @@ def unit_of(name: str) -> str | None:
     return next((unit for unit, pattern in TERMS["unit"].items() if re.search(pattern, name.lower())), None)
 
 
-def is_held_out(name: str) -> bool:
-    return bool(_HELD_OUT.search(name))
-
-
-def is_training(name: str) -> bool:
-    return bool(re.search("(?<!s)train", name, re.IGNORECASE))  # but no constraint
+def is_evaluated(name: str) -> bool:
+    """Whether it was measured on held-out data. Ultralytics puts such metrics under `metrics/`."""
+    return is_held_out(name) or name.lower().startswith("metrics/")
 
 
 def validation_perplexities(names: Iterable[str]) -> list[str]:
@@ -175,7 +179,7 @@ def match_metrics(names: Sequence[str], is_log: bool) -> dict[str, str]:
         for name in _without_doubles(names)
         if not (name.startswith(CONFIG) or _NO_METRIC.search(name) or is_training(name))
     ]
-    held_out = {name for name in kept if is_held_out(name) and (is_log or mode_of(name))}
+    held_out = {name for name in kept if is_evaluated(name) and (is_log or mode_of(name))}
     if not is_log and not any(map(is_score, held_out)):
         held_out |= {name for name in kept if mode_of(name) and not _NOT_VALIDATION.search(name)}
     return {METRIC + metric_name(name): name for name in names if name in held_out or name.startswith(METRIC)}
@@ -198,7 +202,7 @@ def find_column(wanted: str, names: Sequence[str]) -> str:
 
 
 def match_columns(
-    names: Sequence[str], chosen: Mapping[str, str], perplexity: bool = False
+    names: Sequence[str], chosen: Mapping[str, str], *, perplexity: bool = False, is_log: bool = False
 ) -> dict[str, str]:
     """Each field's column: the user's choice (empty for none), or else the one with a usual name."""
     for field in chosen:
@@ -210,10 +214,10 @@ def match_columns(
     usual = [name for name in free if is_known(name) or is_known(last_part(name))]
     for field in ALIASES:
         if field not in chosen and field not in found:
-            # A field's own name is tried for that field alone, which spares compiling most patterns.
-            own = (field, _BORROWED.get(field))
-            left = [n for n in usual if n not in found.values() and (n in own or n not in ALIASES)]
-            found |= _pick(field, _candidates(field, left))
+            found |= _pick(field, _candidates(field, [name for name in usual if name not in found.values()]))
+    # In a log, a bare `loss` is nearly always the training loss, which cannot show overfitting.
+    if is_log and squash(found.get("loss", "")) == "loss" and "loss" not in chosen:
+        found.setdefault("train_loss", found.pop("loss"))
     if "loss" not in found and "loss" not in chosen:
         found |= _pick("loss", _other_losses(name for name in free if name not in found.values()))
     if "step_index" in found and "step" not in chosen:
@@ -239,11 +243,10 @@ def _candidates(field: str, names: list[str]) -> list[str]:
 
 
 def _other_losses(names: Iterable[str]) -> list[str]:
-    """Held-out columns with "loss" in their name; failing those, with a name such as `val_nll`."""
-    held_out = re.compile(f"({_VALID}|test).*loss|loss.*({_VALID}|test)")
+    """The held-out loss under a name of its own, such as `val_nll`; or else all that could be it."""
     logged = [name for name in names if not name.startswith(CONFIG) and not name.endswith("_step")]
-    named = [name for name in logged if held_out.search(squash(name))]
-    return named or [name for name in logged if is_held_out(name) and is_loss(name)]
+    losses = [name for name in logged if is_held_out(name) and is_loss(name)]
+    return [loss] if (loss := pick_loss(losses)) else losses
 
 
 def _pick(field: str, names: list[str]) -> dict[str, str]:

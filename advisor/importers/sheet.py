@@ -18,12 +18,14 @@ from numpy.typing import NDArray
 from ..data.arrays import Floats, Ints, Mask
 from ..data.curves import CONFIG
 from ..data.numbers import ROWS_SAMPLED
+from ..data.safe_text import unquote_formula
 from ..errors import AdvisorError
 
 # Enough names to recognise the source by, in a message that stays one line.
 NAMES_SHOWN = 12
 # The column that names a row's log, in a run that was resumed in another. No header starts with a space.
 ORIGIN = " origin"
+EMPTY = "it is empty; it needs a header and a row for each evaluation"
 
 
 class NothingToImport(AdvisorError):
@@ -99,11 +101,7 @@ def as_log(
 def join_logs(logs: Sequence[Log]) -> Sheet:
     """Logs of one format as one sheet. Of several with one run's name, the last gives its hyperparameters."""
     sheets = [log.sheet for log in logs]
-    owners = np.repeat(np.arange(len(logs)), [len(sheet.cells) for sheet in sheets])
-    labels: dict[str, list[Any]] = {"run": [log.run for log in logs], ORIGIN: [log.origin for log in logs]}
-    cells = pd.concat([sheet.cells for sheet in sheets]).assign(
-        **{name: pd.Categorical(texts).take(owners) for name, texts in labels.items() if any(texts)}
-    )
+    cells = pd.concat([log.sheet.cells.assign(run=log.run, **{ORIGIN: log.origin}) for log in logs])
     facts = {log.run: log.facts for log in logs}
     return replace(
         sheets[0],
@@ -138,6 +136,19 @@ def flatten(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def from_records(records: Iterable[Mapping[str, Any]], rows: Sequence[Any]) -> pd.DataFrame:
     return pd.DataFrame([flatten(record) for record in records], index=np.array(rows))
+
+
+def named_columns(body: pd.DataFrame, header: Iterable[Any]) -> pd.DataFrame:
+    """The columns under `header`, without those that are blank or merely repeated."""
+    columns: dict[str, pd.Series[Any]] = {}
+    for number, (heading, (_, cells)) in enumerate(zip(header, body.items(), strict=True), 1):
+        name = unquote_formula("" if pd.isna(heading) else str(heading).strip()) or f"column {number}"
+        # Primes vanish when names are matched, so twins are reported as such rather than one winning.
+        while name in columns and not columns[name].equals(cells):
+            name += "'"
+        if cells.notna().any():
+            columns[name] = cells
+    return pd.DataFrame(columns, index=body.index)
 
 
 def with_gaps(values: Floats, rows: Ints | Mask, count: int) -> NDArray[Any]:

@@ -10,15 +10,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ..data.progress import working
 from ..data.safe_text import printable
 from ..data.settings import Unit
 from ..errors import AdvisorError
 from .formats.detect import read_cells, read_file
+from .formats.folders import read_logs
 from .locations import WANDB_SCHEME, LogFormat, find_logs, is_event_file, is_mlflow_database, local_path
 from .normaliser.pipeline import normalise
+from .normaliser.planned import normalise_planned
 from .normaliser.supplied import RunsFile, parse_runs_file
 from .options import ReadOptions
 from .sheet import Log, NothingToImport, Sheet, blaming, join_logs, listed
@@ -79,12 +80,7 @@ def read_source(location: str | Path, options: ReadOptions) -> Imported:
         # Only now, since W&B's client may have asked for a key.
         stack.enter_context(working(f"Reading {location}"))
         sheets = sheets or _read_path(local_path(location), options)
-        # Arrow keeps what it has freed, which after each of these steps is several times the table.
-        pa.default_memory_pool().release_unused()
-        imported = _normalise_all(sheets, options, runs_file)
-    del sheets
-    pa.default_memory_pool().release_unused()
-    return imported
+        return _normalise_all(sheets, options, runs_file)
 
 
 def _read_project(location: str, options: ReadOptions) -> list[Sheet]:
@@ -106,8 +102,6 @@ def _read_path(path: Path, options: ReadOptions) -> list[Sheet]:
     else:
         read = read_file(path, options)
         return [join_logs([read]) if isinstance(read, Log) else read]
-    from .formats.folders import read_logs
-
     return read_logs(logs, folder, options)
 
 
@@ -148,7 +142,5 @@ def _without_twins(tables: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[str]]
 
 def read_planned_runs(path: str | Path) -> pd.DataFrame:
     """A table of runs that are not trained yet: sizes under our names, and any other column as it is."""
-    from .normaliser.planned import normalise_planned
-
     with blaming(path):
         return normalise_planned(read_cells(path))

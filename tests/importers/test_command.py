@@ -4,7 +4,7 @@ import re
 import pytest
 
 from advisor import Study
-from advisor.cli.main import in_options
+from advisor.data.display import in_options
 
 TEXT = "N,unique_tokens,epochs,val_loss\n124M,1B,1,3.2\n124M,1B,4,2.9\n"
 

@@ -88,16 +88,29 @@ def test_every_format_gives_the_clean_table(read, name):
     pd.testing.assert_frame_equal(read(FORMATS[name], name).table, TABLE, check_exact=True)
 
 
-@pytest.mark.parametrize("stray", ["XFD1048576", "XFD1", "A1048576", "ZZ900000"])
-def test_a_stray_cell_far_from_the_table_changes_nothing(read, stray):
-    book = openpyxl.load_workbook(io.BytesIO(workbook(Notes=[["See the next sheet"]], Runs=ROWS)))
-    book["Notes"]["XFD1048576"] = book["Runs"][stray] = "x"
+def with_cell(address, value):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(Runs=ROWS)))
+    book["Runs"][address] = value
     book.save(buffer := io.BytesIO())
-    pd.testing.assert_frame_equal(read(buffer.getvalue(), "runs.xlsx").table, TABLE, check_exact=True)
-    book["Runs"]["E6"] = "#DIV/0!"
-    book.save(buffer := io.BytesIO())
-    with pytest.raises(AdvisorError, match="row 6, column loss: '#DIV/0!' is not a number"):
-        read(buffer.getvalue(), "runs.xlsx")
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("stray", ["ZZ1", "A100000", "Z5000"])
+def test_a_stray_cell_changes_nothing(read, stray):
+    pd.testing.assert_frame_equal(read(with_cell(stray, "x"), "runs.xlsx").table, TABLE, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("address", "value", "message"),
+    [
+        ("XFD1048576", "x", "row 1,048,576 and column 16,384.*delete any stray cell"),
+        ("ZZ900000", "x", "row 900,000 and column 702.*delete any stray cell"),
+        ("E6", "#DIV/0!", "row 6, column loss: '#DIV/0!' is not a number"),
+    ],
+)
+def test_a_workbook_is_refused_with_the_place_of_its_fault(read, address, value, message):
+    with pytest.raises(AdvisorError, match=message):
+        read(with_cell(address, value), "runs.xlsx")
 
 
 def test_one_of_several_sheets_must_be_chosen(read):

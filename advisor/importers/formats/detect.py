@@ -1,4 +1,4 @@
-"""Choosing the reader for a file. A format with a library of its own is imported only when it is met."""
+"""Choosing the reader for a file."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from ...errors import AdvisorError
 from ..limits import check_bytes
 from ..locations import is_sqlite
 from ..options import ReadOptions
-from ..sheet import Log, Sheet
-from . import keras, lightning, ultralytics, wandb_exports
+from ..sheet import EMPTY, Log, NothingToImport, Sheet
+from . import huggingface, keras, lightning, records, spreadsheets, ultralytics, wandb_exports
 from .text import read_text
 
 _OBJECT_A_LINE = re.compile(r"\s*\{.*\}\s*\n\s*\{")
@@ -48,13 +48,9 @@ def _read(path: Path, options: ReadOptions) -> Sheet | Log:
     check_bytes(path.stat().st_size)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".xlsx", ".xlsm"):
-        from .xlsx import read_workbook
-
-        return read_workbook(path, options.sheet)
+        return spreadsheets.read_workbook(path, options.sheet)
     if suffix in (".parquet", ".pq"):
-        from .parquet import read_parquet
-
-        return read_parquet(path)
+        return records.read_parquet(path)
     if suffix in (".xls", ".ods", ".numbers"):
         raise AdvisorError(f"{suffix} files cannot be read; save it as xlsx or CSV")
     if is_sqlite(path):
@@ -62,27 +58,19 @@ def _read(path: Path, options: ReadOptions) -> Sheet | Log:
             f"it is a SQLite file but not MLflow's; if it is a store, name it as sqlite:///{path}"
         )
     text = read_text(path)
+    if not text.strip():
+        raise NothingToImport(EMPTY)
     has_lines = _OBJECT_A_LINE.match(text) or (
         suffix in (".jsonl", ".ndjson") and not re.match(r"\s*\[", text)
     )
     if not has_lines and suffix in (".json", ".jsonl", ".ndjson"):
         return _read_json(text, path)
     text = text[: text.rfind("\n") + 1] if options.growing else text
-    if has_lines:
-        from .json_rows import read_json_lines
-
-        return read_json_lines(text)
-    from .delimited import read_delimited
-
-    return read_delimited(text)
+    return records.read_json_lines(text) if has_lines else spreadsheets.read_csv(text)
 
 
 def _read_json(text: str, path: Path) -> Sheet | Log:
-    from .json_rows import parse_json, read_json_rows
-
-    document = parse_json(text)
+    document = records.parse_json(text)
     if isinstance(document, dict) and "log_history" in document:
-        from .huggingface import checked_state, read_trainer_state
-
-        return read_trainer_state(checked_state(document), path)
-    return read_json_rows(keras.with_every_epoch(document))
+        return huggingface.read_trainer_state(document, path)
+    return records.read_json_rows(keras.with_every_epoch(document))

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from ...data.metrics import is_validation, mode_of, pick_loss
+from ...data.numbers import read_numbers
 from ...data.progress import tracked
 from ...errors import AdvisorError
 from ..limits import check_bytes
 from ..locations import NO_LOGS, LogFormat, run_folder
 from ..options import ReadOptions
 from ..sheet import Log, NothingToImport, Sheet, blaming, join_logs
-from . import keras
 from .detect import read_file
 from .resumes import join_resumed
-from .text import read_text
+from .tensorboard import read_runs
+
+# Where people save a model besides its checkpoints.
+_SAVED_COPY = re.compile("best|final|last", re.IGNORECASE)
 
 
 def read_logs(found: Sequence[tuple[LogFormat, Path]], folder: Path, options: ReadOptions) -> list[Sheet]:
@@ -31,9 +38,7 @@ def read_logs(found: Sequence[tuple[LogFormat, Path]], folder: Path, options: Re
         if not (files := [path for kind, path in found if kind == logger]):
             continue
         try:
-            if logger == LogFormat.HUGGING_FACE:
-                logs = _trainer_states(files, folder)
-            elif logger == LogFormat.TENSORBOARD:
+            if logger == LogFormat.TENSORBOARD:
                 # A framework's own file is exact, where event files hold 32-bit numbers.
                 logs = _event_files(files, set(map(run_folder, read)), folder)
             elif logger == LogFormat.MLFLOW:
@@ -78,27 +83,47 @@ def _tables(files: list[Path], folder: Path, options: ReadOptions) -> tuple[list
             continue
         bad_rows = {f"{place}: {row}": why for row, why in log.sheet.bad_rows.items()}
         logs[path] = replace(log, sheet=replace(log.sheet, bad_rows=bad_rows))
-    logs = _with_distinct_names(keras.without_copies(logs), folder)
-    versions = {path.parent: log for path, log in logs.items() if "step_index" in log.sheet.columns}
-    others = [log for path, log in logs.items() if versions.get(path.parent) is not log]
-    return [*join_resumed(versions), *others], unread
+    versions = {path: log for path, log in logs.items() if "step_index" in log.sheet.columns}
+    others = _without_copies({path: log for path, log in logs.items() if path not in versions})
+    logs = _with_distinct_names(versions | others, folder)
+    joined = join_resumed({path.parent: logs[path] for path in versions})
+    return [*joined, *(logs[path] for path in others)], unread
 
 
-def _trainer_states(files: list[Path], folder: Path) -> list[Log]:
-    from .huggingface import checked_state, read_trainer_state, without_copies
-    from .json_rows import parse_json
+def _without_copies(logs: dict[Path, Log]) -> dict[Path, Log]:
+    """One run may leave several logs in its folder and its checkpoints. The fullest stands for them all."""
+    curves = {path: _validations(log.sheet) for path, log in logs.items()}
+    kept: dict[Path, list[Path]] = {}
 
-    states = {}
-    for path in tracked([path for path in files if path.stat().st_size], "Checkpoints"):
-        with blaming(path.relative_to(folder)):
-            states[path] = checked_state(parse_json(read_text(path)))
-    logs = {path: read_trainer_state(states[path], path) for path in tracked(without_copies(states), "Logs")}
-    return list(_with_distinct_names(logs, folder).values())
+    def is_copy(path: Path, other: Path) -> bool:
+        own, theirs = curves[path], curves[other]
+        # A checkpoint holds the log so far. Beside a CSVLogger's file, a `History` holds the last `fit`.
+        part = theirs[-len(own) :] if path.parent == other.parent else theirs[: len(own)]
+        return own == part and (bool(own) or logs[path].run == logs[other].run)
+
+    def fullest_first(path: Path) -> tuple[int, ...]:
+        sheet = logs[path].sheet
+        return -len(curves[path]), -len(sheet.cells), len(sheet.notes), len(path.parts)
+
+    for path in sorted(logs, key=fullest_first):
+        folder = run_folder(path)
+        home = folder.parent if _SAVED_COPY.search(folder.name) else folder
+        related = (other for place in {folder, home, folder.parent} for other in kept.get(place, ()))
+        if not any(is_copy(path, other) for other in related):
+            for place in {folder, home}:
+                kept.setdefault(place, []).append(path)
+    originals = {path for paths in kept.values() for path in paths}
+    return {path: log for path, log in logs.items() if path in originals}
+
+
+def _validations(sheet: Sheet) -> list[float]:
+    """One metric's values, to the 32 bits that every form of a log keeps."""
+    names = [name for name in sheet.logged if is_validation(name) and mode_of(name)]
+    values = read_numbers(sheet.cells[pick_loss(names) or min(names)]).values if names else np.empty(0)
+    return list(values[np.isfinite(values)].astype(np.float32).tolist())
 
 
 def _event_files(files: list[Path], read_already: set[Path], folder: Path) -> list[Log]:
-    from .tensorboard import read_runs
-
     logs = {home / "events": log for home, log in read_runs(files, read_already).items()}
     logs = _with_distinct_names(logs, folder.resolve())
     return join_resumed({path.parent: log for path, log in logs.items()})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pickle
-import re
 import sys
 import zipfile
 from collections.abc import Collection, Mapping
@@ -15,7 +14,7 @@ import numpy as np
 from ...data.curves import as_numbers
 from ...data.metrics import is_score
 from ...errors import AdvisorError
-from ..locations import run_folder, run_name
+from ..locations import run_name
 from ..sheet import Log, Sheet, as_log, from_records
 
 # Of some 120 training arguments, those that shape the loss or say how it is judged.
@@ -26,21 +25,16 @@ ARGUMENTS = (
 )
 LIMITS = ("num_train_epochs", "max_steps")
 _OUR_NAMES = {"loss": "train_loss", "learning_rate": "lr"}
-_SAVED_COPY = re.compile("best|final|last", re.IGNORECASE)
 
 
-def checked_state(state: Any) -> dict[str, Any]:
-    history = state.get("log_history") if isinstance(state, dict) else None
+def read_trainer_state(state: dict[str, Any], path: Path) -> Log:
+    history = state["log_history"]
     if not isinstance(history, list) or not all(
         isinstance(entry, dict) and isinstance(entry.get("step"), int | float) for entry in history
     ):
         raise AdvisorError(
             "its log_history is not a list of entries with a step; give the Trainer's own file"
         )
-    return dict(state)
-
-
-def read_trainer_state(state: dict[str, Any], path: Path) -> Log:
     kept = _curve_entries(state)
     totals = ("epoch", "global_step", "max_steps", "num_train_epochs")
     epoch, steps, max_steps, epoch_limit = as_numbers([state.get(name) for name in totals])
@@ -56,26 +50,6 @@ def read_trainer_state(state: dict[str, Any], path: Path) -> Log:
     arguments = _best_metric(state, kept.values()) | _saved_arguments(path.with_name("training_args.bin"))
     sheet = Sheet(from_records(entries, list(kept)), row_word="entry")
     return as_log(sheet, run_name(path), arguments, {}, **plan)
-
-
-def without_copies(states: Mapping[Path, Any]) -> list[Path]:
-    """Every checkpoint holds its run's history so far. Keep the longest history of each run."""
-    if len(states) == 1:
-        return list(states)
-    histories = {
-        path: [(entry["step"], str(entry.get("eval_loss", entry.get("loss")))) for entry in entries.values()]
-        for path, state in states.items()
-        for entries in [_curve_entries(state)]
-    }
-    kept: dict[Path, list[Path]] = {}
-    for path in sorted(histories, key=lambda path: (-len(histories[path]), len(path.parts), path)):
-        history, folder = histories[path], run_folder(path)
-        home = folder.parent if _SAVED_COPY.search(folder.name) else folder
-        related = (other for place in (folder, home, folder.parent) for other in kept.get(place, ()))
-        if not any(histories[other][: len(history)] == history for other in related):
-            for place in {folder, home}:
-                kept.setdefault(place, []).append(path)
-    return sorted({path for paths in kept.values() for path in paths})
 
 
 def one_limit(config: Mapping[str, Any]) -> dict[str, Any]:

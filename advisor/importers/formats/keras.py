@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -61,7 +59,7 @@ def read_history(sheet: Sheet, path: Path) -> Log:
     counters = [name for name in sheet.names if squash(name) == "epoch"]
     if not counters:
         counters = [name for name in sheet.names if _INDEX.fullmatch(name)]
-        cells = sheet.cells.dropna(how="all")
+        cells = sheet.cells
         if not counters:
             cells, counters = cells.assign(epoch=np.arange(1.0, len(cells) + 1)), ["epoch"]
         sheet = replace(sheet, cells=cells).noting(
@@ -91,23 +89,3 @@ def with_every_epoch(document: Any) -> Any:
         for key, values in document.items()
         if key.startswith("val_") and isinstance(values, list)
     }
-
-
-def without_copies(logs: Mapping[Path, Log]) -> dict[Path, Log]:
-    """A run may be saved in several forms in one folder, of which a `History` holds only the last `fit`."""
-    crowded = Counter(path.parent for path in logs)
-    losses = {
-        path: tuple(values[~np.isnan(values)].astype(np.float32).tolist())
-        for path, log in logs.items()
-        if crowded[path.parent] > 1 and "val_loss" in log.sheet.cells
-        for values in [read_numbers(log.sheet.cells["val_loss"]).values]
-    }
-    kept: dict[tuple[Path, tuple[float, ...]], list[tuple[float, ...]]] = {}
-    copies = set()
-    for path in sorted(losses, key=lambda path: (-len(losses[path]), len(logs[path].sheet.notes))):
-        own = losses[path]
-        others = kept.setdefault((path.parent, own[-1:]), [])
-        if own and any(other[-len(own) :] == own for other in others):
-            copies.add(path)
-        others.append(own)
-    return {path: log for path, log in logs.items() if path not in copies}

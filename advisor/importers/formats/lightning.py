@@ -11,7 +11,7 @@ from ...data.numbers import read_numbers
 from ..fields import find_column, squash
 from ..locations import LIGHTNING_LOG, run_name
 from ..sheet import Log, Sheet, as_log
-from .hparams import read_yaml
+from .text import read_yaml
 
 HPARAMS = "hparams.yaml"
 
@@ -27,7 +27,7 @@ def is_lightning_log(sheet: Sheet, path: Path) -> bool:
         return False
     epochs = read_numbers(sheet.cells[find_column("epoch", sheet.names)]).values
     epochs = epochs[np.isfinite(epochs)]
-    takes_turns = sheet.cells.dropna(how="all").isna().any(axis=1).mean() > 0.5
+    takes_turns = sheet.cells.isna().any(axis=1).mean() > 0.5
     return bool((epochs == 0).any() and (epochs % 1 == 0).all() and takes_turns)
 
 

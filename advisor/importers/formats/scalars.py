@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from ...data.arrays import Floats, Ints
 from ..limits import check_rows
 from ..sheet import Log, Sheet, as_log, with_gaps
 from .huggingface import one_limit
 
 STEP = "step"
+_EVENT = ["time", STEP, "value"]
 # By name: the time, step and value of each event, one after another. A long log has millions.
 Scalars: TypeAlias = "defaultdict[str, array[float]]"
 
@@ -35,45 +36,42 @@ def scalar_log(scalars: Scalars, run: str, config: Mapping[str, Any], is_lightni
         columns = {"step_index": STEP}
     else:
         cells, columns = _counters(cells)
-    frame = pd.DataFrame(cells, index=cells[STEP])
-    return as_log(
-        Sheet(frame, row_word="step", steps_may_be_epochs=not is_trainer), run, one_limit(config), columns
-    )
+    sheet = Sheet(cells, row_word="step", steps_may_be_epochs=not is_trainer)
+    return as_log(sheet, run, one_limit(config), columns)
 
 
-def _as_rows(scalars: Mapping[str, array[float]]) -> dict[str, NDArray[Any]]:
+def _as_rows(scalars: Mapping[str, array[float]]) -> pd.DataFrame:
     """A row for each stretch of scalars that were logged together at one step, in the order of logging."""
-    time, step, value = np.concatenate([[], *scalars.values()]).reshape(-1, 3).T
-    order = np.lexsort((step, time))
-    stretch = np.empty(len(order), dtype=np.int64)
-    stretch[order] = np.cumsum(np.diff(step[order], prepend=np.nan) != 0)
-    ends = np.cumsum([len(events) // 3 for events in scalars.values()], dtype=np.int64)
+    events = pd.DataFrame(np.concatenate([[], *scalars.values()]).reshape(-1, len(_EVENT)), columns=_EVENT)
+    events["name"] = np.repeat(list(scalars), [len(logged) // len(_EVENT) for logged in scalars.values()])
+    events["stretch"] = events.sort_values(["time", STEP])[STEP].diff().ne(0).cumsum()
     # A name that comes again within a stretch starts another row.
-    repeat = np.zeros_like(stretch)
-    for own, again in zip(np.split(stretch, ends[:-1]), np.split(repeat, ends[:-1]), strict=True):
-        ranked = np.argsort(own, kind="stable")
-        again[ranked] = np.arange(len(own)) - np.searchsorted(own[ranked], own[ranked])
-    _, first, rows = np.unique(stretch * len(stretch) + repeat, return_index=True, return_inverse=True)
-    check_rows(len(first))
-    columns = zip(scalars, np.split(value, ends[:-1]), np.split(rows, ends[:-1]), strict=False)
-    return {STEP: step[first].astype(np.int64)} | {
-        name: with_gaps(values, at, len(first)) for name, values, at in columns
+    events["repeat"] = events.groupby(["stretch", "name"]).cumcount()
+    events["row"] = events.groupby(["stretch", "repeat"]).ngroup()
+    steps = events.groupby("row")[STEP].first().to_numpy(dtype=np.int64)
+    check_rows(len(steps))
+    columns = {
+        name: with_gaps(own["value"].to_numpy(), own["row"].to_numpy(), len(steps))
+        for name, own in events.groupby("name", sort=False)
     }
+    return pd.DataFrame({STEP: steps, **columns}, index=steps)
 
 
-def _counters(cells: dict[str, NDArray[Any]]) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
-    """Lightning ends its epochs at steps such as 99 and 199, and a loop of one's own at 100 and 200."""
+def _counters(cells: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Lightning counts steps and epochs from 0. A loop of one's own may count either from 1."""
     if "epoch" not in cells or cells["epoch"].dtype == object or (cells["epoch"] % 1 > 0).any():
         return cells, {"step": STEP}
-    counted = ~np.isnan(cells["epoch"])
-    epochs, which = np.unique(cells["epoch"][counted], return_inverse=True)
-    steps = np.zeros(len(epochs))
-    np.maximum.at(steps, which, cells[STEP][counted])
-    if len(epochs) > 1 and (epochs == steps).all():  # either may count from 0 or from 1
-        return {name: column for name, column in cells.items() if name != "epoch"}, {"step": STEP}
-    from_zero = ((steps + 1) % (epochs + 1) == 0).sum()
-    from_one = max((steps % np.maximum(epochs + shift, 1) == 0).sum() for shift in (0, 1))
-    ends_in_nine = ((cells[STEP][counted] + 1) % 10 == 0).mean() > 0.5
-    if from_zero >= from_one or (ends_in_nine and from_one < len(epochs)):
-        return cells, {"step_index": STEP}
-    return cells, {"step": STEP} | ({"epoch_index": "epoch"} if epochs[0] == 0 and steps[0] > 0 else {})
+    ends = cells.groupby("epoch")[STEP].max()
+    epochs, steps = ends.index.to_numpy(), ends.to_numpy()
+    if len(ends) > 1 and (epochs == steps).all():  # the step is the epoch, and is read as such later
+        return cells.drop(columns="epoch"), {"step": STEP}
+    epochs, steps = epochs[steps > 0], steps[steps > 0]
+    if _is_even(steps, epochs + 1):
+        return cells, {"step": STEP, "epoch_index": "epoch"}
+    from_one = _is_even(steps, epochs) or (epochs[:1].tolist() == [1] and not _is_even(steps + 1, epochs + 1))
+    return cells, {"step" if from_one else "step_index": STEP}
+
+
+def _is_even(steps: Ints, epochs: Floats) -> bool:
+    """Whether, counted so, the first two epochs in the log are equally long."""
+    return len(steps) > 1 and bool(steps[0] * epochs[1] == steps[1] * epochs[0])

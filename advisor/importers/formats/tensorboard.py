@@ -12,19 +12,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ...data.metrics import is_held_out, is_training
 from ...data.progress import tracked
-from ..fields import is_training
 from ..locations import folder_name, is_dated
 from ..sheet import Log, NothingToImport
-from .hparams import read_yaml
 from .huggingface import ARGUMENTS, LIMITS
 from .lightning import HPARAMS
 from .scalars import STEP, Scalars, new_scalars, scalar_log
+from .text import read_yaml
 
 _SPLITS = "train(?:ing)?|val(?:id(?:ation)?)?|eval|test"
 # A script with a writer for each split gives one run several folders: `train` and `val`, or `a_train`...
 _SPLIT_FOLDER = re.compile(rf"(?:(.*)[_-])?({_SPLITS})", re.IGNORECASE)
-_SPLIT_WORD = re.compile(rf"(?<![a-z])(?:{_SPLITS})(?![a-z])", re.IGNORECASE)
 _BOTH_SPLITS = re.compile(rf"(?:{_SPLITS})(?:[\W_]|vs|and)+(?:{_SPLITS})[\W_]*", re.IGNORECASE)
 # Keras also logs per batch, and its validation a second time by batch.
 _KERAS_EXTRAS = re.compile(r"batch_.*|evaluation_.*_vs_iterations")
@@ -109,14 +108,14 @@ def _line_of(folder: Path, events: _Events) -> dict[str, str] | None:
     if len(events.scalars) != 1 or key == folder.name:
         return None
     subject = _BOTH_SPLITS.sub("", tag).strip(" /_") or "loss"
-    if _SPLIT_WORD.fullmatch(key):
+    if re.fullmatch(_SPLITS, key, re.IGNORECASE):
         return {tag: _in_split(subject, key)}
     return {tag: key if subject.lower().removesuffix("es") in key.lower() else f"{subject}/{key}"}
 
 
 def _in_split(tag: str, split: str) -> str:
     name = tag.removeprefix("epoch_")
-    if name in ("epoch", "lr", "learning_rate") or _SPLIT_WORD.search(name):
+    if name in ("epoch", "lr", "learning_rate") or is_training(name) or is_held_out(name):
         return name
     return f"{split.lower().replace('validation', 'val')}_{name}"
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ...data.numbers import decimal_mark, read_numbers
 from ..locations import ULTRALYTICS_LOG, run_name
 from ..sheet import Log, Sheet, as_log, with_gaps
-from .hparams import read_yaml
+from .text import read_yaml
 
 # The metric that picks best.pt: of masks or poses where there are any, else of boxes or classes.
 SCORES = ("metricsmap5095m", "metricsmap5095p", "metricsmap5095b", "metricsmap05095", "metricsaccuracytop1")

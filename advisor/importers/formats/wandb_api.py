@@ -14,10 +14,11 @@ import pandas as pd
 import wandb
 
 from ...data.curves import CONFIG
+from ...data.metrics import is_held_out
 from ...data.progress import tracked, working
 from ...errors import AdvisorError
 from ...store.files import file_name, replacing
-from ..fields import PROGRESS, find_column, is_held_out, match_columns, match_metrics, squash
+from ..fields import PROGRESS, find_column, match_columns, match_metrics
 from ..limits import check_rows
 from ..locations import WANDB_SCHEME
 from ..options import ReadOptions
@@ -89,13 +90,11 @@ def _wanted(
     keys = sorted({STEP, *logged, *summary})
     columns = {field: name for field, name in chosen.items() if name in keys or not name}
     with suppress(NothingToImport):  # what is in doubt here may be clear among all the runs
-        columns = match_columns(keys, columns | {"run": ""}, perplexity)
+        columns = match_columns(keys, columns | {"run": ""}, perplexity=perplexity, is_log=True)
     metrics = match_metrics([key for key in keys if key in logged], is_log=True).values()
     evaluated = {*metrics, *(columns[field] for field in ("loss", "score") if field in columns)}
     changing = evaluated.union(columns[field] for field in (*PROGRESS, "tokens") if field in columns)
     fixed = [key for key in keys if key in columns.values() and key not in changing]
-    # A bare `loss` is the training loss, and no reason to fetch a run.
-    evaluated = {key for key in evaluated if squash(key) != "loss" or key in chosen.values()}
     return evaluated, [key for key in keys if key in changing], fixed
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,14 +13,16 @@ import pandas as pd
 
 from ...data.arrays import Floats, Mask
 from ...data.curves import CONFIG, METRIC
-from ...data.numbers import Numbers, decimal_mark, read_numbers
+from ...data.numbers import TEXT, Numbers, decimal_mark, read_numbers
+from ...data.safe_text import unquote_formula
+from ...data.terms import TERMS, cell_text, term_for
 from ...errors import AdvisorError
 from ..fields import scale_word
 from ..options import ReadOptions
 from ..sheet import Sheet, listed
 from .columns import Columns
-from .labels import LABELS, in_our_terms, read_labels
 
+LABELS = ("run", "recipe", "trunk", "loss_name", "score_name", *TERMS)
 SIZES = ("unique", "seen", "tokens", "per_step", "planned")
 COUNTS = (*SIZES, "params", "classes", "step", "step_index", "planned_steps", "branched_at")
 MAY_BE_ZERO = (
@@ -107,6 +110,35 @@ def parse_cells(sheet: Sheet, columns: Columns, options: ReadOptions) -> Parsed:
     ]
     frame = pd.DataFrame(fields, index=pd.RangeIndex(len(sheet.cells)))
     return Parsed(frame, has_loss, tuple(flaws), tuple(notes), mark)
+
+
+def optional(frame: pd.DataFrame, field: str) -> pd.Series[float]:
+    """A field's numbers, all missing if the source lacks it."""
+    return frame[field].astype(float) if field in frame else pd.Series(np.nan, frame.index)
+
+
+def highest(values: pd.Series[float], runs: pd.Series[Any]) -> pd.Series[float]:
+    """On each row, the highest value of its run."""
+    return values.groupby(runs).transform("max")
+
+
+def read_labels(cells: pd.Series[Any]) -> pd.Series[Any]:
+    """Text without padding, indexed by position."""
+
+    def clean(value: object) -> str | None:
+        text = unicodedata.normalize("NFC", cell_text(value)).replace("\xa0", " ").strip()
+        return unquote_formula(text) or None
+
+    return _relabelled(cells, clean).reset_index(drop=True)
+
+
+def in_our_terms(field: str, labels: pd.Series[Any]) -> pd.Series[Any]:
+    """Missing for a word that the field cannot take."""
+    return _relabelled(labels, partial(term_for, field)) if field in TERMS else labels
+
+
+def _relabelled(cells: pd.Series[Any], change: Callable[[Any], str | None]) -> pd.Series[Any]:
+    return cells.map({value: change(value) for value in cells.dropna().unique()}).astype(TEXT)
 
 
 def read_config(

@@ -84,7 +84,7 @@ def choose_columns(sheet: Sheet, options: ReadOptions) -> Columns:
     names = sheet.names
     while True:
         known = {field: name for field, name in settled.items() if name in names}
-        found = match_columns(names, known | chosen, options.perplexity)
+        found = match_columns(names, known | chosen, perplexity=options.perplexity, is_log=sheet.is_log)
         misnamed = [
             name
             for field, name in found.items()
@@ -93,9 +93,6 @@ def choose_columns(sheet: Sheet, options: ReadOptions) -> Columns:
         if not misnamed:
             break
         names = [name for name in names if name not in misnamed]
-    # In a log, a bare `loss` is nearly always the training loss, which cannot show overfitting.
-    if sheet.is_log and squash(found.get("loss", "")) == "loss" and "loss" not in chosen:
-        found.setdefault("train_loss", found.pop("loss"))
     taken = {*found.values(), *name_parts}
     others = [name for name in sheet.logged if name not in taken]
     metrics = {

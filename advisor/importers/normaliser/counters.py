@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from ...data.arrays import Floats, Mask
 from ...data.numbers import TEXT
 from ..sheet import Sheet, listed
-from .cells import JOINER, left_out
+from .cells import JOINER, highest, left_out, optional
 from .columns import Columns
-from .groups import Groups, filled, numbers, where
 
 # How far apart the bounds on an epoch's length in steps may lie, for it to count as known.
 EPOCH_LENGTH_SLACK = 1.05
@@ -18,20 +19,19 @@ EPOCH_LENGTH_SLACK = 1.05
 
 def find_epochs_from_zero(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> pd.DataFrame:
     """Epochs count from 0 if a log trains in epoch 0, or if finished runs end one short of their plan."""
-    epochs = numbers(frame, "epochs")
     if columns.spelling("epochs") != "epoch" or "epochs" in columns.stated or "epoch_index" in frame:
         return frame
-    from_zero = np.zeros(len(frame), dtype=bool)
+    epochs, from_zero = frame["epochs"], pd.Series(False, frame.index)
     if sheet.is_log:
-        runs = Groups(frame["run"])
-        trained = (epochs == 0) & ~np.isnan(numbers(frame, "train_loss"))
-        from_zero = runs.any(trained) & ~runs.any(epochs % 1 > 0)
+        runs = frame["run"]
+        trained = (epochs == 0) & optional(frame, "train_loss").notna()
+        from_zero = runs.isin(runs[trained]) & ~runs.isin(runs[epochs % 1 > 0])
     elif "status" in frame:
-        left = (numbers(frame, "planned_epochs") - epochs)[frame["status"].isin(["finished"])]
+        left = (optional(frame, "planned_epochs") - epochs)[frame["status"].isin(["finished"])]
         from_zero[:] = (left == 1).sum() > len(left) / 2 and not (left < 1).any()
     if not from_zero.any():
         return frame
-    return frame.assign(epoch_index=where(from_zero, epochs), epochs=where(~from_zero, epochs))
+    return frame.assign(epoch_index=epochs.where(from_zero), epochs=epochs.mask(from_zero))
 
 
 def count_steps(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
@@ -45,10 +45,8 @@ def count_steps(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.DataF
     frame = frame.assign(step=logged + ("step_index" in frame), logged_at=logged)
     if not sheet.steps_may_be_epochs or {"seen", "tokens"} & set(frame):
         return frame, []
-    steps, epochs = logged.to_numpy(), numbers(frame, "epoch_index")
-    has_epoch = ~np.isnan(epochs) | ~np.isnan(numbers(frame, "epochs"))
-    if has_epoch[rows].all():
-        return frame, []
+    steps, epochs = logged.to_numpy(), optional(frame, "epoch_index").to_numpy(dtype=float)
+    has_epoch = ~np.isnan(epochs) | optional(frame, "epochs").notna().to_numpy()
     own, names = np.full(len(frame), np.nan), []
     for name, at in frame.groupby("run", sort=False).indices.items():
         evaluated = rows[at] & ~np.isnan(steps[at])
@@ -91,55 +89,56 @@ def outside_training(frame: pd.DataFrame, rows: Mask, columns: Columns) -> tuple
     They follow the last step by one step and one epoch, and may be of an earlier checkpoint. The frame comes
     back without their counters, or with true ones where such an evaluation is all that a run has.
     """
-    none = np.zeros_like(rows)
     if "step_index" not in frame:
-        return frame, none, none
-    runs, step = Groups(frame["run"]), numbers(frame, "step") - 1
-    evaluated = rows & ~np.isnan(step)
+        return frame, np.zeros_like(rows), np.zeros_like(rows)
+    runs, step, epoch = frame["run"], frame["step"] - 1, optional(frame, "epoch_index")
+    evaluated = step.notna() & rows
     # In a run that validates after every step, step 0 is a true evaluation.
-    last = runs.max(where(evaluated, step))
-    every_step = (runs.sum(evaluated & ~runs.repeats(evaluated, step)) > 0.75 * (last + 1)) & (last > 0)
-    before = evaluated & (step == 0) & ~every_step
-    if "epoch_index" not in frame:
-        return frame, before, none
+    before = evaluated & (step == 0) & ~runs.isin(runs[evaluated & (step == 1)])
     evaluated &= ~before
-    gap = step - runs.previous(step, evaluated)
-    epoch = numbers(frame, "epoch_index")
-    step = where(~np.isnan(epoch), step)
-    is_last = (epoch == runs.max(epoch)) & (step == runs.max(step))
-    earlier = where(~is_last & ~before, epoch)
-    # An evaluation that keeps the run's rhythm is part of it, even if its epochs grow shorter.
-    in_rhythm = runs.any(is_last & (gap == runs.previous(gap, evaluated)))
-    too_soon = (step <= epoch * runs.max((step + 1) / (earlier + 1)) + 0.5) & ~in_rhythm
-    closing = is_last & (epoch == runs.max(earlier) + 1) & (step > epoch)
-    closing &= too_soon | ("test" in columns.spelling("loss"))
-    between = (gap == 1) & (runs.max(gap) > 1) & (epoch - runs.previous(epoch, evaluated) == 1)
-    after = closing | between
-    alone = closing & ~runs.any(rows & ~after & ~before)
+    gap, epoch_gap = (_change(counter, runs, evaluated) for counter in (step, epoch))
+    follows = (gap == 1) & (epoch_gap == 1) & (highest(gap, runs) > 1)
+    # Where a run's last epoch had no validation, the log ends in an epoch that has taken no step.
+    step = step.where(epoch.notna())
+    is_last = (epoch == highest(epoch, runs)) & (step == highest(step, runs))
+    earlier = epoch.mask(is_last | before)
+    is_empty = step <= epoch * highest((step + 1) / (earlier + 1), runs) + 0.5
+    closing = is_last & (epoch == highest(earlier, runs) + 1) & (step > epoch)
+    closing &= is_empty | ("test" in columns.spelling("loss"))
+    after = closing | follows
+    alone = closing & ~runs.isin(runs[~after & ~before & rows])
     counters = {
-        field: where(alone | ~(after | before), numbers(frame, field) - alone)
+        field: (frame[field] - alone).mask((after | before) & ~alone)
         for field in ("epoch_index", "step")
+        if "epoch_index" in frame
     }
-    return frame.assign(**counters), before, rows & after & ~alone
+    return frame.assign(**counters), before.to_numpy(), rows & (after & ~alone).to_numpy()
+
+
+def _change(counter: pd.Series[float], runs: pd.Series[Any], rows: pd.Series[bool]) -> pd.Series[float]:
+    """On each of these rows, how far the counter has moved since the one before it in its run."""
+    return counter[rows].groupby(runs[rows]).diff().reindex(counter.index)
 
 
 def at_start(frame: pd.DataFrame, sheet: Sheet) -> Mask:
     """Rows at step 0 that show no other progress, such as a Hugging Face Trainer's `eval_on_start`."""
-    epochs, seen = numbers(frame, "epochs"), numbers(frame, "seen")
+    step, epochs, seen = (optional(frame, field) for field in ("step", "epochs", "seen"))
     # W&B's own step 0 is merely its first row.
-    no_epoch = np.isnan(epochs) & np.isnan(numbers(frame, "epoch_index")) & sheet.steps_may_be_epochs
-    return np.asarray((numbers(frame, "step") == 0) & ((epochs == 0) | no_epoch) & ~(seen > 0))
+    no_epoch = epochs.isna() & optional(frame, "epoch_index").isna() & sheet.steps_may_be_epochs
+    return ((step == 0) & ((epochs == 0) | no_epoch) & ~(seen > 0)).to_numpy()
 
 
 def split_restarts(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.DataFrame, Mask, list[str]]:
     """Where a log's counter goes back, the run was resumed from a checkpoint, or another run began."""
-    counter = filled(filled(numbers(frame, "step"), numbers(frame, "epoch_index")), numbers(frame, "epochs"))
-    runs, counted = Groups(frame["run"]), rows & ~np.isnan(counter)
-    change = counter - runs.previous(counter, counted)
+    place = optional(frame, "step").fillna(optional(frame, "epoch_index")).fillna(optional(frame, "epochs"))
+    runs, is_placed = frame["run"], place.notna() & rows
+    change = _change(place, runs, is_placed)
     # Keras has a row an epoch, so the same epoch again is a resume too.
-    turns = change <= 0 if "epoch_index" in sheet.columns else change < 0
+    goes_back = change <= 0 if "epoch_index" in sheet.columns else change < 0
     # Rows that are merely out of order repeat no point.
-    turns &= runs.any(runs.repeats(counted, counter))
+    points = pd.DataFrame({"run": runs, "place": place})[is_placed]
+    turns = (goes_back & runs.isin(points["run"][points.duplicated()])).to_numpy()
+    counter, counted = place.to_numpy(), is_placed.to_numpy()
     if not turns.any():
         return frame, rows, []
     names, abandoned, notes = frame["run"].to_numpy(dtype=object, copy=True), np.zeros_like(rows), []
@@ -170,11 +169,14 @@ def count_epochs(frame: pd.DataFrame, rows: Mask) -> pd.DataFrame:
     """From epochs that count from 0; unknown for a run that validates mid-epoch and shows no epoch's end."""
     if "epoch_index" not in frame:
         return frame
-    runs, index, step = Groups(frame["group"]), numbers(frame, "epoch_index"), numbers(frame, "step")
-    points = rows & ~runs.repeats(rows, index, step if "step" in frame else numbers(frame, "loss"))
-    mid_epoch = runs.any(runs.repeats(points, index))
-    shortest, longest = runs.max(step / (index + 1)), runs.min(step / where(index > 0, index))
+    runs, index, step = frame["group"], frame["epoch_index"], optional(frame, "step")
+    points = (
+        frame[rows].filter(["group", "epoch_index", "step" if "step" in frame else "loss"]).drop_duplicates()
+    )
+    mid_epoch = runs.isin(points["group"][points.duplicated(["group", "epoch_index"])])
+    shortest = highest(step / (index + 1), runs)
+    longest = (step / index.where(index > 0)).groupby(runs).transform("min")
     known = (shortest > 0) & (shortest <= longest) & (longest <= EPOCH_LENGTH_SLACK * shortest)
     known &= mid_epoch | ("step_index" in frame)  # any other counter may tick at each log call
-    epochs = filled(step / where(known, shortest), where(~mid_epoch, index + 1))
-    return frame.assign(epochs=filled(epochs, numbers(frame, "epochs")))
+    epochs = (step / shortest.where(known)).fillna((index + 1).mask(mid_epoch))
+    return frame.assign(epochs=epochs.fillna(optional(frame, "epochs")))

@@ -10,12 +10,11 @@ import pandas as pd
 
 from ...data.arrays import Mask
 from ...data.curves import METRIC
-from ..fields import is_held_out, squash
+from ...data.metrics import is_held_out
+from ..fields import squash
 from ..sheet import NothingToImport, Sheet, listed
-from .cells import left_out
+from .cells import left_out, optional, read_labels
 from .columns import Columns
-from .groups import Groups, filled, numbers
-from .labels import read_labels
 
 _SUMMARY_LABEL = re.compile("(grand )?(total|sum|average|mean|median)s?:?", re.IGNORECASE)
 # A logger may put these on another row of the evaluation's step.
@@ -32,10 +31,8 @@ def evaluation_rows(
     """Those with a loss; in a run that never has one, those with a score."""
     rows = has_loss.copy()
     scores = columns.scores or ([] if "loss" in columns.names else columns.metrics)
-    if scores and not rows.all():
-        without = ~Groups(frame["run"]).any(has_loss) if "run" in frame else ~has_loss.any()
-        if np.any(without):
-            rows |= without & frame[scores].notna().any(axis=1).to_numpy()
+    runs = frame.get("run", pd.Series("", frame.index))
+    rows |= (~runs.isin(runs[has_loss].unique()) & frame[scores].notna().any(axis=1)).to_numpy()
     if "status" in frame and not sheet.is_log:
         # pandas writes NaN as a blank, so a diverged run's last rows may look unevaluated.
         rows |= (frame["status"] == "diverged").fillna(False).to_numpy(dtype=bool)
@@ -45,11 +42,10 @@ def evaluation_rows(
     other_phases = rows & _of_other_phases(sheet, columns)
     notes = left_out(sheet, other_phases, "that are not of the validation phase")
     if sheet.is_log:
-        silent = frame["run"][~Groups(frame["run"]).any(rows)].unique()
+        silent = runs[~runs.isin(runs[rows].unique())].unique()
         notes += [f"Left out runs with no {name}: {listed(silent)}."] if len(silent) else []
         return rows & ~other_phases, notes
-    if not rows.all():
-        notes += left_out(sheet, ~rows & sheet.cells.notna().any(axis=1).to_numpy(), f"with no {name}")
+    notes += left_out(sheet, ~rows & sheet.cells.notna().any(axis=1).to_numpy(), f"with no {name}")
     rows &= ~other_phases
     repeated = np.zeros_like(rows)
     if "loss" in frame and (unread := rows & frame["loss"].isna().to_numpy()).any():
@@ -86,25 +82,13 @@ def is_summary(first_cells: pd.Series[Any], rows: Mask) -> Mask:
 
 def complete_rows(frame: pd.DataFrame, rows: Mask) -> pd.DataFrame:
     """Logs put the rate, the training loss, the counters and other metrics on rows of their own."""
-    if rows.all():
-        return frame
-    runs, step = Groups(frame["group"]), numbers(frame, "logged_at")
-    # The rows since a run's last evaluation are a stretch, which the next one closes.
-    order = np.argsort(runs.codes, kind="stable")
-    stretch = np.empty_like(order)
-    stretch[order] = np.cumsum(rows[order]) - rows[order] + runs.codes[order]
-    near = np.isin(step, step[rows])
-    moments = Groups(pd.Series(runs.codes[near] + runs.count * np.unique(step[near], return_inverse=True)[1]))
-    completed = {}
-    for field in (field for field in frame.columns if field in _BY_STEP or field.startswith(METRIC)):
-        logged = numbers(frame, field)
-        values = logged.copy()
-        if np.isnan(values[rows]).any():
-            # What was logged just before an evaluation is its own; what follows may be a later `evaluate()`.
-            values[near] = moments.nearest(values[near])
-        if field in _SINCE_LAST and np.isnan(values[rows]).any():
-            values = filled(
-                values, pd.Series(logged).groupby(stretch).transform(_SINCE_LAST[field]).to_numpy()
-            )
-        completed[field] = values
-    return frame.assign(**completed)
+    logged = frame[[field for field in frame.columns if field in _BY_STEP or field.startswith(METRIC)]]
+    # What was logged just before an evaluation is its own; what follows may be a later `evaluate()`.
+    moments = logged.groupby([frame["group"], optional(frame, "logged_at")])
+    completed = logged.fillna(moments.ffill()).fillna(moments.bfill())
+    evaluations_before = pd.Series(rows).groupby(frame["group"]).cumsum() - rows
+    for field, summary in _SINCE_LAST.items():
+        if field in logged:
+            since_last = logged[field].groupby([frame["group"], evaluations_before]).transform(summary)
+            completed[field] = completed[field].fillna(since_last)
+    return frame.assign(**{field: completed[field] for field in logged.columns})

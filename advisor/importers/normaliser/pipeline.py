@@ -54,10 +54,10 @@ def normalise(
     if not rows.any():
         raise NothingToImport("none of its rows can be read; leave out --skip-bad-rows to see why")
 
-    frame, scored = name_metrics(_only(frame, rows), columns, options)
+    frame, scored = name_metrics(frame[rows], columns, options)
     frame, derived = derive_sizes(frame, sheet, columns, options.one_epoch)
     rows, unsized = sound_rows(rows, missing_sizes(frame, sheet, columns), sheet, options.skip_bad_rows)
-    frame = _only(frame, rows[frame.index])
+    frame = frame[rows[frame.index]]
     if "loss" not in frame:
         frame = frame.assign(loss=np.nan)
     size_columns = [columns.names[field] for field in SIZES if field in columns.names]
@@ -67,10 +67,6 @@ def normalise(
     table = _as_table(find_branch_points(frame), sheet, columns, parsed.mark)
     notes = [*_describe(table, sheet, columns), *derived, *sheet.notes, *parsed.notes, *supplied, *unread]
     return table, [*notes, *unevaluated, *counted, *grouped, *flawed, *scored, *unsized, *repeated]
-
-
-def _only(frame: pd.DataFrame, rows: Mask) -> pd.DataFrame:
-    return frame if rows.all() else frame[rows]
 
 
 def _place_in_training(
@@ -110,10 +106,7 @@ def _as_table(frame: pd.DataFrame, sheet: Sheet, columns: Columns, mark: str | N
 
 def _plain(cells: Any) -> Any:
     """Text in the type that pandas itself gives it."""
-    if not isinstance(cells.dtype, pd.StringDtype):
-        return cells
-    codes, words = cells.factorize()
-    return pd.Series([*words.tolist(), None]).array.take(codes)
+    return cells.to_numpy(object, na_value=None) if isinstance(cells.dtype, pd.StringDtype) else cells
 
 
 def _is_peak_rate(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> bool:

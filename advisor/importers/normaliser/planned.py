@@ -13,9 +13,8 @@ from ...data.numbers import decimal_mark, read_numbers
 from ...errors import AdvisorError
 from ..fields import match_columns, scale_word
 from ..sheet import Sheet
-from .cells import numbers_or_text, quote_cell
+from .cells import numbers_or_text, quote_cell, read_labels
 from .evaluations import is_summary
-from .labels import read_labels
 
 _SIZES = ("params", "unique", "seen", "epochs")
 
@@ -48,7 +47,7 @@ def normalise_planned(sheet: Sheet) -> pd.DataFrame:
 
 def _setting(cells: pd.Series[Any], mark: str | None) -> Any:
     """A launcher gets it, so a name such as `7b` stays text where a count would be scaled."""
-    words = cells.dropna().astype(str).str.lower()
+    words = cells.dropna().astype(str).str.strip().str.lower()
     if words.isin(["true", "false"]).all():
         return (words == "true").astype("boolean").reindex(cells.index).array
     if words.str.contains("[a-df-z]").any():

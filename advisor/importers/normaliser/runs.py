@@ -14,10 +14,8 @@ from ...data.quantities import format_quantity
 from ...errors import AdvisorError
 from ..fields import squash
 from ..sheet import Sheet
-from .cells import JOINER, left_out, read_config
+from .cells import JOINER, left_out, read_config, read_labels
 from .columns import Columns
-from .groups import Groups
-from .labels import read_labels
 
 # Rows of one name that differ in one of these are different runs.
 QUALIFIERS = ("seed", "randomseed", "data", "dataset", "recipe")
@@ -52,7 +50,7 @@ def group_runs(
         if not named[rows].all():
             each = "rows with equal sizes and settings form one run" if is_curves else "each is a run"
             notes.append(f"Where rows have no run name, {each}; --column run=NAME says otherwise.")
-    groups = frame.groupby(keys, sort=False, dropna=False).ngroup() if keys[1:] else Groups(names).codes
+    groups = frame.groupby(keys, sort=False, dropna=False).ngroup()
     return frame.assign(run=names, named=named, group=groups), notes
 
 
@@ -62,24 +60,19 @@ def name_runs(frame: pd.DataFrame) -> pd.Series[Any]:
         return frame["run"]
     first = frame[~frame["named"]].sort_values("seen", kind="stable").drop_duplicates("group")
     digests = pd.util.hash_pandas_object(first[["params", "unique", "seen", "loss"]], index=False).tolist()
-    labels = first["run"].fillna(_quantities(first["params"]) + " on " + _quantities(first["unique"]))
-    names = labels + np.array([f" #{digest >> 32:08x}" for digest in digests])
+    sizes = first["params"].map(format_quantity) + " on " + first["unique"].map(format_quantity)
+    names = first["run"].fillna(sizes) + np.array([f" #{digest >> 32:08x}" for digest in digests])
     return frame["run"].where(frame["named"], frame["group"].map(names.set_axis(first["group"])))
-
-
-def _quantities(values: pd.Series[float]) -> pd.Series[Any]:
-    return values.map({value: format_quantity(value) for value in values.unique()})
 
 
 def one_row_a_point(frame: pd.DataFrame, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
     """A later row replaces an earlier one; but after its last step, a log may score an earlier checkpoint."""
-    point = ["group", "params", "unique", "seen"] if frame["named"].all() else _POINT
-    again = frame.duplicated(point, keep="last")
+    again = frame.duplicated(_POINT, keep="last")
     if not again.any():
         return frame, []
     if sheet.is_log:
         is_end = frame["seen"] == frame.groupby("group")["seen"].transform("max")
-        again = again.mask(is_end, frame.duplicated(point))
+        again = again.mask(is_end, frame.duplicated(_POINT))
     else:
         clashes = frame.drop_duplicates([*_POINT, "loss"])
         clashes = clashes[clashes.duplicated(_POINT, keep=False)].sort_values(_POINT, kind="stable")

@@ -9,15 +9,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ...data.arrays import Floats, Mask
 from ...data.quantities import format_quantity
 from ...errors import AdvisorError
 from ..fields import squash, unit_of
 from ..options import ReadOptions
 from ..sheet import Sheet, listed
-from .cells import Flaw, quote_cell
+from .cells import Flaw, highest, optional, quote_cell
 from .columns import Columns
-from .groups import Groups, filled, numbers, where
 
 # Epochs are often rounded to a decimal or two; further apart than this, they and `seen` disagree.
 EPOCHS_ROUNDING = {"rtol": 0.02, "atol": 0.06}
@@ -29,38 +27,39 @@ def derive_sizes(
     frame: pd.DataFrame, sheet: Sheet, columns: Columns, one_epoch: bool
 ) -> tuple[pd.DataFrame, list[str]]:
     """`frame` with the three filled in as far as it determines them, and missing elsewhere."""
-    given, runs, notes = partial(numbers, frame), Groups(frame["group"]), []
+    given, runs, notes = partial(optional, frame), frame["group"], []
     epochs, unique, step = given("epochs"), given("unique"), given("step")
-    seen = filled(given("seen"), step * given("per_step"))
-    if "tokens" in frame and (np.isnan(unique).all() or np.isnan(seen).all()):
+    seen = given("seen").fillna(step * given("per_step"))
+    if "tokens" in frame and (unique.isna().all() or seen.isna().all()):
         name = columns.names.get("tokens", "tokens")
-        is_seen = _tokens_are_seen(frame, name, unique, seen, epochs)
+        is_seen = _tokens_are_seen(frame, name, lacks_seen=bool(seen.isna().all()))
         seen, unique = (given("tokens"), unique) if is_seen else (seen, given("tokens"))
         notes.append(f"Read {'seen' if is_seen else 'unique'} from {name}.")
-    per_epoch = seen / where(epochs > 0, epochs)
+    per_epoch = seen / epochs.where(epochs > 0)
     if sheet.is_log and "seen" in columns.names and "seen" not in columns.stated:
         _require_one_unit(per_epoch, unique, columns.names["seen"])
-    if np.isnan(unique + seen).any():
+    if (unique + seen).hasnans:
         _refuse_doubtful_zero(frame, sheet, columns)
         # From a run's last row, where rounding matters least, and only if its other rows agree.
-        implied = runs.max(where(seen == runs.max(seen), per_epoch)).round()
-        unique = filled(unique, where(~runs.any(_disagree(seen, implied, epochs)), implied))
-        seen = filled(seen, epochs * unique)
-    by_steps = given("planned_steps") * (runs.max(seen) / runs.max(where(step > 0, step)))
-    planned = filled(given("planned"), by_steps)
+        implied = highest(per_epoch.where(seen == highest(seen, runs)), runs).round()
+        unique = unique.fillna(implied.mask(runs.isin(runs[_disagree(seen, implied, epochs)])))
+        seen = seen.fillna(epochs * unique)
+    by_steps = given("planned_steps") * (highest(seen, runs) / highest(step.where(step > 0), runs))
     if one_epoch:
-        unique = filled(unique, runs.max(np.fmax(seen, planned)))
-        seen = filled(seen, where(runs.sum(np.ones(len(frame), dtype=bool)) == 1, unique))
+        length = pd.concat([seen, given("planned").fillna(by_steps)], axis=1).max(axis=1)
+        unique = unique.fillna(highest(length, runs))
+        seen = seen.fillna(unique.mask(runs.duplicated(keep=False)))
     # A Trainer with both limits ends at the nearer.
-    planned = filled(given("planned"), np.fmin(by_steps, given("planned_epochs") * unique))
+    by_epochs = given("planned_epochs") * unique
+    planned = given("planned").fillna(pd.concat([by_steps, by_epochs], axis=1).min(axis=1))
     return frame.assign(
-        params=given("params"), unique=where(unique > 0, unique), seen=seen, planned=planned
+        params=given("params"), unique=unique.where(unique > 0), seen=seen, planned=planned
     ), notes
 
 
 def missing_sizes(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> list[Flaw]:
     """The rows that lack `params`, `unique` or `seen`. If all do, an error names the option to give."""
-    missing = {field: np.isnan(numbers(frame, field)) for field in ("params", "unique", "seen")}
+    missing = {field: optional(frame, field).isna() for field in ("params", "unique", "seen")}
     lacking = [field for field in missing if missing[field].all()]
     if "unique" in lacking and "seen" in lacking and "epochs" in frame and frame["epochs"].notna().any():
         lacking.remove("seen")  # it follows from `unique`
@@ -113,17 +112,17 @@ def _need(field: str, frame: pd.DataFrame) -> str:
     return f"how far training had come on each row ({advice})"
 
 
-def _tokens_are_seen(frame: pd.DataFrame, name: str, unique: Floats, seen: Floats, epochs: Floats) -> bool:
+def _tokens_are_seen(frame: pd.DataFrame, name: str, lacks_seen: bool) -> bool:
     """A column called `tokens` or `D` could count the data set or the training."""
-    tokens, lacks_seen = numbers(frame, "tokens"), np.isnan(seen).all()
-    if not np.isnan(unique).all():
+    tokens, unique, epochs = (optional(frame, field) for field in ("tokens", "unique", "epochs"))
+    if unique.notna().any():
         if not _disagree(tokens, unique, epochs).any():
             return True
-    elif lacks_seen and (np.isnan(epochs) | (epochs == 1)).all():
+    elif lacks_seen and (epochs.dropna() == 1).all():
         return True
     elif squash(name) == "d":
         return False
-    elif lacks_seen and frame["named"].all() and (tokens < Groups(frame["group"]).max(tokens)).any():
+    elif lacks_seen and frame["named"].all() and (tokens.groupby(frame["group"]).nunique() > 1).any():
         return True
     raise AdvisorError(
         f"column {name} could count the data set or all that training processed; "
@@ -131,25 +130,25 @@ def _tokens_are_seen(frame: pd.DataFrame, name: str, unique: Floats, seen: Float
     )
 
 
-def _disagree(seen: Floats, unique: Floats, epochs: Floats) -> Mask:
-    implied = seen / where(unique > 0, unique)
-    return np.abs(implied - epochs) > EPOCHS_ROUNDING["atol"] + EPOCHS_ROUNDING["rtol"] * epochs
+def _disagree(seen: pd.Series[float], unique: pd.Series[float], epochs: pd.Series[float]) -> pd.Series[bool]:
+    implied = seen / unique.where(unique > 0)
+    return (implied - epochs).abs() > EPOCHS_ROUNDING["atol"] + EPOCHS_ROUNDING["rtol"] * epochs
 
 
-def _require_one_unit(per_epoch: Floats, unique: Floats, name: str) -> None:
+def _require_one_unit(per_epoch: pd.Series[float], unique: pd.Series[float], name: str) -> None:
     """A Trainer that counts tokens may be given the size of its training set in examples."""
-    known = ~np.isnan(per_epoch + unique)
+    known = (per_epoch + unique).notna()
     per_epoch, unique = per_epoch[known], unique[known]
     if unit_of(name) == "tokens" and known.any() and (per_epoch > UNIT_MISMATCH * unique).all():
         raise AdvisorError(
-            f"column {name} counts {format_quantity(per_epoch[-1])} tokens an epoch, but the "
-            f"training set is given as {format_quantity(unique[-1])}; "
+            f"column {name} counts {format_quantity(per_epoch.iloc[-1])} tokens an epoch, but the "
+            f"training set is given as {format_quantity(unique.iloc[-1])}; "
             "if that counts examples, add --unit examples"
         )
 
 
 def _refuse_doubtful_zero(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> None:
-    epochs = numbers(frame, "epochs")
+    epochs = optional(frame, "epochs")
     is_guessed = columns.spelling("epochs") == "epoch" and "epochs" not in columns.stated
     if is_guessed and (epochs == 0).any() and not (epochs % 1 > 0).any():
         name = columns.names["epochs"]

@@ -16,9 +16,8 @@ from ...errors import AdvisorError
 from ..fields import PROGRESS, check_field
 from ..options import ReadOptions
 from ..sheet import Sheet, listed
-from .cells import SIZES, parse_cells, read_config, sound_rows, unreadable_rows
+from .cells import LABELS, SIZES, in_our_terms, parse_cells, read_config, sound_rows, unreadable_rows
 from .columns import choose_columns
-from .labels import LABELS, in_our_terms
 
 _COUNTERS = {"epochs", "epoch_index", "step", "step_index"}
 

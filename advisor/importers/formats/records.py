@@ -1,32 +1,49 @@
-"""Tables as JSON: an object a line, a list of objects, or an object of columns."""
+"""Tables whose cells come with their names: JSON, JSON lines and Parquet."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
-import pyarrow.json
 
+from ...data.numbers import TEXT
 from ...errors import AdvisorError
-from ..limits import check_rows
-from ..sheet import NothingToImport, Sheet, from_records
-from .header import name_columns
-from .parquet import from_arrow
+from ..limits import check_bytes, check_rows
+from ..sheet import NothingToImport, Sheet, from_records, named_columns
 
 _TOO_DEEP = "is too deep or long to be a row; remove it"
 
 
+def read_parquet(path: Path) -> Sheet:
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            check_rows(file.metadata.num_rows)
+            check_bytes(sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
+            table = file.read()
+    except pa.ArrowException as error:
+        raise AdvisorError(f"it is not a Parquet file ({error}); write it again") from None
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    body = pd.DataFrame(dict(enumerate(map(_cells, table.columns))), index=range(1, len(table) + 1))
+    return Sheet(named_columns(body, table.column_names))
+
+
+def _cells(column: pa.ChunkedArray) -> Any:
+    """Numbers, or else text, in which a NaN stays apart from a blank."""
+    is_number = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+    if is_number and not column.drop_null().to_pandas().hasnans:
+        return column.to_numpy()
+    return pd.array([None if cell is None else str(cell) for cell in column.to_pylist()], TEXT)
+
+
 def read_json_lines(text: str) -> Sheet:
     check_rows(text.count("\n"))
-    try:
-        table = _as_arrow(text.encode())
-        if table.num_rows == text.rstrip().count("\n") + 1:
-            return Sheet(from_arrow(table), row_word="line")
-    except pa.ArrowException:
-        pass
-    # Arrow takes one type a column and counts no blank lines; the rest goes line by line.
     lines, bad_rows = {}, {}
     for number, line in enumerate(text.split("\n"), 1):
         try:
@@ -37,17 +54,6 @@ def read_json_lines(text: str) -> Sheet:
         except (RecursionError, ValueError):
             bad_rows[f"line {number}"] = _TOO_DEEP
     return _from_objects(lines, "line", bad_rows)
-
-
-def _as_arrow(lines: bytes) -> pa.Table:
-    """Arrow takes text such as 2024-01-31 for a time, but it may be a run's name."""
-    table = pyarrow.json.read_json(pa.BufferReader(lines))
-    if dated := [(field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type)]:
-        as_text = pyarrow.json.ParseOptions(explicit_schema=pa.schema(dated))
-        return pyarrow.json.read_json(pa.BufferReader(lines), parse_options=as_text).select(
-            table.column_names
-        )
-    return table
 
 
 def parse_json(text: str) -> Any:
@@ -90,5 +96,4 @@ def _from_objects(values: dict[int, Any], row_word: str, bad_rows: Mapping[str, 
     fault = "is not an object of names and values; correct or remove it"
     others = {f"{row_word} {number}": fault for number in values if number not in objects}
     body = from_records(objects.values(), list(objects))
-    cells = name_columns((body[name].array for name in body), list(body), body.index)
-    return Sheet(cells, bad_rows={**bad_rows, **others}, row_word=row_word)
+    return Sheet(named_columns(body, body.columns), bad_rows={**bad_rows, **others}, row_word=row_word)
