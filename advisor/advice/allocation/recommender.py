@@ -25,7 +25,7 @@ _LEFT_OVER = 0.01
 _NEIGHBOURHOOD = 3.0
 # A rival of the optimum is forecast within this log loss of it, and at most this many times as uncertain,
 # unless its standard deviation is under this much anyway.
-_RIVAL_GAP, _RIVAL_SPREAD, _SMALL_SPREAD = 0.1, 2.5, 0.02
+_RIVAL_GAP, _RIVAL_SPREAD, _SMALL_SPREAD = 0.1, 2.5, 0.03
 # A near-equal run is offered when it costs at most this share as much.
 _THRIFTY = 0.6
 
