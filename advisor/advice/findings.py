@@ -9,6 +9,7 @@ from enum import StrEnum
 import numpy as np
 
 from ..data.arrays import Floats, Points, rough_logs
+from ..data.metrics import CLEAR
 from ..data.quantities import counted, epochs_text, format_quantity, value_text
 from ..data.settings import Unit
 from ..errors import NotComparable
@@ -23,8 +24,6 @@ from ..forecast.surface.named import NamedSurface
 NARROW_SPAN = 4.0
 # With size and length this correlated in logs, their effects cannot be separated.
 LOCKSTEP = 0.98
-# A longer run must be this much worse than a shorter one to show overfitting rather than noise.
-VISIBLE_RISE = 0.01
 # Held-out scores reach about this far past the runs; compute moves with both size and length.
 FAR = {"params": 5.0, "unique": 5.0, "seen": 5.0, "epochs": 3.0, "compute": 25.0}
 # A hyperparameter's effect is only guessed at this many times past the values tried.
@@ -81,12 +80,18 @@ class Finding:
         return f"{self.message} {self.remedy}"
 
 
-def examine_fit(evidence: Evidence, surface: Surface, unit: Unit | None = None) -> tuple[Finding, ...]:
+def examine_fit(
+    evidence: Evidence, surface: Surface, unit: Unit | None, overfitted: bool
+) -> tuple[Finding, ...]:
+    """`overfitted` says that the runs show overfitting in a way that their results alone may not."""
     if not len(evidence):
         return ()
     if evidence.disagreement:
         return (_disagreement(evidence),)
-    found = [*_narrow(evidence.points, unit), *_overfitting(evidence, surface, unit), *_left_out(evidence)]
+    found = [*_narrow(evidence.points, unit), *_overfitting(evidence, surface, unit, overfitted)]
+    if evidence.left_out:
+        message = f"The fit leaves out {left_out_text(evidence)}."
+        found.append(Finding(FindingCode.RUNS_LEFT_OUT, message, "Repeat any that should have counted."))
     if isinstance(surface, NamedSurface):
         found += [
             Finding(
@@ -171,15 +176,13 @@ def shows_overfitting(evidence: Evidence, surface: Surface) -> bool:
     order = np.lexsort((points.seen, cell))
     # Each cell is shifted far below the one before it, so that one running minimum serves them all.
     shifted = np.log(evidence.loss[order]) - 1e3 * cell[order]
-    rose = shifted - np.minimum.accumulate(shifted) > VISIBLE_RISE + 2 * evidence.doubt[order]
+    rose = shifted - np.minimum.accumulate(shifted) > CLEAR + 2 * evidence.doubt[order]
     if (rose & repeats_data(points)[order]).any():
         return True
     longest = points[np.argsort(-points.epochs * points.params / points.unique)[:50]]
     longest = longest[longest.epochs > 2]
     shorter = Points(longest.params, longest.unique, longest.seen / 2)
-    return bool(
-        len(longest) and (surface.log_loss(longest) - surface.log_loss(shorter)).max() > 5 * VISIBLE_RISE
-    )
+    return bool(len(longest) and (surface.log_loss(longest) - surface.log_loss(shorter)).max() > 5 * CLEAR)
 
 
 def run_text(params: float, unique: float, epochs: float, unit: Unit | None) -> str:
@@ -260,10 +263,10 @@ def _narrow(points: Points, unit: Unit | None) -> list[Finding]:
     return found
 
 
-def _overfitting(evidence: Evidence, surface: Surface, unit: Unit | None) -> list[Finding]:
+def _overfitting(evidence: Evidence, surface: Surface, unit: Unit | None, overfitted: bool) -> list[Finding]:
     points = evidence.points
     remedy = run_text(points.params.max(), points.used.min(), 4 * max(points.epochs.max(), 4), unit)
-    if not shows_overfitting(evidence, surface):
+    if not (overfitted or shows_overfitting(evidence, surface)):
         message = "No run has shown overfitting yet, so the best number of epochs is largely a guess."
         return [Finding(FindingCode.NO_OVERFITTING_SEEN, message, f"Add a run of {remedy}.")]
     if isinstance(surface, NamedSurface) and not surface.law.turns_upward:
@@ -279,10 +282,3 @@ def left_out_text(evidence: Evidence) -> str:
         else counted(count, f"{reason} run")
         for reason, count in evidence.left_out.items()
     )
-
-
-def _left_out(evidence: Evidence) -> list[Finding]:
-    if not evidence.left_out:
-        return []
-    message = f"The fit leaves out {left_out_text(evidence)}."
-    return [Finding(FindingCode.RUNS_LEFT_OUT, message, "Repeat any that should have counted.")]

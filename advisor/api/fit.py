@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache, partial
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -87,6 +86,8 @@ class Fit(Displayed):
     scale: MetricScale = field(default_factory=MetricScale)
     #: The runs, or in a shared fit what `advise` needs of them.
     curves: Curves | Memory | None = None
+    #: In a shared fit, whether any of the runs' curves ended overfitted.
+    overfitted: bool = False
 
     @property
     def response(self) -> Response | None:
@@ -96,7 +97,7 @@ class Fit(Displayed):
     def __repr__(self) -> str:
         return f"Fit({self.law}, {len(self.evidence)} results from {len(self.evidence.names)} runs)"
 
-    def _summary(self) -> Summary:
+    def summary(self) -> Summary:
         runs = self.evidence.points
         spans = {
             x: range_text(getattr(runs, x).min(), getattr(runs, x).max())
@@ -124,9 +125,19 @@ class Fit(Displayed):
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """Reasons not to trust this fit."""
-        found = examine_fit(self.evidence, self.surface, self.settings.unit) + self.logged.confounds
-        overfits = self.response is not None and self.response.shows_overfitting
-        return tuple(x for x in found if not (overfits and x.code == FindingCode.NO_OVERFITTING_SEEN))
+        overfitted = self._curve_overfitted or bool(self.response and self.response.shows_overfitting)
+        return (
+            examine_fit(self.evidence, self.surface, self.settings.unit, overfitted) + self.logged.confounds
+        )
+
+    @cached_property
+    def _curve_overfitted(self) -> bool:
+        from ..advice.stopping.hindsight import overfitted
+
+        if not isinstance(curves := self.curves, Curves):
+            return self.overfitted
+        repeating = (curves.last > curves.first) & (curves.seen[curves.last] > curves.unique)
+        return any(overfitted(curves[index]) for index in np.flatnonzero(repeating).tolist())
 
     @property
     def overfitting_unseen(self) -> bool:
@@ -149,13 +160,6 @@ class Fit(Displayed):
     def _search_on(self) -> Callable[[float | None], Search]:
         """Memoised, since the budgets on one amount of data share most of their search."""
         return lru_cache(maxsize=8)(partial(Search.of, self))
-
-    @cached_property
-    def memory(self) -> Memory:
-        """What `advise` needs of the runs' curves."""
-        from ..forecast.curve.neighbours import remember
-
-        return remember(self.curves, self.scale)
 
     def findings_at(self, points: Points, config: Mapping[str, float] | None = None) -> tuple[Finding, ...]:
         """Further reasons not to trust its answer for these runs, trained with these hyperparameters."""
@@ -309,13 +313,16 @@ class Fit(Displayed):
         """An `auto` fit as plain data, for sharing through a store."""
         if not isinstance(self.surface, AutoSurface):
             raise AdvisorError(f"only auto fits are shared; keep a {self.law} fit by its constants")
-        return serialization.encode([*(getattr(self, each.name) for each in fields(self)[1:-1]), self.memory])
+        from ..forecast.curve.neighbours import remember
+
+        shared = replace(self, curves=remember(self.curves, self.scale), overfitted=self._curve_overfitted)
+        return serialization.encode([getattr(shared, each.name) for each in fields(self)[1:]])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Fit:
         from ..forecast.curve.neighbours import Memory
 
-        kinds: Any = tuple[AutoSurface, Evidence, Settings, str | None, Logged, MetricScale, Memory]
+        kinds: Any = tuple[AutoSurface, Evidence, Settings, str | None, Logged, MetricScale, Memory, bool]
         return cls("auto", *serialization.decode(data, kinds))
 
     @property
@@ -456,10 +463,6 @@ def search_for(
     return replace(search, params=optional(params, "params"), settings=settings, level=checked_level(level))
 
 
-def optimiser(fit: Fit, unique: float | None) -> Any:
-    return SimpleNamespace(recommend=partial(recommend, search_for(fit, unique)))
-
-
 def _stored_target(fit: Fit) -> tuple[float | None, float | None]:
     unique, compute = fit.settings.target_unique, fit.settings.target_compute
     if unique is None and compute is None:
@@ -514,4 +517,4 @@ def judged(fit: Fit, best: Recommendation, level: float = 0.9) -> Recommendation
     if fit.logged.response:
         findings += edge_findings(fit.logged.response, tuned)
         best = replace(best, config=best.config | {name: x.value for name, x in tuned.items()})
-    return replace(best, findings=tuple(findings), tuned=tuned)
+    return replace(best, findings=tuple(findings), tuned=tuned, level=level)

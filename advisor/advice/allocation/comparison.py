@@ -10,14 +10,18 @@ from itertools import combinations
 import numpy as np
 
 from ...data.arrays import Floats, Points
+from ...data.display import Displayed, Summary, grouped
 from ...data.intervals import Forecast, Interval
+from ...data.quantities import format_quantity
 from ...data.scales import MetricScale
-from .costs import Budget, CostUnit, cost_number, cost_text
+from .costs import Budget, CostUnit, cost_number, cost_text, unit_text
 from .recommendation import Recommendation
 from .search import Search
 
 # Budgets scanned for a change of lead; the gap between recipes is near linear from one to the next.
 STEPS = 24
+# Up to this many recipes, every crossover and every finding is shown.
+_FEW = 3
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,8 @@ class Crossover:
         return f"{change}, but the runs cannot tell them apart at any budget."
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, repr=False)
+class Comparison(Displayed):
     unique: float
     params: float
     recipes: tuple[RecipeSummary, ...]
@@ -64,6 +68,22 @@ class Comparison:
     scanned: tuple[float, float]
     cost_unit: CostUnit
     notes: tuple[str, ...] = ()
+
+    def summary(self) -> Summary:
+        unit, (low, high) = self.cost_unit, self.scanned
+        # Among many recipes, only a change at the top bears on what to train.
+        changes = [x.text(unit) for x in self.crossovers if x.takes_lead or len(self.recipes) <= _FEW]
+        steady = f"The best recipe stays the same from {cost_number(low, unit)} to {cost_text(high, unit)}."
+        data = f"Each recipe's best run on {format_quantity(self.unique)} unique {self.recipes[0].best.unit}."
+        rows = [
+            {"recipe": x.recipe, "runs": x.runs, "overfitting P": x.overfitting}
+            | {f"1 epoch of {format_quantity(self.params)}": x.one_epoch, **x.best.row}
+            | {unit_text(unit): cost_number(x.best.cost, unit)}
+            for x in self.recipes
+        ]
+        leaders = sorted(self.recipes, key=lambda x: x.rank)[:_FEW]
+        notes = [*self.notes, *grouped({x.recipe: x.best.findings for x in leaders})]
+        return Summary(" ".join([data, *(changes or [steady])]), rows, notes)
 
 
 def crossovers(searches: Mapping[str, Search], budgets: list[Budget]) -> tuple[Crossover, ...]:

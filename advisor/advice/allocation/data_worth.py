@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
 from ...data.arrays import Points
+from ...data.display import Displayed, Summary
 from ...data.intervals import Interval
 from ...forecast.surface.base import departures
+from ..findings import times_text
 from .costs import Budget
 from .recommendation import Recommendation
 from .recommender import recommend
@@ -20,8 +22,8 @@ from .targets import crossings, least_budget
 _UNLIMITED = 1e20
 
 
-@dataclass(frozen=True)
-class DataWorth:
+@dataclass(frozen=True, repr=False)
+class DataWorth(Displayed):
     factor: float
     best: Recommendation
     """With `factor` times the data and the same budget."""
@@ -29,6 +31,16 @@ class DataWorth:
     """The fall in loss, or the gain in the fitted metric."""
     compute_multiple: Interval[float]
     """How many times the compute would buy as much with today's data; infinite if none would."""
+
+    def summary(self) -> Summary:
+        value, low, high = astuple(self.compute_multiple)
+        if value == math.inf:
+            compute = "No amount of compute" if low == math.inf else "Probably no amount of compute"
+        else:
+            span = f"{times_text(low)} to {times_text(high)}" if high < math.inf else "or perhaps no amount"
+            compute = f"{times_text(value)} the compute{f' ({span})' if low < high else ''}"
+        gain = f"{self.factor:g}x the data would improve {self.best.metric} by {self.gain.text()}."
+        return Summary(f"{gain} {compute} would gain as much on the data that you have.", [self.best.row])
 
 
 def data_worth(search: Search, budget: Budget | None, factor: float) -> DataWorth:

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.arrays import Floats, Points
+from ...data.display import Displayed, Summary
 from ...data.intervals import Interval
 from ...fitting.holdout import ONE_EPOCH
 from ...forecast.surface.base import departures
-from .costs import Budget, cost_text
+from ..findings import FindingCode
+from .costs import Budget, cost_number, cost_text, unit_text
 from .recommendation import Recommendation
 from .recommender import recommend
 from .search import REACH, Search
@@ -25,8 +27,8 @@ _TURN, _FITTED_TURN = 0.98, 0.8
 _LARGER, _SURE = 3.0, 1.28
 
 
-@dataclass(frozen=True)
-class Frontier:
+@dataclass(frozen=True, repr=False)
+class Frontier(Displayed):
     """`budgets` and `threshold` are in the steps' `cost_unit`."""
 
     budgets: tuple[float, ...]
@@ -55,6 +57,15 @@ class Frontier:
         else:
             sentences.append(f"There is no known gain from more than {cost_text(best.cost, best.cost_unit)}.")
         return " ".join(sentences)
+
+    def summary(self) -> Summary:
+        unit, doubts = self.best.cost_unit, (FindingCode.EDGE_OF_SEARCH, FindingCode.FAR_OUTSIDE_DATA)
+        rows = [
+            {f"budget, {unit_text(unit)}": cost_number(budget, unit), "spent": cost_number(step.cost, unit)}
+            | {**step.row, "notes": ", ".join(x.code for x in step.findings if x.code in doubts)}
+            for budget, step in zip(self.budgets, self.steps, strict=True)
+        ]
+        return Summary(self.message, rows)
 
 
 def frontier(search: Search, works: Floats | None, overfitting_seen: bool) -> Frontier:

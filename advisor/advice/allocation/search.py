@@ -38,8 +38,9 @@ VARIED = 1.3
 FEW_EPOCHS = 4
 # Round sizes are a tenth apart. One within this many e-folds of a size that was tried gives way to it.
 SIZES_PER_DECADE, FAMILIAR = 24, 0.12
-# The most that the size grows when the budget doubles.
-GROWTH = 2.8
+# Sizes are chosen for budgets this ratio apart, and grow by at most this much from each to the next: under
+# threefold when the budget doubles.
+RUNG, GROWTH = math.sqrt(2), 1.68
 # Values scored along an axis at a time.
 STEPS = 32
 
@@ -257,18 +258,19 @@ class Search:
     def _steady_size(self, budget: Budget) -> Floats:
         """A fitted surface has flat valleys with shallow dips, between which each budget alone would hop.
 
-        So the sizes for this budget, its halvings and its doublings are chosen together.
+        So the sizes for a ladder of budgets through this one are chosen together.
         """
         sizes, epochs, scores = self._table
         per_epoch = budget.rate(sizes) * (self.unique or 0.0)
         low, high = per_epoch[0] * epochs[0], 2 * per_epoch[-1] * epochs[-1]
         amount = min(budget.amount, high)
-        doublings = np.arange(min(math.ceil(math.log2(low / amount)), 0), math.log2(high / amount) + 1e-9)
-        bought = np.log(round_epochs(amount * 2**doublings / per_epoch[:, None]) * (1 + 1e-9))
+        first = min(math.ceil(math.log(low / amount, RUNG)), 0)
+        ladder = amount * RUNG ** np.arange(first, math.log(high / amount, RUNG) + 1e-9)
+        bought = np.log(round_epochs(ladder / per_epoch[:, None]) * (1 + 1e-9))
         within = [
             np.interp(x, np.log(epochs), row, left=np.inf) for x, row in zip(bought, scores, strict=True)
         ]
-        return sizes[[steady_path(np.transpose(within), sizes)[-int(doublings[0])]]]
+        return sizes[[steady_path(np.transpose(within), sizes)[-first]]]
 
 
 def best_epochs(fit: Fitted, params: Floats, unique: float, surface: Surface | None = None) -> Floats:
@@ -281,7 +283,8 @@ def best_epochs(fit: Fitted, params: Floats, unique: float, surface: Surface | N
 def steady_path(scores: Floats, sizes: Floats) -> list[int]:
     """A size for each row, from the one before it to `GROWTH` times that, with the lowest sum of scores."""
     growth = sizes[:, None] / sizes
-    barred = np.where((growth >= 1) & (growth <= GROWTH), 0, np.inf)  # (size, size before)
+    is_next = np.eye(len(sizes), k=-1, dtype=bool)  # whole numbers as small as 1 and 2 are further apart
+    barred = np.where((growth >= 1) & (growth <= GROWTH) | is_next, 0, np.inf)  # (size, size before)
     totals = [scores[0]]
     for row in scores[1:]:
         totals.append(row + (totals[-1] + barred).min(axis=1))

@@ -9,13 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from ...data.arrays import Floats, Mask, Points
-from ...data.display import Displayed, Summary, attributes
+from ...data.display import Displayed, Row, Summary
 from ...data.intervals import Forecast, Interval
 from ...data.quantities import counted, format_quantity
 from ...errors import AdvisorError
 from ...forecast.distances import Reach
 from ...forecast.hyperparameters.space import Trials
-from ..allocation.costs import Budget, CostUnit, cost_number
+from ..allocation.costs import Budget, CostUnit, cost_number, unit_text
 from ..allocation.recommendation import plain_epochs
 from .candidates import SAME_RUN, Candidates, l_shape, matches
 from .goals import Goal
@@ -59,9 +59,15 @@ class PlannedRun(Displayed):
     """For a cooldown branch, the run to resume at `branched_at`. `cost` is then that of the decay."""
     branched_at: float | None = None
 
-    def _summary(self) -> Summary:
-        shown = ("size", "params", "unique", "epochs", "config", "trunk", "cost", "forecast")
-        return Summary(self.reason, [attributes(self, *shown)])
+    @property
+    def row(self) -> Row:
+        config = {f"config.{name}": value for name, value in self.config.items()}
+        what = {"size": self.size, "params": self.params, "unique": self.unique, "epochs": self.epochs}
+        cost = {unit_text(self.cost_unit): cost_number(self.cost, self.cost_unit)}
+        return what | config | cost | {"forecast": self.forecast, "reason": self.reason}
+
+    def summary(self) -> Summary:
+        return Summary(self.reason, [{**self.row, "reason": None}])
 
 
 class Plan(Displayed, list[PlannedRun]):
@@ -78,11 +84,10 @@ class Plan(Displayed, list[PlannedRun]):
         super().__init__(runs)
         self.later, self.settled, self.message = list(later), settled, message
 
-    def _summary(self) -> Summary:
-        later = f" Launch these {len(self)} now; the rest are in `later`." if self.later else ""
-        return Summary(
-            self.message + later, [{**run._summary().rows[0], "reason": run.reason} for run in self]
-        )
+    def summary(self) -> Summary:
+        more = f"Plan again as these finish, or launch {counted(len(self.later), 'more run')} now"
+        notes = [f"{more} with a higher `count=`."] if self.later else []
+        return Summary(self.message, [run.row for run in self], notes)
 
 
 @dataclass(frozen=True, eq=False)

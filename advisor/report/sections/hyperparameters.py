@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...advice.allocation.optimiser import VARIED
+from ...advice.allocation.search import VARIED
 from ...advice.allocation.recommendation import Recommendation
 from ...advice.fitted import Fitted
 from ...data.arrays import Floats
