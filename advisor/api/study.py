@@ -250,7 +250,7 @@ class Study(Displayed):
 
         return figures(self._to_fit(), **options)
 
-    def _summary(self) -> Summary:
+    def summary(self) -> Summary:
         try:
             runs = self.runs()
         except StoreUnavailable as error:

@@ -4,9 +4,6 @@ The callback names a recipe like `adamw-cosine-wd0.1-dropout0.2`. Weight decay a
 fit, so recipes whose names differ only by the values that their runs' `config` holds are one family.
 """
 
-from __future__ import annotations
-
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,18 +11,6 @@ from typing import Any
 ANY = "*"
 # Each with its short form in a name.
 REGULARISERS = {"weight_decay": "wd", "dropout": "dropout"}
-_NUMBER = r"\d+(?:\.\d+)?(?:e[+-]\d+)?"
-# The first two parts are the lower-cased names of an optimizer's and a scheduler's class.
-_OPTIMIZER = "ada|sgd|lion|muon|prop|lamb|lars|shampoo|soap|sophia|grad|prodigy|opt"
-_SCHEDULE = (
-    "constant|cos|linear|wsd|plateau|step|cycl|exponential|custom|unknown|warm|poly|multi|lambda|sched"
-)
-_DERIVED = re.compile(
-    rf"(?P<head>[a-z0-9_+]*(?:{_OPTIMIZER})[a-z0-9_+]*-[a-z0-9_]*(?:{_SCHEDULE})[a-z0-9_]*)"
-    rf"(?:-wd(?P<weight_decay>{_NUMBER}))?(?:-dropout(?P<dropout>{_NUMBER}))?"
-    # Endings such as -lora and -warm.
-    r"(?P<tail>(?:-[a-z][a-z0-9_]*)*)"
-)
 
 
 def regularisation_part(config: Mapping[str, Any]) -> str:
@@ -43,9 +28,3 @@ def family(recipe: str | None, config: Mapping[str, Any]) -> str | None:
 def _parts(config: Mapping[str, Any]) -> list[str]:
     amounts = {short: config.get(name) for name, short in REGULARISERS.items()}
     return [f"-{short}{x:.3g}" for short, x in amounts.items() if isinstance(x, int | float) and x > 0]
-
-
-def regularisation(recipe: str | None) -> dict[str, float]:
-    """The weight decay and dropout that a name from the callback states; nothing for any other name."""
-    found = _DERIVED.fullmatch(recipe) if isinstance(recipe, str) else None
-    return {name: float(found[name] or 0) for name in ("weight_decay", "dropout")} if found else {}

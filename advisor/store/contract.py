@@ -15,7 +15,6 @@ import time
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -34,10 +33,6 @@ logger = logging.getLogger("advisor")
 
 class StoreUnavailable(AdvisorError):
     """The store cannot be reached or written for now."""
-
-
-class StudyMissing(StoreUnavailable):
-    """A write needs a study or a database that does not exist, and may not create it."""
 
 
 @dataclass(frozen=True)
@@ -67,16 +62,11 @@ class Lease:
 
 
 class Store(ABC):
-    #: Whether a healthy call can take long, behind other users' locks or a distant server.
-    may_queue = False
-
     def __init__(self, address: str) -> None:
         #: With the password. Hand it to another process over a pipe, and never show or save it.
         self.address = address
         #: Without the password.
         self.location = hide_password(address)
-        #: Turned off by a process that may outlive the store, so that it cannot bring back a deleted one.
-        self.creates = True
 
     @abstractmethod
     def check_writable(self) -> None:
@@ -121,10 +111,6 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None:
         """Let go of files and connections. The store can still be used afterwards."""
-
-    def connected(self) -> AbstractContextManager[object]:
-        """A block in which this thread's reads share one connection, if the store needs any."""
-        return nullcontext()
 
     def _decode(self, lines: bytes, place: object) -> list[Record]:
         records, unreadable = from_lines(lines, place)

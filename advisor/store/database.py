@@ -1,7 +1,6 @@
 """Connecting to PostgreSQL or SQLite: the URL, transactions, the schema's revision and errors."""
 
 import stat
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -14,7 +13,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from ..data.records import NewerFormat
 from ..data.secrets import HIDDEN, has_ambiguous_password, hide_password
 from ..errors import AdvisorError
-from .contract import StoreUnavailable, StudyMissing
+from .contract import StoreUnavailable
 from .files import create as create_file
 from .schema import REVISION, metadata, version
 
@@ -62,7 +61,6 @@ class Database:
         self._location = location
         self._file = Path(url.database or "") if url.drivername == "sqlite" else None
         self._has_tables = False
-        self._in_use = threading.local()
         defaults = SQLITE_OPTIONS if self._file else POSTGRES_OPTIONS
         # No pool: hundreds of runs would hold more idle connections than a server allows, and a fresh
         # connection is right after a fork or a restart.
@@ -81,35 +79,21 @@ class Database:
     def reading(self) -> Iterator[Connection | None]:
         """A connection that holds no lock between statements; None if nothing was ever written."""
         with self._explained():
-            if hasattr(self._in_use, "connection"):
-                yield self._in_use.connection
-            elif self._file and not self._file.exists():
+            if self._file and not self._file.exists():
                 yield None
             else:
                 with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-                    yield connection if self._prepare(connection, create=False) else None
+                    yield connection if self._has_tables or self._find_tables(connection) else None
 
     @contextmanager
-    def sharing_a_connection(self) -> Iterator[None]:
-        with self.reading() as self._in_use.connection:
-            try:
-                yield
-            finally:
-                del self._in_use.connection
-
-    @contextmanager
-    def writing(self, *, create: bool = True) -> Iterator[Connection]:
-        """One transaction."""
+    def writing(self) -> Iterator[Connection]:
+        """One transaction. The first creates the tables."""
         with self._explained():
-            missing = self._file is not None and not self._file.exists()
-            if missing and create and self._file:
+            if self._file and not self._file.exists():
                 _create_file(self._file)
-                missing = self._has_tables = False
-            if not (missing or self._has_tables):
-                with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-                    missing = not self._prepare(connection, create=create)
-            if missing:
-                raise StudyMissing(f"the store {self._location} holds no study")
+                self._has_tables = False
+            if not self._has_tables:
+                self._create_tables()
             with self._transaction() as connection:
                 yield connection
 
@@ -124,26 +108,22 @@ class Database:
             )
             yield connection
 
-    def _prepare(self, connection: Connection, *, create: bool) -> bool:
-        """Whether the tables are there."""
-        self._has_tables = self._has_tables or self._find_tables(connection)
-        if create and not self._has_tables:
-            with self._transaction() as creating:
-                if not self._file:
-                    creating.execute(select(func.pg_advisory_xact_lock(CREATION_LOCK)))
-                if not self._find_tables(creating):  # another writer may have come first
-                    metadata.create_all(creating)
-                    creating.execute(version.insert().values(version_num=str(REVISION)))
-            self._has_tables = True
-        return self._has_tables
+    def _create_tables(self) -> None:
+        with self._transaction() as connection:
+            if not self._file:
+                connection.execute(select(func.pg_advisory_xact_lock(CREATION_LOCK)))
+            if not self._find_tables(connection):
+                metadata.create_all(connection)
+                connection.execute(version.insert().values(version_num=str(REVISION)))
+        self._has_tables = True
 
     def _find_tables(self, connection: Connection) -> bool:
-        if not inspect(connection).has_table(version.name):
-            return False
-        found = connection.scalar(select(version.c.version_num)) or ""
-        if len(found) > 1:
-            raise NewerFormat.at(f"the store {self._location}", found, REVISION)
-        return True
+        if inspect(connection).has_table(version.name):
+            found = connection.scalar(select(version.c.version_num)) or ""
+            if len(found) > 1:
+                raise NewerFormat.at(f"the store {self._location}", found, REVISION)
+            self._has_tables = True
+        return self._has_tables
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -28,7 +28,6 @@ from .contract import (
     Published,
     Store,
     StoreUnavailable,
-    StudyMissing,
     check_name_to_write,
     check_study_name,
     log_of,
@@ -215,10 +214,6 @@ class FolderStore(Store):
 
     def _create(self, study: str) -> Path:
         folder = self._folder(check_name_to_write(study))
-        if not self.creates:
-            if folder.is_dir():
-                return folder
-            raise StudyMissing(f"the store {self.root} has no study {study!r}")
         self._require_mount()
         if folder.name != study and _stored_name(folder) != study.encode():
             if not (self.root / "store.json").exists():

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ from .contract import (
     Log,
     Published,
     Store,
-    StudyMissing,
     check_name_to_write,
     check_study_name,
     log_of,
@@ -29,15 +27,11 @@ from .schema import records as stored
 
 # Records a statement: bounds memory, and the pauses that the server would take for a frozen writer.
 BATCH_RECORDS = 5_000
-# A starting run reads only a study's first records.
-FIRST_BATCH_RECORDS = 250
 # Addresses by location. A copied or pickled store has only its location, and finds the password here.
 _OPENED: dict[str, str] = {}
 
 
 class SqlStore(Store):
-    may_queue = True
-
     def __init__(self, address: str, launched_in: Path) -> None:
         default = os.environ.get("ADVISOR_STORE", "").strip()
         address = {**_OPENED, hide_password(default): default}.get(address, address)
@@ -64,7 +58,7 @@ class SqlStore(Store):
         for record in records:
             lines[log_of(record)].append(to_line(record))
         if any(lines.values()):
-            with self._database.writing(create=self.creates) as connection:
+            with self._database.writing() as connection:
                 for log in LOGS:
                     if lines[log]:
                         self._extend(connection, study, log, lines[log])
@@ -95,7 +89,7 @@ class SqlStore(Store):
                 return
             length = connection.scalar(select(logs.c.length).where(logs.c.id == key)) or 0
             while (start := cursor.get("position", 0)) < length:
-                end = min(start + BATCH_RECORDS if start else FIRST_BATCH_RECORDS, length)
+                end = min(start + BATCH_RECORDS, length)
                 # Joined by the database: a row object for each record would cost more than decoding it.
                 lines = connection.scalar(
                     select(func.aggregate_strings(stored.c.line, "\n")).where(
@@ -128,7 +122,7 @@ class SqlStore(Store):
         )
 
     def release(self, study: str, key: str, holder: str) -> None:
-        with suppress(StudyMissing), self._database.writing(create=False) as connection:
+        with self._database.writing() as connection:
             connection.execute(delete(leases).where(*_at(leases, study, key), leases.c.holder == holder))
 
     def leases(self, study: str) -> list[Lease]:
@@ -136,9 +130,6 @@ class SqlStore(Store):
             leases.c.study == check_study_name(study), leases.c.expires > time.time()
         )
         return sorted((Lease(*row) for row in self._rows(query)), key=lambda lease: lease.key)
-
-    def connected(self) -> AbstractContextManager[object]:
-        return self._database.sharing_a_connection()
 
     def close(self) -> None:
         """No connection outlasts a call."""
@@ -158,7 +149,7 @@ class SqlStore(Store):
             )
             .returning(table.c.study)
         )
-        with self._database.writing(create=self.creates) as connection:
+        with self._database.writing() as connection:
             return bool(connection.execute(statement).all())
 
 

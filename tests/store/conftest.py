@@ -1,7 +1,7 @@
 import pytest
 
 from advisor import Study
-from tests.store.fixtures import kind, new_address, no_refits, postgres, store  # noqa: F401
+from tests.store.fixtures import kind, new_address, postgres, store  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

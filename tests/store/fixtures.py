@@ -48,8 +48,3 @@ def kind(request):
 @pytest.fixture
 def store(new_address, kind):
     return open_store(new_address(kind))
-
-
-@pytest.fixture
-def no_refits():
-    """Nothing to switch off."""

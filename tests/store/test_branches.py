@@ -10,8 +10,6 @@ from hypothesis import strategies as st
 from advisor import Recorder, Study
 from advisor.store.adding import Added
 
-pytestmark = pytest.mark.usefixtures("no_refits")
-
 
 def train(study, epochs, loss, *, ending=None, **options):
     """The state after each epoch. Every attempt has a `loss` of its own."""

@@ -8,8 +8,6 @@ import pytest
 from advisor import Recorder
 from tests.synthetic import true_loss
 
-pytestmark = pytest.mark.usefixtures("no_refits")
-
 
 def train(study, claim, off):
     sizes = {"params": off * claim.params, "unique": claim.unique, "planned": claim.seen}

@@ -92,7 +92,7 @@ def test_a_store_of_the_first_release_opens_and_takes_new_records(store, kind):
 
 
 @pytest.fixture
-def resumes(tmp_path, no_refits):
+def resumes(tmp_path):
     return shutil.copytree(FIRST_RELEASE / "resumes", tmp_path / "resumes")
 
 

@@ -12,8 +12,6 @@ from advisor.store import StoreUnavailable
 from advisor.store.adding import Added
 from tests.store.examples import points, run
 
-pytestmark = pytest.mark.usefixtures("no_refits")
-
 
 def train(study, *validations, **options):
     with Recorder(study.store, study.name, params=1000, unique=10, unit="examples", **options) as recorder:

@@ -7,8 +7,6 @@ import pytest
 
 from advisor import AdvisorError, Recorder, Study
 
-pytestmark = pytest.mark.usefixtures("no_refits")
-
 SECRET = "hunter2"
 SECRETS = {
     **dict.fromkeys(["api_key", "db_pwd", "hf", "mot_de_passe", "db_login_name", "name", "x"], SECRET),

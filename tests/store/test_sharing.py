@@ -15,7 +15,6 @@ from advisor.store.spool import spools_of
 from tests.store.examples import points, read, run
 from tests.store.postgres import pgbouncer
 
-pytestmark = pytest.mark.usefixtures("no_refits")
 GROUP = 54321
 
 

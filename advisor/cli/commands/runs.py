@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ...data.display import Summary
 from ...data.quantities import counted, format_quantity
 from ...data.safe_text import to_csv
 from ...errors import AdvisorError
-from ..output import Json, note, print_json, print_table
+from ..output import Json, note, print_json, show
 from ..sources import Source, reads_runs
 
 if TYPE_CHECKING:
@@ -76,13 +77,14 @@ def _show(listing: pd.DataFrame, source: Source) -> None:
     from ...data.curves import CONFIG
 
     settings = _differing_settings(listing)
-    shown = listing.filter([*SHOWN, *settings[:MOST_SETTINGS], "trunk", "excluded"]).dropna(axis=1, how="all")
+    shown = listing.filter([*SHOWN, *settings[:MOST_SETTINGS], "trunk", "excluded"])
     shown = shown.assign(**{c: shown[c].map(format_quantity) for c in ("params", "unique") if c in shown})
     header = [name if name[len(CONFIG) :] in shown else name.removeprefix(CONFIG) for name in shown.columns]
     if "best_score" in header and listing["score_name"].nunique() == 1:
         header[header.index("best_score")] = f"best_{listing['score_name'].dropna().iloc[0]}"
     unit = f", data in {source.settings.unit}" if source.settings.unit else ""
-    print_table(header, shown.itertuples(index=False), f"{source.name}: {counted(len(listing), 'run')}{unit}")
+    rows = [dict(zip(header, row, strict=True)) for row in shown.itertuples(index=False)]
+    show(Summary(f"{source.name}: {counted(len(listing), 'run')}{unit}", rows))
     if others := [name.removeprefix(CONFIG) for name in settings[MOST_SETTINGS:]]:
         note(f"The runs also differ in {', '.join(others)}; --json lists every setting.")
 

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
+from ...data.display import Summary
 from ...data.quantities import format_quantity
 from ...data.settings import Settings
 from ...errors import AdvisorError
 from ..options import SizeList, read_size_options
-from ..output import Json, print_json, print_table
+from ..output import Json, print_json, show
 from ..sources import find_study
 
 
@@ -62,7 +63,8 @@ def study(
     if as_json:
         print_json({"study": chosen.name, **asdict(settings)})
     else:
-        print_table(("setting", "value"), _rows(settings), f"{chosen.name} in {chosen.store.location}")
+        rows = [{"setting": setting, "value": value} for setting, value in _rows(settings)]
+        show(Summary(f"{chosen.name} in {chosen.store.location}", rows))
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
