@@ -24,7 +24,7 @@ def filled(study):
 def test_runs_lists_a_store(cli, filled):
     lines = cli("runs", filled).out.splitlines()
     assert lines[0] == "s: 3 runs, data in tokens"
-    assert lines[2].split() == ["a", "124M", "1B", "2", "2", "3.5", "3"]
+    assert lines[3].split() == ["a", "124M", "1B", "2", "2", "3.5", "3"]
     assert lines[4].startswith("\\x1b[2Jx")
 
 
@@ -32,7 +32,7 @@ def test_runs_shows_the_settings_that_differ(cli, study):
     config = {"config.act": ["gelu", "relu"], "config.depth": 2, "config.lr": [0.1, 0.2]}
     rows = pd.DataFrame({"run": ["a", "b"], "score": [0.5, 0.6], "score_name": "val_acc", **config})
     study.add(rows.assign(params=1, unique=1, seen=1, loss=2))
-    _, header, first, _ = cli("runs", study.store.location).out.splitlines()
+    _, _, header, first, _ = cli("runs", study.store.location).out.splitlines()
     assert header.split()[-3:] == ["best_val_acc", "lr", "act"] and first.split()[-3:] == [
         "0.5",
         "0.1",
