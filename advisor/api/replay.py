@@ -22,6 +22,7 @@ from ..data.progress import tracked
 from ..data.settings import Settings
 from ..errors import NotEnoughData
 from ..forecast.curve.history import history_of, scales_of, standing_plan, validations, with_score
+from ..forecast.curve.neighbours import Memory
 from ..forecast.curve.outlook import foresee
 from .fit import fit
 from .tables import Runs, Table, load_runs
@@ -78,11 +79,11 @@ def replay(
 
 
 def in_turn(runs: Runs) -> Iterator[tuple[Curve, StudyForecast | None]]:
-    """Curves in order of planned compute, each with what a fit of the runs before it says of it."""
+    """Curves in order of planned compute, each with what the runs before it say of it."""
     lengths = np.where(runs.curves.planned > 0, runs.curves.planned, runs.curves.seen[runs.curves.last])
     curves = runs.curves.select(np.argsort(runs.curves.params * lengths, kind="stable"))
     growth = 1 if len(curves) <= REFIT_EVERY_RUN_UP_TO else REFIT_GROWTH
-    known, fitted = None, 0
+    known, fitted, memory = None, 0, Memory()
     for index, curve in enumerate(curves):
         if len(validations(curve).seen) < 2:
             continue
@@ -90,7 +91,8 @@ def in_turn(runs: Runs) -> Iterator[tuple[Curve, StudyForecast | None]]:
             fitted = index
             with suppress(NotEnoughData):
                 known = fit(replace(runs, curves=curves.select(np.arange(index))), previous=known)
-        yield curve, forecast_run(known, RunSpec.of(curve), recommend=False) if known else None
+        yield curve, forecast_run(known, RunSpec.of(curve), recommend=False, memory=memory) if known else None
+        memory = memory.with_run(curve)
 
 
 def _replayed(

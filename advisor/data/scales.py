@@ -1,4 +1,4 @@
-"""Any recorded metric as the positive, falling loss that a scaling law describes, and back."""
+"""Any recorded metric as the positive, falling loss that is forecast and fitted, and back."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ LEAST_ERROR = 1e-3
 SIGNED_SHARE = 0.1
 # An unbounded metric is stretched until its runs spread by this much in log loss, as a typical sweep's do.
 TYPICAL_SPREAD = 0.25
+# A metric with no natural unit is measured by its first values until it is this many times larger or smaller.
+FAR_BEHIND = 8.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class MetricScale:
     unit: float = 1.0
     # False where the metric was fitted in place of the loss that runs are judged by.
     is_run_loss: bool = True
+    # Whether `origin` is a perfect score, and `unit` the score's full range.
+    is_bounded: bool = False
 
     @property
     def is_identity(self) -> bool:
@@ -79,6 +83,31 @@ class MetricScale:
     @property
     def _step(self) -> float:
         return self.unit if self.mode == "min" else -self.unit
+
+
+def scale_of(values: Floats, name: str | None, mode: Mode) -> MetricScale:
+    """The scale on which 0.01 in log loss is 1% of a loss, or one point of a score.
+
+    `name` is None for a score that has none.
+    """
+    plain, lowest, highest = (
+        MetricScale(name or "score", mode),
+        np.fmin.reduce(values),
+        np.fmax.reduce(values),
+    )
+    if mode == "max":
+        top = 1.0 if highest <= 1 else 100.0
+        # An R-squared starts anywhere below zero.
+        in_range = _first_size(values) <= top or (name and is_bounded(name) and highest > -top)
+        if highest <= top and in_range and (top == 1 or not name or is_bounded(name)):
+            return replace(plain, link="exp", origin=top, unit=top, is_bounded=True)
+        return replace(plain, link="exp", unit=max(_size(values), 1.0))
+    if not name or is_score(name):
+        # A word error rate can pass 100% early on, but not by this much.
+        return replace(plain, link="exp", unit=100.0 if _first_size(values) > 5 else 1.0, is_bounded=True)
+    if is_perplexity(name) and lowest > 1:
+        return replace(plain, link="log")
+    return replace(plain, link="exp", unit=_size(values)) if lowest <= 0 else plain
 
 
 def as_losses(
@@ -136,18 +165,17 @@ def _only_name(names: Labels, column: str) -> str | None:
 
 
 def _scale_for(name: str, mode: Mode, curves: Curves) -> MetricScale:
+    """`scale_of`, as a law needs it: a loss that falls towards zero, and runs that spread as losses do."""
     values, ends = (x[np.isfinite(x)] for x in (curves.loss, curves.loss[curves.last]))
     if not len(ends):
         return MetricScale(name, mode)
-    if mode == "min" and is_perplexity(name) and values.min() > 1:
-        return MetricScale(name, mode, "log")
-    top = 1.0 if np.median(ends) <= 1 else 100.0
+    scale = scale_of(values, name, mode)
+    if scale.link != "exp":
+        return scale
     # A correlation or R2 ends at 1 too, though a few runs fall below zero.
-    bounded = np.median(ends) >= 0 if is_bounded(name) else top == 1 and ends.min() >= 0
-    if mode == "max" and values.max() <= top and bounded:
-        return MetricScale(name, mode, origin=top * (1 + LEAST_ERROR), unit=top)
-    if mode == "min" and is_score(name) and values.min() >= 0:
-        return MetricScale(name, mode, origin=-top * LEAST_ERROR, unit=top)
+    if scale.is_bounded and (np.median(ends) if is_bounded(name) else ends.min()) >= 0:
+        beyond = LEAST_ERROR * (scale.unit if mode == "max" else -scale.unit)
+        return replace(scale, link="linear", origin=scale.origin + beyond)
     if mode == "min" and np.mean(ends < 0) < SIGNED_SHARE:
         return MetricScale(name, mode)
     low, middle, high = np.quantile(ends, [0.16, 0.5, 0.84]).tolist()
@@ -164,3 +192,17 @@ def _settings_for(scale: MetricScale, settings: Settings) -> Settings:
         chance = 1 / settings.classes if settings.classes and "acc" in scale.name.lower() else 0.0
         return replace(settings, classes=None, ceiling=1 + LEAST_ERROR - chance)
     return replace(settings, classes=None, ceiling=None)
+
+
+def _size(values: Floats) -> float:
+    """That of the first values, unless the run has left them far behind. It changes only as a run doubles."""
+    first, count = _first_size(values), 1 << (len(values).bit_length() - 1)
+    later = np.abs(values[count // 2 : count : max(1, count // 64)])
+    later = later[np.isfinite(later)]
+    typical = float(later.sum()) / max(len(later), 1)
+    return typical if typical and not first / FAR_BEHIND < typical < first * FAR_BEHIND else first
+
+
+def _first_size(values: Floats) -> float:
+    first = values[np.isfinite(values).argmax() :][:3].tolist()
+    return float(max((abs(x) for x in first if math.isfinite(x)), default=0)) or 1.0

@@ -154,6 +154,5 @@ def test_a_large_sweep_is_refitted_seldom_and_judged_as_well(monkeypatch):
     monkeypatch.setattr(replaying, "fit", lambda *x, **more: fits.append(1) or advisor.fit(*x, **more))
     sparse = replay(study())
     assert len(fits) <= 5
-    assert sparse.rules[0].regret == pytest.approx(exact.rules[0].regret, abs=0.001)
-    assert sparse.rules[0].compute_saved == pytest.approx(exact.rules[0].compute_saved, abs=0.02)
+    assert [run.advisor for run in sparse.runs] == [run.advisor for run in exact.runs]
     assert any(run.early_word_epoch == 0 for run in sparse.runs)

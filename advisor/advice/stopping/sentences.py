@@ -74,7 +74,7 @@ def action(curve: Curve, options: Options, judged: MetricState, better: Recommen
 def too_long(curve: Curve, chance: float | None) -> str:
     """`chance` is that of ending clearly worse than the best; None where the study is the reason."""
     assert curve.planned is not None
-    name = metric_name(curve, scored=curve.is_scored)
+    name = metric_name(curve, scored=curve.is_scored if chance is None else curve.score is not None)
     if chance is None:
         why = f"by the study's fit a shorter schedule ends with a better {name.removeprefix('the ')}"
     elif curve.seen[-1] >= curve.planned and overfitted(curve):

@@ -14,7 +14,7 @@ from ...data.intervals import Forecast
 from ...data.metrics import CLEAR
 from ...errors import AdvisorError
 from ...forecast.curve.history import standing_plan
-from ...forecast.curve.neighbours import remember
+from ...forecast.curve.neighbours import Memory, remember
 from ...forecast.curve.outlook import StudyCurves
 from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Surface, forecast
@@ -77,8 +77,13 @@ class StudyForecast:
 
 
 @one_thread()
-def forecast_run(fit: Fitted, run: RunSpec, *, recommend: bool = True, read: object = None) -> StudyForecast:
-    """The run's own points are left out of the fit, so that they count once."""
+def forecast_run(
+    fit: Fitted, run: RunSpec, *, recommend: bool = True, memory: Memory | None = None, read: object = None
+) -> StudyForecast:
+    """The run's own points are left out of the fit, so that they count once.
+
+    `memory` stands in for the curves of the fit.
+    """
     scale, end = fit.scale, _ends([run])
     surface = fit.surface_for(_settings(fit, run)).without(run.run)
     (length,) = _best_lengths(fit, surface, [run])
@@ -95,7 +100,7 @@ def forecast_run(fit: Fitted, run: RunSpec, *, recommend: bool = True, read: obj
     if recommend:
         with suppress(AdvisorError):  # nothing is affordable
             better = fit.recommend(run.unique, work=run.planned and run.params * run.planned)
-    nearest = remember(fit.curves, scale).nearest(run.run, run.params, run.unique, run.planned)
+    nearest = remember(memory or fit.curves, scale).nearest(run.run, run.params, run.unique, run.planned)
     return StudyForecast(
         curves=StudyCurves.of(nearest),
         uninformed_loss=fit.settings.uninformed_loss if scale.is_run_loss and scale.is_identity else None,

@@ -5,7 +5,6 @@ A point depends on no later row, so the history of a run's first rows is the sta
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,8 +12,8 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints
 from ...data.curves import FINISHED_SHARE, Curve, rows_of
-from ...data.metrics import Mode, is_bounded, is_perplexity, is_score, mode_of
-from ...data.scales import MetricScale
+from ...data.metrics import is_score, mode_of
+from ...data.scales import MetricScale, scale_of
 
 # The rows of `History.values`. The first two are forecast.
 LOSS, SCORE, TRAIN = 0, 1, 2
@@ -24,8 +23,6 @@ PER_DOUBLING = 32
 MOST_AVERAGED = 16
 # A run with no planned end is judged as if it were to go on to this many times its length so far.
 OPEN_HORIZON = 4.0
-# A metric with no natural unit is measured by its first values until it is this many times larger or smaller.
-FAR_BEHIND = 8.0
 # A step is sudden if it is this many times the mean of so many before it, and the validation loss's.
 SUDDEN, CALM_STEPS = 4.0, 4
 # The better of two values, by a metric's mode. NaN loses.
@@ -36,7 +33,6 @@ WIDEST_GAP = 7.0
 # The count of validations at which each point is full.
 _ENDS = np.cumsum(np.repeat(2 ** np.r_[0, :32], PER_DOUBLING))
 _STARTS = np.append(0, _ENDS[:-1])
-_AS_LOGGED = MetricScale()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +59,9 @@ class History:
     def has_floor(self, series: int) -> bool:
         """Whether a value of 0 is the best possible: a perfect score, or a loss that has reached zero."""
         scale, lowest = self.scales[series], self.lowest[series, -1]
-        if scale.link != "exp" or series == LOSS:
+        if series == LOSS:
             return bool(scale.link == "exp" and lowest == 0)
-        return bool(
-            lowest >= 0 and scale.unit in (1, 100) and scale.origin == scale.unit * (scale.mode == "max")
-        )
+        return bool(scale.is_bounded and lowest >= 0)
 
     @cached_property
     def measured(self) -> Ints:
@@ -178,43 +172,10 @@ def _changes_of_objective(values: Floats, rates: Floats, epochs: Floats) -> Floa
 
 def scales_of(curve: Curve) -> tuple[MetricScale, MetricScale]:
     """For the loss and the score."""
-    lowest = np.fmin.reduce(curve.loss)
-    if is_perplexity(curve.loss_name or "") and lowest > 1:
-        loss = MetricScale(link="log")
-    else:
-        loss = MetricScale(link="exp", unit=_size(curve.loss)) if lowest <= 0 else _AS_LOGGED
-    return loss, _AS_LOGGED if curve.score is None else _score_scale(
-        curve.score, curve.score_name, curve.mode
-    )
-
-
-def _score_scale(score: Floats, name: str | None, mode: Mode | None) -> MetricScale:
-    if mode == "min":
-        if name and not is_score(name):  # an error in the data's own unit, whose changes count as shares
-            return _AS_LOGGED if np.fmin.reduce(score) > 0 else MetricScale(link="exp", unit=_size(score))
-        # A word error rate can pass 100% early on, but not by this much.
-        return MetricScale(link="exp", unit=100.0 if _first_size(score) > 5 else 1.0)
-    highest = np.fmax.reduce(score)
-    top = 1.0 if highest <= 1 else 100.0
-    # An R-squared starts anywhere below zero.
-    in_range = _first_size(score) <= top or (name and is_bounded(name) and highest > -top)
-    if highest <= top and in_range and (top == 1 or not name or is_bounded(name)):
-        return MetricScale(mode="max", link="exp", origin=top, unit=top)
-    return MetricScale(mode="max", link="exp", unit=max(_size(score), 1.0))
-
-
-def _size(values: Floats) -> float:
-    """That of the first values, unless the run has left them far behind. It changes only as a run doubles."""
-    first, count = _first_size(values), 1 << (len(values).bit_length() - 1)
-    later = np.abs(values[count // 2 : count : max(1, count // 64)])
-    later = later[np.isfinite(later)]
-    typical = float(later.sum()) / max(len(later), 1)
-    return typical if typical and not first / FAR_BEHIND < typical < first * FAR_BEHIND else first
-
-
-def _first_size(values: Floats) -> float:
-    first = values[np.isfinite(values).argmax() :][:3].tolist()
-    return float(max((abs(x) for x in first if math.isfinite(x)), default=0)) or 1.0
+    loss = scale_of(curve.loss, curve.loss_name or "loss", "min")
+    if curve.score is None:
+        return loss, MetricScale()
+    return loss, scale_of(curve.score, curve.score_name, curve.mode or "max")
 
 
 def _as_validation_loss(train: Floats, logs: Floats, scale: MetricScale) -> Floats:

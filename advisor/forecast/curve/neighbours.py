@@ -45,6 +45,10 @@ class Memory:
 
     histories: tuple[History, ...] = ()
 
+    def with_run(self, curve: Curve) -> Memory:
+        history = _remembered(curve)
+        return Memory((history, *self.histories[: MOST_REMEMBERED - 1])) if history else self
+
     def nearest(self, run: str, params: float, unique: float, planned: float | None) -> list[History]:
         """Other runs, by size, data and length; among equals, the latest."""
         others = [x for x in self.histories if (x.run, x.params, x.unique) != (run, params, unique)]
