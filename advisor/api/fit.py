@@ -154,7 +154,7 @@ class Fit(Displayed):
         """Memoised for `advise`, which puts the same question to one fit at every validation of a run."""
         from ..advice.stopping.study_forecast import forecast_run
 
-        return lru_cache(maxsize=2)(partial(forecast_run, self, read={}))
+        return lru_cache(maxsize=2)(partial(forecast_run, self))
 
     @cached_property
     def _search_on(self) -> Callable[[float | None], Search]:

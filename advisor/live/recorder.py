@@ -14,7 +14,8 @@ from typing import Any, Self
 import msgspec
 
 from ..advice.stopping.cooldown import rate_factor
-from ..advice.stopping.policy import RunAdvisor
+from ..advice.stopping.judge import judge
+from ..advice.stopping.options import Options
 from ..advice.stopping.verdict import Advice, Verdict
 from ..api.claims import current_claim, sets_hyperparameters
 from ..data.curves import Curve, rows_of
@@ -290,7 +291,7 @@ class Recorder:
         with self.notices.surviving("work out advice"):
             curve, cooling = self.curve, self.cooling
             self._member.follow(curve)
-            advisor = RunAdvisor(
+            options = Options(
                 schedule=cooling.schedule(curve) if cooling.span else self.schedule,
                 tolerance=self._member.settings.tolerance,
                 seen_per_step=self.seen_per_step,
@@ -298,7 +299,7 @@ class Recorder:
                 seen_per_length=self.seen_per_length,
                 cooldown=cooling.options,
             )
-            advice = advisor.advise(curve, None if cooling.span else self._member.outlook.forecast)
+            advice = judge(curve, None if cooling.span else self._member.outlook.forecast, options)
             if sets_hyperparameters(self.run.claim):  # the sweep chose them, to learn from them
                 advice = replace(advice, retuning=None)
             if not just_validated:  # a resume may be past its last validation, or have a decay of its own

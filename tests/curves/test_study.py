@@ -144,6 +144,12 @@ def test_a_run_that_is_judged_by_its_score_is_not_sent_to_the_best_run_by_loss(f
     assert "parameters" in by_score.message
 
 
+@pytest.mark.parametrize(("params", "unique"), [(3e7, 1e8), (2e8, 2e8), (3e8, 1e9)])
+def test_the_length_to_plan_is_the_one_that_recommend_gives(fit, params, unique):
+    advice = advise(starting(40, params, unique), fit)
+    assert advice.epochs_to_plan == pytest.approx(fit.recommend(unique, params=params).epochs)
+
+
 def test_the_size_in_a_warning_is_the_one_that_recommend_gives(fit):
     best, word = fit.recommend(2e8, work=2e8 * 40 * 2e8), advise(starting(40), fit).early_word
     assert (word.params, word.epochs) == (best.params, best.epochs)

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from lightning.fabric import Fabric
 
 from advisor import Advice, AdvisorError, Recorder, Study, Verdict
-from advisor.advice.stopping.policy import RunAdvisor
 from advisor.advice.stopping.verdict import ShorterPlan
 from advisor.data.curves import Curve
 from advisor.live.alerts import Said, next_alert
@@ -132,7 +131,7 @@ def test_a_run_that_was_told_to_stop_hears_only_what_is_new():
 def test_a_run_is_not_blamed_for_settings_that_ask_chose(store, monkeypatch, claim, told):
     monkeypatch.setenv("ADVISOR_CLAIM", claim)
     advice = Advice(Verdict.UNKNOWN, "", retuning=SimpleNamespace(message="Try another rate."))
-    monkeypatch.setattr(RunAdvisor, "advise", lambda *_: advice)
+    monkeypatch.setattr("advisor.live.recorder.judge", lambda *_: advice)
     with recorder(store) as run:
         assert bool(run.news) == ("another rate" in run.sentence) == told
 

@@ -87,7 +87,3 @@ def _standing(given: Mask, upheld: Mask) -> Mask:
     for row in range(1, len(stands)):
         stands[row] |= stands[row - 1] and upheld[row]
     return stands
-
-
-class StandingWarnings:
-    """Holds nothing."""
