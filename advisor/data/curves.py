@@ -212,10 +212,11 @@ class Curves(Sequence[Curve]):
     @cached_property
     def family(self) -> Labels:
         """Of each run; see `recipes.family`."""
-        stated = zip(
-            self.recipe, self.numeric_config("weight_decay"), self.numeric_config("dropout"), strict=True
-        )
-        return np.array([family(x, {"weight_decay": a, "dropout": b}) for x, a, b in stated], dtype=object)
+        found = np.full(len(self), None)
+        decay, dropout = (self.numeric_config(name) for name in ("weight_decay", "dropout"))
+        for run in np.flatnonzero(self.recipe):
+            found[run] = family(self.recipe[run], {"weight_decay": decay[run], "dropout": dropout[run]})
+        return found
 
     @property
     def finished(self) -> Mask:

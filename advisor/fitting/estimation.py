@@ -30,8 +30,6 @@ NEAR_DAMPING = 20
 MOST_RESAMPLED = 4000
 # Residuals in one block of resamples; more, and the Jacobian falls out of the processor's cache.
 BLOCK = 25_000
-# The share of resamples that may end short of their optimum; by then they are close to it.
-STRAGGLERS = 0.04
 # Resamples use single precision, which is twice as fast, once rows miss by thousands of times its rounding.
 SINGLE_PRECISION_COST = 1e-7
 
@@ -135,7 +133,6 @@ def _fit(space: Coordinates, sample: Sample, protocol: Protocol) -> tuple[Floats
             steps=DRAW_STEPS,
             tolerance=DRAW_TOLERANCE / runs.shape[1],
             first_damping=damping,
-            stragglers=int(STRAGGLERS * len(weights)),
         ).values
     if protocol.pairs:
         _set_floor(space, sample, values)

@@ -68,13 +68,9 @@ def solve(
     steps: int = 200,
     tolerance: float = 1e-9,
     first_damping: float = 1.0,
-    stragglers: int = 0,
 ) -> Solution:
-    """Descend from every start. `weights` is (batch, rows); `tolerance` is a share of the cost.
-
-    It ends once no more than `stragglers` still move, since a step for a few costs nearly as much as for all.
-    """
-    values = np.minimum(np.maximum(starts, problem.lower), problem.upper)
+    """Descend from every start. `weights` is (batch, rows); `tolerance` is a share of the cost."""
+    values = starts.clip(problem.lower, problem.upper)
     damping = np.full(len(values), first_damping)
     cost, system = _expand(problem, values, weights, damping)
     solution = Solution(values.copy(), cost.copy())
@@ -84,20 +80,18 @@ def solve(
         # Heavy damping shortens a step, so a short one proves nothing until the damping has fallen.
         promising = np.vecdot(step, system[:, :, -1]) > tolerance * cost + 1e-24
         going = (promising | (damping > 0.1)) & (damping < STALLED)
-        if (count := np.count_nonzero(going)) < len(going):
+        if not going.all():
             solution.values[moving], solution.cost[moving] = values, cost
-            if count <= stragglers:
+            if not going.any():
                 return solution
             state = (moving, values, cost, system, damping, step)
             moving, values, cost, system, damping, step = (x[going] for x in state)
             weights = None if weights is None else weights[going]
-        trial, eased = np.minimum(np.maximum(values - step, problem.lower), problem.upper), damping / 4 + 1e-8
+        trial, eased = (values - step).clip(problem.lower, problem.upper), damping / 4 + 1e-8
         trial_cost, trial_system = _expand(problem, trial, weights, eased)
-        if np.count_nonzero(worse := trial_cost >= cost):
-            np.copyto(trial, values, where=worse[:, None])
-            np.copyto(trial_system, system, where=worse[:, None, None])
-            np.minimum(trial_cost, cost, out=trial_cost)
-            np.multiply(eased, 32, out=eased, where=worse)
+        worse = trial_cost >= cost
+        trial[worse], trial_cost[worse], trial_system[worse] = values[worse], cost[worse], system[worse]
+        eased[worse] *= 32
         values, cost, system, damping = trial, trial_cost, trial_system, eased
     solution.values[moving], solution.cost[moving] = values, cost
     return solution
@@ -137,7 +131,7 @@ def _step(problem: Problem, values: Floats, system: Floats, damping: Floats) -> 
     free = problem.movable & (values != np.where(system[:, :, -1] > 0, problem.lower, problem.upper))
     system = system * free[:, :, None]  # zero rows make those steps zero
     diagonal = system.reshape(len(system), -1)[:, :: system.shape[2] + 1]
-    diagonal += ((damping * damping * 1e-3 + 1e-14) * np.add.reduce(diagonal, axis=1) + 1e-100)[:, None]
+    diagonal += ((damping * damping * 1e-3 + 1e-14) * diagonal.sum(axis=1) + 1e-100)[:, None]
     step: Floats = np.linalg.solve(system[:, :, :-1], system[:, :, -1:])[:, :, 0] * free
-    step *= LONGEST_STEP / np.maximum.reduce(np.abs(step), axis=1, keepdims=True, initial=LONGEST_STEP)
+    step *= LONGEST_STEP / np.abs(step).max(axis=1, keepdims=True, initial=LONGEST_STEP)
     return step

@@ -3,6 +3,13 @@
 Each step fits a few random parts of random sweeps and follows the gradient of the error on the rest, taken
 through the linearised surface. A pull towards calibration_start.json keeps the result from fitting these
 sweeps alone.
+
+To add a term to the form:
+1. Write it in `AutoForm.formula`, and name its constants in `CONSTANTS`.
+2. Give each constant a row, with `base` and `spread`, under "priors" in both JSON files. `auto` then works.
+3. If the form errs more where the term is large, name its amplitude in `TERMS` and give it entries under
+   "amplitudes", "noise" and "drift". Entries of those tables that start at zero stay zero.
+4. If no question here shows the term, add a kind to `SHARES` and `questions`. Then run this.
 """
 
 import hashlib
@@ -31,6 +38,9 @@ START = Calibration.read(Path(__file__).with_name("calibration_start.json"))
 BATCH, RATE = 8, 0.035
 # Each study rescales the process and undoes what the gradient asks of it, so that is pulled back harder.
 PULL = dict.fromkeys(TABLES, 0.05) | {"priors": 0.005, "log_factors": 0.005}
+# How far a unit of shift moves the dependence on a trait, where that differs from most traits'.
+PRIOR_UNITS = {"base": 1.0, "one size": 3.0}
+FACTOR_UNITS = {"base": 1.5, "large models": 0.7, "steepness": 0.7, "one size": 1.5}
 MOST_FITTED, MOST_SCORED = 140, 60
 # How often each kind of question is drawn. Sweeps from published laws with random constants keep the priors
 # open to exponents unlike the real ones.
@@ -72,14 +82,13 @@ def shifted(shift):
     start = {name: torch.tensor(getattr(START, name)) for name in TABLES}
     moved = {name: x * torch.exp(1.5 * shift[name]) for name, x in start.items()}
     means, spreads = start["priors"][:, :-1], start["priors"][:, -1:]
-    units = spreads * torch.tensor([1, 0.6, 0, 0.6, 0.6, 3])
+    units = spreads * torch.tensor([PRIOR_UNITS.get(trait, 0.6) for trait in TRAITS])
     ratio = TRAITS.index("params per unique")
     units[:, ratio] = 0.3 * (means[:, ratio] != 0)
     by = shift["priors"]
     moved["priors"] = torch.hstack([means + units * by[:, :-1], spreads * torch.exp(0.35 * by[:, -1:])])
-    moved["log_factors"] = start["log_factors"] + shift["log_factors"] * torch.tensor(
-        [1.5, 0.7, 0.5, 0.5, 0.7, 1.5, 0.5]
-    )
+    units = torch.tensor([FACTOR_UNITS.get(trait, 0.5) for trait in TABLES["log_factors"][1]])
+    moved["log_factors"] = start["log_factors"] + shift["log_factors"] * units
     return moved
 
 

@@ -14,7 +14,7 @@ from ...data.arrays import Floats, Points
 from ...data.curves import Curves
 from ...fitting.regression import MOST_ROWS
 from ..surface.base import Surface
-from ..surface.evidence import Evidence, same_point
+from ..surface.evidence import Evidence, lowest_in_cell, same_point
 from .divergence import BLOWN_UP
 from .response import Response
 from .space import Results, Trials
@@ -62,9 +62,7 @@ def as_if_tuned(
     exact = evidence.doubt[rows] == 0
     expected[(exact & (np.log(evidence.loss[rows]) - expected > BLOWN_UP)) | (risk > 0.5)] = np.inf
     cell = same_point(points) * 2 + exact
-    lowest = np.full(cell.max() + 1, np.inf)
-    np.minimum.at(lowest, cell, expected)
-    kept = np.isfinite(expected) & (expected <= lowest[cell] + 1e-9)
+    kept = np.isfinite(expected) & (expected <= lowest_in_cell(cell, expected) + 1e-9)
     # Mid-run estimates count only where the run's end does, or is still to come.
     run = evidence.run[rows]
     kept &= exact | np.isin(run, run[kept & exact]) | ~np.isin(run, run[exact])
@@ -112,9 +110,6 @@ class ConfiguredSurface:
 
     def noise(self, points: Points) -> Floats:
         return np.maximum(self.tuned.noise(points), self._excess(points)[2])
-
-    def roughly(self) -> ConfiguredSurface:
-        return replace(self, tuned=self.tuned.roughly())
 
     def without(self, run: str) -> ConfiguredSurface:
         return replace(

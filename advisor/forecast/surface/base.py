@@ -29,9 +29,6 @@ class Surface(Protocol):
     def noise(self, points: Points) -> Floats:
         """The variance of log loss from one run to its replicate."""
 
-    def roughly(self) -> Surface:
-        """The same to about five digits, which is enough to choose among runs, and may be quicker."""
-
     def without(self, run: str) -> Surface:
         """The belief had this run not been seen, so that a live run's points count once."""
 

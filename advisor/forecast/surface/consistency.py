@@ -6,7 +6,7 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ...fitting.gaussian_process import squared_distances
-from .evidence import Evidence, same_point
+from .evidence import Evidence, lowest_in_cell, same_point
 
 # Fewer runs cannot tell scatter from a steep surface, and a sample of this many rows measures it well.
 FEWEST_RUNS, MOST_ROWS = 8, 300
@@ -62,7 +62,5 @@ def _scatter(evidence: Evidence, slack: float) -> float:
 def _trail(evidence: Evidence, slack: float) -> float:
     """How far, in log loss, half of the results trail the best at their point, if hopelessly; otherwise 0."""
     cell, log_loss = same_point(evidence.points), np.log(evidence.loss + slack)
-    lowest = np.full(len(cell), np.inf)
-    np.minimum.at(lowest, cell, log_loss)
-    trail = float(np.sort(log_loss - lowest[cell])[len(cell) // 2])
+    trail = float(np.sort(log_loss - lowest_in_cell(cell, log_loss))[len(cell) // 2])
     return trail if trail > np.log(HOPELESS) else 0.0

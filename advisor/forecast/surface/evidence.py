@@ -194,15 +194,16 @@ def _well_tuned(evidence: Evidence, tuning: Mapping[str, int]) -> Mask:
         setting = np.array([tuning.get(name, -1) + 1 for name in evidence.names])[evidence.run]
         group = np.unique(cell * (setting.max() + 1) + setting, return_inverse=True)[1]
         mean = (np.bincount(group, log_loss) / np.bincount(group))[group]
-        kept = (mean <= _lowest(cell, mean, exact)) | ~exact
-    trail = log_loss - _lowest(cell, log_loss, exact & kept)
-    runner_up = _lowest(cell, trail, exact & kept & (trail > 0))
+        kept = (mean <= lowest_in_cell(cell, mean, exact)) | ~exact
+    trail = log_loss - lowest_in_cell(cell, log_loss, exact & kept)
+    runner_up = lowest_in_cell(cell, trail, exact & kept & (trail > 0))
     gaps = runner_up[np.isfinite(runner_up)]
     margin = np.clip(4 * np.median(gaps), *TUNING_MARGIN) if len(gaps) else TUNING_MARGIN[0]
     return np.asarray(kept & ((trail <= margin) | ~exact))
 
 
-def _lowest(cell: Ints, values: Floats, among: Mask) -> Floats:
-    lowest = np.full(len(cell), np.inf)
-    np.minimum.at(lowest, cell[among], values[among])
+def lowest_in_cell(cell: Ints, values: Floats, among: Mask | bool = True) -> Floats:
+    """For each row, the lowest of the values that share its label."""
+    lowest = np.full(cell.max(initial=0) + 1, np.inf)
+    np.minimum.at(lowest, cell, np.where(among, values, np.inf))
     return lowest[cell]

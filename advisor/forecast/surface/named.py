@@ -49,9 +49,6 @@ class NamedSurface:
     def noise(self, points: Points) -> Floats:
         return np.full(len(points), self.misfit**2 / 2)
 
-    def roughly(self) -> NamedSurface:
-        return self
-
     def without(self, run: str) -> NamedSurface:
         """A few constants shared by every run barely remember any one of them."""
         return self

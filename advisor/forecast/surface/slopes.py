@@ -16,6 +16,7 @@ from ...fitting.gaussian_process import Part, Prior
 from ...fitting.holdout import repeats_data
 from ...fitting.regression import MOST_ROWS, Form, Rows, first_fit, regress
 from ...laws.law import Symbols, Term
+from ...threads import one_thread
 from .evidence import Evidence
 
 # where (points, 2) -> ln L and its derivatives by ln N, ln T and both; (4, points)
@@ -49,6 +50,7 @@ class Slopes:
     ratio_exponent: float | None
 
 
+@one_thread()
 def model_free_slopes(evidence: Evidence) -> list[Slopes]:
     """From the single-epoch runs, by moving least squares and by a Gaussian process."""
     rows = np.flatnonzero(~repeats_data(evidence.points))

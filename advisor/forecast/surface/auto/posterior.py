@@ -48,16 +48,14 @@ class AutoSurface:
         second = first if a is b else self.at(b)
         left = self.regression.posterior.covariance(first, second)
         left += self._drifts(first).T @ self._drifts(second)
-        return left * np.outer(np.sqrt(self._widening(a)), np.sqrt(self._widening(b)))
+        left *= np.outer(np.sqrt(self._widening(a)), np.sqrt(self._widening(b)))
+        return left
 
     def noise(self, points: Points) -> Floats:
         return self._widening(points) * self._noise(self.at(points))
 
     def without(self, run: str) -> AutoSurface:
         return replace(self, regression=self.regression.without(run))
-
-    def roughly(self) -> AutoSurface:
-        return self
 
     def form_alone(self, points: Points) -> Floats:
         """The log loss without the Gaussian process."""
