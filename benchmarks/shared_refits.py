@@ -11,8 +11,9 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from advisor.advice.stopping.study_forecast import RunSpec, forecast_run
 from advisor.data.records import Observation, Run
-from advisor.live.shared_fit import Refitter
+from advisor.live.refits import LEASE_MARGIN_SECONDS, Refitter, pause
 from advisor.store import Store, open_store
 
 from .live_study import EPOCHS, curve, random_size
@@ -45,7 +46,7 @@ class LiveRun:
         params, unique = random_size(self.noise)
         sizes = {"params": params, "unique": unique, "planned": EPOCHS * unique, "unit": "tokens"}
         self.run = Run(name=f"run{number}", recipe=RECIPE, schedule="constant", status="running", **sizes)
-        self.refitter = Refitter(store, STUDY, RECIPE, self.run.attempt)
+        self.refitter = Refitter(store, STUDY, RECIPE)
         store.append(STUDY, [self.run])
 
     def validate(self) -> None:
@@ -53,6 +54,19 @@ class LiveRun:
         seen = self.epoch * self.run.unique
         loss = float(curve(self.run.params, self.run.unique, np.array(seen), self.noise))
         self.store.append(STUDY, [Observation(attempt=self.run.attempt, seen=seen, loss=loss)])
+
+    def look(self) -> bool:
+        """Whether it has a new fit."""
+        before = self.refitter.fit
+        self.refitter.fetch()
+        if self.refitter.hold(LEASE_MARGIN_SECONDS):
+            list(self.refitter.refit())
+        return self.refitter.fit is not before
+
+    def forecast_seconds(self) -> float:
+        run, began = self.run, time.process_time()
+        forecast_run(self.refitter.fit, RunSpec(run.name, run.params, run.unique, run.planned))
+        return time.process_time() - began
 
 
 def simulate(address: str, count: int, interval: float) -> dict[str, float]:
@@ -62,6 +76,7 @@ def simulate(address: str, count: int, interval: float) -> dict[str, float]:
     events = [(interval * (1 + number / count), "validate", number) for number in range(count)]
     events += [(number / count, "look", number) for number in range(count)]
     heapq.heapify(events)
+    refitters, forecast = set(), 0.0
     while (event := heapq.heappop(events))[0] <= duration:
         now, kind, number = event
         run, began = runs[number], time.process_time()
@@ -69,26 +84,26 @@ def simulate(address: str, count: int, interval: float) -> dict[str, float]:
             run.validate()
             heapq.heappush(events, (now + interval, kind, number))
             continue
-        refits = run.refitter.refits
-        work["fits delivered"] += bool(run.refitter.look(now) and run.refitter.shared.fit)
+        published, fresh = calls["publish"], run.look() and run.refitter.fit is not None
         spent = time.process_time() - began
-        work["refitting" if run.refitter.refits > refits else "following"] += spent
-        heapq.heappush(events, (now + spent + run.refitter.pause(now, spent), kind, number))
+        if calls["publish"] > published:
+            refitters.add(number)
+            forecast = run.forecast_seconds() if fresh else 0.0  # it stands for the others' too
+        work["refitting" if run.refitter.holding else "following"] += spent
+        work["forecasting"] += fresh * forecast
+        spent += fresh * forecast
+        heapq.heappush(events, (now + spent + pause(now, spent), kind, number))
 
-    refits, points = sum(run.refitter.refits for run in runs), sum(run.epoch for run in runs)
-    fit, last = runs[-1].refitter.shared.fit, runs[-1].run
-    began = time.process_time()
-    fit.recommend(last.unique, work=last.params * last.planned)
-    recommending = (time.process_time() - began) * work["fits delivered"]
+    refits, points = calls["publish"], sum(run.epoch for run in runs)
     return {
         "simulated seconds": duration,
         "observations": points,
-        "runs that refitted": sum(bool(run.refitter.refits) for run in runs),
+        "runs that refitted": len(refitters),
         "refits": refits,
         "observations per refit": points / refits,
         "CPU seconds refitting, all runs": work["refitting"],
         "CPU seconds fetching, all runs": work["following"],
-        "CPU seconds recommending, all runs (from one call)": recommending,
+        "CPU seconds forecasting, all runs (from the holder's)": work["forecasting"],
         **{
             f"{name} calls a second": calls[name] / duration
             for name in ("append", "fetch", "acquire", "read", "publish")

@@ -13,7 +13,6 @@ import pandas as pd
 
 from advisor import Recorder, Study
 from advisor.data.records import Observation, Run
-from advisor.live.shared_fit import Refitter
 from advisor.store import open_store
 from advisor.store.spool import spools_of
 
@@ -23,8 +22,6 @@ from .stores import address_makers, timed
 
 PARAMS, UNIQUE = 1e8, 1e8
 WRITERS, SPOOL_FILES = 8, 600
-# For the study's advice, which a run does not wait for.
-PATIENCE_SECONDS = 5
 
 
 def start(address, study="sweep", **options):
@@ -36,24 +33,16 @@ def short_run(address, study="sweep"):
     """The store is opened first, as the callback does when it is made."""
     store, noise = open_store(address), np.random.default_rng(0)
     with contextlib.redirect_stderr(io.StringIO()):
-        began, cpu = time.perf_counter(), time.process_time()
+        cpu = time.process_time()
         starting, run = timed(lambda: start(store, study))
         cpu = time.process_time() - cpu
+        advised = "advisor/recommended_params" in run.scalars
         for seen in UNIQUE * np.arange(1, EPOCHS + 1):
             run.record(seen, float(curve(PARAMS, UNIQUE, seen, noise)))
         cpu -= time.process_time()
         ending, _ = timed(run.close)
         cpu += time.process_time()
-    while "advisor/recommended_params" not in run.scalars and time.perf_counter() < began + PATIENCE_SECONDS:
-        time.sleep(0.005)
-    advised = "advisor/recommended_params" in run.scalars
-    return {
-        "start s": starting,
-        "end s": ending,
-        "both s": starting + ending,
-        "CPU s of both": cpu,
-        "advised after s": time.perf_counter() - began if advised else np.nan,
-    }
+    return {"start s": starting, "end s": ending, "CPU s of both": cpu, "advised at the start": advised}
 
 
 def waits(address):
@@ -62,7 +51,6 @@ def waits(address):
     with ProcessPoolExecutor(WRITERS, get_context("spawn"), max_tasks_per_child=1) as pool:
         rows["an empty store"] = pool.submit(short_run, address, "first").result()
         fill_study(address, "sweep", 300)
-        Refitter(open_store(address), "sweep", None, "an earlier run").look(0)
         rows["a study of 300 runs"] = pool.submit(short_run, address).result()
         together = pd.DataFrame(pool.map(short_run, [address] * WRITERS))
     rows[f"the worst of {WRITERS} at once"] = together.max(skipna=False).to_dict()
@@ -112,12 +100,12 @@ def main():
             rows = {
                 (kind, case): row for kind, make in makers.items() for case, row in waits(make(0)).items()
             }
-            show("A run's waits (target: 0.2 s in all)", pd.DataFrame(rows).T.infer_objects())
+            show("A run's waits (at most 2 s each)", pd.DataFrame(rows).T.infer_objects())
         if "record" in parts:
             rows = {
                 points: record_costs(makers["folder"](1), points) for points in (100, 1_000, 10_000, 100_000)
             }
-            show("`record` by the run's points (target: 3 ms, flat)", pd.DataFrame(rows).T)
+            show("`record` by the run's points", pd.DataFrame(rows).T)
         if "spool" in parts:
             rows = {kind: delivery(make(2)) for kind, make in makers.items()}
             show(

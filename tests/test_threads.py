@@ -1,3 +1,5 @@
+import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import scipy.linalg  # noqa: F401
@@ -6,7 +8,7 @@ from threadpoolctl import ThreadpoolController
 import advisor
 from advisor.fitting import regression
 from advisor.forecast.curve import network
-from advisor.threads import one_thread
+from advisor.threads import beside_training, one_thread
 from tests.curves.runs import falling, history, table
 from tests.synthetic import sweep
 
@@ -50,3 +52,24 @@ def test_the_last_of_overlapping_callers_lifts_the_limit_from_any_thread():
         between = threads()
         other.submit(second.__exit__, None, None, None).result()
         assert (between, threads()) == ({1}, {2})
+
+
+def test_a_thread_beside_training_leaves_the_pools_alone():
+    with POOLS.limit(limits=2), beside_training(), one_thread():
+        assert threads() == {2}
+
+
+def test_a_fork_waits_for_a_thread_that_computes_beside_training():
+    begun, ended = threading.Event(), threading.Event()
+
+    def compute():
+        with beside_training():
+            begun.set()
+            advisor.fit(sweep())
+            ended.set()
+
+    threading.Thread(target=compute).start()
+    begun.wait()
+    if not (child := os.fork()):
+        os._exit(not ended.is_set())
+    assert os.waitpid(child, 0)[1] == 0

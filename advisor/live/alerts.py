@@ -85,9 +85,8 @@ def _about_length(said: Said, advice: Advice, curve: Curve) -> tuple[Said, Alert
         if (said.verdict, verdict) == (Verdict.PLATEAUED, Verdict.COUNTERPRODUCTIVE):
             # It has been told to stop, and why. Only the harm is news, and a length if it has none yet.
             plan = f" {advice.early_word.message}" if advice.early_word and said.epochs is None else ""
-            sentence = (
-                f"{advice.reason.partition('. ')[0].removesuffix('.')}. The advice to stop stands.{plan}"
-            )
+            metric = (curve.score_name if advice.score else curve.loss_name) or "the result"
+            sentence = f"More epochs will probably make {metric} worse. The advice to stop stands.{plan}"
         epochs = advice.epochs_to_plan if advice.early_word else said.epochs
         return replace(now, verdict=verdict, epochs=epochs), Alert(f"Run is {verdict}", sentence)
     if curve.schedule == COOLDOWN:  # earlier advice was about the plan that this has replaced

@@ -34,14 +34,8 @@ from ..store.study_settings import (
 from ..threads import beside_training, one_thread
 from .alerts import Said
 from .console import Notices, say
-from .refits import Outline, Refitter
+from .refits import LEASE_MARGIN_SECONDS, Outline, Refitter, pause
 
-# The share of the time that refits and forecasts may take. They hold the GIL, so training pays for it.
-DUTY = 0.005
-# Looks at the study thin out as a run ages: a pause is this share of its age, within these bounds.
-PAUSE_PER_AGE, SHORTEST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 1.0, 30.0
-# Time for a first reading of a large study. A holder that dies is replaced this long after it was due.
-LEASE_MARGIN_SECONDS = 20.0
 # A run that ends leaves refitting to the next at once, unless a refit takes more than so many CPU seconds.
 COSTLY_SECONDS = 1.0
 
@@ -78,7 +72,7 @@ class Membership:
         self.said_before: Said | None = None
         self.kept_out: str | None = None
         self._unpublished: Said | None = None
-        self._has_loss = self._misfit = self._labelled = False
+        self._joined = self._has_loss = self._misfit = self._labelled = False
         self._outlook, self._looked = Outlook(), Event()
         self._due = self._work = 0.0  # the time of the next look, and the CPU seconds of the last
 
@@ -95,6 +89,7 @@ class Membership:
                 self.outbox.close()
                 raise
         self.outbox.put(self._run, *filter(None, [self._change]))
+        self._joined = True
         self.outbox.wake()
         with one_thread():  # training has yet to begin, so the first and longest fit can have this
             self._looked.wait(self._began + WAIT_SECONDS - time.monotonic())
@@ -203,10 +198,12 @@ class Membership:
         with suppress(StoreUnavailable):  # records go to the spool
             self._store.check_writable()
         self._take(events, refitter.outline)
+        if self._joined:  # the answer is late, and the run may even have ended
+            self._check()
         return events
 
     def _look(self) -> Iterator[float]:
-        """Fetch the shared fit, or make it if that falls to this run, and then rest as `DUTY` asks."""
+        """Fetch the shared fit, or make it if that falls to this run, and set the time of the next look."""
         began = time.thread_time()
         try:
             if self._refitter.family != self._family:
@@ -219,11 +216,11 @@ class Membership:
             self._check()
             self._forecast()
         finally:
-            self._work, now = time.thread_time() - began, time.monotonic()
-            by_age = min(PAUSE_PER_AGE * (now - self._began), LONGEST_PAUSE_SECONDS)
-            self._due = now + max(SHORTEST_PAUSE_SECONDS, by_age, self._work / DUTY)
+            self._work = time.thread_time() - began
+            rest = pause(time.monotonic() - self._began, self._work)
+            self._due = time.monotonic() + rest
         if self._refitter.holding:
-            self._refitter.hold(self._due - now + LEASE_MARGIN_SECONDS)
+            self._refitter.hold(rest + LEASE_MARGIN_SECONDS)
 
     def _take(self, events: list[Configure], outline: Outline) -> None:
         self.settings, self.outline = fold_settings([*events, *filter(None, [self._change])]), outline

@@ -12,25 +12,20 @@ def opening_line(study: str, run: Run, outline: Outline | None) -> str:
     """What was counted and whose runs it joins, where a user who knows better will see it."""
     plan = f"{epochs_text(run.planned / run.unique)} planned" if run.planned else "no planned end"
     resumed = f", resumed after {epochs_text(run.resumed_at / run.unique)}" if run.resumed_at else ""
+    company = f" {_company(outline)}" if outline and not run.parent else ""
     about = "about " if run.unique_source == "estimated" else ""
     recipe = f", recipe {run.recipe}" if run.recipe else ""
     return (
         f"{run.name} in study {study}{recipe}: {format_quantity(run.params)} params, "
-        f"{about}{format_quantity(run.unique)} unique {run.unit}, {plan}{resumed}.{_company(outline)}"
+        f"{about}{format_quantity(run.unique)} unique {run.unit}, {plan}{resumed}.{company}"
     )
 
 
-def _company(outline: Outline | None) -> str:
-    if outline is None:
-        return ""
-    if not outline.runs:
-        return " The study has no results yet."
+def _company(outline: Outline) -> str:
     names = " and ".join(outline.latest)
-    return (
-        f" It joins {outline.runs:,} runs, most recently {names}."
-        if outline.runs > 2
-        else f" It joins {names}."
-    )
+    if outline.runs > len(outline.latest):
+        return f"It joins {outline.runs:,} runs, most recently {names}."
+    return f"It joins {names}." if names else "The study has no results yet."
 
 
 def summary(advice: Advice, study: Outlook) -> dict[str, str]:

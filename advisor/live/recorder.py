@@ -112,7 +112,7 @@ class Recorder:
             **self._roles.fields,
             **(details or {}),
         )
-        run, state = resume(run, state or {}, study, self.notices)
+        run, state = resume(run, state or {}, self.store, study, self.notices)
         self.cooling = Cooling.of(cooldown, state.get("cooldown"))
         if span := self.cooling.span:
             run = msgspec.structs.replace(run, planned=span[1], schedule=COOLDOWN)

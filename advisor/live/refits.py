@@ -21,8 +21,19 @@ from ..store.curves import curves_of
 from ..store.history import StoredRun, StudyHistory, study_loss
 from ..threads import beside_training
 
+# The share of the time that refits and forecasts may take. They hold the GIL, so training pays for it.
+DUTY = 0.005
+# Looks at the study thin out as a run ages: a pause is this share of its age, within these bounds.
+PAUSE_PER_AGE, SHORTEST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 1.0, 30.0
+# Time for a first reading of a large study. A holder that dies is replaced this long after it was due.
+LEASE_MARGIN_SECONDS = 20.0
 # A large study is read in steps of so many records, between which the run's own are written.
 RECORDS_A_STEP = 50_000
+
+
+def pause(age: float, work: float) -> float:
+    """The seconds until a run of this age looks at its study again, after a look of `work` CPU seconds."""
+    return max(SHORTEST_PAUSE_SECONDS, min(PAUSE_PER_AGE * age, LONGEST_PAUSE_SECONDS), work / DUTY)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,18 @@
 """How much of a checkpoint's state holds for the run that starts from it."""
 
 import math
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
 from ..data.records import Run, checked
+from ..errors import AdvisorError
+from ..store import Store
 from ..store.history import same_loss
+from ..store.outbox import WAIT_SECONDS
 from .console import Notices
 
 State = Mapping[str, Any]
@@ -18,10 +23,11 @@ def identity(run: Run) -> list[Any]:
     return [run.params, run.unique, run.unit]
 
 
-def resume(run: Run, state: State, study: str, notices: Notices) -> tuple[Run, State]:
+def resume(run: Run, state: State, store: Store, study: str, notices: Notices) -> tuple[Run, State]:
     """The run as a resume of `state`, and as much of the state as holds for it."""
     run = checked(run)  # so that its names compare with those that were saved
-    params, unique, unit = state.get("identity") or identity(run)  # the first release saved none
+    saved = state.get("identity") or _stored_identity(store, study, state.get("attempt"))
+    params, unique, unit = saved or identity(run)
     if "estimated" in (run.unique_source, state.get("unique_source")):
         unique = run.unique
     if [params, unique, unit] != identity(run):
@@ -40,3 +46,21 @@ def resume(run: Run, state: State, study: str, notices: Notices) -> tuple[Run, S
         trace.pop("score", None)
     links = {"run": state.get("run", run.run), "parent": state.get("attempt")}
     return replace(run, claim=run.claim or state.get("claim"), **links), {**state, "trace": trace}
+
+
+def _stored_identity(store: Store, study: str, attempt: str | None) -> list[Any] | None:
+    """For a state of the first release, which does not say what model and data it is from."""
+    found: list[Run] = []
+
+    def find() -> None:
+        with suppress(AdvisorError):
+            for batch in store.read(study, {}):
+                found.extend(x for x in batch if isinstance(x, Run) and x.attempt == attempt)
+                if found:
+                    return
+
+    if attempt:
+        reading = threading.Thread(target=find, daemon=True)  # the store may hang
+        reading.start()
+        reading.join(WAIT_SECONDS)
+    return identity(found[0]) if found else None

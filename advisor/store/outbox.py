@@ -142,9 +142,12 @@ class Outbox:
     def _rescue(self) -> None:
         """A spool can hang too, as on the store's own file server, so each that does is passed over."""
         with self._changed:
+            if not self._waiting:
+                return
             self._rescuers = [each for each in self._rescuers if each.is_alive()]
-            hung, oldest = len(self._rescuers), next(iter(self._waiting.values()), (math.inf,))[0]
-            if hung == len(self._spools) or time.monotonic() < oldest + PATIENCE_SECONDS * (1 + hung):
+            hung, (oldest, _) = len(self._rescuers), next(iter(self._waiting.values()))
+            waited = time.monotonic() - (oldest if hung else min(oldest, self._busy_since))
+            if hung == len(self._spools) or waited < PATIENCE_SECONDS * (1 + hung):
                 return
             spools = self._spools[hung:]
             rescuer = threading.Thread(target=self._keep, args=(spools,), name="advisor-spool", daemon=True)

@@ -1,6 +1,8 @@
 """The recorder in plain PyTorch and Fabric loops, and what it chooses to say."""
 
 import json
+import sqlite3
+from contextlib import closing
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -122,9 +124,9 @@ def test_a_shorter_plan_is_withdrawn_when_the_run_outgrows_it(advised, expected)
 
 def test_a_run_that_was_told_to_stop_hears_only_what_is_new():
     advice = Advice(Verdict.COUNTERPRODUCTIVE, "Epoch 9: more will raise it. Best was 2.5.", warns=True)
-    curve = Curve("run", 1, 1, np.array([9]), np.ones(1), planned=40)
+    curve = Curve("run", 1, 1, np.array([9]), np.ones(1), planned=40, loss_name="val_loss")
     _, alert = next_alert(Said(Verdict.PLATEAUED), advice, curve)
-    assert alert.message == "Epoch 9: more will raise it. The advice to stop stands."
+    assert alert.message == "More epochs will probably make val_loss worse. The advice to stop stands."
 
 
 @pytest.mark.parametrize(("claim", "told"), [("claim//1,2,3,0", True), ("claim//1,2,3,0,0.1,nan", False)])
@@ -215,6 +217,24 @@ def test_a_mismatch_raises_before_training_and_costs_one_line_after(store, said,
     assert (runs.points.tolist(), runs.excluded.notna().tolist()) == ([1, 1], [False, True])
     assert sum(words in line and "kept out" in line for line in said()) == 1
     assert (Study(store).settings.classes, Study(store).settings.unit) == (3, "examples")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [({"unit": "tokens"}, "counts data in"), ({"monitor": "bpb"}, "compared"), ({"classes": 5}, "classes=3")],
+)
+def test_a_locked_database_holds_up_no_run_and_hides_no_mismatch(store, said, mistake, words):
+    address = f"sqlite:///{store}"
+    with recorder(address, classes=3) as first:
+        first.record(20, 3.0)
+    Study(address).runs()  # delivers whatever a busy machine left in the spool
+    with closing(sqlite3.connect(store, timeout=60)) as busy:
+        busy.execute("BEGIN EXCLUSIVE")
+        with recorder(address, **mistake) as late:
+            late.record(20, 2.0)
+    eventually(lambda: any(words in line and "kept out" in line for line in said()))
+    eventually(lambda: Study(address).runs().excluded.notna().tolist() == [False, True])
+    assert Study(address).runs()[["points", "status"]].to_numpy().tolist() == [[1, "stopped"]] * 2
 
 
 def test_resuming_a_finished_cooled_run_adds_no_branch(store):

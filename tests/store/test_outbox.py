@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 
 import pytest
 
@@ -51,6 +52,22 @@ def test_the_temporary_folder_stands_in_for_home(obstacle, default_spools):
     obstacle.unlink()
     assert list_studies(store) == ["s"]
     assert Study(store).table().seen.tolist() == [1]
+
+
+def test_a_spool_that_hangs_with_the_store_is_passed_over(tmp_path, default_spools, monkeypatch):
+    store, back = open_store(tmp_path / "store"), threading.Event()
+    home, temporary = spools_of(store)
+    monkeypatch.setattr("advisor.store.outbox.spools_of", lambda _: [home, temporary])
+    for hung, call in ((store, "append"), (home, "keep")):
+        monkeypatch.setattr(hung, call, lambda *_: back.wait())
+    outbox = Outbox(store, "s")
+    outbox.put(run(), *points("a", [1]))
+    try:
+        assert outbox.flush(30)
+        assert Study(tmp_path / "store", "s").table().seen.tolist() == [1]
+    finally:
+        back.set()
+    assert outbox.close(30)
 
 
 def test_another_users_spool_is_left_alone(study, default_spools, monkeypatch):
