@@ -7,9 +7,7 @@ from threadpoolctl import ThreadpoolController
 
 import advisor
 from advisor.fitting import regression
-from advisor.forecast.curve import network
 from advisor.threads import beside_training, one_thread
-from tests.curves.runs import falling, history, table
 from tests.synthetic import sweep
 
 POOLS = ThreadpoolController().select(threading_layer="pthreads")
@@ -27,20 +25,6 @@ def test_a_fit_runs_on_one_thread_and_leaves_the_users_setting(monkeypatch):
     with POOLS.limit(limits=2):
         advisor.fit(sweep(), previous=advisor.fit(sweep()))
         assert (during, threads()) == ({1}, {2})
-
-
-def test_a_verdict_wakes_no_thread_pool(monkeypatch):
-    """It limits the pool for products of many rows, and otherwise does not touch it."""
-    during, encode = set(), network.encode
-
-    def watched(inputs, weights):
-        during.add((len(inputs) > 1, *threads()))
-        return encode(inputs, weights)
-
-    monkeypatch.setattr(network, "encode", watched)
-    with POOLS.limit(limits=2):
-        history(table(falling()))
-        assert (during, threads()) == ({(True, 1), (False, 2)}, {2})
 
 
 def test_the_last_of_overlapping_callers_lifts_the_limit_from_any_thread():

@@ -17,7 +17,7 @@ from ..api.fit import Fit
 from ..data import serialization
 from ..data.curves import Curve
 from ..data.recipes import family
-from ..data.records import Configure, Label, Observation, Run
+from ..data.records import Configure, Label, Observation, Run, checked
 from ..errors import AdvisorError
 from ..forecast.curve.history import standing_plan
 from ..store import Store, StoreUnavailable
@@ -88,7 +88,7 @@ class Membership:
             if not under_way:
                 self.outbox.close()
                 raise
-        self.outbox.put(self._run, *filter(None, [self._change]))
+        self.outbox.put(checked(self._run, self.settings.keep_text), *filter(None, [self._change]))
         self._joined = True
         self.outbox.wake()
         with one_thread():  # training has yet to begin, so the first and longest fit can have this
@@ -99,7 +99,7 @@ class Membership:
         return Outlook() if self.kept_out or self._misfit else self._outlook
 
     def put(self, record: Run | Observation) -> None:
-        self.outbox.put(record)
+        self.outbox.put(checked(record, self.settings.keep_text) if isinstance(record, Run) else record)
         if isinstance(record, Run):
             before, self._run = self._run, record
             if record.recipe != before.recipe:

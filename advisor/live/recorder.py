@@ -92,6 +92,7 @@ class Recorder:
         self.schedule = None if schedule is None else Schedule.of(schedule)
         self.seen_per_step, self.seen_per_length = seen_per_step, seen_per_length
         self.length_option = length_option
+        Options(seen_per_step=seen_per_step)  # it checks its values
         self.notices = Notices()
         #: Whether figures are drawn when the advice changes and at the end, into `drawing`.
         self.draws = False
@@ -112,12 +113,12 @@ class Recorder:
             **self._roles.fields,
             **(details or {}),
         )
-        run, state = resume(run, state or {}, self.store, study, self.notices)
+        run, state = resume(_valid(run), state or {}, self.store, study, self.notices)
         self.cooling = Cooling.of(cooldown, state.get("cooldown"))
         if span := self.cooling.span:
             run = msgspec.structs.replace(run, planned=span[1], schedule=COOLDOWN)
         name = name or state.get("name") or default_name or f"run-{run.run[-6:]}"
-        self.run = checked(msgspec.structs.replace(run, name=name))
+        self.run = _valid(msgspec.structs.replace(run, name=name))
         self._live = LiveCurve(state.get("trace", {}))
         self._last_seen = max(state.get("trace", {}).get("seen", ()), default=None)
         self._last_row: Observation | None = None  # of this attempt
@@ -178,7 +179,7 @@ class Recorder:
         with self._lock, self.notices.surviving("revise the run"):
             if names := {key: changes.pop(key) for key in ("monitor", "score", "mode") if key in changes}:
                 changes |= self._roles.revise(**names)
-            self.run = checked(self.run.revised(**changes))
+            self.run = _valid(self.run.revised(**changes))
             self._member.put(self.run)
 
     def keep_out(self, reason: str) -> None:
@@ -342,6 +343,11 @@ class Recorder:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self.close(*ending_of(error))
+
+
+def _valid(run: Run) -> Run:
+    """With all the text of its `config`, since the study has yet to say which of that may be stored."""
+    return checked(run, keep_text=[str(name) for name in run.config])
 
 
 def ending_of(error: BaseException | None) -> tuple[Status | None, str | None]:

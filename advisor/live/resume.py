@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..data.records import Run, checked
+from ..data.records import Run
 from ..errors import AdvisorError
 from ..store import Store
 from ..store.history import same_loss
@@ -25,7 +25,6 @@ def identity(run: Run) -> list[Any]:
 
 def resume(run: Run, state: State, store: Store, study: str, notices: Notices) -> tuple[Run, State]:
     """The run as a resume of `state`, and as much of the state as holds for it."""
-    run = checked(run)  # so that its names compare with those that were saved
     saved = state.get("identity") or _stored_identity(store, study, state.get("attempt"))
     params, unique, unit = saved or identity(run)
     if "estimated" in (run.unique_source, state.get("unique_source")):

@@ -10,7 +10,7 @@ from multiprocessing.util import Finalize
 from typing import Any
 
 from ..data.background import in_background
-from ..data.records import Record, checked
+from ..data.records import Record, to_line
 from .contract import Store, StoreUnavailable, check_name_to_write, logger
 from .spool import Spool, deliver_spooled, spools_of
 
@@ -62,9 +62,10 @@ class Outbox:
 
     def put(self, *records: Record) -> None:
         """Returns at once. Raises only for a record that is not valid."""
-        valid = [checked(record) for record in records]
+        for record in records:
+            to_line(record)  # one that no store accepts would hold up all the others
         with self._changed:
-            self._waiting |= {next(self._numbers): (time.monotonic(), record) for record in valid}
+            self._waiting |= {next(self._numbers): (time.monotonic(), record) for record in records}
             self._stir()
         self._rescue()
 

@@ -65,7 +65,9 @@ def test_misuse_under_way_is_said_and_never_raised(store, said):
 
 
 @pytest.mark.parametrize(
-    "options", [{"unit": "words"}, {"unique": 0}, {"planned": "soon"}, {"clases": 3}], ids=str
+    "options",
+    [{"unit": "words"}, {"unique": 0}, {"planned": "soon"}, {"clases": 3}, {"seen_per_step": 0}],
+    ids=str,
 )
 def test_mistakes_raise_at_the_start_and_store_nothing(store, options):
     with pytest.raises(AdvisorError):
