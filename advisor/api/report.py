@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.planning.next_runs import Plan
+from ..data.display import as_sentence
 from ..data.quantities import Quantity, counted
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotComparable, NotEnoughData
 from ..laws.catalog import find_law
+from ..report.answers import NO_RUNS, build_controls, default_question, without_fit
 from ..report.content import Answer, Report, Section
-from ..report.controls import Recommend, build_controls, default_question
-from ..report.headline import NO_RUNS, sentence_of, without_fit
 from ..report.notebook import Figures
 from ..report.page import render_page
 from ..report.results import Results
@@ -28,8 +27,7 @@ from ..report.sections.curves import curves_section
 from ..report.sections.epochs import epochs_section
 from ..report.sections.hyperparameters import sensitivity_section, trends_section
 from ..report.sections.laws import holdout_section
-from ..report.sections.next_runs import plan_section
-from ..report.sections.runs import runs_section
+from ..report.tables import plan_section, runs_section
 from ..store.files import replacing
 from .arguments import with_target
 from .evidence import evidence_for
@@ -107,7 +105,7 @@ def page_path(path: str | PathLike[str] | None) -> Path:
 
 def write_page(report: Report, path: Path, watching: tuple[float, float] | None = None) -> Path:
     with replacing(path) as file:  # a browser that is watching never meets half a page
-        file.writelines(render_page(report, watching))
+        file.write(render_page(report, watching).encode())
     return path
 
 
@@ -143,8 +141,8 @@ def build_report(
             else runs.of_metric(None, mode)
         )
         fitted = fit(runs, law)
-        recommend, (data, cap) = _recommender(fitted), default_question(fitted)
-        best = recommend(data, cap)
+        data, cap = default_question(fitted)
+        best = fitted.recommend(data, work=cap)
     except AdvisorError as lack:
         # What is wrong with the request is for the caller to mend. What the runs lack is for the page to say.
         if not isinstance(lack, NotEnoughData) and any((unique, compute, metric, mode)):
@@ -154,19 +152,16 @@ def build_report(
         return Report(name, _scope(study, summaries, recipe), answer, None, sections, tuple(summaries))
 
     given = {"law": law if law != "auto" else None, "recipe": recipe, "metric": metric, "mode": mode}
-    options = "".join(f" --{key} {shlex.quote(value)}" for key, value in given.items() if value)
     results, scale = Results.of(runs.curves, runs.config, fitted), fitted.scale
-    controls = build_controls(fitted, results, recommend, data, cap, options)
-    # These take much memory for a moment, so they come before there is an object for every run.
-    laws, next_runs = holdout_section(compute_holdout(runs), law, scale), _next_runs(runs, fitted, best, cap)
+    controls = build_controls(fitted, results, data, cap, given)
     summaries = summarise(study, runs, fitted)
     sections = _present(
         curves_section(summaries, unit, ranked=True),
         epochs_section(fitted.evidence, fitted.surface, scale, unit, best.point, tuned=bool(fitted.response)),
         sensitivity_section(fitted, results, best),
         trends_section(fitted, unit),
-        laws,
-        next_runs,
+        holdout_section(compute_holdout(runs), law, scale),
+        _next_runs(runs, fitted, best, cap),
         runs_section(summaries, ranked=True),
     )
     scope, answer = _scope(study, summaries, recipe), controls.answers[controls.chosen]
@@ -191,35 +186,35 @@ def _present(*sections: Section | None) -> tuple[Section, ...]:
     return tuple(filter(None, sections))
 
 
-def _recommender(fitted: Fit) -> Recommend:
-    return lambda unique, cap: fitted.recommend(unique, work=cap)
-
-
 def _first_runs(runs: Runs) -> Section | None:
     """Without a fit, only a target says what to plan for."""
-    if not runs.settings.has_target:
-        return None
-    try:
-        planned = plan(runs)
-    except AdvisorError as error:
-        planned = Plan([], message=sentence_of(error))
-    return plan_section(planned, None, in_flops=bool(runs.settings.known_flops_factor))
+    return _planned(runs, "") if runs.settings.has_target else None
 
 
 def _next_runs(runs: Runs, fitted: Fit, best: Recommendation, cap: float | None) -> Section:
-    settings, targets, budget = runs.settings, None, None
-    if not settings.has_target and cap:
-        targets = pd.DataFrame([{"params": best.params, "unique": best.unique, "seen": best.seen}])
-        # A tenth of a run this small, the usual budget, would buy nothing worth knowing. A budget is in
-        # FLOPs, and where those are unknown any factor gives the same plan.
-        factor = settings.known_flops_factor or 1.0
-        settings, budget = replace(settings, flops_factor=factor), cap * factor
+    opening = "The target is the run that this page opened with, and the budget is"
+    if runs.settings.has_target or not cap:
+        return _planned(runs, f"{opening} about a tenth of its cost.", law=fitted.law, fit=fitted)
+    # A tenth of a run this small, the usual budget, would buy nothing worth knowing. A budget is in
+    # FLOPs, and where those are unknown any factor gives the same plan.
+    factor = runs.settings.known_flops_factor or 1.0
+    return _planned(
+        runs,
+        f"{opening} the compute of your costliest run.",
+        targets=pd.DataFrame([{"params": best.params, "unique": best.unique, "seen": best.seen}]),
+        budget=cap * factor,
+        settings=replace(runs.settings, flops_factor=factor),
+        law=fitted.law,
+        fit=fitted,
+    )
+
+
+def _planned(runs: Runs, opening: str, **arguments: Any) -> Section:
     try:
-        planned = plan(runs, targets=targets, budget=budget, law=fitted.law, settings=settings, fit=fitted)
+        planned = plan(runs, **arguments)
     except AdvisorError as error:
-        planned = Plan([], message=sentence_of(error))
-    spent = "the compute of your costliest run" if budget else "about a tenth of its cost"
-    return plan_section(planned, spent, in_flops=bool(runs.settings.known_flops_factor))
+        planned = Plan([], message=as_sentence(error))
+    return plan_section(planned, opening, in_flops=bool(runs.settings.known_flops_factor))
 
 
 def _scope(study: Runs, summaries: list[RunSummary], recipe: str | None) -> str:

@@ -1,5 +1,7 @@
 """Options that the commands which fit a law share."""
 
+import json
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -26,25 +28,26 @@ SizeList = Annotated[
 ]
 
 
+def split_pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    pairs = [pair.partition("=") for pair in given or ()]
+    for name, equals, value in pairs:
+        if not (name and equals):
+            raise AdvisorError(f"{option} takes FIELD=VALUE, not {name + equals + value!r}")
+    return {name: value for name, _, value in pairs}
+
+
 def read_size_options(given: list[str] | None) -> list[dict[str, Any]] | None:
     return [_size(text) for text in given] if given else None
 
 
 def _size(text: str) -> dict[str, Any]:
-    import json
-
     size, *pairs = text.split(":")
     name, _, params = size.rpartition("=")
     parse_quantity(params, "PARAMS in --size NAME=PARAMS")
-    config = {}
-    for pair in pairs:
-        key, equals, value = pair.partition("=")
-        if not (key and equals):
-            raise AdvisorError(f"--size takes NAME=PARAMS:KEY=VALUE, not {text!r}")
-        try:
+    config: dict[str, Any] = split_pairs("--size, after each colon,", pairs)
+    for key, value in config.items():
+        with suppress(ValueError):
             config[key] = json.loads(value)
-        except ValueError:
-            config[key] = value
     return {"name": name, "params": params, "config": config}
 
 
@@ -53,11 +56,10 @@ def read_named_values(
 ) -> dict[str, list[float]]:
     """From options such as `lr=1e-4,1e-2`."""
     found = {}
-    for text in texts or ():
-        name, _, values = text.partition("=")
+    for name, values in split_pairs(option, texts).items():
         numbers = [read_number(value) for value in values.split(",")]
         if any(x.by_dot is None for x in numbers) or len(numbers) > (most or len(numbers)):
             example = "lr=0.001" if most == 1 else "lr=1e-4,1e-2"
-            raise AdvisorError(f"{option} takes a name and its value, such as {example}, not {text!r}")
+            raise AdvisorError(f"{option} takes a name and its value, such as {example}, not {values!r}")
         found[name.strip()] = [(x.by_dot or 0.0) * x.scale for x in numbers]
     return found

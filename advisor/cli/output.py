@@ -7,7 +7,6 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from enum import Enum
 from typing import Annotated, Any
 
 import typer
@@ -30,8 +29,7 @@ def note(message: object) -> None:
 
 
 def print_json(value: object) -> None:
-    """Dataclasses, tables and arrays are unpacked; a number that is not finite becomes null."""
-    print(json.dumps(_plain(value), indent=2, allow_nan=False, default=str), flush=True)
+    print(json.dumps(plain(value), indent=2, allow_nan=False, default=str), flush=True)
 
 
 def show(*summaries: Summary) -> None:
@@ -49,22 +47,21 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     say(*([title] if title else []), *aligned(table))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """For JSON. Dataclasses, tables and arrays are unpacked; a number that is not finite becomes null."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if isinstance(value, Enum):
-        return value.value
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value)]
         if isinstance(value, Forecast):
             names[0] = "loss"
-        return {name: _plain(getattr(value, name)) for name in names}
+        return {name: plain(getattr(value, name)) for name in names}
     if hasattr(value, "columns"):
-        return _plain(value.astype(object).where(value.notna(), None).to_dict("records"))
-    return _plain(value.tolist()) if hasattr(value, "tolist") else value
+        return plain(value.astype(object).where(value.notna(), None).to_dict("records"))
+    return plain(value.tolist()) if hasattr(value, "tolist") else value

@@ -16,6 +16,7 @@ from ..data.settings import Settings, parse_setting
 from ..errors import AdvisorError
 from ..importers.locations import NO_LOGS, file_stem, is_importable, is_other_folder
 from ..importers.options import ReadOptions
+from .options import split_pairs
 from .output import note
 
 if TYPE_CHECKING:
@@ -140,13 +141,6 @@ def _stated_by(table: pd.DataFrame) -> Settings:
     """Runs that disagree can still be listed; a fit or an import refuses them."""
     stated = {name: table[name].dropna().unique() for name in ("unit", "classes") if name in table}
     return Settings(**{name: values[0] for name, values in stated.items() if len(values) == 1})
-
-
-def split_pairs(option: str, given: list[str] | None) -> dict[str, str]:
-    for pair in given or ():
-        if "=" not in pair:
-            raise AdvisorError(f"{option} takes FIELD=VALUE, not {pair!r}")
-    return dict(pair.split("=", 1) for pair in given or ())
 
 
 def _source(

@@ -2,17 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal
 
 from ..advice.allocation.costs import cost_number
 from ..advice.findings import Finding
 from ..data.arrays import Points
+from ..data.display import Row
 from ..data.quantities import format_quantity
 from ..data.settings import Settings
-from .listing import Listing
 from .run_summary import RunSummary
+
+# More warnings than this would push the advice off the first screen; the table of runs has the rest.
+MOST_WARNINGS = 3
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of numbers also has `values`, by which it sorts and which W&B's tables hold."""
+
+    texts: list[str]
+    values: list[float | None] | None = None
+
+    @classmethod
+    def of(cls, values: Iterable[float | None], write: Callable[[float], str] = format_quantity) -> Column:
+        """None leaves a blank."""
+        numbers, write = [None if x is None else float(x) for x in values], cache(write)
+        texts = ["" if x is None else write(x) for x in numbers]
+        return cls(texts, [x if x is not None and math.isfinite(x) else None for x in numbers])
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The `details` are further columns, which a search reads and which a row shows when it is opened."""
+
+    columns: dict[str, Column]
+    details: dict[str, Column] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -46,6 +74,12 @@ class Tile:
     value: str
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, row: Row) -> Tile:
+        """From a row of a result's summary, which starts with a label and a value."""
+        (_, label), (_, value), *rest = row.items()
+        return cls(label, value, tuple(x if name == "note" else f"{name}: {x}" for name, x in rest if x))
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -58,6 +92,10 @@ class Answer:
     figures: dict[str, float] = field(default_factory=dict)
     command: str = ""
     sections: tuple[Section, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return " ".join([f"{self.headline}.", *self.sentences])
 
 
 @dataclass(frozen=True)
@@ -94,6 +132,10 @@ class Report:
     def charts(self) -> Iterator[Chart]:
         return (chart for section in self.sections for chart in section.charts)
 
+    @property
+    def listings(self) -> dict[str, Listing]:
+        return {section.key: section.listing for section in self.study_sections if section.listing}
+
 
 @dataclass(frozen=True)
 class ComputeScale:
@@ -128,5 +170,5 @@ class ComputeScale:
         return "your costliest run's compute" if amount == "1" else f"{amount} times your costliest run"
 
 
-def expected_label(metric: str) -> str:
-    return f"{'Loss' if metric == 'loss' else metric} to expect"
+def data_text(unique: float | None, unit: str) -> str:
+    return f"{format_quantity(unique)} unique {unit}" if unique else "fresh data"

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from ..data.safe_text import printable
 from .content import Chart, Report
 from .plotting import standalone
 from .run_summary import RunSummary, Series
@@ -14,8 +14,8 @@ from .sections.curves import curve_figure, drawn_series
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-# Keys that a listing shows of each kind, such as runs' curves.
-_MOST_LISTED = 4
+# Keys that a listing shows. The runs' curves come last.
+_MOST_LISTED = 40
 
 
 class Figures(Mapping[str, "Figure"]):
@@ -53,11 +53,6 @@ class Figures(Mapping[str, "Figure"]):
         return len(self._charts)
 
     def __repr__(self) -> str:
-        kinds: dict[str, list[str]] = {}
-        for key in self:
-            kinds.setdefault(key.partition("/")[0], []).append(repr(key))
-        listed = [
-            keys if len(keys) <= _MOST_LISTED else [*keys[:2], f"and {len(keys) - 2:,} more"]
-            for keys in kinds.values()
-        ]
-        return printable(f"Figures({'; '.join(', '.join(keys) for keys in listed)})")
+        keys = [repr(key) for key in islice(self, _MOST_LISTED)]
+        more = [f"and {len(self) - len(keys):,} more"] if len(self) > len(keys) else []
+        return f"Figures({', '.join(keys + more)})"

@@ -7,11 +7,9 @@ import re
 import secrets
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -20,22 +18,19 @@ from markupsafe import Markup
 
 from ..data.progress import tracked
 from ..data.safe_text import printable
-from .content import Chart, Report, Section
-from .listing import Column, Listing
+from .content import MOST_WARNINGS, Chart, Column, Report, Section
 from .plotting import DARK, LOOK
 from .run_summary import RunSummary
 from .sections.curves import curve_figure, drawn_series
 
-# More warnings than this would push the advice off the first screen; the table of runs has the rest.
-MOST_WARNINGS = 3
 # Runs' curves are compressed this many together, and the page unpacks only those of a run that is opened.
 RUNS_IN_PACK = 100
 # Our own sentences put a command between backticks. Any others are the user's, and stay as they are.
 _COMMAND = re.compile(r"`(advisor [\w -]+)`")
 
 
-def render_page(report: Report, watching: tuple[float, float] | None = None) -> Iterator[bytes]:
-    """In parts. `watching` is the seconds between an open page's looks at its file, and until it stalls."""
+def render_page(report: Report, watching: tuple[float, float] | None = None) -> str:
+    """`watching` is the seconds between an open page's looks at its file, and until it stalls."""
     answers = report.controls.answers if report.controls else {(0, 0): report.answer}
     pool, starts = _Pool(), range(0, len(report.runs), RUNS_IN_PACK)
     data = {
@@ -45,12 +40,15 @@ def render_page(report: Report, watching: tuple[float, float] | None = None) -> 
         "dark": DARK,
         "charts": pool.charts(report.study_sections),
         "answers": {f"{i}-{j}": pool.charts(answer.sections) for (i, j), answer in answers.items()},
-        "tables": {part.key: _table(part.listing) for part in report.study_sections if part.listing},
+        "tables": {
+            key: {"columns": _columns(table.columns), "details": _columns(table.details)}
+            for key, table in report.listings.items()
+        },
         "runsInPack": RUNS_IN_PACK,
         "packs": [_pack(report.runs[at : at + RUNS_IN_PACK]) for at in tracked(starts, "Drawing curves")],
         "pool": pool.items,
     }
-    page = _template().render(
+    return _template().render(
         report=report,
         answers=answers,
         watched=bool(watching),
@@ -58,16 +56,12 @@ def render_page(report: Report, watching: tuple[float, float] | None = None) -> 
         most_warnings=MOST_WARNINGS,
         written=data["written"],
         assets={name: Markup(_asset(name)) for name in ("page.css", "page.js", "probe.js")},
+        content=Markup(msgspec.json.encode(data).decode().replace("<", r"\u003c")),
+        plotly=Markup(_asset("plotly.min.js", "plotly", "package_data") if pool.items else ""),
         # Only scripts that bear this may run, so nothing else could even if it reached the page.
         nonce=secrets.token_hex(16),
         commands=_COMMAND.split,
     )
-    # The two large parts bypass the template. Users' text cannot hold the marker's "<".
-    head, middle, tail = page.encode().split(b"<!--large-->")
-    yield from (head, msgspec.json.encode(data).replace(b"<", rb"\u003c"), middle)
-    if pool.items:
-        yield _plotly()
-    yield tail
 
 
 class _Pool:
@@ -89,18 +83,11 @@ class _Pool:
         return {chart.key: self.figure(chart) for section in sections for chart in section.charts}
 
 
-def _table(listing: Listing) -> dict[str, Any]:
-    def encoded(columns: dict[str, Column]) -> list[msgspec.Raw]:
-        return [_column(name, column) for name, column in columns.items()]
-
-    return {"columns": encoded(listing.columns), "details": encoded(listing.details)}
-
-
-def _column(name: str, column: Column) -> msgspec.Raw:
-    """Encoded at once, so that the copies of a long table are not all in memory together."""
-    texts = column.texts if column.values else [printable(text) for text in column.texts]
-    values = column.values and [x and float(f"{x:.9g}") for x in column.values]
-    return msgspec.Raw(msgspec.json.encode({"name": printable(name), "texts": texts, "values": values}))
+def _columns(columns: dict[str, Column]) -> list[dict[str, Any]]:
+    return [
+        {"name": printable(name), "texts": [printable(text) for text in x.texts], "values": x.values}
+        for name, x in columns.items()
+    ]
 
 
 def _pack(runs: Sequence[RunSummary]) -> str:
@@ -128,12 +115,5 @@ def _template() -> jinja2.Template:
     ).from_string(_asset("page.html"))
 
 
-def _plotly() -> bytes:
-    """The file of `plotly.offline.get_plotlyjs`, without an import that takes longer than the whole page."""
-    package = find_spec("plotly")
-    assert package and package.origin
-    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()
-
-
-def _asset(name: str) -> str:
-    return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
+def _asset(name: str, package: str = __package__, folder: str = "assets") -> str:
+    return (files(package) / folder / name).read_text(encoding="utf-8")

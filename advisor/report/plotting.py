@@ -159,6 +159,10 @@ def band(x: ArrayLike, low: ArrayLike, high: ArrayLike) -> Spec:
     return area(np.r_[x, np.flip(x)], np.r_[low, np.flip(high)], BLUE_WASH)
 
 
+def banded_line(x: ArrayLike, y: ArrayLike, low: ArrayLike, high: ArrayLike, hover: Hover) -> list[Spec]:
+    return [band(x, low, high), line(x, y, BLUE, "", hover) | {"mode": "lines+markers"}]
+
+
 def ramp(share: float) -> str:
     place = share * (len(_RAMP) - 1)
     red, green, blue = (round(float(np.interp(place, range(len(_RAMP)), channel))) for channel in _RAMP.T)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from ..data.curves import Curves, among
 from ..data.quantities import epochs_text, format_quantity, metric_text
 from ..data.scales import MetricScale
 from ..forecast.surface.branches import are_open_ended
-from .listing import settings_text
 from .plotting import escaped, hover_name
+from .tables import settings_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,6 @@ class Results:
     loss: Floats
     config: Mapping[str, Floats]
     scale: MetricScale
-    _texts: dict[int, str] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, curves: Curves, config: Mapping[str, Floats], fit: Fitted) -> Results:
@@ -52,11 +51,6 @@ class Results:
         return cls(ends.runs, ends.points, ends.loss, {}, fit.scale)
 
     def hover(self, row: int) -> str:
-        if row not in self._texts:  # every map shows it again
-            self._texts[row] = self._describe(row)
-        return self._texts[row]
-
-    def _describe(self, row: int) -> str:
         params, unique, seen = (x[row] for x in (self.points.params, self.points.unique, self.points.seen))
         lines = (
             self.names[row] and hover_name(self.names[row]),

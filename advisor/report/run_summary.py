@@ -5,26 +5,30 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from statistics import median
 
 import numpy as np
 
+from ..advice.allocation.recommendation import figure_row
+from ..advice.stopping.hindsight import overfitted
 from ..advice.stopping.verdict import Advice, Band, Verdict
 from ..data.arrays import Floats
 from ..data.curves import Curve
+from ..data.display import Row
 from ..data.intervals import Forecast
 from ..data.metrics import Mode
 from ..data.quantities import epoch_text, epochs_text, metric_text
 from ..data.scales import MetricScale
 from ..forecast.curve.history import with_score
 
-# An ended run overfitted if it finished this far from its best.
-OVERFIT_SHARE = 0.02
-# It must also clear this many median second differences, or 4 standard deviations, unless it is too short
-# to show its noise.
-_NOISE_MARGIN, _SHORT_RUN = 2.4, 5
 # A run that ended with no plan left is forecast to this many times its length.
 LONGER = 2.0
+_HEADLINES = {
+    "running": "It is too early to judge this run",
+    "improving": "This run is still improving",
+    "plateaued": "This run has little left to gain",
+    "counterproductive": "More epochs will make this run worse",
+    "diverged": "This run has diverged",
+}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -37,15 +41,11 @@ class Series:
     values: Floats
     best: float
     best_epoch: float
-    #: The share of its best that it lost by the end; 0 where that is little, or within a long run's noise.
-    given_back: float
 
     @classmethod
     def of(cls, name: str, mode: Mode, epochs: Floats, values: Floats) -> Series:
-        finite = np.isfinite(values)
-        costs = np.where(finite, values if mode == "min" else -values, np.inf)
-        row = costs.argmin()
-        return cls(name, mode, epochs, values, values.item(row), epochs.item(row), _given_back(costs[finite]))
+        row = np.where(np.isfinite(values), values if mode == "min" else -values, np.inf).argmin()
+        return cls(name, mode, epochs, values, values.item(row), epochs.item(row))
 
     @property
     def rank(self) -> float:
@@ -55,6 +55,11 @@ class Series:
     @property
     def last(self) -> float:
         return float(self.values[-1])
+
+    @property
+    def given_back(self) -> float:
+        """The share of its best that it lost by the end."""
+        return abs((self.last - self.best) / (self.best or 1))
 
     @property
     def ends_at_best(self) -> bool:
@@ -67,18 +72,6 @@ class Series:
             return f"The last {self.name} was {last}, after epoch {end}."
         best = f"{metric_text(self.best)} at epoch {epoch_text(self.best_epoch)}"
         return f"The best {self.name} was {best}; the last was {last}, after epoch {end}."
-
-
-def _given_back(costs: Floats) -> float:
-    values = costs.tolist()
-    best, is_long = min(values, default=0), len(values) > _SHORT_RUN
-    if not best:
-        return 0.0
-    lost = (min(values[-1], median(values[-3:])) if is_long else values[-1]) - best
-    if lost <= OVERFIT_SHARE * abs(best):
-        return 0.0
-    noise = median(np.abs(np.diff(costs[len(costs) // 2 :], 2)).tolist()) if is_long else 0.0
-    return float(lost / abs(best)) if lost > _NOISE_MARGIN * noise else 0.0
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -111,6 +104,7 @@ class RunSummary:
     score: Series | None
     finished: bool
     diverged: bool
+    overfitted: bool = False
     advice: Advice | None = None
     expected: Expected | None = None
 
@@ -121,7 +115,9 @@ class RunSummary:
             score = Series.of(own.score_name or "score", own.mode or "max", epochs[logged], own.score[logged])
         if own.has_loss or not score:
             loss = Series.of(own.loss_name or "loss", "min", epochs, own.loss)
-        return cls(curve, loss, score, finished, diverged, advice)
+        run = cls(curve, loss, score, finished, diverged, advice=advice)
+        run.overfitted = not (run.under_way or diverged) and overfitted(curve)
+        return run
 
     @property
     def name(self) -> str:
@@ -153,10 +149,6 @@ class RunSummary:
         return series
 
     @property
-    def overfitted(self) -> bool:
-        return bool(self.judged.given_back) and self.epochs > 1 and not (self.under_way or self.diverged)
-
-    @property
     def needs_action(self) -> bool:
         """Whether its advice has anything for the user to do, beside the verdict's reason."""
         advice = self.advice
@@ -186,6 +178,35 @@ class RunSummary:
         )
 
     @property
+    def headline(self) -> str:
+        if self.state in _HEADLINES:
+            return _HEADLINES[self.state]
+        if self.judged.ends_at_best:
+            return "Keep this run's last checkpoint"
+        return f"Keep the checkpoint of epoch {epoch_text(self.judged.best_epoch)}"
+
+    @property
+    def rows(self) -> list[Row]:
+        """Its figures, laid out as those of a recommendation."""
+        series, curve = self.judged, self.curve
+        if series.rank == math.inf:
+            return []
+        planned = curve.planned and f"of {epoch_text(curve.planned / curve.unique)} planned"
+        best = f"at epoch {epoch_text(series.best_epoch)}"
+        rows: list[Row] = [
+            {"": f"Best {series.name}", "value": metric_text(series.best), "note": best},
+            {
+                "": f"{'Latest' if self.under_way else 'Last'} {series.name}",
+                "value": metric_text(series.last),
+            },
+            {"": "Epochs", "value": epoch_text(self.epochs), "note": planned},
+        ]
+        if band := self.band(series):
+            label = "To expect at" if self.under_way else "Had it gone on to"
+            rows.append(figure_row(f"{label} epoch {epoch_text(band.epochs[-1])}", _end(band), metric_text))
+        return rows
+
+    @property
     def outcome(self) -> str:
         """Its verdict or how it ended, briefly."""
         if self.advice and self.under_way:
@@ -200,14 +221,17 @@ class RunSummary:
             return self.advice.message
         sentences = [self.outcome]
         if band := self.band(self.judged):
-            end = Forecast(band.loss[-1], band.low[-1], band.high[-1]).text()
-            epoch = epoch_text(band.epochs[-1])
+            epoch, end = epoch_text(band.epochs[-1]), _end(band)
             sentences.append(f"Had it gone on to epoch {epoch}, {self.judged.name} would be near {end}.")
         if self.advice and self.advice.early_word:
             sentences.append(self.advice.early_word.message)
         if self.expected:
             sentences.append(self.expected.sentence)
         return " ".join(sentences)
+
+
+def _end(band: Band) -> Forecast[float]:
+    return Forecast(band.loss[-1], band.low[-1], band.high[-1])
 
 
 def in_table_order(runs: Iterable[RunSummary]) -> list[RunSummary]:

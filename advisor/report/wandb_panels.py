@@ -1,32 +1,30 @@
-"""Figures and tables for W&B. They are drawn as JSON, which can cross processes, and wrapped when logged."""
+"""A run's figures and tables, and how any of ours become W&B's."""
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
-from ..advice.stopping.verdict import Verdict
+from ..advice.allocation.recommendation import Recommendation
+from ..advice.fitted import Fitted
+from ..advice.stopping.verdict import Advice, Verdict
+from ..data.curves import Curve
 from ..data.quantities import metric_text
-from .content import Chart
-from .listing import Column, Listing
+from .content import Chart, Column, Listing
 from .plotting import standalone
+from .results import Results
 from .run_summary import RunSummary
 from .sections.curves import curve_figure, drawn_series
-
-if TYPE_CHECKING:
-    from ..advice.allocation.recommendation import Recommendation
-    from ..advice.fitted import Fitted
-    from ..advice.stopping.verdict import Advice
-    from ..data.curves import Curve
+from .sections.epochs import epochs_figure
+from .sections.hyperparameters import sensitivity_charts
+from .sections.loss_map import LossMap
 
 PREFIX = "advisor/"
 # W&B's limit for a table that is kept with its run. Tables are ordered so that the first rows matter most.
 MOST_ROWS = 10_000
 
-Drawings = dict[str, dict[str, str]]
-"""Under "plotly" and "table", each panel's key and its JSON."""
+Drawings = Mapping[str, Chart | Listing]
 
 
 def draw(curve: Curve, advice: Advice, fit: Fitted | None, best: Recommendation | None) -> Drawings:
@@ -37,20 +35,12 @@ def draw(curve: Curve, advice: Advice, fit: Fitted | None, best: Recommendation 
         Chart(key, "This run", curve_figure(run, series), badge=run.state)
         for key, series in drawn_series(run).items()
     ]
-    if fit:
-        charts += study_charts(curve, fit, best)
-    return as_drawings(charts, {"choices": _choices(curve, advice, best)})
+    if fit and not fit.evidence.disagreement:
+        charts += _study_charts(curve, fit, best)
+    return {**{chart.key: chart for chart in charts}, "choices": _choices(curve, advice, best)}
 
 
-def study_charts(curve: Curve, fit: Fitted, best: Recommendation | None) -> list[Chart]:
-    """The study at this run's data. Its imports are left to whichever process has the fit."""
-    from .results import Results
-    from .sections.epochs import epochs_figure
-    from .sections.hyperparameters import sensitivity_charts
-    from .sections.loss_map import LossMap
-
-    if fit.evidence.disagreement:
-        return []
+def _study_charts(curve: Curve, fit: Fitted, best: Recommendation | None) -> list[Chart]:
     charts = []
     if (same_data := abs(fit.evidence.points.unique / curve.unique - 1) < 0.1).any():
         figure = epochs_figure(
@@ -65,41 +55,29 @@ def study_charts(curve: Curve, fit: Fitted, best: Recommendation | None) -> list
     return charts
 
 
-def as_drawings(charts: Iterable[Chart], tables: Mapping[str, Listing]) -> Drawings:
-    return {
-        "plotly": {_key(chart.key): json.dumps(standalone(chart), allow_nan=False) for chart in charts},
-        "table": {_key(key): json.dumps(_columns(table), allow_nan=False) for key, table in tables.items()},
-    }
-
-
 def media(drawings: Drawings, prefix: str = PREFIX) -> dict[str, Any]:
     """For `wandb.Run.log`."""
     import wandb
     from plotly.graph_objects import Figure
 
-    figures = {key: Figure(json.loads(text), _validate=False) for key, text in drawings["plotly"].items()}
-    return {prefix + key: wandb.Plotly(figure) for key, figure in figures.items()} | {
-        prefix + key: wandb.Table(**json.loads(text)) for key, text in drawings["table"].items()
-    }
+    panels: dict[str, Any] = {}
+    for name, drawing in drawings.items():
+        # W&B groups by slashes and nests by dots, and cannot sort or filter by a name with other marks.
+        key = prefix + re.sub(r"[^A-Za-z0-9_/]", "_", name)
+        if isinstance(drawing, Chart):
+            panels[key] = wandb.Plotly(Figure(standalone(drawing), _validate=False))
+        else:
+            columns = [(x.values or x.texts)[:MOST_ROWS] for x in drawing.columns.values()]
+            panels[key] = wandb.Table(list(drawing.columns), [*map(list, zip(*columns, strict=True))])
+    return panels
 
 
 def log_panels(run: Any, drawings: Drawings, prefix: str = PREFIX) -> None:
     """Add them to a training run's next row, without waiting for W&B's server."""
-    panels = media(drawings, prefix)
-    for key in drawings["table"]:
-        # Left unbound, a table also becomes an artifact, for which W&B asks its server in this thread.
-        panels[prefix + key].bind_to_run(run, prefix + key, "live")
+    panels, table = media(drawings, prefix), f"{prefix}choices"
+    # Left unbound, a table also becomes an artifact, for which W&B asks its server in this thread.
+    panels[table].bind_to_run(run, table, "live")
     run.log(panels, commit=False)
-
-
-def _key(name: str) -> str:
-    """W&B groups by slashes and nests by dots, and cannot sort or filter by a name with other marks."""
-    return re.sub(r"[^A-Za-z0-9_/]", "_", name)
-
-
-def _columns(listing: Listing) -> dict[str, Any]:
-    columns = [(x.values or x.texts)[:MOST_ROWS] for x in listing.columns.values()]
-    return {"columns": list(listing.columns), "data": list(zip(*columns, strict=True))}
 
 
 def _choices(curve: Curve, advice: Advice, best: Recommendation | None) -> Listing:

@@ -10,7 +10,7 @@ from ..data.records import new_id
 from ..errors import AdvisorError
 from .content import Report
 from .page import render_page
-from .wandb_panels import PREFIX, as_drawings, media
+from .wandb_panels import PREFIX, media
 
 JOB_TYPE = "advisor-report"
 _PINNED = ("verdict", "advice", "epochs_to_plan", "recommended_params", "recommended_epochs")
@@ -26,13 +26,12 @@ _SCALARS = {
 
 def publish_report(report: Report, entity: str | None, project: str | None) -> str:
     """Log the figures, tables and advice to a new run, and return its address, or its folder if offline."""
-    tables = {section.key: section.listing for section in report.sections if section.listing}
-    panels = media(as_drawings(report.charts, tables))
-    panels[f"{PREFIX}report"] = wandb.Html(b"".join(render_page(report)).decode(), inject=False)
+    panels = media({**{chart.key: chart for chart in report.charts}, **report.listings})
+    panels[f"{PREFIX}report"] = wandb.Html(render_page(report), inject=False)
     answer = report.answer
     summary = {
         "study": report.study,
-        "advice": " ".join([f"{answer.headline}.", *answer.sentences]),
+        "advice": answer.text,
         "cautions": " ".join(map(str, answer.findings)),
         **answer.figures,
     }

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import wandb
+from advisor.report.listing import Column, Listing
 
 import advisor
 from advisor.data import serialization
 from advisor.data.curves import split_curves
 from advisor.data.safe_text import to_csv
-from advisor.report.listing import Column, Listing
 from advisor.report.wandb_panels import MOST_ROWS, Drawings, as_drawings, draw, media
 from tests.importers.wandb_server import Wandb, serving
 from tests.report.studies import HOSTILE, study_table

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from ...errors import AdvisorError
-from ..options import Level, Metric, Mode, Recipe
-from ..output import Json, print_json
-from ..sources import Source, reads_runs, split_pairs
+from .. import options
+from ..output import Json, print_json, show
+from ..sources import Source, reads_runs
 
 
 @reads_runs
@@ -16,11 +16,11 @@ def fit(
     law: Annotated[
         list[str] | None, typer.Option(help="A law's name, or module:attribute; may repeat. Default: all.")
     ] = None,
-    recipe: Recipe = None,
-    metric: Metric = None,
-    mode: Mode = None,
+    recipe: options.Recipe = None,
+    metric: options.Metric = None,
+    mode: options.Mode = None,
     draws: Annotated[int, typer.Option(min=0, help="Bootstrap resamples for the constants.")] = 200,
-    level: Level = 0.9,
+    level: options.Level = 0.9,
     huber_delta: Annotated[float | None, typer.Option(help="Replace the paper's Huber delta.")] = None,
     joint: Annotated[bool, typer.Option("--joint", help="Fit two-stage laws in one stage.")] = False,
     pairs: Annotated[bool, typer.Option("--pairs", help="Fit on differences of dominated pairs.")] = False,
@@ -37,10 +37,10 @@ def fit(
     from ...api.score_laws import score_laws, slopes
     from ...data.progress import working
     from ...fitting.objectives import Protocol
-    from ..scores import print_scores, print_slopes
+    from ..scores import describe_scores, describe_slopes
 
     try:
-        held = {name: float(value) for name, value in split_pairs("--hold", hold).items()}
+        held = {name: float(value) for name, value in options.split_pairs("--hold", hold).items()}
     except ValueError as error:
         raise AdvisorError(f"--hold takes a constant and a number, like alpha=0.34: {error}") from None
     protocol = Protocol(huber_delta, joint, pairs, floor_prior, held)
@@ -61,5 +61,4 @@ def fit(
     if as_json:
         print_json({"laws": scores, "slopes": free})
     else:
-        print_scores(scores, level)
-        print_slopes(free)
+        show(*describe_scores(scores, level), *describe_slopes(free))

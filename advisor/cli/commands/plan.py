@@ -6,21 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...data.quantities import counted, format_quantity, value_text
+from ...data.progress import working
+from ...data.settings import Settings
 from ...errors import AdvisorError
-from ..options import (
-    Compute,
-    GpuHours,
-    LawName,
-    Metric,
-    Mode,
-    Recipe,
-    SizeList,
-    Unique,
-    read_named_values,
-    read_size_options,
-)
-from ..output import Json, note, print_json, print_table, say
+from .. import options
+from ..output import Json, note, print_json, show
 from ..sources import UNIT_ASSUMED, Source, reads_runs
 
 if TYPE_CHECKING:
@@ -36,15 +26,15 @@ class Export(StrEnum):
 @reads_runs
 def plan(
     source: Source,
-    unique: Unique = None,
-    compute: Compute = None,
+    unique: options.Unique = None,
+    compute: options.Compute = None,
     budget: Annotated[
         str | None, typer.Option(help="FLOPs for new runs. Default: a tenth of the target.")
     ] = None,
-    gpu_hours: GpuHours = None,
+    gpu_hours: options.GpuHours = None,
     count: Annotated[int, typer.Option(help="Runs to launch now.")] = 4,
     max_runs: Annotated[int | None, typer.Option(help="The most new runs, now and later.")] = None,
-    size: SizeList = None,
+    size: options.SizeList = None,
     subset: Annotated[
         list[str] | None, typer.Option(help="An amount of unique data you can train on.")
     ] = None,
@@ -78,17 +68,15 @@ def plan(
         ),
     ] = None,
     program: Annotated[str, typer.Option(help="The script that a W&B sweep runs.")] = "train.py",
-    law: LawName = "auto",
-    recipe: Recipe = None,
-    metric: Metric = None,
-    mode: Mode = None,
+    law: options.LawName = "auto",
+    recipe: options.Recipe = None,
+    metric: options.Metric = None,
+    mode: options.Mode = None,
     as_json: Json = False,
 ) -> None:
     """Rank the next runs by what they teach about the target, for what they cost."""
     from ...api import plan as planning
     from ...api.ask import pending_in
-    from ...data.progress import working
-    from ...data.settings import Settings
 
     if new and source.location:
         raise AdvisorError("--new plans without any runs; leave it out, or leave out the source")
@@ -106,10 +94,10 @@ def plan(
             gpu_hours=gpu_hours,
             unique=unique,
             compute=compute,
-            sizes=read_size_options(size),
+            sizes=options.read_size_options(size),
             subsets=subset,
             epochs=epochs,
-            tune=read_named_values(tune, "--tune"),
+            tune=options.read_named_values(tune, "--tune"),
             batch_size=batch_size,
             branches=branches,
             max_runs=max_runs,
@@ -129,7 +117,7 @@ def plan(
         note(planned.message)
         print(_exported(planned, export, program, groups), end="")
     else:
-        _print(planned)
+        show(planned.summary())
 
 
 def _exported(planned: "Plan", export: Export, program: str, groups: str | None) -> str:
@@ -142,41 +130,3 @@ def _exported(planned: "Plan", export: Export, program: str, groups: str | None)
     if export is Export.HYDRA:
         return to_hydra(planned, None if groups is None else groups.replace(",", " ").split())
     return to_jsonl(planned)
-
-
-def _print(planned: "Plan") -> None:
-    from ...advice.allocation.costs import cost_number, unit_text
-    from ...forecast.hyperparameters.space import NAMES
-
-    if planned:
-        tuned = [
-            name for name in NAMES if all(isinstance(run.config.get(name), int | float) for run in planned)
-        ]
-        print_table(
-            (
-                "size",
-                "params",
-                "unique",
-                "epochs",
-                *tuned,
-                unit_text(planned[0].cost_unit),
-                "forecast",
-                "why",
-            ),
-            [
-                (
-                    run.size,
-                    *map(format_quantity, (run.params, run.unique, run.epochs)),
-                    *(value_text(run.config[name]) for name in tuned),
-                    cost_number(run.cost, run.cost_unit),
-                    run.forecast.text() if run.forecast else None,
-                    run.reason,
-                )
-                for run in planned
-            ],
-        )
-        say("")
-    say(planned.message)
-    if planned.later:
-        more = counted(len(planned.later), "more run")
-        say(f"Plan again as these finish, or launch {more} now with a higher --count.")

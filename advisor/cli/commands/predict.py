@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
+from ...data.display import Summary
 from ...data.quantities import epochs_text, format_quantity, metric_text, parse_quantity
 from ...errors import AdvisorError
-from ..options import LawName, Level, Metric, Mode, Recipe, read_named_values
-from ..output import Json, print_json, say
+from .. import options
+from ..output import Json, plain, print_json, show
 from ..sources import Source, reads_runs
 
 
@@ -24,11 +25,11 @@ def predict(
             metavar="NAME=VALUE", help="Its lr, weight_decay, batch_size or dropout. Default: well tuned."
         ),
     ] = None,
-    law: LawName = "auto",
-    recipe: Recipe = None,
-    metric: Metric = None,
-    mode: Mode = None,
-    level: Level = 0.9,
+    law: options.LawName = "auto",
+    recipe: options.Recipe = None,
+    metric: options.Metric = None,
+    mode: options.Mode = None,
+    level: options.Level = 0.9,
     as_json: Json = False,
 ) -> None:
     """Forecast the final loss of a run planned for this size, data and length."""
@@ -42,7 +43,9 @@ def predict(
         length = data * parse_quantity(epochs, "--epochs")
     else:
         raise AdvisorError("give the run's length once, with --epochs or --seen")
-    given = {name: values[0] for name, values in read_named_values(config, "--config", most=1).items()}
+    given = {
+        name: values[0] for name, values in options.read_named_values(config, "--config", most=1).items()
+    }
     fitted = source.fit(law, recipe, metric, mode)
     forecast = fitted.predict(size, data, length, level, config=given)
     findings = (*fitted.findings_at(Points.of(size, data, length), given), *fitted.findings)
@@ -56,13 +59,11 @@ def predict(
             "config": given,
             "level": level,
         }
-        print_json(asked | vars(forecast) | {"findings": findings})
+        print_json(asked | plain(forecast) | {"findings": findings})
     else:
-        say(
-            f"{format_quantity(size)} parameters on {format_quantity(data)} "
-            f"unique {fitted.settings.unit or 'tokens'} "
-            f"for {epochs_text(length / data)}{f' with {config_text(given)}' if given else ''}: "
-            f"{fitted.scale.name} {metric_text(forecast.loss)} "
-            f"({level:.0%} interval {metric_text(forecast.low)} to {metric_text(forecast.high)}).",
-            *(f"Note: {finding}" for finding in findings),
-        )
+        run = f"{format_quantity(size)} parameters on {format_quantity(data)} unique "
+        run += f"{fitted.settings.effective_unit} for {epochs_text(length / data)}"
+        run += f" with {config_text(given)}" if given else ""
+        bounds = f"{level:.0%} interval {metric_text(forecast.low)} to {metric_text(forecast.high)}"
+        text = f"{run}: {fitted.scale.name} {metric_text(forecast.loss)} ({bounds})."
+        show(Summary(text, notes=findings))

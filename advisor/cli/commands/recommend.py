@@ -1,32 +1,24 @@
 """advisor recommend: what to train."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
+from ...data.display import Summary, as_sentence
+from ...data.quantities import format_quantity
 from ...errors import AdvisorError
-from ..options import (
-    Compute,
-    GpuHours,
-    LawName,
-    Level,
-    Metric,
-    Mode,
-    Recipe,
-    SizeList,
-    Unique,
-    read_size_options,
-)
-from ..output import Json, print_json
+from .. import options
+from ..output import Json, print_json, show
 from ..sources import Source, reads_runs
 
 
 @reads_runs
 def recommend(
     source: Source,
-    unique: Unique = None,
-    compute: Compute = None,
-    gpu_hours: GpuHours = None,
+    unique: options.Unique = None,
+    compute: options.Compute = None,
+    gpu_hours: options.GpuHours = None,
     params: Annotated[str | None, typer.Option(help="Fix the model, and ask for its best epochs.")] = None,
     loss: Annotated[
         float | None,
@@ -34,7 +26,7 @@ def recommend(
             help="Find the least data that reaches this loss or metric; with --unique, the least compute."
         ),
     ] = None,
-    size: SizeList = None,
+    size: options.SizeList = None,
     money: Annotated[str | None, typer.Option(help="Split this sum between data and compute.")] = None,
     data_price: Annotated[float | None, typer.Option(help="Price of one unique token or example.")] = None,
     flop_price: Annotated[float | None, typer.Option(help="Price of one FLOP.")] = None,
@@ -49,16 +41,16 @@ def recommend(
     trends: Annotated[
         bool, typer.Option("--trends", help="Add how tokens per parameter, rate and batch size move.")
     ] = False,
-    law: LawName = "auto",
-    recipe: Recipe = None,
-    metric: Metric = None,
-    mode: Mode = None,
-    level: Level = 0.9,
+    law: options.LawName = "auto",
+    recipe: options.Recipe = None,
+    metric: options.Metric = None,
+    mode: options.Mode = None,
+    level: options.Level = 0.9,
     as_json: Json = False,
 ) -> None:
     """Recommend a size and epochs for your data and compute; by default for the study's target."""
+    from ...advice.allocation.recommendation import amount_text
     from ...advice.allocation.targets import OutOfReach
-    from ..recommendations import Extras, print_recommendation
 
     prices = (data_price, flop_price, hour_price)
     if money is None and any(price is not None for price in prices):
@@ -68,13 +60,13 @@ def recommend(
     if money is not None and (unique or compute or gpu_hours or params or loss):
         raise AdvisorError("--money chooses the data, size and length itself; give it only prices and sizes")
     fitted = source.fit(law, recipe, metric, mode)
-    sizes = read_size_options(size)
+    sizes = options.read_size_options(size)
     if all(given is None for given in (unique, compute, gpu_hours, loss, money)):
         unique, compute = fitted.settings.target_unique, fitted.settings.target_compute  # type: ignore[assignment]
     if unique is None and (frontier or more_data):
         raise AdvisorError("--frontier and --more-data are for a fixed amount of data; give --unique")
 
-    extras = Extras(law=fitted.law)
+    out_of_reach = None
     try:
         if money is not None and data_price is not None:
             best = fitted.allocate(
@@ -89,24 +81,33 @@ def recommend(
             best = fitted.recommend(
                 unique, compute, params=params, loss=loss, gpu_hours=gpu_hours, sizes=sizes, level=level
             )
+        summary = best.summary()
     except OutOfReach as error:
-        best, extras.out_of_reach = error.best, str(error)
-    if frontier:
-        extras.frontier = fitted.frontier(best.unique, sizes=sizes, level=level)
-    extras.more_data = [
+        best, out_of_reach = error.best, str(error)
+        summary = replace(best.summary(), text=as_sentence(error))
+    steps = fitted.frontier(best.unique, sizes=sizes, level=level) if frontier else None
+    worths = [
         fitted.data_worth(best.unique, compute, factor, gpu_hours=gpu_hours, sizes=sizes, level=level)
         for factor in more_data or ()
     ]
+    summaries = [summary, *(each.summary() for each in (steps, *worths) if each)]
+    needed, exponents = None, {}
     if overfit_share is not None:
-        extras.overfit_share = overfit_share
-        extras.data_needed = fitted.data_needed(best.params, overfit_share, level=level)
+        needed = fitted.data_needed(best.params, overfit_share, level=level)
+        aim = f"To keep overfitting under {100 * overfit_share:.3g}% of the loss"
+        amount = amount_text(needed, f"unique {best.unit}")
+        summaries.append(Summary(f"{aim}, {format_quantity(best.params)} parameters need {amount}."))
     if trends:
-        extras.exponents = {f"{best.unit} per parameter against compute": fitted.ratio_exponent(level)} | {
+        exponents = {f"{best.unit} per parameter against compute": fitted.ratio_exponent(level)} | {
             f"{trend.name} against {axis}": exponent
             for trend in fitted.logged.trends
             for axis, exponent in trend.exponents(level).items()
         }
+        rows = [{"best value of": name, "exponent": x or "not identified"} for name, x in exponents.items()]
+        summaries.append(Summary("", rows))
     if as_json:
-        print_json(vars(best) | {"message": str(best)} | vars(extras))
+        extras = {"message": str(best), "law": fitted.law, "out_of_reach": out_of_reach, "frontier": steps}
+        extras |= {"more_data": worths, "overfit_share": overfit_share, "data_needed": needed}
+        print_json(vars(best) | extras | {"exponents": exponents})
     else:
-        print_recommendation(best, extras, level)
+        show(*summaries)

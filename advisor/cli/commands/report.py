@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...data.display import Summary, as_sentence
+from ...data.progress import working
 from ...data.quantities import parse_quantity
 from ...errors import AdvisorError
-from ..options import Compute, LawName, Metric, Mode, Recipe, Unique
-from ..output import Json, note, print_json, say
+from .. import options
+from ..output import Json, note, print_json, say, show
 from ..sources import Source, reads_runs
 
 if TYPE_CHECKING:
@@ -20,8 +22,6 @@ if TYPE_CHECKING:
 
 # An open page looks at its file this often at least, and is stalled once so many of our looks are missing.
 SLOWEST_POLL, MISSED_LOOKS = 5.0, 3
-# Runs to act on that the terminal lists.
-MOST_WARNINGS = 4
 
 
 @reads_runs
@@ -30,12 +30,12 @@ def report(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Default: advisor-report.html.")
     ] = None,
-    unique: Unique = None,
-    compute: Compute = None,
-    law: LawName = "auto",
-    recipe: Recipe = None,
-    metric: Metric = None,
-    mode: Mode = None,
+    unique: options.Unique = None,
+    compute: options.Compute = None,
+    law: options.LawName = "auto",
+    recipe: options.Recipe = None,
+    metric: options.Metric = None,
+    mode: options.Mode = None,
     watch: Annotated[bool, typer.Option("--watch", help="Keep the file current until Ctrl-C.")] = False,
     every: Annotated[float, typer.Option(help="Seconds between looks, with --watch.")] = 30.0,
     to_wandb: Annotated[bool, typer.Option("--wandb", help="Also publish it as a W&B run.")] = False,
@@ -47,7 +47,7 @@ def report(
 ) -> None:
     """Write the advice and its figures as one HTML file that works offline."""
     from ...api.report import build_report, page_path, write_page
-    from ...data.progress import working
+    from ...report.content import MOST_WARNINGS
 
     path = page_path(output)
     every = parse_quantity(every, "--every")
@@ -78,9 +78,10 @@ def report(
     answer = built.answer
     warnings = [f"{built.runs[row].name}: {sentence}" for row, sentence in built.warnings.items()]
     if not as_json:
+        show(Summary(answer.text, notes=answer.findings))
         if (more := len(warnings) - MOST_WARNINGS) > 1:
             warnings[MOST_WARNINGS:] = [f"The report lists {more:,} more runs to act on."]
-        say(f"{answer.headline}.", *answer.sentences, *warnings, *answer.findings, f"Wrote {path}")
+        say(*warnings, f"Wrote {path}")
     if to_wandb or workspace:
         from ...report.wandb_report import publish_report, save_workspace
 
@@ -98,8 +99,8 @@ def report(
 def _watch(source: Source, build: Callable[[Source], "Report"], path: Path, every: float) -> "Report":
     """Write the page again whenever the runs change, and return the last report once interrupted."""
     from ...api.report import write_page
+    from ...report.answers import NO_RUNS
     from ...report.content import Report
-    from ...report.headline import NO_RUNS, sentence_of
 
     source, shown, trouble = replace(source, options=replace(source.options, growing=True)), None, None
     built = Report("Waiting for runs", "", NO_RUNS)
@@ -129,7 +130,7 @@ def _watch(source: Source, build: Callable[[Source], "Report"], path: Path, ever
                         f"{'The page keeps its last state for now' if shown else 'Waiting for runs'}: {error}"
                     )
                     if shown is None:
-                        built = replace(built, answer=replace(NO_RUNS, sentences=(sentence_of(error),)))
+                        built = replace(built, answer=replace(NO_RUNS, sentences=(as_sentence(error),)))
                         publish(built, 0)
                 elif shown is None:
                     path.touch()

@@ -70,11 +70,7 @@ def curves_section(runs: Sequence[RunSummary], unit: str, *, ranked: bool) -> Se
     shown = [chart(n, row, runs[row].judged, _caption(runs[row], unit)) for n, row in enumerate(chosen, 1)]
     text += _hindsight(runs)
     if len(chosen) < len(drawable):
-        which = ["runs under way"] * bool(live) + ["the best"] * bool(room and ranked)
-        which += ["the most overfitted"] * bool(worst and room > ranked)
-        kinds = " and ".join(filter(None, (", ".join(which[:-1]), *which[-1:])))
-        text.append(f"These are {len(chosen)} of {len(drawable):,} curves{f': {kinds}' * bool(kinds)}.")
-        text.append("The table of runs opens any other.")
+        text.append(f"These are {len(chosen)} of {len(drawable):,} curves; the table of runs opens the rest.")
     return Section("curves", "Curves", "Training curves", " ".join(text), tuple(shown))
 
 

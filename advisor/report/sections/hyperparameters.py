@@ -13,7 +13,20 @@ from ...data.quantities import epochs_text, format_quantity, value_text
 from ...forecast.hyperparameters.response import Response
 from ...forecast.hyperparameters.space import Axis
 from ..content import Chart, Section
-from ..plotting import BLUE, Spec, band, dots, evenly, figure, line, linear_axis, log_axis, ramp, star
+from ..plotting import (
+    BLUE,
+    Spec,
+    band,
+    banded_line,
+    dots,
+    evenly,
+    figure,
+    line,
+    linear_axis,
+    log_axis,
+    ramp,
+    star,
+)
 from ..results import Results
 
 VALUES, SCALES, MOST_DOTS = 17, 5, 400
@@ -116,7 +129,7 @@ def _trend(axis: Axis, along: str, x: Floats, values: list[Interval[float]]) -> 
         f"{format_quantity(amount)} {along}<br>{axis.name}={value.text(value_text)}"
         for amount, value in zip(x.tolist(), values, strict=True)
     ]
-    traces = [band(x, low, high), line(x, centre, BLUE, "", hover) | {"mode": "lines+markers"}]
+    traces = banded_line(x, centre, low, high, hover)
     return figure(traces, log_axis(along, x, ticks=5), _axis(axis, np.r_[low, high, axis.ends]))
 
 

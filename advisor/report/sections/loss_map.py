@@ -11,7 +11,7 @@ from ...advice.fitted import Fitted
 from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.quantities import epochs_text, format_quantity, metric_text
 from ...fitting.holdout import repeats_data
-from ..content import Chart, ComputeScale, Section
+from ..content import Chart, ComputeScale, Section, data_text
 from ..plotting import (
     FAINT,
     INK,
@@ -249,10 +249,6 @@ class LossMap:
             for row, count in zip(shown.tolist(), counts[kept].tolist(), strict=True)
         ]
         return [dots(length[shown], runs.points.params[shown], colour, name, hover, **look)]
-
-
-def data_text(unique: float | None, unit: str) -> str:
-    return f"{format_quantity(unique)} unique {unit}" if unique else "fresh data"
 
 
 def turning_epochs(epochs: Floats, log_loss: Floats, tolerance: float) -> Floats:
