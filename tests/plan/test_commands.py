@@ -23,10 +23,15 @@ def test_everything_beside_a_recommendation(cli, csv):
     extras = ("--frontier", "--more-data", 2, "--overfit-share", 0.05, "--trends", "--law", "penalty2")
     said = cli("recommend", csv, *TARGET, *extras).out
     assert all(
-        part in said for part in ("near-equal", "a larger model is worse", "2x", "under 5%", "exponent")
+        part in said for part in ("about as good", "a larger model is worse", "2x", "under 5%", "exponent")
     )
     answer = json.loads(cli("recommend", csv, *TARGET, *extras, "--json").out)
     assert answer["more_data"][0]["gain"]["value"] > 0 and len(answer["frontier"]["steps"]) > 10
+
+
+def test_a_range_is_headed_by_the_level_that_was_asked_for(cli, csv):
+    said = cli("recommend", csv, *TARGET, "--level", 0.5).out
+    assert "50% range" in said and "90%" not in said
 
 
 def test_a_loss_out_of_reach_is_an_answer(cli, csv):

@@ -9,7 +9,7 @@ import pytest
 
 from advisor.api.report import build_report
 from advisor.report.page import render_page
-from advisor.report.wandb_panels import as_drawings
+from advisor.report.wandb_panels import media
 
 BROKEN = r"\bnan\b|\binf\b|np\.|None|params x seen|\d{7}%|\dKx| 1 (runs|epochs)\b"
 
@@ -45,10 +45,8 @@ def test_any_study_gets_a_readable_report(seed):
     table = random_study(np.random.default_rng(seed))
     report = build_report(table)
     assert len(report.runs) == table["run"].nunique()
-    words = re.sub(
-        r"<(script|style).*?</\1>|<[^>]*>", " ", b"".join(render_page(report)).decode(), flags=re.DOTALL
-    )
+    words = re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", render_page(report), flags=re.DOTALL)
     ended = [run.sentence for run in report.runs if run.state != "diverged"]
     assert not re.search(BROKEN, " ".join([words, *ended]).replace("loss is nan", ""))
-    tables = {part.key: part.listing for part in report.sections if part.listing}
-    assert json.loads(as_drawings(report.charts, tables)["table"]["runs"])["data"]
+    assert json.dumps([chart.figure for chart in report.charts], allow_nan=False)
+    assert len(media(report.listings)["advisor/runs"].data) == len(report.runs)

@@ -13,11 +13,12 @@ from advisor.advice.stopping.verdict import Cooldown
 from advisor.api.report import build_report, write_report
 from advisor.data.curves import split_curves
 from advisor.data.quantities import parse_quantity
+from advisor.data.safe_text import to_csv
 from advisor.data.settings import Settings
 from advisor.report.plotting import standalone
 from advisor.report.sections.curves import MOST_POINTS
 from advisor.report.sections.loss_map import turning_epochs
-from advisor.report.wandb_panels import draw
+from advisor.report.wandb_panels import draw, media
 from tests.report.studies import HOSTILE, study_table
 from tests.synthetic import sweep, true_loss
 
@@ -58,6 +59,17 @@ def test_the_headline_the_star_and_the_tiles_are_the_recommendation(report):
     assert str(best.best_so_far) in report.answer.sentences
     span = best.interval.params
     assert (parse_quantity(low), parse_quantity(high)) == pytest.approx((span.low, span.high), rel=0.01)
+
+
+def test_the_page_the_terminal_and_a_notebook_give_the_same_figures(report, cli, tmp_path):
+    (tmp_path / "runs.csv").write_text(to_csv(study_table()), newline="")
+    best = advisor.fit(study_table()).recommend("1B", "1e20")
+    terminal = cli("recommend", tmp_path / "runs.csv", "--unique", "1B", "--compute", "1e20").out
+    for shown in (terminal, repr(best), best._repr_html_()):
+        assert all(text in shown for text in (report.answer.headline, *report.answer.sentences[1:]))
+        for tile in report.answer.tiles[:3]:
+            cells = [tile.label, tile.value, *(note.rpartition(": ")[2] for note in tile.notes)]
+            assert re.search(".*".join(map(re.escape, cells)), shown)
 
 
 def test_a_size_beyond_the_runs_is_said_to_be(report):
@@ -142,6 +154,23 @@ def test_ended_runs_are_called_what_they_are():
     expected = {table["run"][0]: state for state, tables in runs.items() for table in tables}
     assert {run.name: run.state for run in report.runs} == expected
     assert "2 of 7 ended runs" in section(report, "curves").text
+
+
+@pytest.mark.parametrize("rise", [0.0, 0.005, 0.015, 0.025])
+@pytest.mark.parametrize("metric", ["loss", "score"])
+def test_a_page_never_says_both_that_a_run_overfitted_and_that_none_has(rise, metric):
+    table = sweep("chinchilla", params=(1e7, 1e8, 1e9), unique=(1e8, 1e9, 1e10), epochs=range(1, 5), noise=0)
+    table["run"], table["planned"] = table["params"].map(str) + table["unique"].map(str), 4 * table["unique"]
+    table = table.assign(schedule="cosine", status="finished").sort_values(["run", "seen"])
+    if metric == "score":
+        table = table.assign(score=1 - table["loss"] / 10, score_name="val_acc")
+    before, last = table.index[-2:]
+    table.loc[last, metric] = table.loc[before, metric] * (1 + rise if metric == "loss" else 1 - 1.5 * rise)
+    report = build_report(table)
+    words = " ".join([*(run.sentence for run in report.runs), *map(str, report.answer.findings)])
+    assert ("overfitted" in {run.state for run in report.runs}) == (rise > 0.01)
+    assert ("No run has shown overfitting" in words) == (rise < 0.01)
+    assert rise > 0.01 or "clearly worse" not in words
 
 
 def test_the_law_that_made_the_runs_forecasts_them(report):
@@ -244,7 +273,7 @@ def test_a_tuned_sweep_shows_what_a_setting_costs_and_how_its_best_value_moves()
     assert np.polyfit(np.log(trend["x"]), trend["y"], 1)[0] == pytest.approx(-0.4, abs=0.1)
 
     live = split_curves(ONE_RUN)[0]
-    panels = draw(live, advisor.advise(live), fit, fit.recommend(live.unique))["plotly"]
+    panels = draw(live, advisor.advise(live), fit, fit.recommend(live.unique))
     assert {"map", "settings/lr"} <= panels.keys()
 
 
@@ -366,10 +395,8 @@ def test_an_advised_cooldown_is_drawn_with_its_forecast_and_is_one_of_the_choice
         "ahead", 9e8, 12e8, 9, 12, None, None, "loss", advisor.Forecast(3.5, 3.4, 3.6), None, True, "Decay."
     )
     panels = draw(curve, replace(advisor.advise(curve), cooldown=cooldown), None, None)
-    figure = json.loads(panels["plotly"]["curve"])
+    figure = panels["curve"].figure
     end = traces(figure)["cooldown"]
     assert (end["x"], end["y"]) == ([12], [3.5])
     assert figure["layout"]["yaxis"]["range"][0] < 3.4
-    assert ["with a cooldown", 5e8, 12, "loss", 3.5, 3.4, 3.6] in json.loads(panels["table"]["choices"])[
-        "data"
-    ]
+    assert ["with a cooldown", 5e8, 12, "loss", 3.5, 3.4, 3.6] in media(panels)["advisor/choices"].data

@@ -7,30 +7,29 @@ from pathlib import Path
 
 import numpy as np
 import wandb
-from advisor.report.listing import Column, Listing
 
 import advisor
-from advisor.data import serialization
 from advisor.data.curves import split_curves
 from advisor.data.safe_text import to_csv
-from advisor.report.wandb_panels import MOST_ROWS, Drawings, as_drawings, draw, media
+from advisor.report.content import Column, Listing
+from advisor.report.plotting import standalone
+from advisor.report.wandb_panels import MOST_ROWS, draw, media
 from tests.importers.wandb_server import Wandb, serving
 from tests.report.studies import HOSTILE, study_table
 from tests.synthetic import sweep
 from tests.versions import skip_below
 
 
-def test_a_runs_drawings_grow_with_the_study_and_cross_processes():
+def test_a_runs_panels_grow_with_the_study():
     curve = split_curves(study_table())[-1]
-    alone = draw(curve, advisor.advise(curve, metric=HOSTILE), None, None)
-    assert list(alone["plotly"]) == ["curve"]
-    assert json.loads(alone["table"]["choices"])["data"][0][:3] == ["as planned", 5e8, 60]
+    alone = media(draw(curve, advisor.advise(curve, metric=HOSTILE), None, None))
+    assert list(alone) == ["advisor/curve", "advisor/choices"]
+    assert alone["advisor/choices"].data[0][:3] == ["as planned", 5e8, 60]
 
     fit = advisor.fit(study_table())
-    drawings = draw(curve, advisor.advise(curve, fit), fit, fit.recommend(curve.unique))
-    assert list(drawings["plotly"]) == ["curve", "loss_by_epochs", "map"]
-    assert "best for this data and compute" in drawings["table"]["choices"]
-    assert serialization.decode(serialization.encode(drawings), Drawings) == drawings
+    panels = media(draw(curve, advisor.advise(curve, fit), fit, fit.recommend(curve.unique)), prefix="")
+    assert list(panels) == ["curve", "loss_by_epochs", "map", "choices"]
+    assert panels["choices"].data[-1][0] == "best for this data and compute"
 
 
 def test_what_is_sent_keeps_to_the_limits_of_wandb():
@@ -39,10 +38,10 @@ def test_what_is_sent_keeps_to_the_limits_of_wandb():
     )
     curve, fit = split_curves(long)[0], advisor.fit(study_table())
     drawings = draw(curve, advisor.advise(curve), fit, fit.recommend(curve.unique))
-    assert all(len(text) < 1e6 for panels in drawings.values() for text in panels.values())
+    assert all(len(json.dumps(standalone(x))) < 1e6 for key, x in drawings.items() if key != "choices")
 
     listing = Listing({"run": Column(["a", *"b" * MOST_ROWS]), "loss": Column.of([None, *[1] * MOST_ROWS])})
-    ((key, table),) = media(as_drawings([], {"1.5B runs": listing})).items()
+    ((key, table),) = media({"1.5B runs": listing}).items()
     assert (key, len(table.data)) == ("advisor/1_5B_runs", wandb.Table.MAX_ROWS)
 
 
