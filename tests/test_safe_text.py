@@ -5,7 +5,8 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from advisor.cli.output import print_json, print_table
+from advisor.cli.output import print_json, show
+from advisor.data.display import Summary
 from advisor.data.safe_text import printable, to_csv
 
 
@@ -26,7 +27,7 @@ def test_csv_runs_no_formula_and_keeps_negative_numbers():
 
 
 def test_tables_align_and_read_no_markup(capsys):
-    print_table(["run", "loss"], [["[red]日本\x07", 2.51234], ["a", None]])
+    show(Summary("", [{"run": "[red]日本\x07", "loss": 2.51234}, {"run": "a", "loss": None}]))
     assert capsys.readouterr().out == "run             loss\n[red]日本\\x07  2.512\na                  -\n"
 
 

@@ -6,12 +6,12 @@ import dataclasses
 import json
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
 
-from ..data.display import Summary, aligned, cell_text, in_options, table_texts
+from ..data.display import Summary, aligned, in_options, table_texts
 from ..data.intervals import Forecast
 from ..data.safe_text import printable
 
@@ -40,11 +40,6 @@ def show(*summaries: Summary) -> None:
         for part in ([summary.text], aligned(table_texts(summary.rows)), notes):
             lines += ["", *part] if any(part) else []
     say(*lines[1:])
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
-    table = [[cell_text(value) for value in row] for row in (header, *rows)]
-    say(*([title] if title else []), *aligned(table))
 
 
 def plain(value: Any) -> Any:

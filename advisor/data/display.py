@@ -33,9 +33,6 @@ class Displayed:
     """For a class with a `summary`. A dataclass must say `repr=False`."""
 
     def summary(self) -> Summary:
-        return self._summary()
-
-    def _summary(self) -> Summary:
         raise NotImplementedError
 
     def __repr__(self) -> str:

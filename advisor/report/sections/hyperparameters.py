@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...advice.allocation.search import VARIED
 from ...advice.allocation.recommendation import Recommendation
+from ...advice.allocation.search import VARIED
 from ...advice.fitted import Fitted
 from ...data.arrays import Floats
 from ...data.intervals import Interval
