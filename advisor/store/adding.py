@@ -159,8 +159,8 @@ def _match(
     free: dict[tuple[object, ...], list[StoredRun]] = {}
     for run in stored:
         if run not in taken and run.record.name not in given and len(run.rows):
-            first = list(_stored_rows(run))[:1]
-            free.setdefault((run.record.params, run.record.unique, *first), []).append(run)
+            start = next(iter(_stored_rows(run)))
+            free.setdefault((run.record.params, run.record.unique, start), []).append(run)
     for new in incoming if free else ():
         if matches[new] is None and new.named:
             first = _rows(new.curve.seen[:1], _results(new.curve)[:1])

@@ -86,7 +86,8 @@ class StudyHistory:
             run.name, run.trunk = names[run.id], names.get(run.trunk or "")
             if run.record.unit not in (None, unit):
                 run.excluded = f"counted in {run.record.unit}, but the study is in {unit}"
-            elif not (run.excluded or run.id in included):
+                continue
+            if not (run.excluded or run.id in included):
                 run.excluded = next(filter(None, map(overruled.get, run.attempts)), None)
                 if not (run.excluded or same_loss(run.record.loss_name, loss_name)):
                     run.excluded = other_loss(loss_name, run.record.loss_name)

@@ -25,7 +25,7 @@ def test_runs_lists_a_store(cli, filled):
     lines = cli("runs", filled).out.splitlines()
     assert lines[0] == "s: 3 runs, data in tokens"
     assert lines[3].split() == ["a", "124M", "1B", "2", "2", "3.5", "3"]
-    assert lines[4].startswith("\\x1b[2Jx")
+    assert lines[5].startswith("\\x1b[2Jx")
 
 
 def test_runs_shows_the_settings_that_differ(cli, study):
