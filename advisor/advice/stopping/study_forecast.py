@@ -13,7 +13,7 @@ from ...data.curves import Curve
 from ...data.intervals import Forecast
 from ...errors import AdvisorError
 from ...forecast.curve.history import standing_plan
-from ...forecast.curve.neighbours import Memory
+from ...forecast.curve.neighbours import Memory, remember
 from ...forecast.curve.outlook import StudyCurves
 from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Surface, forecast
@@ -95,7 +95,7 @@ def forecast_run(
     if recommend:
         with suppress(AdvisorError):  # nothing is affordable
             better = fit.recommend(run.unique, work=run.planned and run.params * run.planned)
-    nearest = (memory or fit.memory).nearest(run.run, run.params, run.unique, run.planned)
+    nearest = remember(memory or fit.curves, scale).nearest(run.run, run.params, run.unique, run.planned)
     return StudyForecast(
         curves=StudyCurves.of(nearest),
         uninformed_loss=fit.settings.uninformed_loss if scale.is_run_loss and scale.is_identity else None,
