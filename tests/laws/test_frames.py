@@ -1,5 +1,6 @@
 """A DataFrame as people really hold it gives what a clean one does, or an error that names the cause."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -68,3 +69,9 @@ def test_settings_take_counts_as_they_are_typed():
 def test_what_is_no_count_is_refused_by_name(unique):
     with pytest.raises(advisor.AdvisorError, match=r"unique is .*not a number"):
         advisor.fit(RUNS).recommend(unique)
+
+
+def test_a_blank_weight_decay_is_zero_only_beside_recipes_named_for_one():
+    recipes = ["adamw-cosine-wd0.1", "adamw-cosine", "mine", "mine"]
+    runs = sweep().head(4).assign(recipe=recipes, **{"config.weight_decay": [0.1, np.nan, 0.1, np.nan]})
+    np.testing.assert_array_equal(load_runs(runs).config["weight_decay"], [0.1, 0.0, 0.1, np.nan])

@@ -122,6 +122,7 @@ def test_runs_that_blew_up_mark_a_cliff_and_leave_the_optimum_alone(ending):
 def test_runs_stored_under_derived_recipes_are_fitted_together():
     runs = grid((3e-3,)).drop(columns="config.lr")
     decay = runs.pop("config.weight_decay")
+    runs["config.weight_decay"] = decay.where(decay > 0)
     runs["recipe"] = [f"adamw-cosine-wd{x:.3g}" if x else "adamw-cosine" for x in decay]
     assert advisor.fit(runs).tuned(1.6e8, 1e8, 48e8)["weight_decay"].value > 0.5
     assert advisor.fit(runs, recipe="adamw-cosine-wd0.1").response is None

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats, Ints, Mask, Points
-from ...data.curves import Curves, as_numbers
+from ...data.curves import Curves, among, as_numbers
+from ...data.recipes import REGULARISERS as REGULARISERS
 from ..surface.evidence import same_point
 
 NAMES = ("lr", "weight_decay", "batch_size", "dropout")
-REGULARISERS = ("weight_decay", "dropout")
 # Dropout moves the loss about as much over this step as the others do over an e-fold.
 DROPOUT_STEP = 0.15
 # A value this many e-folds from a study's own, or from its trend with scale, is more than a rounding of it.
@@ -118,10 +118,15 @@ def allowed(name: str, values: Floats) -> Mask:
 def logged(curves: Curves) -> dict[str, Floats]:
     """Each run's hyperparameters; NaN where unknown."""
     config = {name: curves.numeric_config(name) for name in NAMES}
+    # Beside recipes that are named for an amount, one of their family that states none has none.
+    for name, short in REGULARISERS.items():
+        values, recipes = config[name], curves.recipe
+        named = [x for x in np.flatnonzero(values > 0) if f"-{short}{values[x]:.3g}" in (recipes[x] or "")]
+        values[np.isnan(values) & among(curves.family, tuple(set(curves.family[named])))] = 0.0
     return {name: np.where(allowed(name, values), values, np.nan) for name, values in config.items()}
 
 
-def stated(config: Mapping[str, Any], recipe: str | None = None) -> dict[str, float]:
+def stated(config: Mapping[str, Any]) -> dict[str, float]:
     """Those of one run."""
     numbers = dict(zip(NAMES, as_numbers([config.get(name) for name in NAMES]), strict=True))
     return {name: float(value) for name, value in numbers.items() if allowed(name, value)}
