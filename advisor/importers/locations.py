@@ -156,7 +156,8 @@ def run_folder(log: Path) -> Path:
 
 def run_name(log: Path) -> str:
     """The same whether the log is imported alone or with its folder, so that it is stored once."""
-    if log.name in (LIGHTNING_LOG, TRAINER_STATE, ULTRALYTICS_LOG) or _ANY_RUN.fullmatch(file_stem(log)):
+    is_fixed = log.name.lower() in (LIGHTNING_LOG, TRAINER_STATE, ULTRALYTICS_LOG)
+    if is_fixed or _ANY_RUN.fullmatch(file_stem(log)):
         return folder_name(run_folder(log))
     return file_stem(log)
 

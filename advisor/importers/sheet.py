@@ -68,8 +68,7 @@ class Sheet:
     @cached_property
     def run_rows(self) -> Ints:
         """For each row of a log, its run's row in `facts`."""
-        codes, runs = self.cells["run"].factorize()
-        return np.asarray(self.facts.index.get_indexer(pd.Index(runs))[codes])
+        return np.asarray(self.facts.index.get_indexer(pd.Index(self.cells["run"])))
 
     def noting(self, *notes: str) -> Sheet:
         return replace(self, notes=(*self.notes, *notes))

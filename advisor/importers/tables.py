@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,18 +74,14 @@ def read_source(location: str | Path, options: ReadOptions) -> Imported:
     if options.runs_file is not None:
         with blaming(options.runs_file):
             runs_file = parse_runs_file(read_cells(options.runs_file), str(options.runs_file), options)
-    with blaming(location), ExitStack() as stack:
-        sheets = _read_project(str(location), options) if str(location).startswith(WANDB_SCHEME) else []
-        # Only now, since W&B's client may have asked for a key.
-        stack.enter_context(working(f"Reading {location}"))
-        sheets = sheets or _read_path(local_path(location), options)
-        return _normalise_all(sheets, options, runs_file)
+    with blaming(location):
+        if str(location).startswith(WANDB_SCHEME):
+            from .formats.wandb_api import read_project
 
-
-def _read_project(location: str, options: ReadOptions) -> list[Sheet]:
-    from .formats.wandb_api import read_project
-
-    return [read_project(location, options)]
+            # It shows its own progress, once W&B's client has had the chance to ask for a key.
+            return _normalise_all([read_project(str(location), options)], options, runs_file)
+        with working(f"Reading {location}"):
+            return _normalise_all(_read_path(local_path(location), options), options, runs_file)
 
 
 def _read_path(path: Path, options: ReadOptions) -> list[Sheet]:

@@ -137,11 +137,38 @@ def test_a_counter_that_goes_back_is_a_resume_or_a_new_run(read):
         "epoch,step,val_loss\n0,99,3\n1,199,2\n2,299,1\n3,300,9\n",
         "epoch,step,train_loss,val_loss\n0,99,,3\n1,199,,2\n2,299,,1\n3,349,1,\n4,370,,9\n",
         "epoch,step,val_loss\n0,0,3\n1,1,2\n2,2,1\n",
+        "epoch,step,train_loss,val_loss\n0,99,5,3\n1,149,5,2\n2,174,5,1\n",
     ],
-    ids=["spaces", "from 0", "from 1", "own step", "validate", "after", "after max_steps", "full batch"],
+    ids=[
+        "spaces",
+        "from 0",
+        "from 1",
+        "own step",
+        "validate",
+        "after",
+        "after max_steps",
+        "full batch",
+        "shorter",
+    ],
 )
 def test_lightning_logs_of_three_epochs(read, text):
     assert list(curves(read(text, "metrics.csv", values=SIZES).table).values()) == [numbered(3, 2, 1)]
+
+
+def test_a_full_batch_run_that_misses_a_validation_keeps_the_others(read):
+    table = read("epoch,step,val_loss\n0,0,4\n1,1,3\n3,3,2\n4,4,1\n", "metrics.csv", values=SIZES).table
+    assert list(curves(table).values()) == [[(1, 4), (2, 3), (4, 2), (5, 1)]]
+
+
+def test_a_log_is_known_by_its_name_in_capitals_too(read):
+    table = read("epoch,step,val_loss\n0,99,3\n1,199,2\n", "mine/metrics.CSV", values=SIZES).table
+    assert curves(table) == {"mine": numbered(3, 2)}
+
+
+def test_a_shorter_run_of_the_same_seed_is_no_copy(read, tmp_path):
+    for name, rows in (("short.csv", "0,9,3\n"), ("long.csv", "0,9,3\n1,9,2\n")):
+        read("epoch,loss,val_loss\n" + rows, name, values=SIZES)
+    assert curves(read_table(tmp_path, values=SIZES)) == {"short": numbered(3), "long": numbered(3, 2)}
 
 
 def test_a_padded_lightning_log_is_known_under_another_name(read):

@@ -72,6 +72,23 @@ def test_a_loss_may_go_by_its_own_name(read):
     assert table.iloc[0][["loss", "loss_name", "score"]].tolist() == [-1, "val_nll", 0.5]
 
 
+@pytest.mark.parametrize(
+    ("header", "picked"),
+    [
+        ("val_loss,val_precision,val_f1", ["val_loss", "val_f1"]),
+        ("val_loss,val_acc5,val_acc1", ["val_loss", "val_acc1"]),
+        ("loss,val_nll,val_constraint_acc", ["val_nll", "val_constraint_acc"]),
+        (
+            "val_loss/dataloader_idx_1,val_loss/dataloader_idx_0,val_f1",
+            ["val_loss/dataloader_idx_0", "val_f1"],
+        ),
+    ],
+)
+def test_a_log_is_judged_by_what_the_callback_would_pick(read, header, picked):
+    table = read(f"epoch,step,{header}\n0,99,0.1,0.2,0.3\n", "metrics.csv", values=SIZES).table
+    assert table.iloc[0][NAMES[:2]].tolist() == picked
+
+
 def test_a_score_on_a_row_of_its_own_joins_the_loss_of_its_step(read):
     text = "run,step,tokens_seen,val_loss,val_f1\na,10,1M,3,\na,10,1M,,0.5\na,20,2M,,0.6\na,20,2M,2,\n"
     assert read(text, values=SIZES).table["score"].tolist() == [0.5, 0.6]

@@ -21,7 +21,7 @@ def is_lightning_log(sheet: Sheet, path: Path) -> bool:
     keys = {squash(name) for name in sheet.names}
     if "step" not in keys or keys & {"run", "runname", "runid", "name", "model"}:
         return False
-    if path.name == LIGHTNING_LOG:
+    if path.name.lower() == LIGHTNING_LOG:
         return True
     if "epoch" not in keys:
         return False
@@ -32,6 +32,6 @@ def is_lightning_log(sheet: Sheet, path: Path) -> bool:
 
 
 def read_lightning_log(sheet: Sheet, path: Path) -> Log:
-    config = read_yaml(path.with_name(HPARAMS)) if path.name == LIGHTNING_LOG else {}
+    config = read_yaml(path.with_name(HPARAMS)) if path.name.lower() == LIGHTNING_LOG else {}
     columns = {"step_index": find_column("step", sheet.names)}
     return as_log(replace(sheet, steps_may_be_epochs=True), run_name(path), config, columns)

@@ -66,7 +66,7 @@ def read_ultralytics_log(sheet: Sheet, path: Path) -> Log:
         derived[names["time"]] = clock + np.r_[0, np.where(np.diff(clock) < 0, clock[:-1], 0)].cumsum()
     metrics = {re.sub(r"[\W_]", "", key): name for key, name in names.items()}
     score = next((metrics[key] for key in SCORES if key in metrics), None)
-    config, plan = _arguments(path) if path.name == ULTRALYTICS_LOG else ({}, {})
+    config, plan = _arguments(path) if path.name.lower() == ULTRALYTICS_LOG else ({}, {})
     sheet = replace(sheet, cells=sheet.cells.assign(**derived))
     return as_log(sheet, run_name(path), config, columns, score_name=score, **plan)
 

@@ -6,9 +6,6 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-import numpy as np
-import pandas as pd
-
 from ..fields import find_column, squash
 from ..sheet import Log, Sheet, join_logs
 
@@ -30,10 +27,10 @@ def read_chart(sheet: Sheet) -> Sheet:
                 lines[re.sub("(?i)^group: ", "", run)][name] = metric
     parts = []
     for run, metrics in lines.items():
-        columns = {name: sheet.cells[name].array for name in axes}
-        columns |= {metric: sheet.cells[name].array for name, metric in metrics.items()}
-        rows = ~np.all([columns[metric].isna() for metric in metrics.values()], axis=0)
-        cells = pd.DataFrame({name: cells[rows] for name, cells in columns.items()}, sheet.cells.index[rows])
+        cells = sheet.cells[[*axes, *metrics]].dropna(subset=list(metrics), how="all")
+        cells = cells.drop(columns=[name for name in axes if name in metrics.values()]).rename(
+            columns=metrics
+        )
         parts.append(Log(run, replace(sheet, cells=cells), {}))
     note = (
         "A W&B chart export may be sampled, smoothed or averaged; wandb://ENTITY/PROJECT reads every point."

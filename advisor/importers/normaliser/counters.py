@@ -97,11 +97,12 @@ def outside_training(frame: pd.DataFrame, rows: Mask, columns: Columns) -> tuple
     before = evaluated & (step == 0) & ~runs.isin(runs[evaluated & (step == 1)])
     evaluated &= ~before
     gap, epoch_gap = (_change(counter, runs, evaluated) for counter in (step, epoch))
-    follows = (gap == 1) & (epoch_gap == 1) & (highest(gap, runs) > 1)
-    # Where a run's last epoch had no validation, the log ends in an epoch that has taken no step.
+    # Training itself goes on by one step and one epoch where it validates every step, or an epoch is a step.
+    follows = (gap == 1) & (epoch_gap == 1) & (highest(gap, runs) > 1) & (step > epoch)
+    # Where training ended without a validation, what follows it is in an epoch that has taken no step.
     step = step.where(epoch.notna())
     is_last = (epoch == highest(epoch, runs)) & (step == highest(step, runs))
-    earlier = epoch.mask(is_last | before)
+    earlier = epoch.mask(is_last & optional(frame, "train_loss").isna() | before)
     is_empty = step <= epoch * highest((step + 1) / (earlier + 1), runs) + 0.5
     closing = is_last & (epoch == highest(earlier, runs) + 1) & (step > epoch)
     closing &= is_empty | ("test" in columns.spelling("loss"))

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ...data.curves import CONFIG, METRIC
@@ -112,11 +111,10 @@ def _rows_by_run(given: RunsFile, frame: pd.DataFrame) -> tuple[pd.DataFrame, li
             f"{given.name} is matched by run name; name the source's runs with --column run=NAME"
         )
     rows, notes = given.rows, list(given.notes)
-    codes, names = frame["run"].factorize()
-    keys = pd.Index([given.row_for(name) for name in names])
+    names = frame["run"].dropna().unique()
+    keys = frame["run"].map({name: given.row_for(name) for name in names})
     if not keys.isin(rows.index).any():
         raise AdvisorError(f"{given.name} names none of the source's runs, which are {listed(names)}")
-    if len(strangers := rows.index.difference(keys)):
+    if len(strangers := rows.index.difference(keys.dropna().tolist())):
         notes.append(f"{given.name} names runs that the source lacks: {listed(strangers)}.")
-    positions = np.r_[rows.index.get_indexer(keys), -1][codes]
-    return rows.reset_index(drop=True).reindex(positions).reset_index(drop=True), notes
+    return rows.reindex(keys.tolist()).reset_index(drop=True), notes
