@@ -45,7 +45,7 @@ def count_steps(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.DataF
     frame = frame.assign(step=logged + ("step_index" in frame), logged_at=logged)
     if not sheet.steps_may_be_epochs or {"seen", "tokens"} & set(frame):
         return frame, []
-    steps, epochs = logged.to_numpy(), optional(frame, "epoch_index").to_numpy(dtype=float)
+    steps, epochs = logged.to_numpy(), np.asarray(optional(frame, "epoch_index"))
     has_epoch = ~np.isnan(epochs) | optional(frame, "epochs").notna().to_numpy()
     own, names = np.full(len(frame), np.nan), []
     for name, at in frame.groupby("run", sort=False).indices.items():
