@@ -6,6 +6,7 @@ The public grids shaped `auto`. --curves scores other sweeps' end points in thei
 import itertools
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ import advisor
 from advisor.api.evidence import evidence_for
 from advisor.api.tables import select_runs
 from advisor.data.arrays import Points
+from advisor.fitting import regression
 from advisor.fitting.holdout import extrapolation_holdouts, repeats_data
 from advisor.forecast.surface.auto.calibration import CALIBRATION, CONSTANTS, PARTS, TRAITS
 from advisor.forecast.surface.auto.inference import fit_auto
@@ -28,6 +30,11 @@ SEEDS = 8
 PROTOCOLS = {
     f"huber {delta}{', joint' * joint}": advisor.Protocol(delta, joint)
     for delta, joint in itertools.product((1e-3, 0.05), (False, True))
+}
+# The ablations that are no part of a calibration.
+SWITCHED_OFF = {
+    "variances fitted per study": {"SHARED_SPREAD": 1e-3, "OWN_SPREAD": 1e-3},
+    "outlier handling": {"OUTLIER": 1e9},
 }
 
 
@@ -211,9 +218,12 @@ def main() -> None:
         return
     show("auto with spoiled runs", summarise(extrapolate(grids, spoiled)))
     show("auto on small sweeps, scored on the compute holdout", small_sweeps(grids))
-    if (regression := options.data / "curves" / "inpaint_mse.csv").exists():
-        show("The regression sweep", regression_sweep(regression))
+    if (file := options.data / "curves" / "inpaint_mse.csv").exists():
+        show("The regression sweep", regression_sweep(file))
     errors = {name: summarise(extrapolate(grids, by_calibration(x))).error for name, x in ablations().items()}
+    for name, constants in SWITCHED_OFF.items():
+        with patch.multiple(regression, **constants):
+            errors[name] = summarise(extrapolate(grids, by_law("auto"))).error
     show("Ablation: error without each part", pd.DataFrame(errors).T)
 
 
