@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.planning.next_runs import Plan
-from ..data.display import as_sentence
+from ..data.display import as_sentence, option_name
 from ..data.quantities import Quantity, counted
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotComparable, NotEnoughData
@@ -222,5 +222,6 @@ def _scope(study: Runs, summaries: list[RunSummary], recipe: str | None) -> str:
     if live := sum(run.under_way for run in summaries):
         parts.append(f"{live:,} under way")
     if len(study.families) > 1:
-        parts.append(f"advice for the recipe {recipe}, one of {len(study.families)} (--recipe picks another)")
+        hint = f"{option_name('recipe')} picks another"
+        parts.append(f"advice for the recipe {recipe}, one of {len(study.families)} ({hint})")
     return " \N{MIDDLE DOT} ".join(parts)

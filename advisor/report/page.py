@@ -16,6 +16,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
+from ..data.display import in_options
 from ..data.progress import tracked
 from ..data.safe_text import printable
 from .content import MOST_WARNINGS, Chart, Column, Report, Section
@@ -61,6 +62,7 @@ def render_page(report: Report, watching: tuple[float, float] | None = None) -> 
         # Only scripts that bear this may run, so nothing else could even if it reached the page.
         nonce=secrets.token_hex(16),
         commands=_COMMAND.split,
+        in_options=in_options,
     )
 
 

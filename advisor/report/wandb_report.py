@@ -58,7 +58,7 @@ def publish_report(report: Report, entity: str | None, project: str | None) -> s
             run.summary.update({PREFIX + name: value for name, value in summary.items()})
             return run.settings.sync_dir if run.offline else str(run.url)
     except wandb.Error as error:
-        raise AdvisorError(f"W&B refused the report ({error}); check `wandb login` and --project") from None
+        raise AdvisorError(f"W&B refused the report ({error}); check `wandb login` and `project=`") from None
 
 
 def save_workspace(entity: str, project: str) -> str:
@@ -67,7 +67,7 @@ def save_workspace(entity: str, project: str) -> str:
         from wandb_workspaces.reports.v2.interface import LinePlot, MediaBrowser, WeavePanelSummaryTable
         from wandb_workspaces.workspaces import RunsetSettings, Section, Workspace
     except ImportError:
-        raise AdvisorError("--workspace needs one more package: pip install wandb-workspaces") from None
+        raise AdvisorError("`workspace=` needs one more package: pip install wandb-workspaces") from None
 
     lines = [
         LinePlot(title=title, x=f"{PREFIX}T", y=[PREFIX + key for key in keys])
@@ -92,5 +92,5 @@ def save_workspace(entity: str, project: str) -> str:
         return str(workspace.save().url)  # type: ignore[no-untyped-call]
     except Exception as error:  # a preview library, whose errors share no base
         raise AdvisorError(
-            f"W&B refused the workspace ({error}); check `wandb login` and --project"
+            f"W&B refused the workspace ({error}); check `wandb login` and `project=`"
         ) from None

@@ -167,10 +167,9 @@ def test_a_page_never_says_both_that_a_run_overfitted_and_that_none_has(rise, me
     before, last = table.index[-2:]
     table.loc[last, metric] = table.loc[before, metric] * (1 + rise if metric == "loss" else 1 - 1.5 * rise)
     report = build_report(table)
-    words = " ".join([*(run.sentence for run in report.runs), *map(str, report.answer.findings)])
     assert ("overfitted" in {run.state for run in report.runs}) == (rise > 0.01)
-    assert ("No run has shown overfitting" in words) == (rise < 0.01)
-    assert rise > 0.01 or "clearly worse" not in words
+    assert ("no-overfitting-seen" in {finding.code for finding in report.answer.findings}) == (rise < 0.01)
+    assert rise > 0.01 or not any("clearly worse" in run.sentence for run in report.runs)
 
 
 def test_the_law_that_made_the_runs_forecasts_them(report):

@@ -195,7 +195,7 @@ class Recommendation(Displayed):
         if any(x.unique.low < x.unique.high for x in (self.near_equal, self.interval)):
             rows.append(self._choice(f"Unique {self.unit}", "unique", "least", "most"))
         rows.append(self._choice("Epochs", "epochs", "fewest", "most"))
-        rival = self.best_so_far and f"best so far: {metric_text(self.best_so_far.value)}"
+        rival = f"best so far: {metric_text(self.best_so_far.value)}" if self.best_so_far else None
         rows.append(figure_row(expected_label(self.metric), self.forecast, metric_text, self.level, rival))
         rows += [figure_row(name, x, value_text, self.level) for name, x in self.tuned.items()]
         return Summary(self.message, rows, self.findings)

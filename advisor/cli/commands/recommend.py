@@ -106,8 +106,11 @@ def recommend(
         rows = [{"best value of": name, "exponent": x or "not identified"} for name, x in exponents.items()]
         summaries.append(Summary("", rows))
     if as_json:
-        extras = {"message": str(best), "law": fitted.law, "out_of_reach": out_of_reach, "frontier": steps}
-        extras |= {"more_data": worths, "overfit_share": overfit_share, "data_needed": needed}
-        print_json(vars(best) | extras | {"exponents": exponents})
+        print_json(
+            vars(best)
+            | {"message": str(best), "law": fitted.law, "out_of_reach": out_of_reach, "frontier": steps}
+            | {"more_data": worths, "overfit_share": overfit_share, "data_needed": needed}
+            | {"exponents": exponents}
+        )
     else:
         show(*summaries)

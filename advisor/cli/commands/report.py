@@ -104,37 +104,32 @@ def _watch(source: Source, build: Callable[[Source], "Report"], path: Path, ever
 
     source, shown, trouble = replace(source, options=replace(source.options, growing=True)), None, None
     built = Report("Waiting for runs", "", NO_RUNS)
-
-    def publish(report: Report, took: float) -> None:
-        write_page(report, path, (min(max(every, 1), SLOWEST_POLL), MISSED_LOOKS * (every + took + 1)))
-
     note(f"Keeping {path} current; Ctrl-C ends it.")
     with suppress(KeyboardInterrupt):
         while True:
-            began, readable = time.monotonic(), False
+            began, before, readable = time.monotonic(), built, False
             try:
                 table, settings = source.table, source.settings
                 readable = True
-                if shown and settings == shown.settings and table.equals(shown.table) and path.exists():
-                    path.touch()  # an open page takes this as a sign of life
-                else:
+                if not (shown and settings == shown.settings and table.equals(shown.table)):
                     built, shown = build(source), source
-                    publish(built, time.monotonic() - began)
                     note(f"{time.strftime('%H:%M:%S')} {built.answer.headline}.")
                 trouble = None
             except (AdvisorError, OSError) as error:  # a store that is down, or a file that is yet to come
-                if readable and shown is None:
+                if readable and not shown:
                     raise  # the options are at fault, and waiting would not mend them
-                if str(error) != trouble or not path.exists():
+                if (cause := as_sentence(error)) != trouble:
                     note(
-                        f"{'The page keeps its last state for now' if shown else 'Waiting for runs'}: {error}"
+                        f"{'The page keeps its last state for now' if shown else 'Waiting for runs'}. {cause}"
                     )
-                    if shown is None:
-                        built = replace(built, answer=replace(NO_RUNS, sentences=(as_sentence(error),)))
-                        publish(built, 0)
-                elif shown is None:
-                    path.touch()
-                trouble = str(error)
+                    if not shown:
+                        built = replace(built, answer=replace(NO_RUNS, sentences=(cause,)))
+                trouble = cause
+            if built is not before or not path.exists():
+                patience = MISSED_LOOKS * (every + time.monotonic() - began + 1)
+                write_page(built, path, (min(max(every, 1), SLOWEST_POLL), patience))
+            elif not (trouble and shown):
+                path.touch()  # an open page takes this as a sign of life
             time.sleep(every)
             source = source.again()
     return built
