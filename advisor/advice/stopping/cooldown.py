@@ -12,11 +12,11 @@ from ...data.curves import Curve
 from ...data.intervals import Forecast
 from ...data.quantities import metric_text
 from ...forecast.cooldown.network import FEWEST_POINTS, endings
-from ...forecast.curve.history import BETTER, SCORE, History
+from ...forecast.curve.history import History
 from ...forecast.curve.outlook import Outlook
 from ...forecast.schedule import COOLDOWN
 from .cooldown_timing import DECAY_SHARE, timing
-from .metric_state import in_units, logged, metric_name
+from .metric_state import MetricState, in_units, logged
 from .verdict import Cooldown, Moment
 
 # A decay has to end by this share of the plan; later, it is left to the plan.
@@ -46,11 +46,12 @@ def rate_factor(position: float, start: float, end: float) -> float:
 
 @dataclass(frozen=True)
 class CooldownAdvisor:
-    """`series` is the row of the history to follow."""
+    """`series` is the row of the history to follow, and `state` is where that stands."""
 
     curve: Curve
     outlooks: Mapping[int, Outlook]
     series: int
+    state: MetricState
     seen_per_step: float | None
     options: CooldownOptions
 
@@ -58,11 +59,13 @@ class CooldownAdvisor:
     def history(self) -> History:
         return self.outlooks[self.series].history
 
-    def advise(self, *, should_stop: bool) -> Cooldown | None:
+    def advise(self) -> Cooldown | None:
         if self.history.measured[self.series, -1] < FEWEST_POINTS or self.curve.schedule == COOLDOWN:
             return None
         now = float(self.curve.seen[-1])
-        due, turned, large_rise = timing(self.outlooks, self.series, should_stop=should_stop)
+        due, turned, large_rise = timing(
+            self.outlooks, self.series, should_stop=self.state.verdict.should_stop
+        )
         likely = large_rise >= LIKELY
         if not due:
             return self._foretold(now, likely) if large_rise >= POSSIBLE else None
@@ -89,10 +92,6 @@ class CooldownAdvisor:
             return self._best("ahead", {self._after(now, wait): None}, likely)
         present = self._best("now", {now: None}, likely)
         return present if present and self._gain(present.forecast.loss) > 0 else None
-
-    @property
-    def _metric(self) -> str:
-        return metric_name(self.curve, scored=self.series == SCORE)
 
     def _checkpoints(self) -> Mapping[float, str | None]:
         history, saved = self.history, self.options.checkpoints
@@ -128,7 +127,7 @@ class CooldownAdvisor:
             end_epoch=end / unique,
             start_step=round(start / each) if each else None,
             end_step=round(end / each) if each else None,
-            metric=self._metric,
+            metric=self.state.name,
             forecast=forecast,
             checkpoint=starts[start],
             worthwhile=bool(likely and gain >= WORTH_GAINING and not self.options.automatic),
@@ -142,13 +141,7 @@ class CooldownAdvisor:
         return start + max(1, round(share * start / spacing)) * spacing
 
     def _gain(self, value: float) -> float:
-        sign = 1 if self.history.scales[self.series].mode == "max" else -1
-        return sign * (value - self._best_so_far)
-
-    @property
-    def _best_so_far(self) -> float:
-        values = logged(self.curve, self.series)
-        return float(BETTER[self.history.scales[self.series].mode].reduce(values))
+        return (value - self.state.best_so_far) * (1 if self.state.mode == "max" else -1)
 
     def _message(
         self, moment: Moment, start: float, end: float, forecast: Forecast[float], checkpoint: str | None
@@ -157,14 +150,14 @@ class CooldownAdvisor:
             first, last = f"step {round(start / each):,}", f"step {round(end / each):,}"
         else:
             first, last = (f"epoch {round(x / self.curve.unique, 2):g}" for x in (start, end))
-        expected = f"{self._metric} to end near {forecast.text()}"
+        expected = f"{self.state.name} to end near {forecast.text()}"
         if moment == "passed":
             if checkpoint and each:
                 how = f"resume from {checkpoint} with cooldown=({round(start / each)}, {round(end / each)})"
             else:
                 how = f"resume from the checkpoint of {first}, decay the learning rate to zero by {last}"
             return f"A cooldown may beat the best checkpoint: {how}, and expect {expected}."
-        outcome = f"Expect {expected}; the best so far is {metric_text(self._best_so_far)}."
+        outcome = f"Expect {expected}; the best so far is {metric_text(self.state.best_so_far)}."
         if self.options.automatic:
             verb = "is decaying" if moment == "now" else "is expected to decay"
             return f"The learning rate {verb} from {first} to zero at {last}, where the run ends. {outcome}"

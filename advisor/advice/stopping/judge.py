@@ -58,8 +58,8 @@ def _by_forecast(curve: Curve, study: StudyForecast | None, options: Options) ->
     length = length_to_plan(curve, outlooks[followed], rulings[followed], study, options)
     advice = with_length(advice, length, curve, study, options)
 
-    cooling = CooldownAdvisor(curve, outlooks, followed, options.seen_per_step, options.cooldown)
-    cooldown, action = cooling.advise(should_stop=advice.should_stop), None
+    cooling = CooldownAdvisor(curve, outlooks, followed, judged, options.seen_per_step, options.cooldown)
+    cooldown, action = cooling.advise(), None
     if advice.warns and not (cooldown and cooldown.worthwhile and cooldown.moment != "passed"):
         better = None if advice.early_word else better_run(curve, study)
         action = sentences.action(curve, options, judged, better)
