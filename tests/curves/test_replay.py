@@ -16,6 +16,7 @@ from advisor.api import replay as replaying
 from advisor.api.replay import in_turn, replay
 from advisor.api.tables import load_runs
 from advisor.data.curves import rows_of, split_curves
+from benchmarks.sweeps.tables import TUNING, files_in
 from benchmarks.training.simulated_runs import simulated
 from tests.curves.runs import falling, noisy, overfitting, study, table
 
@@ -97,6 +98,12 @@ def test_less_waste_than_patience_on_real_runs(data):
         pd.read_csv(data / "curves" / "kjv_cosine.csv").query("params < 1e4"), patiences=[1]
     ).rules
     assert ours.regret < 0.005 and ours.waste < patient.waste / 2
+
+
+def test_stops_save_most_of_a_tuning_sweep_and_give_up_little():
+    runs = pd.read_csv(files_in(TUNING)["teacher_constant"]).drop(columns="recipe", errors="ignore")
+    ours = replay(runs).rules[0]
+    assert ours.compute_saved > 0.7 and ours.regret < 0.002 and not ours.wrong_stops
 
 
 @pytest.mark.parametrize("seed", range(4))
