@@ -73,7 +73,7 @@ def neighbours(search: Search, best: Points, budget: Budget | None, steps: int) 
     offsets = np.linspace(-1, 1, steps)
     factors, sizes = np.exp(_NEIGHBOURHOOD * offsets * np.abs(offsets)), search.sizes(budget)
     params = (best.params * factors).clip(sizes[0], sizes[-1])
-    params = nearest(params, sizes) if search.cautious or search.named_sizes.size else params
+    params = nearest(params, sizes) if search.named_sizes.size else params
     runs = search.candidates(params[:, None], best.epochs * factors, budget)
     runs = Points.join(best, runs[search.long_enough(runs, budget)])
     distinct = np.unique(np.log([runs.params, runs.seen]).round(6), axis=1, return_index=True)[1]

@@ -41,6 +41,8 @@ SIZES_PER_DECADE, FAMILIAR = 24, 0.12
 # Sizes are chosen for budgets this ratio apart, and grow by at most this much from each to the next: under
 # threefold when the budget doubles.
 RUNG, GROWTH = math.sqrt(2), 1.68
+# Scores are capped this far above the best, where they would make an interpolation ring.
+HOPELESS = 5.0
 # Values scored along an axis at a time.
 STEPS = 32
 
@@ -252,8 +254,17 @@ class Search:
         epochs = np.r_[
             np.geomspace(self.least_seen / self.unique, 1, STEPS)[:-1], np.geomspace(1, most, STEPS)
         ]
-        scores = self.objective(Points.of(sizes[:, None], self.unique, self.unique * epochs))
-        return sizes, epochs, np.fmin.accumulate(scores.reshape(len(sizes), -1), axis=1)
+        # Interpolating between sizes also irons out the dip in doubt at each run that was trained.
+        from scipy.interpolate import CubicSpline
+
+        scored = np.geomspace(sizes[0], sizes[-1], STEPS)
+        scores = self.objective(Points.of(scored[:, None], self.unique, self.unique * epochs))
+        scores = np.fmin(scores, np.nanmin(scores) + HOPELESS).reshape(STEPS, -1)
+        return (
+            sizes,
+            epochs,
+            np.minimum.accumulate(CubicSpline(np.log(scored), scores)(np.log(sizes)), axis=1),
+        )
 
     def _steady_size(self, budget: Budget) -> Floats:
         """A fitted surface has flat valleys with shallow dips, between which each budget alone would hop.

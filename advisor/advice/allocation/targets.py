@@ -20,7 +20,7 @@ from .recommender import is_allowed, recommend
 from .search import REACH, Search, never_varied
 
 # So many amounts of data are scanned, from this far below the least tried.
-AMOUNTS, BELOW_TRIED = 10, 4.0
+AMOUNTS, BELOW_TRIED = 16, 4.0
 
 
 class OutOfReach(AdvisorError):
