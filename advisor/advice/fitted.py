@@ -1,13 +1,13 @@
-"""What advice on one run, and the report, read of a `Fit`, which is built on top of them."""
+"""What the advice and the report read of a `Fit`, which is built on top of them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Protocol
 
-from ..data.arrays import Floats
+from ..data.arrays import Floats, Points
 from ..data.curves import Curves
-from ..data.intervals import Interval
+from ..data.intervals import Forecast, Interval
 from ..data.scales import MetricScale
 from ..data.settings import Settings
 from ..forecast.curve.neighbours import Memory
@@ -15,6 +15,7 @@ from ..forecast.hyperparameters.response import Response
 from ..forecast.surface.base import Surface
 from ..forecast.surface.evidence import Evidence
 from .allocation.recommendation import Recommendation
+from .findings import Finding
 
 
 class Fitted(Protocol):
@@ -36,7 +37,14 @@ class Fitted(Protocol):
     def response(self) -> Response | None: ...
     @property
     def varied(self) -> tuple[str, ...]: ...
-    def tuned(self, params: float, unique: float, seen: float) -> dict[str, Interval[float]]: ...
+    @property
+    def findings(self) -> tuple[Finding, ...]: ...
+    def findings_at(self, points: Points) -> tuple[Finding, ...]: ...
+    def predict(self, params: float, unique: float, seen: float, level: float = ...) -> Forecast[float]: ...
+    def tuned(
+        self, params: float, unique: float, seen: float, level: float = ...
+    ) -> dict[str, Interval[float]]: ...
+    def tuning_findings(self, tuned: Mapping[str, Interval[float]]) -> list[Finding]: ...
     def surface_for(self, config: Mapping[str, Floats]) -> Surface: ...
     def untried(self, config: Mapping[str, Floats]) -> Floats: ...
     def recommend(self, unique: float | None, *, work: float | None) -> Recommendation: ...

@@ -12,7 +12,6 @@ from ..advice.allocation.costs import Budget, cost_text
 from ..advice.allocation.frontier import default_works
 from ..advice.allocation.recommender import recommend
 from ..advice.findings import require_comparable
-from ..data.arrays import Points
 from ..data.intervals import Interval
 from ..data.progress import tracked
 from ..data.quantities import Quantity
@@ -21,7 +20,7 @@ from ..errors import AdvisorError, NotEnoughData
 from ..laws.law import Law
 from .arguments import one_budget, optional
 from .evidence import evidence_for
-from .fit import DRAWS, Fit, fit, fit_evidence, judged, search_for
+from .fit import DRAWS, Fit, fit, fit_evidence, search_for
 from .tables import Runs, Table, load_runs, select_runs
 
 
@@ -68,7 +67,7 @@ def compare(
     data = optional(unique, "unique") or _shared(fits, "used")
     searches = {name: search_for(each, data, level=level) for name, each in fits.items()}
     cap = one_budget(first.settings, None, flops=compute, gpu_hours=None)
-    best = {name: judged(fits[name], recommend(asked, cap), level) for name, asked in searches.items()}
+    best = {name: recommend(asked, cap) for name, asked in searches.items()}
     size = optional(params, "params") or _shared(fits, "params", min(each.params for each in best.values()))
     ample = {name: asked.best(None) if cap else best[name].point for name, asked in searches.items()}
     works = np.array([default_works(asked, ample[name]) for name, asked in searches.items()])
@@ -80,14 +79,13 @@ def compare(
         for change in changes
         if change.compute.value > largest and change.takes_lead
     ]
-    once = Points.of(size, data, data)
     ranked = sorted(best, key=lambda name: best[name].forecast.loss, reverse=first.scale.mode == "max")
     summaries = tuple(
         RecipeSummary(
             name,
             len(each.evidence.names),
             penalties[name],
-            searches[name].forecasts(once)[0],
+            each.predict(size, data, data, level),
             best[name],
             ranked.index(name) + 1,
         )

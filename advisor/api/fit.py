@@ -16,7 +16,7 @@ from ..advice.allocation.frontier import Frontier, frontier, ratio_exponent
 from ..advice.allocation.recommendation import Recommendation
 from ..advice.allocation.recommender import recommend
 from ..advice.allocation.search import Search
-from ..advice.allocation.targets import OutOfReach, least_compute, least_data
+from ..advice.allocation.targets import least_compute, least_data
 from ..advice.findings import (
     Finding,
     FindingCode,
@@ -37,7 +37,6 @@ from ..data.scales import MetricScale
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotEnoughData
 from ..fitting.estimation import Estimate, estimate, resample
-from ..fitting.holdout import repeats_data
 from ..fitting.objectives import Protocol
 from ..forecast.hyperparameters.response import Response
 from ..forecast.hyperparameters.space import e_folds_outside
@@ -61,17 +60,6 @@ if TYPE_CHECKING:
 # With fewer distinct runs than this, a forecast from `auto` would be mostly its priors.
 FEWEST_POINTS = 5
 DRAWS = 200
-_UNIT_ASSUMED = Finding(
-    FindingCode.UNIT_ASSUMED,
-    "The table states no unit, so it is taken to be in tokens.",
-    "If it counts examples, say so in a column named unit, or with --unit examples.",
-)
-_CONSTANTS_ALONE = Finding(
-    FindingCode.FORM_ALONE,
-    "This rests on the law's form and given constants alone.",
-    "Fit your own runs to test it.",
-)
-_ABOUT_EPOCHS = (FindingCode.NO_OVERFITTING_SEEN, FindingCode.LAW_CANNOT_TURN)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -157,9 +145,9 @@ class Fit(Displayed):
         return lru_cache(maxsize=2)(partial(forecast_run, self))
 
     @cached_property
-    def _search_on(self) -> Callable[[float | None], Search]:
-        """Memoised, since the budgets on one amount of data share most of their search."""
-        return lru_cache(maxsize=8)(partial(Search.of, self))
+    def _last_search(self) -> dict[float | None, Search]:
+        """By its data, since the budgets on one amount of data share most of their search."""
+        return {}
 
     def findings_at(self, points: Points, config: Mapping[str, float] | None = None) -> tuple[Finding, ...]:
         """Further reasons not to trust its answer for these runs, trained with these hyperparameters."""
@@ -207,6 +195,10 @@ class Fit(Displayed):
         response = self.logged.response
         return best_values(response, run, checked_level(level)) if response else {}
 
+    def tuning_findings(self, tuned: Mapping[str, Interval[float]]) -> list[Finding]:
+        """Of these best values, those that lie at the edge of what was tried."""
+        return edge_findings(self.logged.response, tuned) if self.logged.response else []
+
     def surface_for(self, config: Mapping[str, Floats]) -> Surface:
         """Of runs with these hyperparameters, where `surface` is of well-tuned ones."""
         varied = {name: values for name, values in config.items() if name in self.varied}
@@ -244,13 +236,8 @@ class Fit(Displayed):
         asked = search_for(self, unique, params, sizes, level)
         cap = one_budget(self.settings, self.logged.throughput, flops=compute, gpu_hours=gpu_hours, work=work)
         if loss is None:
-            return judged(self, recommend(asked, cap), level)
-        try:
-            least = least_data if unique is None else least_compute
-            return judged(self, least(asked, self.scale.target(loss), cap), level)
-        except OutOfReach as error:
-            error.best = judged(self, error.best, level)
-            raise
+            return recommend(asked, cap)
+        return (least_data if unique is None else least_compute)(asked, self.scale.target(loss), cap)
 
     def allocate(
         self,
@@ -264,7 +251,7 @@ class Fit(Displayed):
     ) -> Recommendation:
         """The best params, unique and seen for a sum of money, given the price of one unit of unique data."""
         cap = _money(self, budget, data_price, flop_price, hour_price)
-        return judged(self, recommend(search_for(self, None, None, sizes, level), cap), level)
+        return recommend(search_for(self, None, None, sizes, level), cap)
 
     def frontier(
         self,
@@ -278,9 +265,7 @@ class Fit(Displayed):
         works = None
         if computes is not None:
             works = several(computes, "computes") * Budget.flops(1.0, self.settings).work_at(1.0)
-        found = frontier(search_for(self, unique, None, sizes, level), works, not self.overfitting_unseen)
-        steps = tuple(judged(self, step, level) for step in found.steps)
-        return replace(found, steps=steps, best=judged(self, found.best, level))
+        return frontier(search_for(self, unique, None, sizes, level), works)
 
     def data_worth(
         self,
@@ -294,10 +279,7 @@ class Fit(Displayed):
     ) -> DataWorth:
         """What `factor` times the data would buy under the same budget, in loss and in compute."""
         cap = one_budget(self.settings, self.logged.throughput, flops=compute, gpu_hours=gpu_hours)
-        worth = data_worth(
-            search_for(self, unique, None, sizes, level), cap, parse_quantity(factor, "factor")
-        )
-        return replace(worth, best=judged(self, worth.best, level))
+        return data_worth(search_for(self, unique, None, sizes, level), cap, parse_quantity(factor, "factor"))
 
     def data_needed(self, params: Quantity, share: float = 0.02, *, level: float = 0.9) -> Interval[float]:
         """The unique data at which this model's loss is within `share` of what unlimited data would give."""
@@ -456,7 +438,10 @@ def search_for(
     sizes: Sizes | None = None,
     level: float = 0.9,
 ) -> Search:
-    search = fit._search_on(optional(unique, "unique"))
+    data = optional(unique, "unique")
+    search = fit._last_search.get(data) or Search.of(fit, data)
+    fit._last_search.clear()
+    fit._last_search[data] = search
     if params is None and sizes is None and level == search.level:
         return search
     settings = with_sizes(fit.settings, sizes)
@@ -486,35 +471,3 @@ def _money(
     return Budget(
         parse_quantity(budget, "the budget"), "in money", lambda n: price * meter.rate(n), per_unique
     )
-
-
-def judged(fit: Fit, best: Recommendation, level: float = 0.9) -> Recommendation:
-    """With the fit's findings that bear on this answer, and the settings that its size calls for."""
-    epochs_matter = repeats_data(best.point)[0] or best.unspent
-    size_matters = (
-        best.interval.params.low < best.interval.params.high or best.extrapolation.get("params") != 1
-    )
-    moot = [*(() if epochs_matter else _ABOUT_EPOCHS)]
-    moot += [FindingCode.NARROW_SIZES] * ("params" in best.held or not size_matters)
-    findings = [
-        *best.findings,
-        *fit.findings_at(best.point),
-        *(finding for finding in fit.findings if finding.code not in moot),
-    ]
-    if not len(fit.evidence):
-        findings.append(_CONSTANTS_ALONE)
-    elif best.regret > 2 * fit.settings.effective_tolerance:
-        lost = fit.scale.loss_noun
-        message = (
-            f"The runs do not settle this choice; another may end about {best.regret:.1%} lower in {lost}."
-        )
-        findings.append(
-            Finding(FindingCode.UNSETTLED, message, "`advisor plan` names the runs that would settle it.")
-        )
-    if len(fit.evidence) and fit.settings.unit is None:
-        findings.append(_UNIT_ASSUMED)
-    tuned = fit.tuned(best.params, best.unique, best.seen, level)
-    if fit.logged.response:
-        findings += edge_findings(fit.logged.response, tuned)
-        best = replace(best, config=best.config | {name: x.value for name, x in tuned.items()})
-    return replace(best, findings=tuple(findings), tuned=tuned, level=level)

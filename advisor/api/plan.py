@@ -114,13 +114,10 @@ def plan(
         require_comparable(fit.evidence)
     around = Points.join(guess, offered.points) if offered else _below(guess)
     surface, sweep = fit.surface if fit else _prior(runs, around), _sweep(runs, fit, pending)
-    tried = sweep.ended.points
-    if aims is None:
-        search = Search(surface, tried or guess, settings, settings.target_unique)
-        aims = _targets(search, guess, fitted=fit is not None)
+    aims = aims or _targets(fit, surface, settings, guess)
     cap = cap or Budget.compute(DEFAULT_SHARE * float(aims.work.max()), settings)
 
-    choices = offered or _generate(settings, tried, aims, subsets, epochs)
+    choices = offered or _generate(settings, sweep.ended.points, aims, subsets, epochs)
     if _may_branch(runs, branches, tunes=bool(wanted) or _sets_hyperparameters(offered)):
         trunks = trunks_among(runs.curves, settings.uninformed_loss)
         if not offered and subsets is None:
@@ -199,15 +196,15 @@ def _rough_target(settings: Settings) -> Points:
     return Points.of(max(sizes, default=seen / SEEN_PER_PARAM), unique, seen)
 
 
-def _targets(search: Search, guess: Points, *, fitted: bool) -> Points:
+def _targets(fit: Fit | None, surface: Surface, settings: Settings, guess: Points) -> Points:
     """Around the recommendation, once there is one."""
-    settings = search.settings
     cap = Budget.flops(settings.target_compute, settings) if settings.target_compute else None
-    if fitted:
+    if fit:
+        search = Search(fit, surface, settings, cautious=True, unique=settings.target_unique)
         best = search.best(cap)
         if settings.sizes or not search.edges(best, cap):
-            return rivals(best, search, cap)
-    return rivals(guess, search, cap)
+            guess = best
+    return rivals(guess, surface, settings, cap)
 
 
 def _below(target: Points) -> Points:

@@ -1,4 +1,6 @@
 import math
+import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,13 +9,10 @@ from hypothesis import strategies as st
 
 import advisor
 from advisor import AdvisorError
-from advisor.advice.allocation.costs import Budget
 from advisor.advice.allocation.recommendation import Recommendation
-from advisor.advice.allocation.recommender import recommend
-from advisor.advice.allocation.search import Search, best_epochs
+from advisor.advice.allocation.search import best_epochs
 from advisor.advice.allocation.targets import OutOfReach
 from advisor.data import serialization
-from advisor.data.arrays import Points
 from advisor.data.settings import Settings
 from tests.plan.laws import brute_force, known, lovelace
 from tests.synthetic import BASE, sweep, true_loss
@@ -187,6 +186,21 @@ def test_advice_survives_rescaling_the_loss(table, fit):
     assert scaled.forecast.loss == pytest.approx(100 * best.forecast.loss, rel=1e-3)
 
 
+def test_a_fit_that_has_answered_can_be_pickled(fit):
+    best = fit.recommend("1B", 1e19)
+    assert pickle.loads(pickle.dumps(fit)).recommend("1B", 1e19) == best
+
+
+def test_a_budget_that_does_not_bind_changes_nothing(fit):
+    free, capped = fit.recommend("100M"), fit.recommend("100M", 1e24)
+    assert (capped.params, capped.epochs, capped.interval) == (free.params, free.epochs, free.interval)
+
+
+def test_a_sweep_of_tiny_models_is_not_answered_with_the_smallest_possible():
+    tiny = sweep(params=(30, 100, 300), unique=(1e3, 4e3, 16e3))
+    assert advisor.fit(tiny).recommend(4e3).params > 30
+
+
 def test_a_recommendation_is_plain_data(fit):
     best = fit.recommend("1B", 1e19)
     assert serialization.decode(serialization.encode(best), Recommendation) == best
@@ -215,8 +229,8 @@ def test_impossible_requests(arguments, message):
 @pytest.mark.parametrize(("slope", "least", "most"), [(0.003, 5.9, 6.5), (0.03, 8, 12), (0.5, 12, 24)])
 def test_going_past_the_epochs_tried_needs_a_clear_gain(slope, least, most):
     falling = known("chinchilla", E=1e-9, A=1e-9, B=1.0, beta=slope).surface
-    search = Search(falling, Points.of(1e6, 1e6, [1e6, 6e6]), Settings(), unique=1e6, params=1e6)
-    best = recommend(search, Budget.work(1e14))
+    tried = advisor.fit(sweep(params=[1e6], unique=[1e6], epochs=[1, 2, 3, 4, 6]))
+    best = replace(tried, surface=falling).recommend(1e6, params=1e6, work=1e14)
     assert least < best.epochs < most
     assert "epochs-held-back" in codes(best)
 

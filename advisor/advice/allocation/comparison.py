@@ -89,7 +89,7 @@ class Comparison(Displayed):
 def crossovers(searches: Mapping[str, Search], budgets: list[Budget]) -> tuple[Crossover, ...]:
     """Every change of lead between two recipes, each at its own best size and length for the budget."""
     log_amounts = np.log([budget.amount for budget in budgets])
-    first_metric = next(iter(searches.values())).metric
+    first_metric = next(iter(searches.values())).fit.scale
     traces = {name: _trace(search, budgets, first_metric) for name, search in searches.items()}
     leader = [list(traces)[at] for at in np.argmin([loss for loss, _ in traces.values()], axis=0)]
     sure = Interval.normal(0, 1, next(iter(searches.values())).level).high
@@ -113,4 +113,4 @@ def _trace(search: Search, budgets: list[Budget], metric: MetricScale) -> tuple[
     """The best log loss at each budget, on the scale that all recipes share, and its variance."""
     optima = Points.join(*map(search.best, budgets))
     centre, variance = search.surface.moments(optima)
-    return np.log(metric.to_loss(search.metric.from_loss(np.exp(centre)))), variance
+    return np.log(metric.to_loss(search.fit.scale.from_loss(np.exp(centre)))), variance

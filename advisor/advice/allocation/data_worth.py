@@ -51,7 +51,7 @@ def data_worth(search: Search, budget: Budget | None, factor: float) -> DataWort
     loss, then = np.exp(search.surface.log_loss(both)).tolist()
     draws = np.log([loss, then]) + departures(search.surface, both)
     fall = Interval.around(loss - then, -loss * np.expm1(draws[:, 1] - draws[:, 0]), search.level)
-    falls, metric = np.array([0.0, fall.value, fall.low, fall.high]), search.metric
+    falls, metric = np.array([0.0, fall.value, fall.low, fall.high]), search.fit.scale
     values = metric.from_loss(loss - falls) * (1 if metric.mode == "max" else -1)
 
     meter = budget or Budget.work(1.0)

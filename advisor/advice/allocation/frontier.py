@@ -68,20 +68,20 @@ class Frontier(Displayed):
         return Summary(self.message, rows)
 
 
-def frontier(search: Search, works: Floats | None, overfitting_seen: bool) -> Frontier:
+def frontier(search: Search, works: Floats | None) -> Frontier:
     """The best run at each ascending cap on params x seen; by default up to past the last useful one."""
     best = recommend(search, None)
     works = default_works(search, best.point) if works is None else works
     budgets = [Budget.compute(float(work), search.settings) for work in works]
     steps = [recommend(search, budget) for budget in budgets]
-    supported = overfitting_seen or not len(search.runs)
+    supported = not search.fit.overfitting_unseen  # bare constants have no such finding
     return Frontier(
         budgets=tuple(budget.amount for budget in budgets),
         steps=tuple(steps),
         best=best,
         threshold=_threshold(search, works, steps, best) if supported else None,
         largest_params=_largest_params(search, steps, best) if supported else None,
-        overfitting_seen=overfitting_seen and bool(len(search.runs)),
+        overfitting_seen=supported and bool(len(search.fit.evidence)),
     )
 
 
@@ -122,7 +122,7 @@ def ratio_exponent(search: Search) -> Interval[float] | None:
 def _threshold(
     search: Search, works: Floats, steps: list[Recommendation], best: Recommendation
 ) -> Interval[float] | None:
-    epochs, runs = np.array([step.epochs for step in steps]), search.runs
+    epochs, runs = np.array([step.epochs for step in steps]), search.fit.evidence.points
     peak = int(np.argmax(epochs > epochs.max() * (1 - 1e-3)))
     # Rounding alone can make two neighbours one epoch apart.
     last = max(epochs[-1], best.epochs)
@@ -144,7 +144,11 @@ def _largest_params(
 ) -> Interval[float] | None:
     if any("model" in edge for edge in best.edges) or search.holds_size:
         return None
-    params, runs, surface = max(step.params for step in (best, *steps)), search.runs, search.surface
+    params, runs, surface = (
+        max(step.params for step in (best, *steps)),
+        search.fit.evidence.points,
+        search.surface,
+    )
     if len(runs):
         pair = Points.join(best.point, replace(search, params=_LARGER * params).best(None))
         contrast = np.array([-1.0, 1.0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -10,9 +11,11 @@ import numpy as np
 from ...data.arrays import Floats, Mask, Points
 from ...data.intervals import Interval
 from ...data.quantities import epochs_text, format_quantity
+from ...fitting.holdout import repeats_data
 from ...forecast.distances import AXES, Reach
 from ...forecast.surface.base import departures
 from ..findings import Finding, FindingCode, run_text
+from ..fitted import Fitted
 from .costs import Budget
 from .recommendation import BestSoFar, Choice, Recommendation, Spans, plain_epochs
 from .search import Search, nearest
@@ -28,26 +31,38 @@ _NEIGHBOURHOOD = 3.0
 _RIVAL_GAP, _RIVAL_SPREAD, _SMALL_SPREAD = 0.1, 2.5, 0.03
 # A near-equal run is offered when it costs at most this share as much.
 _THRIFTY = 0.6
+_UNIT_ASSUMED = Finding(
+    FindingCode.UNIT_ASSUMED,
+    "The table states no unit, so it is taken to be in tokens.",
+    "If it counts examples, say so in a column named unit, or with --unit examples.",
+)
+_CONSTANTS_ALONE = Finding(
+    FindingCode.FORM_ALONE,
+    "This rests on the law's form and given constants alone.",
+    "Fit your own runs to test it.",
+)
+_ABOUT_EPOCHS = (FindingCode.NO_OVERFITTING_SEEN, FindingCode.LAW_CANNOT_TURN)
 
 
 def recommend(search: Search, budget: Budget | None) -> Recommendation:
-    best, settings = search.best(budget), search.settings
+    best, fit, settings = search.best(budget), search.fit, search.settings
+    params, unique, seen = float(best.params[0]), float(best.unique[0]), float(best.seen[0])
     near, (winners, regret) = _near_equal(search, best, budget), _winners(search, best, budget)
     meter = budget or Budget.compute(float(best.work[0]), settings)
     cost, factor = float(meter.cost(best)[0]), settings.known_flops_factor
-    size = next((size for size in settings.sizes if size.params == best.params[0]), None)
+    size = next((size for size in settings.sizes if size.params == params), None)
     lean = near[[int(meter.cost(near).argmin())]]
     cheaper = Choice(
         float(lean.params[0]), plain_epochs(lean.epochs[0]), float(lean.unique[0]), float(meter.cost(lean)[0])
     )
     held = ("params",) * search.holds_size + ("epochs",) * bool(search.held_epochs(budget))
-    edges = search.edges(best, budget)
-    return Recommendation(
-        params=float(best.params[0]),
+    tuned = fit.tuned(params, unique, seen, search.level)
+    answer = Recommendation(
+        params=params,
         epochs=plain_epochs(best.epochs[0]),
-        forecast=search.forecasts(best)[0],
-        unique=float(best.unique[0]),
-        seen=float(best.seen[0]),
+        forecast=fit.predict(params, unique, seen, search.level),
+        unique=unique,
+        seen=seen,
         unit=settings.effective_unit,
         compute=factor * float(best.work[0]) if factor else None,
         cost=cost,
@@ -57,18 +72,26 @@ def recommend(search: Search, budget: Budget | None) -> Recommendation:
         cheaper=cheaper if cheaper.cost <= _THRIFTY * cost else None,
         interval=_spans(winners, best, search.level),
         regret=regret,
-        extrapolation=_extrapolation(best, search.runs),
-        edges=edges,
-        findings=(*_edge_findings(search, edges, budget), *_restraints(search, best, held)),
-        metric=search.metric.name,
+        extrapolation=_extrapolation(best, search.fit.evidence.points),
+        edges=search.edges(best, budget),
+        findings=(),
+        metric=search.fit.scale.name,
         size=size.name if size and size.name else None,
-        config=dict(size.config) if size else {},
+        config=(size.config if size else {}) | {name: x.value for name, x in tuned.items()},
+        tuned=tuned,
         held=held,
         best_so_far=_best_so_far(search, best),
+        level=search.level,
     )
+    findings = (
+        *_edge_findings(search, answer.edges, budget),
+        *_restraints(search, best, held),
+        *_doubts(search.fit, answer),
+    )
+    return replace(answer, findings=findings)
 
 
-def neighbours(search: Search, best: Points, budget: Budget | None, steps: int) -> Points:
+def _neighbours(search: Search, best: Points, budget: Budget | None, steps: int) -> Points:
     """The best run, then a grid of allowed runs that is densest around it."""
     offsets = np.linspace(-1, 1, steps)
     factors, sizes = np.exp(_NEIGHBOURHOOD * offsets * np.abs(offsets)), search.sizes(budget)
@@ -88,7 +111,7 @@ def is_allowed(search: Search, params: Floats) -> Mask:
 
 def _near_equal(search: Search, best: Points, budget: Budget | None) -> Points:
     """Within the tolerance of the best run, both as forecast and with the price of doubt."""
-    runs = neighbours(search, best, budget, 31 if search.cautious else 201)
+    runs = _neighbours(search, best, budget, 31 if search.cautious else 201)
     expected, spread = search.objective.assess(runs)
     scores = search.objective.score(runs, expected, spread)
     margin = math.log1p(search.settings.effective_tolerance)
@@ -97,7 +120,7 @@ def _near_equal(search: Search, best: Points, budget: Budget | None) -> Points:
 
 def _winners(search: Search, best: Points, budget: Budget | None) -> tuple[Points, float]:
     """The best run under each draw of the surface, and the share of the loss that those save."""
-    runs = neighbours(search, best, budget, 31)
+    runs = _neighbours(search, best, budget, 21)
     expected, spread = search.objective.assess(runs)[0], np.sqrt(search.surface.moments(runs)[1])
     # Far-off runs are uncertain mostly in how bad they are, which symmetric draws would turn into wins.
     close = (expected - expected[0] <= _RIVAL_GAP) & (spread <= max(_RIVAL_SPREAD * spread[0], _SMALL_SPREAD))
@@ -107,7 +130,7 @@ def _winners(search: Search, best: Points, budget: Budget | None) -> tuple[Point
 
 def _best_so_far(search: Search, best: Points) -> BestSoFar | None:
     """Among the runs on no more data, where the data is given."""
-    found, most = search.checkpoints, SAME_DATA * (search.unique or np.inf)
+    found, most = search.fit.evidence.checkpoints, SAME_DATA * (search.unique or np.inf)
     if found is None or not len(rows := np.flatnonzero(found.points.used <= most)):
         return None
     at, loss = found.points[rows[-1:]], found.loss[rows[-1]]
@@ -119,7 +142,7 @@ def _best_so_far(search: Search, best: Points) -> BestSoFar | None:
         float(at.unique[0]),
         bool(is_allowed(search, at.params)[0]),
     )
-    return BestSoFar(found.runs[rows[-1]], float(search.metric.from_loss(loss)), chance, *run)
+    return BestSoFar(found.runs[rows[-1]], float(search.fit.scale.from_loss(loss)), chance, *run)
 
 
 def _restraints(search: Search, best: Points, held: tuple[str, ...]) -> list[Finding]:
@@ -144,6 +167,28 @@ def _restraints(search: Search, best: Points, held: tuple[str, ...]) -> list[Fin
         run = run_text(min(params, best.params[0]), unique, 2 * epochs, unit)
         found.append(Finding(FindingCode.EPOCHS_HELD_BACK, message, f"To find out, add a run of {run}."))
     return found
+
+
+def _doubts(fit: Fitted, best: Recommendation) -> list[Finding]:
+    """The fit's findings that bear on this answer."""
+    epochs_matter = repeats_data(best.point)[0] or best.unspent
+    size_matters = (
+        best.interval.params.low < best.interval.params.high or best.extrapolation.get("params") != 1
+    )
+    moot = [*(() if epochs_matter else _ABOUT_EPOCHS)]
+    moot += [FindingCode.NARROW_SIZES] * ("params" in best.held or not size_matters)
+    found = [*fit.findings_at(best.point), *(x for x in fit.findings if x.code not in moot)]
+    if not len(fit.evidence):
+        return [*found, _CONSTANTS_ALONE]
+    if best.regret > 2 * fit.settings.effective_tolerance:
+        lower = f"about {best.regret:.1%} lower in {fit.scale.loss_noun}"
+        message = f"The runs do not settle this choice; another may end {lower}."
+        found.append(
+            Finding(FindingCode.UNSETTLED, message, "`advisor plan` names the runs that would settle it.")
+        )
+    if fit.settings.unit is None:
+        found.append(_UNIT_ASSUMED)
+    return found + fit.tuning_findings(best.tuned)
 
 
 def _spans(points: Points, best: Points, level: float) -> Spans:

@@ -7,20 +7,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...data.arrays import Floats, Mask, Points
-from ...data.intervals import Forecast
-from ...data.scales import MetricScale
 from ...data.settings import Settings
 from ...errors import AdvisorError
 from ...fitting.holdout import repeats_data
-from ...forecast.surface.base import Surface, forecast
-from ...forecast.surface.evidence import Checkpoints
+from ...forecast.surface.base import Surface
 from ..findings import require_comparable
 from ..fitted import Fitted
 from .costs import Budget, cost_text
@@ -49,39 +46,29 @@ STEPS = 32
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """`runs` are those fitted. Without `unique`, data is fresh, and a run spends its whole budget."""
+    """Without `unique`, data is fresh, and a run spends its whole budget."""
 
+    fit: Fitted
     surface: Surface
-    runs: Points
     settings: Settings
-    unique: float | None = None
-    params: float | None = None
-    level: float = 0.9
-    cautious: bool = True
+    cautious: bool
     """Whether to put a price on doubt, hold what the runs never varied, and answer in round numbers."""
-    metric: MetricScale = field(default_factory=MetricScale)
-    checkpoints: Checkpoints | None = None
+    unique: float | None
+    params: float | None = None
     epochs: float | None = None
     """Fixes the length, where there is `unique` data and the budget allows it."""
+    level: float = 0.9
 
     @classmethod
     def of(cls, fit: Fitted, unique: float | None, surface: Surface | None = None) -> Search:
         """A named law is asked for its own optimum, however far away; `auto` is cautious."""
         require_comparable(fit.evidence)
-        return cls(
-            surface or fit.surface,
-            fit.evidence.points,
-            fit.settings,
-            unique,
-            cautious=fit.law == "auto",
-            metric=fit.scale,
-            checkpoints=fit.evidence.checkpoints,
-        )
+        return cls(fit, surface or fit.surface, fit.settings, fit.law == "auto", unique)
 
     @property
     def scale(self) -> Points:
         """The runs that the search is laid around."""
-        return self.runs if len(self.runs) else NOMINAL_RUNS
+        return self.fit.evidence.points or NOMINAL_RUNS
 
     @cached_property
     def objective(self) -> Objective:
@@ -143,12 +130,6 @@ class Search:
     def score(self, runs: Points, budget: Budget | None) -> Floats:
         scores = self.objective(runs)
         return np.where(np.isfinite(scores) & self.long_enough(runs, budget), scores, np.inf)
-
-    def forecasts(self, points: Points) -> list[Forecast[float]]:
-        """In the fitted metric's own terms."""
-        said = forecast(self.surface, points, self.level, self.settings.uninformed_loss)
-        rows = np.transpose(self.metric.interval(said.loss, said.low, said.high))
-        return [Forecast(*row) for row in rows.tolist()]
 
     @cached_property
     def holds_size(self) -> bool:

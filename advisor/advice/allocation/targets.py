@@ -85,7 +85,7 @@ def least_data(search: Search, loss: float, cap: Budget | None) -> Recommendatio
     draws = np.minimum(crossings(centre + departures(surface, path) + luck, amounts, target), shown)
     needed = Interval.around(unique, draws, search.level)
     best = recommend(replace(search, unique=unique), cap)
-    return replace(best, target=float(search.metric.from_loss(loss)), least_data=needed)
+    return replace(best, target=float(search.fit.scale.from_loss(loss)), least_data=needed)
 
 
 def crossings(curves: Floats, amounts: Floats, level: float) -> Floats:
@@ -104,7 +104,7 @@ def _least(is_enough: Callable[[float], bool], low: float, high: float, precisio
 
 def _least_shown(search: Search, loss: float, cap: Budget | None) -> float:
     """The least data on which an allowed run has in fact reached the loss."""
-    found = search.checkpoints
+    found = search.fit.evidence.checkpoints
     if found is None:
         return math.inf
     reached = (found.loss <= loss) & is_allowed(search, found.points.params)
@@ -114,7 +114,7 @@ def _least_shown(search: Search, loss: float, cap: Budget | None) -> float:
 
 
 def _out_of_reach(search: Search, loss: float, cap: Budget | None) -> OutOfReach:
-    best, metric = recommend(search, cap), search.metric
+    best, metric = recommend(search, cap), search.fit.scale
     within = f" within {cap}" if cap else " within the search" if best.edges else ""
     target = f"{'a loss of' if metric.name == 'loss' else metric.name} {float(metric.from_loss(loss)):g}"
     verb = "is expected to reach" if search.cautious else "reaches"

@@ -10,11 +10,11 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints, Points, rough_logs
 from ...data.curves import as_numbers
-from ...data.settings import Size
+from ...data.settings import Settings, Size
 from ...fitting.solver import spread_evenly
 from ...forecast.hyperparameters.space import NAMES, Axis, Trials
+from ...forecast.surface.base import Surface
 from ..allocation.costs import Budget
-from ..allocation.search import Search
 
 # Whole epochs, which any Trainer can be told to run.
 EPOCHS: Floats = 2.0 ** np.arange(7.0)
@@ -115,18 +115,18 @@ def unnamed_sizes(runs: Points, target_params: float) -> list[Size]:
     return [Size("", float(params)) for params in sorted([*trained, *ladder])]
 
 
-def rivals(best: Points, search: Search, budget: Budget | None) -> Points:
+def rivals(best: Points, surface: Surface, settings: Settings, budget: Budget | None) -> Points:
     """The best run for the target, then the other choices that more evidence could favour."""
     params = best.params * _RIVAL_FACTORS
-    if search.settings.sizes:
-        sizes = np.unique([size.params for size in search.settings.sizes])
+    if settings.sizes:
+        sizes = np.unique([size.params for size in settings.sizes])
         at = int(np.searchsorted(sizes, best.params[0]))
         params = sizes[max(0, at - 1) : at + 2]
     seen = best.seen * _RIVAL_FACTORS[:, None]
     if budget is not None:
         seen = np.minimum(seen, budget.amount / budget.rate(params))
-    others = Points.of(params, search.unique or seen, seen)
-    close = search.surface.log_loss(others) < search.surface.log_loss(best) + _OUTCLASSED
+    others = Points.of(params, settings.target_unique or seen, seen)
+    close = surface.log_loss(others) < surface.log_loss(best) + _OUTCLASSED
     return Points.join(best, others[close & (matches(Trials(others, {}), Trials(best, {})) == 0)])
 
 

@@ -45,6 +45,8 @@ class Confound:
 
 def find_confounds(settings: Mapping[str, Sequence[str]], runs: Points, misses: Floats) -> Iterator[Confound]:
     """Each argument has an entry for each run; `misses` are its log loss less the fit's forecast."""
+    from scipy.special import fdtrc  # the F test's tail
+
     for name, given in settings.items():
         values, group, counts = np.unique(given, return_inverse=True, return_counts=True)
         spare = len(misses) - len(values)
@@ -53,20 +55,11 @@ def find_confounds(settings: Mapping[str, Sequence[str]], runs: Points, misses: 
         means = np.bincount(group, misses) / counts
         explained = np.sum((means[group] - misses.mean()) ** 2) / (len(values) - 1)
         left = np.sum((misses - means[group]) ** 2) / spare + 1e-12
-        if np.ptp(means) > LEAST_EFFECT and _significant(explained / left, len(values) - 1, spare):
+        if np.ptp(means) > LEAST_EFFECT and fdtrc(len(values) - 1, spare, explained / left) < SIGNIFICANCE:
             order = np.argsort(means)
             trails = dict(zip(values[order].tolist(), (means[order] - means.min()).tolist(), strict=True))
             separable = counts.min() >= FEWEST_RUNS and _interleaved(group, int(order[0]), runs)
             yield Confound(name, trails, bool(separable))
-
-
-def _significant(ratio: float, between: int, within: int) -> bool:
-    """The F test, for a ratio of variances with these degrees of freedom."""
-    if ratio <= 1:  # never significant, and SciPy takes longer to load than a fit takes
-        return False
-    from scipy.special import fdtrc
-
-    return bool(fdtrc(between, within, ratio) < SIGNIFICANCE)
 
 
 def _set_by_the_sweep(group: Ints, runs: Points) -> bool:
