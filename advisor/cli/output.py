@@ -12,7 +12,6 @@ from typing import Annotated, Any
 import typer
 
 from ..data.display import Summary, aligned, in_options, table_texts
-from ..data.intervals import Forecast
 from ..data.safe_text import printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
@@ -29,7 +28,7 @@ def note(message: object) -> None:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(plain(value), indent=2, allow_nan=False, default=str), flush=True)
+    print(json.dumps(_plain(value), indent=2, allow_nan=False, default=str), flush=True)
 
 
 def show(*summaries: Summary) -> None:
@@ -42,21 +41,18 @@ def show(*summaries: Summary) -> None:
     say(*lines[1:])
 
 
-def plain(value: Any) -> Any:
+def _plain(value: Any) -> Any:
     """For JSON. Dataclasses, tables and arrays are unpacked; a number that is not finite becomes null."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [_plain(item) for item in value]
     if dataclasses.is_dataclass(value):
-        names = [field.name for field in dataclasses.fields(value)]
-        if isinstance(value, Forecast):
-            names[0] = "loss"
-        return {name: plain(getattr(value, name)) for name in names}
+        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if hasattr(value, "columns"):
-        return plain(value.astype(object).where(value.notna(), None).to_dict("records"))
-    return plain(value.tolist()) if hasattr(value, "tolist") else value
+        return _plain(value.astype(object).where(value.notna(), None).to_dict("records"))
+    return _plain(value.tolist()) if hasattr(value, "tolist") else value

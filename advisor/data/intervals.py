@@ -42,18 +42,23 @@ class Interval(Generic[Value]):
         return self.text() if isinstance(self.value, Real) else repr(self)
 
 
-class Forecast(Interval[Value]):
-    """A loss and its interval, as `loss`, `low` and `high`. In a forecast of a score, `loss` is the score."""
+@dataclass(frozen=True)
+class Forecast(Generic[Value]):
+    """A loss and its interval. In a forecast of a score, `loss` is the score."""
+
+    loss: Value
+    low: Value
+    high: Value
 
     @property
-    def loss(self) -> Value:
-        return self.value
+    def value(self) -> Value:
+        return self.loss
 
-    def text(self: Interval[float], write: Callable[[float], str] = metric_text) -> str:
-        return Interval.text(self, write)
+    def text(self: Forecast[float], write: Callable[[float], str] = metric_text) -> str:
+        return interval_text(self.loss, self.low, self.high, write)
 
-    def __repr__(self) -> str:
-        return f"Forecast(loss={self.loss!r}, low={self.low!r}, high={self.high!r})"
+    def __str__(self: Forecast[Any]) -> str:
+        return self.text() if isinstance(self.loss, Real) else repr(self)
 
 
 def interval_tails(level: float) -> tuple[float, float]:

@@ -1,5 +1,7 @@
 """What the commands say of mistaken or unusual questions."""
 
+from dataclasses import asdict
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,3 +99,9 @@ def test_one_error_gives_the_whole_fix_for_hours_that_were_never_timed(cli, runs
 def test_compute_is_written_with_a_power_of_ten():
     small = sweep(params=(1e3, 4e3, 2e4), unique=(1e4, 4e4, 2e5))
     assert "for 2.74e9 FLOPs" in advisor.fit(small).recommend(compute=2.74e9).message
+
+
+def test_a_forecast_keeps_its_three_fields_and_prints_as_a_range():
+    forecast = advisor.Forecast(loss=2.5, low=2.4, high=2.6)
+    assert asdict(forecast) == {"loss": 2.5, "low": 2.4, "high": 2.6}
+    assert str(forecast) == "2.500 (2.400-2.600)"

@@ -221,7 +221,7 @@ class Recommendation(Displayed):
 
 def figure_row(
     label: str,
-    figure: Interval[float],
+    figure: Interval[float] | Forecast[float],
     write: Callable[[float], str],
     level: float = 0.9,
     note: str | None = None,

@@ -8,7 +8,7 @@ from ...data.display import Summary
 from ...data.quantities import epochs_text, format_quantity, metric_text, parse_quantity
 from ...errors import AdvisorError
 from .. import options
-from ..output import Json, plain, print_json, show
+from ..output import Json, print_json, show
 from ..sources import Source, reads_runs
 
 
@@ -59,7 +59,7 @@ def predict(
             "config": given,
             "level": level,
         }
-        print_json(asked | plain(forecast) | {"findings": findings})
+        print_json(asked | vars(forecast) | {"findings": findings})
     else:
         run = f"{format_quantity(size)} parameters on {format_quantity(data)} unique "
         run += f"{fitted.settings.effective_unit} for {epochs_text(length / data)}"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...advice.allocation.recommendation import Recommendation, expected_label
-from ...data.intervals import Interval
+from ...data.intervals import Forecast, Interval
 from ...data.scales import MetricScale
 from ..content import Chart, ComputeScale, Section, data_text
 from ..plotting import banded_line, escaped, figure, log_axis, metric_axis, star
@@ -58,7 +58,7 @@ def frontier_sections(
     }
 
 
-def _interval(run: Recommendation, field: str) -> Interval[float]:
+def _interval(run: Recommendation, field: str) -> Interval[float] | Forecast[float]:
     if field == "forecast":
         return run.forecast
     span = getattr(run.interval, field)
