@@ -91,7 +91,7 @@ class Membership:
         self.outbox.put(checked(self._run, self.settings.keep_text), *filter(None, [self._change]))
         self._joined = True
         self.outbox.wake()
-        with one_thread():  # training has yet to begin, so the first and longest fit can have this
+        with one_thread():  # while training waits here, the first and longest fit can have the limit
             self._looked.wait(self._began + WAIT_SECONDS - time.monotonic())
 
     @property
@@ -111,9 +111,11 @@ class Membership:
     def follow(self, curve: Curve) -> None:
         """Have the forecast be for the run as it stands. After a revision that takes a moment."""
         self._curve, outlook = curve, self._outlook
-        if outlook.fit and outlook.spec and not _describes(outlook.spec, curve):
+        if (fit := outlook.fit) and outlook.spec and not _describes(outlook.spec, curve):
             spec = RunSpec.of(replace(curve, run=outlook.spec.run))
-            self._outlook = replace(outlook, spec=spec, forecast=forecast_run(outlook.fit, spec))
+            self._outlook = outlook = replace(outlook, spec=spec, forecast=None)
+            with self._notices.surviving("forecast the run from its study"):
+                self._outlook = replace(outlook, forecast=forecast_run(fit, spec))
 
     def note(self, said: Said) -> None:
         """Keep what was said where a resume from an older checkpoint will find it."""

@@ -268,8 +268,9 @@ class Recorder:
     def _add(
         self, seen: float, loss: float | None, score: float | None, metrics: Mapping[str, float], **more: Any
     ) -> None:
-        outline, earlier = self._member.outline, self._last_row if seen == self._last_seen else None
-        named, loss, score, others = self._roles.sort(loss, score, metrics, outline and outline.loss_name)
+        earlier = self._last_row if seen == self._last_seen else None
+        study_loss = self._member.outline.loss_name if self._member.outline else None
+        named, loss, score, others = self._roles.sort(loss, score, metrics, study_loss)
         if named:
             self.revise(**named)
         values = {"loss": loss, "score": score, "seconds": self.seconds, **more}
