@@ -98,14 +98,17 @@ class Membership:
     def outlook(self) -> Outlook:
         return Outlook() if self.kept_out or self._misfit else self._outlook
 
-    def put(self, record: Run | Observation) -> None:
-        self.outbox.put(checked(record, self.settings.keep_text) if isinstance(record, Run) else record)
-        if isinstance(record, Run):
-            before, self._run = self._run, record
-            if record.recipe != before.recipe:
-                self.outbox.wake()
-        elif record.has_loss:
+    def add(self, observation: Observation) -> None:
+        self.outbox.put(observation)
+        if observation.has_loss and not self._has_loss:
             self._has_loss = True
+            self._check()
+
+    def revise(self, run: Run) -> None:
+        self.outbox.put(checked(run, self.settings.keep_text))
+        before, self._run = self._run, run
+        if run.recipe != before.recipe:
+            self.outbox.wake()
         self._check()
 
     def follow(self, curve: Curve) -> None:

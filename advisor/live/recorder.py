@@ -180,7 +180,7 @@ class Recorder:
             if names := {key: changes.pop(key) for key in ("monitor", "score", "mode") if key in changes}:
                 changes |= self._roles.revise(**names)
             self.run = _valid(self.run.revised(**changes))
-            self._member.put(self.run)
+            self._member.revise(self.run)
 
     def keep_out(self, reason: str) -> None:
         """Keep the run out of the study's fits, and say why. It is still recorded and judged by its curve."""
@@ -283,7 +283,7 @@ class Recorder:
             recorded=time.time(),
             **given,
         )
-        self._member.put(row)
+        self._member.add(row)
         self._last_seen, self._last_row = seen, row
         if loss is not None or score is not None or earlier:
             self._live.add(row)
