@@ -28,6 +28,10 @@ LOCKSTEP = 0.98
 FAR = {"params": 5.0, "unique": 5.0, "seen": 5.0, "epochs": 3.0, "compute": 25.0}
 # A hyperparameter's effect is only guessed at this many times past the values tried.
 FAR_SETTING = 3.0
+_SEPARATE = (
+    "If they are of different tasks, give each its own table or study; if they are trained differently, "
+    "say how in a recipe column, or in columns such as config.lr."
+)
 _REASONS = {
     "badly tuned": "that ended well behind another run of the same size, data and length",
     NOT_A_LOSS: "with no positive loss",
@@ -87,7 +91,7 @@ def examine_fit(
     if not len(evidence):
         return ()
     if evidence.disagreement:
-        return (_disagreement(evidence),)
+        return (Finding(FindingCode.RUNS_DISAGREE, f"Runs {_disagreement(evidence)}.", _SEPARATE),)
     found = [*_narrow(evidence.points, unit), *_overfitting(evidence, surface, unit, overfitted)]
     if evidence.left_out:
         message = f"The fit leaves out {left_out_text(evidence)}."
@@ -114,17 +118,12 @@ def examine_fit(
 def require_comparable(evidence: Evidence) -> None:
     """Any choice of size or length among runs that disagree would be made by their scatter."""
     if evidence.disagreement:
-        raise NotComparable(str(_disagreement(evidence)).replace("Runs", "runs", 1).removesuffix("."))
+        raise NotComparable(f"runs {_disagreement(evidence)}. {_SEPARATE.removesuffix('.')}")
 
 
-def _disagreement(evidence: Evidence) -> Finding:
-    return Finding(
-        FindingCode.RUNS_DISAGREE,
-        f"Runs of about the same size, data and length end a factor of {np.exp(evidence.disagreement):,.1f} "
-        "apart, so one law cannot describe them.",
-        "If they are of different tasks, give each its own table or study; if they are trained differently, "
-        "say how in a recipe column, or in columns such as config.lr.",
-    )
+def _disagreement(evidence: Evidence) -> str:
+    apart = f"a factor of {np.exp(evidence.disagreement):,.1f} apart"
+    return f"of about the same size, data and length end {apart}, so one law cannot describe them"
 
 
 def examine_points(
@@ -267,7 +266,7 @@ def _overfitting(evidence: Evidence, surface: Surface, unit: Unit | None, overfi
     points = evidence.points
     remedy = run_text(points.params.max(), points.used.min(), 4 * max(points.epochs.max(), 4), unit)
     if not (overfitted or shows_overfitting(evidence, surface)):
-        message = "No run has shown overfitting yet, so the best number of epochs is largely a guess."
+        message = "No fitted run has shown overfitting yet, so the best number of epochs is largely a guess."
         return [Finding(FindingCode.NO_OVERFITTING_SEEN, message, f"Add a run of {remedy}.")]
     if isinstance(surface, NamedSurface) and not surface.law.turns_upward:
         message = "Some runs overfit, but this law can never say that another epoch hurts."

@@ -73,12 +73,11 @@ def test_best_epochs_for_a_given_model():
 
 
 @pytest.mark.parametrize("unique", [1e8, 4e8, 5e9])
-def test_many_sizes_at_once_get_the_epochs_that_each_is_recommended(fit, unique):
-    sizes = np.geomspace(5e6, 1e9, 5)
-    for law in (fit, lovelace()):
-        alone = [law.recommend(unique, params=params).epochs for params in sizes]
-        assert best_epochs(law, sizes, unique) == pytest.approx(alone)
-    assert np.isnan(best_epochs(known("chinchilla"), sizes, unique)).all()
+def test_a_live_run_is_given_the_epochs_that_its_model_is_recommended(fit, unique):
+    for params in (5e6, 1e8, 1e9):
+        for law in (fit, lovelace()):
+            assert best_epochs(law, params, unique) == law.recommend(unique, params=params).epochs
+        assert best_epochs(known("chinchilla"), params, unique) is None
 
 
 def test_near_equal_range_is_that_of_brute_force():

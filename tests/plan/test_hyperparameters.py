@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -208,7 +209,7 @@ def test_the_commands(cli, tmp_path):
     scattered(30, 0).to_csv(tmp_path / "runs.csv", index=False)
     run = ("predict", tmp_path / "runs.csv", "--params", "40M", "--unique", "100M", "--epochs", 4)
     assert "with lr=0.0003" in cli(*run, "--config", "lr=3e-4").out
-    assert "such as lr=0.001" in cli(*run, "--config", "lr").err
+    assert "takes FIELD=VALUE" in cli(*run, "--config", "lr").err
     planned = cli("plan", "--new", "--unique", "1B", "--compute", "1e20", "--tune", "dropout=0,0.1,0.2").out
     assert "dropout" in planned.splitlines()[0]
 
@@ -276,7 +277,7 @@ def test_the_example_tunes_a_sweep_and_trains_its_recommendation(tmp_path):
     assert done.returncode == 0, done.stderr
     table = advisor.Study(tmp_path / "store").table().drop_duplicates("run")
     assert len(table) == 7 and table["config.weight_decay"].nunique() > 3
-    assert "Use lr=" in done.stdout
+    assert re.search(r"Use width=\d+, lr=", done.stdout)
 
 
 def test_a_live_runs_own_checkpoints_do_not_inform_its_forecast():

@@ -15,8 +15,8 @@ from ...fitting.holdout import repeats_data
 from ...forecast.distances import AXES, Reach
 from ...forecast.surface.base import departures
 from ..findings import Finding, FindingCode, run_text
-from ..fitted import Fitted
 from .costs import Budget
+from .fitted import Fitted
 from .recommendation import BestSoFar, Choice, Recommendation, Spans, plain_epochs
 from .search import Search, nearest
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,9 +19,10 @@ from ...errors import AdvisorError
 from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import Surface
 from ..findings import require_comparable
-from ..fitted import Fitted
 from .costs import Budget, cost_text
+from .fitted import Fitted
 from .objective import Objective
+from .recommendation import plain_epochs
 
 # Stands in for the sweep when a law comes as bare constants: the span of published language-model grids.
 NOMINAL_RUNS = Points.of([1e6, 1e10], [1e8, 1e12], [1e8, 1e14])
@@ -60,10 +61,10 @@ class Search:
     level: float = 0.9
 
     @classmethod
-    def of(cls, fit: Fitted, unique: float | None, surface: Surface | None = None) -> Search:
+    def of(cls, fit: Fitted, unique: float | None) -> Search:
         """A named law is asked for its own optimum, however far away; `auto` is cautious."""
         require_comparable(fit.evidence)
-        return cls(fit, surface or fit.surface, fit.settings, fit.law == "auto", unique)
+        return cls(fit, fit.surface, fit.settings, fit.law == "auto", unique)
 
     @property
     def scale(self) -> Points:
@@ -92,7 +93,7 @@ class Search:
         elif self.unique and not (self.named_sizes.size or self.held_epochs(budget)):
             sizes = self._steady_size(budget or Budget.work(math.inf))
         runs = self.best_lengths(sizes, budget)
-        return runs[[int(self.score(runs, budget).argmin())]]
+        return runs[[int(self.score(runs, budget).argmin())]] if len(runs) > 1 else runs
 
     def best_lengths(self, params: Floats, budget: Budget | None) -> Points:
         """The best run of each size."""
@@ -265,11 +266,11 @@ class Search:
         return sizes[[steady_path(np.transpose(within), sizes)[-first]]]
 
 
-def best_epochs(fit: Fitted, params: Floats, unique: float, surface: Surface | None = None) -> Floats:
-    """The epochs that `recommend` gives each of these sizes; NaN where it finds no best length."""
-    search = Search.of(fit, unique, surface)
-    epochs = search.best_lengths(params, None).epochs.round(9)
-    return np.where(1.001 * epochs < search.epoch_range(None)[1], epochs, np.nan)
+def best_epochs(fit: Fitted, params: float, unique: float, surface: Surface | None = None) -> float | None:
+    """The epochs that `recommend` gives this model; None where it finds no best length."""
+    search = replace(Search.of(fit, unique), params=params, surface=surface or fit.surface)
+    epochs = plain_epochs(search.best(None).epochs[0])
+    return epochs if 1.001 * epochs < search.epoch_range(None)[1] else None
 
 
 def steady_path(scores: Floats, sizes: Floats) -> list[int]:

@@ -19,9 +19,9 @@ from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Surface, forecast
 from ...forecast.surface.named import NamedSurface
 from ...threads import one_thread
+from ..allocation.fitted import Fitted
 from ..allocation.recommendation import Recommendation
 from ..allocation.search import best_epochs
-from ..fitted import Fitted
 from ..tuning.retuning import Retuning, retuning
 
 
@@ -124,8 +124,8 @@ def _best_length(fit: Fitted, run: RunSpec, surface: Surface) -> BestLength | No
     # A study says nothing of the best length under regularisation that it never tried.
     if not _applies(fit, run) or fit.untried(settings) >= OTHER_VALUE:
         return None
-    epochs = best_epochs(fit, np.array([run.params]), run.unique, fit.surface_for(settings)).item()
-    if math.isnan(epochs):
+    epochs = best_epochs(fit, run.params, run.unique, fit.surface_for(settings))
+    if epochs is None:
         return None
     both = Points.of(run.params, run.unique, [epochs * run.unique, run.planned or run.unique])
     difference = np.array([-1, 1])
