@@ -13,7 +13,7 @@ from advisor.data.curves import split_curves
 from advisor.data.safe_text import to_csv
 from advisor.report.content import Column, Listing
 from advisor.report.plotting import standalone
-from advisor.report.wandb_panels import MOST_ROWS, draw, media
+from advisor.report.wandb_panels import MOST_ROWS, draw, log_panels, media
 from tests.importers.wandb_server import Wandb, serving
 from tests.report.studies import HOSTILE, study_table
 from tests.synthetic import sweep
@@ -91,3 +91,12 @@ def test_the_workspace_pins_the_advice(tmp_path):
     assert (saved["entityName"], saved["projectName"]) == ("team", "lm")
     for expected in ("summary:advisor/verdict", "advisor/final_loss", "advisor/map", "choices"):
         assert expected in saved["spec"]
+
+
+def test_a_runs_panels_are_stored_with_it(tmp_path):
+    curve = split_curves(study_table())[-1]
+    with wandb.init(dir=tmp_path, mode="offline", reinit="create_new") as run:
+        log_panels(run, draw(curve, advisor.advise(curve), None, None), prefix="ours/")
+        run.log({"loss": 1.0})
+    stored = {path.name.split("_")[0] for path in tmp_path.glob("wandb/*/files/media/*/ours/*")}
+    assert stored == {"curve", "choices"}

@@ -34,10 +34,9 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit the scaling laws, and show their constants, held-out errors and reasons for doubt."""
-    from ...api.score_laws import score_laws, slopes
+    from ...api.score_laws import describe_scores, describe_slopes, score_laws, slopes
     from ...data.progress import working
     from ...fitting.objectives import Protocol
-    from ..scores import describe_scores, describe_slopes
 
     try:
         held = {name: float(value) for name, value in options.split_pairs("--hold", hold).items()}
