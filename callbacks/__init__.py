@@ -1,5 +1,5 @@
 """The Lightning callback."""
 
-from .scaling_advisor import ScalingAdvisor
+from .lightning import ScalingAdvisor
 
 __all__ = ["ScalingAdvisor"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -14,9 +14,8 @@ from advisor.data.settings import Unit
 from advisor.errors import AdvisorError
 from advisor.forecast.schedule import Schedule
 
-from .attempt import Attempt
 from .options import Options, StopOption, StoreOption, study_settings
-from .warm_start import Weights, first_look
+from .tracker import Tracker
 
 try:
     from transformers import Trainer, TrainerCallback
@@ -60,16 +59,16 @@ class ScalingAdvisorCallback(TrainerCallback):
         self._state_key = f"ScalingAdvisor[{monitor or HuggingFaceLoop.usual_loss}]"
         self._run: _Run | None = None
         self._advice: Advice | None = None
-        self._unsharded: Weights | None = None
+        self._built_afresh = False
 
     @property
     def advice(self) -> Advice | None:
         """The latest advice, on rank 0; it is still there after `train` returns."""
-        return self._run.attempt.advice if self._run else self._advice
+        return self._run.tracker.advice if self._run else self._advice
 
     def on_init_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        """The last look at the weights before they are sharded, or replaced by a checkpoint's."""
-        self._unsharded = first_look(given["model"]) if args.process_index == 0 else None
+        """A model from a named configuration bears that name too, but only a loaded one is in eval mode."""
+        self._built_afresh = all(layer.training for layer in given["model"].modules())
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         # The Trainer reports no exceptions, so an earlier call of `train` may never have ended.
@@ -78,15 +77,14 @@ class ScalingAdvisorCallback(TrainerCallback):
         ours = (
             each for each in trainer.callback_handler.callbacks if isinstance(each, ScalingAdvisorCallback)
         )
-        loop = HuggingFaceLoop(trainer, given["train_dataloader"], is_first_advisor=next(ours) is self)
-        attempt = Attempt(
-            loop, self._options, state.stateful_callbacks.get(self._state_key, {}), [], self._unsharded
-        )
-        self._run = _Run(trainer, loop, attempt, self._end)
-        state.stateful_callbacks[self._state_key] = _LiveState(attempt)
+        loader, is_first = given["train_dataloader"], next(ours) is self
+        loop = HuggingFaceLoop(trainer, loader, is_first_advisor=is_first, built_afresh=self._built_afresh)
+        tracker = Tracker(loop, self._options, state.stateful_callbacks.get(self._state_key, {}), [])
+        self._run = _Run(trainer, loop, tracker, self._end)
+        state.stateful_callbacks[self._state_key] = _LiveState(tracker)
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        if self._run and self._run.attempt.begun:
+        if self._run and self._run.tracker.begun:
             self._run.loop.next_epoch()
 
     def on_substep_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
@@ -95,39 +93,39 @@ class ScalingAdvisorCallback(TrainerCallback):
 
     def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self._run:
-            self._run.attempt.before_step()
+            self._run.tracker.before_step()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self._run:
             self._run.batch_ended()
+            if decay := self._run.tracker.decay:  # the optimizer may be saved before the next batch
+                decay.lift()
             if control.should_save:
-                self._run.attempt.agree()
+                self._run.tracker.agree()
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self._run:
-            self._run.attempt.epoch_ended()
-            if control.should_save:
-                self._run.attempt.agree()
+            self._run.tracker.epoch_ended()
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        if self._run and self._run.attempt.begun:
+        if self._run and self._run.tracker.begun:
             self._run.evaluated(given["metrics"])
 
     def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if run := self._run:
             self._end(None)
-            state.stateful_callbacks[self._state_key] = run.attempt.state() or {}
+            state.stateful_callbacks[self._state_key] = run.tracker.state()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Threads and processes stay behind."""
-        return vars(self) | {"_run": None, "_unsharded": None}
+        """The recorder and its thread stay behind."""
+        return vars(self) | {"_run": None}
 
     def _end(self, error: BaseException | None) -> None:
         run, self._run = self._run, None
         if run:
             run.detach()
-            run.attempt.end(error)
-            self._advice = run.attempt.advice
+            run.tracker.end(error)
+            self._advice = run.tracker.advice
 
 
 class _Run:
@@ -138,11 +136,10 @@ class _Run:
     """
 
     def __init__(
-        self, trainer: Any, loop: HuggingFaceLoop, attempt: Attempt, fail: Callable[[BaseException], None]
+        self, trainer: Any, loop: HuggingFaceLoop, tracker: Tracker, fail: Callable[[BaseException], None]
     ) -> None:
-        self._trainer, self.loop, self.attempt, self._fail = trainer, loop, attempt, fail
-        self._batch: Any = None
-        self._loss: Any = None
+        self._trainer, self.loop, self.tracker, self._fail = trainer, loop, tracker, fail
+        self._loss: Any = 0
         self._evaluated: list[dict[str, float]] = []
         self._attached, self._replaced = True, vars(trainer).get("training_step")
         self._training_step, trainer.training_step = trainer.training_step, self
@@ -150,25 +147,23 @@ class _Run:
     def __call__(self, model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
         if not self._attached:
             return self._training_step(model, inputs, *arguments, **options)
-        self._batch = dict(inputs) if isinstance(inputs, Mapping) else inputs  # the step may pop the labels
         self._evaluated.clear()
-        self.attempt.before_batch(inputs)
+        self.tracker.before_batch(inputs)
         try:
             loss = self._training_step(model, inputs, *arguments, **options)
         except BaseException as error:
             self._fail(error)
             raise
-        self.attempt.stop_watching()  # here, since we would not hear of a failure in the optimizer
-        self._loss = loss.detach() if self._loss is None else self._loss + loss.detach()
+        self._loss = self._loss + loss.detach()
         return loss
 
     def batch_ended(self) -> None:
         """Each batch's loss is its share of the step's, so the step's is counted once."""
-        batch, self._batch, loss = self._batch, None, None
+        loss = None
         if self._trainer.accelerator.sync_gradients:
-            loss, self._loss = self._loss, None
+            loss, self._loss = self._loss, 0
         self.loop.batch_ended()
-        self.attempt.after_batch(batch, loss)
+        self.tracker.after_batch(loss)
 
     def evaluated(self, metrics: dict[str, Any]) -> None:
         found = {
@@ -179,10 +174,10 @@ class _Run:
         if found:
             self._evaluated.append(found)
             if len(self._evaluated) == len(self.loop.evaluation_sets):
-                self.attempt.validated(
+                self.tracker.validated(
                     {name: value for part in self._evaluated for name, value in part.items()}
                 )
-                self.attempt.check_metrics()
+                self.tracker.check_metrics()
 
     def detach(self) -> None:
         """Another callback may stand in front of this one by now, and then goes on calling it."""
@@ -200,11 +195,11 @@ class _LiveState:
     store's password and a counting function cannot go.
     """
 
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (self._attempt.state() or {},)
+        return dict, (self._tracker.state(),)
 
 
 def _calling_trainer() -> Trainer:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from advisor.data.metrics import Mode, is_loss, is_score, mode_of
+from advisor.data.metrics import (
+    Mode,
+    is_loss,
+    is_score,
+    is_training,
+    is_validation,
+    mode_of,
+    pick_loss,
+    pick_score,
+)
 
-_VALIDATION = re.compile("(?<![a-z])(validation|valid|val|eval|dev)(?![a-z])")
-_TRAINING = re.compile("(?<![a-z])(train|training|tr)(?![a-z])|^(global_)?step$|^epoch$|^lr")
-# Half of a trade-off: it can rise while the model gets worse.
-_ONE_SIDED = re.compile("(?<!average.)precision|recall|sensitivity|specificity", re.IGNORECASE)
+# What the Trainers themselves count, by which a checkpoint may keep the latest few.
+_COUNTERS = ("step", "global_step", "epoch")
 
 
 class Followed(NamedTuple):
@@ -48,7 +54,7 @@ class Monitor(NamedTuple):
     @property
     def label(self) -> str:
         """For the study's name, which must not depend on what has been logged so far."""
-        losses = (name for name, _ in self._followed() if is_loss(name) and _VALIDATION.search(name))
+        losses = (name for name, _ in self._followed() if is_loss(name) and is_validation(name))
         return self.name or next(losses, self.usual)
 
     @property
@@ -58,14 +64,14 @@ class Monitor(NamedTuple):
 
     def choose(self, logged: Collection[str] = ()) -> Watched:
         """From the validation metrics logged so far. With none, it is what is to be expected."""
-        usual = self.usual if self.usual in logged else next(filter(_is_plain_loss, logged), None)
+        usual = self.usual if self.usual in logged else pick_loss(logged)
         if self.name:
             mode = self._mode(self.name)
             judged = mode == "max" or is_score(self.name)
             return Watched(usual, self.name, mode) if judged else Watched(self.name)
 
         # What the Trainer follows in validation may be logged only every few times.
-        expected = [name for name in self.named if name in logged or _VALIDATION.search(name)]
+        expected = [name for name in self.named if name in logged or is_validation(name)]
         loss = self.label if self.label in (*logged, *expected) else usual
         others = [name for name in self.named if name != self.label]
         if not logged:  # a study would refuse a loss that was guessed wrongly
@@ -76,8 +82,8 @@ class Monitor(NamedTuple):
                 loss = name
             elif name != loss and not is_loss(name):
                 return Watched(loss, name, mode)
-        scores = sorted(filter(is_score, logged), key=lambda name: bool(_ONE_SIDED.search(name)))
-        return Watched(loss, scores[0], mode_of(scores[0])) if scores else Watched(loss)
+        score = pick_score(logged)
+        return Watched(loss, score, mode_of(score) if score else None)
 
     def missing(self, logged: Collection[str]) -> str | None:
         """What is wrong, if none of these can be watched."""
@@ -85,12 +91,12 @@ class Monitor(NamedTuple):
             return None
         return (
             f"validation did not log {self.label!r}; it logged {', '.join(sorted(logged)) or 'nothing'}. "
-            f"Pass one of these as monitor=, or log {self.label!r} in validation"
+            f"Pass one of these as `monitor=`, or log {self.label!r} in validation"
         )
 
     def is_validation_metric(self, name: str) -> bool:
         """Whether a metric that was logged outside validation is known to be of it."""
-        return name in self.named or bool(_VALIDATION.search(name.lower()))
+        return name in self.named or is_validation(name)
 
     def _followed(self) -> list[Followed]:
         return [each for each in self.followed if not is_training_metric(each.name)]
@@ -102,15 +108,4 @@ class Monitor(NamedTuple):
 
 
 def is_training_metric(name: str) -> bool:
-    return bool(_TRAINING.search(name.lower()))
-
-
-def training_twins(loss: str) -> list[str]:
-    """The names under which the same loss may be logged in training, likeliest first."""
-    twin = _VALIDATION.sub("train", loss.partition("/dataloader_idx")[0])
-    return [*([twin] if "train" in twin else []), "train_loss", "train/loss", "loss/train"]
-
-
-def _is_plain_loss(name: str) -> bool:
-    """`val/loss`, `loss/valid` and the like."""
-    return re.sub("[^a-z]", "", _VALIDATION.sub("", name.lower())) == "loss" and name != "loss"
+    return is_training(name) or name in _COUNTERS

@@ -18,7 +18,7 @@ from advisor.store import Store, open_store
 from advisor.store.contract import check_study_name
 from advisor.store.study_settings import settings_change
 
-from .counting.data import CountOption
+from .counting.batches import CountOption
 
 StoreOption = str | os.PathLike[str] | Store | None
 StopOption = bool | Literal["cooldown"]
@@ -35,6 +35,7 @@ def study_settings(
     target_compute: Quantity | None = None,
     sizes: dict[str, Any] | list[Any] | None = None,
     params_convention: ParamsConvention | None = None,
+    keep_text: list[str] | None = None,
     **unknown: Any,
 ) -> dict[str, Any]:
     """Those that were given. They are spelled out because LightningCLI learns from this signature."""

@@ -7,11 +7,9 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from multiprocessing.util import Finalize
-from typing import Any
 
-from ..data.background import in_background
 from ..data.records import Record, to_line
-from .contract import Store, StoreUnavailable, check_name_to_write, logger
+from .contract import Store, check_name_to_write, logger
 from .spool import Spool, deliver_spooled, spools_of
 
 # What a run waits for its study at most, at its start and again at its end.
@@ -196,11 +194,3 @@ class Outbox:
             cause = self._failure or f"the store {self._store.location} does not answer"
             with suppress(Exception):  # a closed console must not stop the spooling
                 self._warn(f"advisor: {cause}. Records are kept in {place} until it is back.")
-
-
-def within(seconds: float, store: Store, call: Callable[[], Any]) -> Any:
-    """The result of a call to the store, or `StoreUnavailable` if it hangs for longer than `seconds`."""
-    try:
-        return in_background(call).result(seconds)
-    except TimeoutError:
-        raise StoreUnavailable(f"the store {store.location} did not answer in {seconds:g} s") from None

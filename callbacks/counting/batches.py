@@ -1,9 +1,11 @@
 """How much data one batch holds.
 
-The first batch shows where to look, so that each later one costs an index or two. Nothing here reads from
-an accelerator, which would wait for it.
+The first batch shows where to look, so that each later one costs an index or two. Only the first count is
+read from an accelerator, which means waiting for it.
 """
 
+import itertools
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import is_dataclass
@@ -14,81 +16,136 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from advisor.errors import AdvisorError
+from advisor.data.settings import Unit
+from advisor.live.console import Notices, describe
+
+from ..trainers.loop import Loop
+from .loaders import batching
 
 Count = int | Tensor
-Counter = Callable[[Any], Count]
+CountOption = Unit | Callable[[Any], Any] | None
+_Counter = Callable[[Any], Count]
 _Path = tuple[Callable[[Any], Any], ...]
 
 # The label that PyTorch's losses ignore.
 IGNORED_LABEL = -100
 _ARRAYS = (Tensor, np.ndarray)
-_PASS_FUNCTION = "pass count=, a function of the batch such as `lambda batch: len(batch[1])`"
 
 
-def example_counter(batch: Any, size: int | None) -> Counter:
+class BatchCounter:
+    """`option` and `unit` are the user's."""
+
+    def __init__(self, loop: Loop, option: CountOption, unit: Unit | None, notices: Notices) -> None:
+        self._loop, self._option, self._notices = loop, option, notices
+        self._place = loop.position.place
+        self._counter: _Counter | None = None
+        self._finds_unit = callable(option) and unit is None
+        self.unit: Unit = option if isinstance(option, str) else unit or "examples"
+        #: This rank's count of its first batch.
+        self.first = 0
+        #: Whether the unit was left to default, though the batches hold sequences of tokens.
+        self.unit_in_doubt = option is None and unit is None
+        #: Why the batches cannot be counted, if they cannot. Each then counts as one.
+        self.problem: str | None = None
+
+    def count(self, batch: Any) -> Count | None:
+        """None for a batch that fails where the first did not."""
+        try:
+            return self._counter(batch) if self._counter else self._count_first(batch)
+        except Exception as error:
+            if self._counter:
+                self._notices.failed("count a batch, so it counts as an average one", describe(error))
+                return None
+            self.problem = (
+                f"cannot count the {self.unit} in a training batch ({describe(error)}); "
+                "pass `count=`, a function of the batch that gives a number"
+            )
+            self._counter = lambda _: 1
+            return 1
+
+    def count_all(self, batches: list[Any]) -> Count:
+        counts = [count for count in map(self.count, batches) if count is not None]
+        return sum(counts)
+
+    def _count_first(self, batch: Any) -> int:
+        loop, loaders = self._loop, self._loop.training_loaders()
+        if callable(self._option):
+            counter = _users_counter(self._option)
+        elif len(loaders) == 1:
+            counter = self._counter_for(loaders[0], batch)
+        else:
+            counters = list(map(self._counter_for, loaders, loop.split(batch)))
+
+            def counter(batch: Any) -> Count:  # type: ignore[misc]
+                parts = zip(counters, loop.split(batch), strict=True)
+                return sum(count(part) for count, part in parts if part is not None)  # None has run out
+
+        self.first, self._counter = int(counter(batch)), counter
+        parts = [part for _, part in _parts(batch)]
+        self.unit_in_doubt &= any(_is_token_ids(part) or getattr(part, "ndim", None) == 3 for part in parts)
+        if self._finds_unit:
+            sizes = [batching(loader).size or 0 for loader in loaders]
+            lengths = [len(part) for part in parts if isinstance(part, _ARRAYS) and part.ndim]
+            room = sum(sizes) if all(sizes) else max(lengths, default=math.inf)
+            self.unit = "examples" if self.first <= room else "tokens"
+        return self.first
+
+    def _counter_for(self, loader: Any, batch: Any) -> _Counter:
+        if self.unit == "tokens":
+            return _token_counter(batch)
+        size, examples = batching(loader)
+        if counter := _example_counter(batch, size and min(size, examples or size)):
+            return counter
+        if size is None:
+            raise ValueError("it holds no tensor")
+        # No part is as long as the batch, as with pairs of rows or with no padding: take the loader's word.
+        if examples is None:
+            return lambda _: size
+        places, epoch = itertools.count(self._place), int(min(-(-examples // size), self._loop.epoch_batches))
+        return lambda _: min(size, examples - next(places) % epoch * size)
+
+
+def _example_counter(batch: Any, size: int | None) -> _Counter | None:
     """`size` is the number of examples that the loader puts in this batch, where that is known."""
-    parts = list(_parts(batch))
-    arrays = [(path, part) for path, part in parts if isinstance(part, _ARRAYS) and part.ndim]
     if hasattr(batch, "num_graphs"):
         return attrgetter("num_graphs")
-    if size is not None:
-        # Outermost first, but the batch itself last: it is far more often a pair than a list of examples.
-        for path, part in [*sorted(parts[1:], key=_depth_then_arrays), parts[0]]:
-            if (isinstance(part, list | tuple) and len(part) == size) or _length(part, 0) == size:
-                return _at(path, _first_length if isinstance(part, _ARRAYS) else len)
-        for path, part in arrays:
-            if _length(part, 1) == size:
-                return _at(path, lambda sequence_first: sequence_first.shape[1])
-    if arrays and (size is None or len(arrays[0][1]) < size):
-        return _at(arrays[0][0], _first_length)
-    raise AdvisorError(f"cannot tell how many examples a training batch holds; {_PASS_FUNCTION}")
+    parts = list(_parts(batch))
+    arrays = [(path, part) for path, part in parts if isinstance(part, _ARRAYS) and part.ndim]
+    if size is None:
+        return _at(arrays[0][0], len) if arrays else None
+    # The batch itself is left out: it is far more often a pair than a list of examples.
+    lists = [(path, part) for path, part in parts if path and isinstance(part, list | tuple)]
+    outermost_first = sorted(arrays + lists, key=lambda found: len(found[0]))
+    return next((_at(path, len) for path, part in outermost_first if len(part) == size), None)
 
 
-def token_counter(batch: Any) -> Counter:
+def _token_counter(batch: Any) -> _Counter:
     """Tokens that are not padding, by Hugging Face's conventions, or else every token of the input."""
     parts = list(_parts(batch))
     for path, part in parts:
         if isinstance(part, Mapping):
             if getattr(part.get("attention_mask"), "ndim", None) == 2:
-                return _at((*path, itemgetter("attention_mask")), _unmasked)
-            if _is_token_ids(part.get("labels")):
-                return _at((*path, itemgetter("labels")), _labelled)
+                # Not a sum: the mask of a packed batch may number its documents.
+                return _at((*path, itemgetter("attention_mask")), torch.count_nonzero)
+            # A batch with positions and no mask has no padding, and its labels may leave out the prompts.
+            if _is_token_ids(part.get("labels")) and "position_ids" not in part:
+                return _at((*path, itemgetter("labels")), lambda labels: (labels != IGNORED_LABEL).sum())
             if isinstance(part.get("input_ids"), Tensor):
                 return _at((*path, itemgetter("input_ids")), Tensor.numel)
     for path, part in parts:
         if _is_token_ids(part):
             return _at(path, Tensor.numel)
-    raise AdvisorError(f"count is 'tokens', but a training batch has no table of token ids; {_PASS_FUNCTION}")
+    raise ValueError("it holds no table of token ids")
 
 
-def users_counter(function: Callable[[Any], Any]) -> Counter:
+def _users_counter(function: Callable[[Any], Any]) -> _Counter:
     """Whole numbers, since sums in float32 or int32 go wrong long before a run ends."""
 
     def count(batch: Any) -> Count:
-        if type(counted := function(batch)) is int:
-            return counted
-        return counted.reshape(()).long() if on_device(counted) else int(counted)
+        counted = function(batch)
+        return counted.reshape(()).long() if isinstance(counted, Tensor) else int(counted)
 
     return count
-
-
-def on_device(count: object) -> bool:
-    """Whether reading this would wait for an accelerator."""
-    return isinstance(count, Tensor) and not count.is_cpu
-
-
-def holds_sequences(batch: Any) -> bool:
-    """Whether a size given for this data might be in tokens as well as in examples."""
-    return any(_is_token_ids(part) or getattr(part, "ndim", None) == 3 for _, part in _parts(batch))
-
-
-def arrays_in(batch: Any) -> list[Tensor]:
-    return [part for _, part in _parts(batch) if isinstance(part, Tensor)]
-
-
-def texts_in(batch: Any) -> list[str]:
-    return [part for _, part in _parts(batch) if isinstance(part, str)]
 
 
 def _parts(batch: Any) -> Iterator[tuple[_Path, Any]]:
@@ -106,7 +163,7 @@ def _parts(batch: Any) -> Iterator[tuple[_Path, Any]]:
             waiting += [((*path, attrgetter(name)), getattr(part, name, None)) for name in names]
 
 
-def _at(path: _Path, measure: Counter) -> Counter:
+def _at(path: _Path, measure: _Counter) -> _Counter:
     def count(batch: Any) -> Count:
         for step in path:
             batch = step(batch)
@@ -115,32 +172,7 @@ def _at(path: _Path, measure: Counter) -> Counter:
     return count
 
 
-def _depth_then_arrays(found: tuple[_Path, Any]) -> tuple[int, bool]:
-    return len(found[0]), not isinstance(found[1], _ARRAYS)
-
-
-def _length(part: Any, axis: int) -> int | None:
-    return part.shape[axis] if isinstance(part, _ARRAYS) and part.ndim > axis else None
-
-
-def _first_length(array: Tensor) -> int:
-    return array.shape[0]
-
-
 def _is_token_ids(part: Any) -> bool:
     if not isinstance(part, Tensor) or part.dtype.is_floating_point or part.dtype == torch.bool:
         return False
     return part.ndim == 2
-
-
-def _unmasked(mask: Tensor) -> Count:
-    # Not a sum: the mask of a packed batch may number its documents. NumPy is five times quicker at this.
-    if mask.is_cpu and not mask.is_floating_point():
-        return int(np.count_nonzero(mask.numpy()))
-    return torch.count_nonzero(mask)
-
-
-def _labelled(labels: Tensor) -> Count:
-    if labels.is_cpu:
-        return int(np.count_nonzero(labels.numpy() != IGNORED_LABEL))
-    return torch.count_nonzero(labels != IGNORED_LABEL)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +21,7 @@ from torch.utils.data import (
 
 from advisor.data.arrays import Ints
 
-from ..loop import Loop
+from ..trainers.loop import Loop
 
 # A range stands for a whole dataset, which may be too long to list.
 Indices = range | Ints
@@ -33,15 +32,6 @@ _LIBRARIES = ("builtins", "numpy", "torch", "lightning", "pytorch_lightning", "a
 
 class Unknowable(Exception):
     """Why the distinct training data cannot be counted."""
-
-
-@dataclass(frozen=True)
-class Share:
-    """The distinct examples that training takes from one dataset."""
-
-    dataset: Any
-    indices: Indices
-    collate: Callable[[list[Any]], Any]
 
 
 class Batching(NamedTuple):
@@ -73,11 +63,8 @@ def batching(loader: Any) -> Batching:
 def is_sized(loader: Any) -> bool:
     """Whether it makes the usual kind of batches from a dataset with a length."""
     dataset = getattr(loader, "dataset", None)
-    return (
-        bool(batching(loader).size)
-        and isinstance(dataset, Sized)
-        and not isinstance(dataset, IterableDataset)
-    )
+    is_map = isinstance(dataset, Sized) and not isinstance(dataset, IterableDataset)
+    return is_map and batching(loader).size is not None
 
 
 def global_batch_size(loop: Loop) -> int | None:
@@ -86,24 +73,23 @@ def global_batch_size(loop: Loop) -> int | None:
     return sum(sizes) * loop.replicas * loop.accumulation if all(sizes) and not loop.draws_freely else None
 
 
-def distinct_data(loop: Loop) -> list[Share]:
+def distinct_examples(loop: Loop) -> int:
     if loop.reloads:
         raise Unknowable("the loaders are reloaded and may bring new data")
-    shares: dict[int, Share] = {}
+    taken: dict[int, Indices] = {}
     for loader in loop.training_loaders():
         for dataset, indices in _sources(*_drawn(loader, loop)):
-            if earlier := shares.get(id(dataset)):
-                indices = _union(earlier.indices, indices)
-            shares[id(dataset)] = Share(dataset, indices, loader.collate_fn)
-    return list(shares.values())
+            taken[id(dataset)] = _union(taken[id(dataset)], indices) if id(dataset) in taken else indices
+    return sum(map(len, taken.values()))
 
 
-def chosen_parts(loader: Any) -> list[tuple[Any, Indices]]:
-    """The examples that subsets and samplers pick from each dataset beneath."""
-    dataset, indices = loader.dataset, None
+def chosen_parts(source: Any) -> list[tuple[Any, Indices]]:
+    """The examples that a loader's or a dataset's subsets and samplers pick from each dataset beneath."""
+    dataset = source.dataset if isinstance(source, DataLoader) else source
+    indices: Indices = range(len(dataset))
     with suppress(Unknowable, AttributeError):
-        indices = _order(_batch_sampler(loader)[0].sampler)[0]
-    return list(_sources(dataset, range(len(dataset)) if indices is None else indices))
+        indices = _order(_batch_sampler(source)[0].sampler)[0]
+    return list(_sources(dataset, indices))
 
 
 def _batch_sampler(loader: Any) -> tuple[Any, Any]:

@@ -1,20 +1,22 @@
 """A model's parameters, each counted once and whole, however they are tied or sharded."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from torch import nn
+from torch.nn.modules.loss import _Loss
 from torch.nn.parameter import is_lazy
+from torch.optim.swa_utils import AveragedModel
+from torchmetrics import Metric
+
+from ..trainers.loop import Loop
 
 EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)
-
-
-class ParamCount(NamedTuple):
-    total: int
-    trainable: int
-    embedding: int
+# What a module may hold beside its model.
+_BESIDE = (AveragedModel, Metric, _Loss)
 
 
 class Weight(NamedTuple):
@@ -24,49 +26,41 @@ class Weight(NamedTuple):
     owner: nn.Module
 
 
-def weights_of(model: nn.Module, optimizers: Sequence[Any] = ()) -> list[Weight]:
-    """Lazy modules have none before the first batch. This needs no other rank."""
-    optimized = {id(param) for each in optimizers for group in each.param_groups for param in group["params"]}
-    # An optimizer that works on flattened copies, as DeepSpeed's does, says nothing of the originals.
-    telling = optimized and optimized <= set(map(id, model.parameters()))
-    weights: list[Weight] = []
-    for module in model.modules():
-        if (flat := getattr(vars(module).get("_handle"), "flat_param", None)) is not None:
-            weights += _flattened(flat)
-        for param in module.parameters(recurse=False):
-            if not (is_lazy(param) or getattr(param, "_fsdp_flattened", False)):
-                trained = param.requires_grad and (not telling or id(param) in optimized)
-                weights.append(Weight(id(param), whole_shape(param), trained, module))
-    return weights
+class Model(NamedTuple):
+    layers: list[nn.Module]
+    weights: list[Weight]
+    total: int
+    trainable: int
+    embedding: int
+    held: int  # with the weights beside the model
+    tuning: str | None  # how it is trained in part, such as "frozen" or "lora"
+    pretrained: bool
+
+    @classmethod
+    def of(cls, loop: Loop) -> Model:
+        """Lazy modules have no size before the first batch. This needs no other rank."""
+        modules, held = list(loop.model.modules()), _weights(loop)
+        beside = {inner for each in modules if isinstance(each, _BESIDE) for inner in each.modules()}
+        layers = [each for each in modules if each not in beside]
+        weights = [each for each in held if each.owner not in beside]
+        adapters = [config for each in layers for config in vars(each).get("peft_config", {}).values()]
+        methods = [config.peft_type.value.lower().replace("_", "") for config in adapters]
+        frozen = any(len(each.shape) > 1 and not each.trained for each in weights)
+        return cls(
+            layers,
+            weights,
+            total=count_weights(weights),
+            trainable=count_weights(each for each in weights if each.trained),
+            embedding=count_weights(each for each in weights if isinstance(each.owner, EMBEDDINGS)),
+            held=count_weights(held),
+            tuning=min(methods, default="frozen" if frozen else None),
+            # Hugging Face's `from_pretrained` notes where a model came from.
+            pretrained=not loop.built_afresh and any(vars(each).get("name_or_path") for each in layers),
+        )
 
 
-def count_params(weights: list[Weight]) -> ParamCount:
-    def size(chosen: Iterable[Weight]) -> int:
-        return sum({weight.key: math.prod(weight.shape) for weight in chosen}.values())
-
-    return ParamCount(
-        size(weights),
-        size(weight for weight in weights if weight.trained),
-        size(weight for weight in weights if isinstance(weight.owner, EMBEDDINGS)),
-    )
-
-
-def tuning_method(layers: Iterable[nn.Module], weights: list[Weight]) -> str | None:
-    """How a model is trained in part, such as "frozen" or "lora"; None if all its matrices are trained."""
-    methods = (
-        config.peft_type.value for each in layers for config in vars(each).get("peft_config", {}).values()
-    )
-    if method := min(methods, default=None):
-        return str(method).lower().replace("_", "")
-    matrices = [weight for weight in weights if len(weight.shape) > 1]
-    frozen = {tuple(sorted(weight.shape[:2])) for weight in matrices if not weight.trained}
-    if not frozen:
-        return None
-    # An adapter narrows from a frozen matrix's one side to its rank, and widens to the other side.
-    for down, up in pairwise(sorted(weight.shape[:2]) for weight in matrices if weight.trained):
-        if down[0] == up[0] < min(down[1], up[1]) and tuple(sorted((down[1], up[1]))) in frozen:
-            return "lora"
-    return "frozen"
+def count_weights(weights: Iterable[Weight]) -> int:
+    return sum({each.key: math.prod(each.shape) for each in weights}.values())
 
 
 def whole_shape(parameter: Any) -> tuple[int, ...]:
@@ -74,6 +68,21 @@ def whole_shape(parameter: Any) -> tuple[int, ...]:
     if size := getattr(parameter, "ds_numel", None):
         return tuple(getattr(parameter, "ds_shape", [size]))
     return tuple(getattr(getattr(parameter, "quant_state", None), "shape", parameter.shape))
+
+
+def _weights(loop: Loop) -> list[Weight]:
+    optimized = {id(param) for group in loop.param_groups for param in group["params"]}
+    # An optimizer that works on flattened copies, as DeepSpeed's does, says nothing of the originals.
+    telling = optimized and optimized <= set(map(id, loop.model.parameters()))
+    weights: list[Weight] = []
+    for module in loop.model.modules():
+        if (flat := getattr(vars(module).get("_handle"), "flat_param", None)) is not None:
+            weights += _flattened(flat)
+        for param in module.parameters(recurse=False):
+            if not (is_lazy(param) or getattr(param, "_fsdp_flattened", False)):
+                trained = param.requires_grad and (not telling or id(param) in optimized)
+                weights.append(Weight(id(param), whole_shape(param), trained, module))
+    return weights
 
 
 def _flattened(flat: nn.Parameter) -> Iterator[Weight]:

@@ -7,11 +7,11 @@ import math
 from lightning.pytorch.utilities.types import LRSchedulerConfig
 
 from ..counting.loaders import batching
-from ..loop import Loop, Position
+from ..trainers.loop import Loop, Position
 
 
 class Horizon:
-    """Made at the end of an attempt's first batch. `start` is where the loop stood before that batch."""
+    """Made at the end of the first batch. `start` is where the loop stood before that batch."""
 
     def __init__(self, loop: Loop, start: Position) -> None:
         self._loop = loop
@@ -30,7 +30,7 @@ class Horizon:
 
     @property
     def done_here(self) -> int:
-        """Batches done in this attempt."""
+        """Batches done since the Trainer started."""
         return self.done - self._first_batch
 
     @property
@@ -77,7 +77,7 @@ class Horizon:
         return int(left) if math.isfinite(left) else None
 
     def weight_done(self) -> float:
-        """The data in this attempt's batches, up to a constant factor."""
+        """The data in the batches since the Trainer started, up to a constant factor."""
         return self._weight(self._first_place, self.done_here)
 
     def weight_before(self) -> float:

@@ -1,35 +1,32 @@
-"""The learning rates still to come, read by stepping copies of the Trainer's schedulers."""
-
-from __future__ import annotations
+"""The learning rates still to come, read from deep copies of the schedulers on a stand-in optimizer."""
 
 import copy
+import random
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import partial
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+import torch
 from lightning.pytorch.utilities.types import LRSchedulerConfig
-from torch import Tensor
 from torch.optim import Optimizer, lr_scheduler
 
 from advisor.data.arrays import Floats, Ints
-from advisor.data.background import at_hand
 
-from ..counting.loaders import is_library_code
-from ..isolation import isolated
-from ..loop import Loop
+from ..trainers.loop import Loop
 from .horizon import Horizon
 
 # Enough to place the start of a decay within a third of a percent of the run.
 SAMPLES = 300
 # A scheduler that must be stepped one step at a time takes about a second for each 200,000.
-MOST_STEPS = 1_000_000
-# More than these take longer than a fork does.
-QUICK_STEPS = 4_000
+MOST_STEPS = 400_000
 _WITHOUT_MEMORY = (lr_scheduler.LambdaLR, lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
+
+_Memo = dict[int, Any]
 
 
 class _StandIn(Optimizer):
@@ -44,75 +41,83 @@ class _StandIn(Optimizer):
 
 def coming_rates(
     loop: Loop, horizon: Horizon, configs: Sequence[LRSchedulerConfig], group: int
-) -> Future[Floats | None]:
+) -> Floats | None:
     """Rows of (batches done, rate from then on) up to the planned end; None where that cannot be known."""
     left = horizon.left()
     if not (left and loop.automatic and loop.plain_scheduling):
-        return at_hand(None)
+        return None
     marks = np.unique(np.linspace(0, left, SAMPLES).astype(int))
     steps = np.array([[horizon.scheduler_steps(config, mark) for mark in marks] for config in configs])
-    schedulers = [config.scheduler for config in configs]
+    # The copies are stepped with no optimizer step between, which PyTorch warns of.
+    with _same_random_numbers_after(), warnings.catch_warnings(action="ignore"):
+        schedulers = _copies(loop, [config.scheduler for config in configs])
+        if len(schedulers) == 1 and _can_jump(only := schedulers[0]):
+            now = only.last_epoch
+            rates = [_rate_at(only, now + step, group) for step in steps[0]]
+        elif steps[:, -1].sum() <= MOST_STEPS:
+            rates = list(_stepped(schedulers, steps, schedulers[0].optimizer.param_groups[group]))
+        else:
+            raise ValueError(f"it has over {MOST_STEPS:,} steps")
+    return np.column_stack([horizon.done + marks, rates])
+
+
+@contextmanager
+def _same_random_numbers_after() -> Iterator[None]:
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
+
+
+def _copies(loop: Loop, schedulers: list[Any]) -> list[Any]:
+    """A function of the user's may reach the model, the Trainer and the data, which are too large to copy."""
+    trainer = loop.trainer
+    large = [trainer, getattr(trainer, "datamodule", None), *loop.model.parameters()]
+    large += [x for loader in loop.training_loaders() for x in (loader, getattr(loader, "dataset", None))]
+    memo: _Memo = {id(each): each for each in large}
+    for layer in loop.model.modules():  # what a method assigns to `self` lands on this twin
+        memo[id(layer)] = twin = object.__new__(type(layer))
+        vars(twin).update(vars(layer))
+
     optimizer = schedulers[0].optimizer
-    parts = list(_parts([schedulers, optimizer.param_groups, getattr(optimizer, "defaults", {})], set()))
-    # What the copies share with the originals: a method given to LambdaLR must not pull the model in.
-    trainer = vars(loop.model).get("_trainer")
-    shared = [trainer, getattr(trainer, "datamodule", None), *loop.model.modules(), *loop.model.parameters()]
-    memo: dict[int, Any] = {
-        id(part): part.detach().cpu().clone() for part in parts if isinstance(part, Tensor)
-    }
-    memo |= {id(each): each for each in shared}
-    batches = horizon.done + marks
-
-    def read() -> Floats | None:
-        rates = _read(schedulers, memo, steps, group)
-        return None if rates is None else np.column_stack([batches, rates])
-
-    # The user's own code may draw random numbers, count its calls or set the real rate.
-    quick = _can_jump_all(schedulers) or steps[:, -1].sum() <= QUICK_STEPS
-    return at_hand(read()) if quick and all(map(_is_harmless, parts)) else isolated(read)
-
-
-def _parts(value: Any, visited: set[int]) -> Iterator[Any]:
-    """All that schedulers and parameter groups hold, but for optimizers and parameters."""
-    if isinstance(value, list | tuple):
-        inner = list(value)
-    elif isinstance(value, dict):
-        inner = [item for key, item in value.items() if key not in ("params", "optimizer")]
-    elif isinstance(value, partial):
-        inner = [value.func, value.args, value.keywords]
-    elif id(value) in visited:
-        return
-    else:
-        visited.add(id(value))
-        yield value
-        inner = [vars(value)] if hasattr(value, "step") and hasattr(value, "optimizer") else []
-    for item in inner:
-        yield from _parts(item, visited)
-
-
-def _is_harmless(part: Any) -> bool:
-    return is_library_code(part if hasattr(part, "__code__") else type(part))
-
-
-def _read(originals: list[Any], memo: dict[int, Any], steps: Ints, group: int) -> list[float] | None:
-    optimizer = originals[0].optimizer
     groups = [copy.deepcopy(each | {"params": []}, memo) for each in optimizer.param_groups]
-    twin = _StandIn(groups, copy.deepcopy(getattr(optimizer, "defaults", {}), memo))
-    memo |= {id(optimizer): twin, id(optimizer.param_groups): groups}
+    stand_in = _StandIn(groups, copy.deepcopy(getattr(optimizer, "defaults", {}), memo))
+    memo |= {id(optimizer): stand_in, id(optimizer.param_groups): groups}
     memo |= dict(zip(map(id, optimizer.param_groups), groups, strict=True))
-    with warnings.catch_warnings(action="ignore"):  # the copies are stepped with no optimizer step between
-        schedulers = copy.deepcopy(originals, memo)
-        if _can_jump_all(schedulers):
-            now = schedulers[0].last_epoch
-            return [_rate_at(schedulers[0], now + step, group) for step in steps[0]]
-        return list(_stepped(schedulers, steps, groups[group])) if steps[:, -1].sum() <= MOST_STEPS else None
+    _copy_closures(schedulers, memo, set())
+    return copy.deepcopy(schedulers, memo)
 
 
-def _can_jump_all(schedulers: list[Any]) -> bool:
-    return len(schedulers) == 1 and _can_jump(schedulers[0])
+def _copy_closures(value: Any, memo: _Memo, visited: set[int]) -> None:
+    """`deepcopy` shares functions, and with them the variables that they have captured."""
+    if id(value) in memo or id(value) in visited:
+        return
+    visited.add(id(value))
+    inner: Sequence[Any] = []
+    if isinstance(value, FunctionType) and value.__closure__:
+        cells = tuple(CellType() for _ in value.__closure__)
+        memo[id(value)] = twin = FunctionType(
+            value.__code__, value.__globals__, None, value.__defaults__, cells
+        )
+        twin.__kwdefaults__ = value.__kwdefaults__
+        for cell, original in zip(cells, value.__closure__, strict=True):
+            _copy_closures(content := original.cell_contents, memo, visited)
+            cell.cell_contents = content if isinstance(content, ModuleType) else copy.deepcopy(content, memo)
+    elif isinstance(value, partial):
+        inner = [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, list | tuple):
+        inner = value
+    elif hasattr(value, "step") and hasattr(value, "optimizer"):
+        inner = list(vars(value).values())
+    for each in inner:
+        _copy_closures(each, memo, visited)
 
 
 def _can_jump(scheduler: Any) -> bool:
+    """Whether its rate at any step can be had without taking those before."""
     if type(scheduler) is lr_scheduler.SequentialLR:
         return all(map(_can_jump, scheduler._schedulers))
     return type(scheduler) in _WITHOUT_MEMORY or "_get_closed_form_lr" in vars(type(scheduler))

@@ -46,7 +46,8 @@ def family_of(scheduler: Any, shape: str | None) -> str:
     """A short run may end before its scheduler's first cut, and is of the same recipe all the same."""
     while hasattr(scheduler, "_schedulers"):
         scheduler = scheduler._schedulers[-1]
-    if isinstance(scheduler, _FREE_FORM) and shape:
+    # DeepSpeed replaces a schedule with a class of its own.
+    if shape and (isinstance(scheduler, _FREE_FORM) or type(scheduler).__module__.startswith("deepspeed.")):
         return shape
     if isinstance(scheduler, lr_scheduler.CosineAnnealingLR):
         return "cosine"

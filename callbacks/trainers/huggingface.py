@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sized
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -12,10 +11,11 @@ import torch
 from accelerate.utils import broadcast_object_list
 from lightning.pytorch.utilities.types import LRSchedulerConfig
 from transformers.integrations.integration_utils import MLflowCallback, TensorBoardCallback, WandbCallback
+from transformers.trainer_utils import has_length
 
 from ..loggers import Logger, Loggers
-from ..loop import Loop, Position, Validations
 from ..monitor import Followed
+from .loop import Loop, Position, Validations
 
 T = TypeVar("T")
 
@@ -32,19 +32,26 @@ class HuggingFaceLoop(Loop):
     epochs_option = "num_train_epochs"
     validation_option = "eval_steps"
 
-    def __init__(self, trainer: Any, loader: Any, *, is_first_advisor: bool) -> None:
-        self._trainer = trainer
+    def __init__(self, trainer: Any, loader: Any, *, is_first_advisor: bool, built_afresh: bool) -> None:
+        self.trainer, self.built_afresh = trainer, built_afresh
         self._loader, self.is_first_advisor = loader, is_first_advisor
-        self._args = args = self._trainer.args
-        self.model, self.optimizers = self._trainer.model, [self._trainer.optimizer]
+        self._args = args = self.trainer.args
+        self.model, self.optimizers = self.trainer.model, [self.trainer.optimizer]
         self.world_size, self.is_main = args.world_size, trainer.is_world_process_zero()
-        per_replica = self._trainer.state.train_batch_size * self.accumulation
-        self.replicas = self._trainer.get_total_train_batch_size(args) // per_replica
+        # After a resume, the batch size in the Trainer's state is the checkpoint's.
+        per_replica = trainer._train_batch_size * self.accumulation
+        self.replicas = self.trainer.get_total_train_batch_size(args) // per_replica
+
+        # The losses of TRL's trainers share one name.
+        kinds = (
+            kind for kind in type(trainer).__mro__ if kind.__module__.startswith(("trl.", "transformers."))
+        )
+        self.objective = next(kinds).__name__
 
         scheduler: Any = getattr(trainer.lr_scheduler, "scheduler", trainer.lr_scheduler)
         on_plateau = hasattr(scheduler, "patience")
         self.schedulers = [LRSchedulerConfig(scheduler, interval="step", reduce_on_plateau=on_plateau)]
-        if self._trainer._created_lr_scheduler:
+        if self.trainer._created_lr_scheduler:
             self.schedule_family = _FAMILIES.get(args.lr_scheduler_type.value, args.lr_scheduler_type.value)
 
         #: The evaluation sets by name. The Trainer reports each one's metrics apart.
@@ -56,7 +63,7 @@ class HuggingFaceLoop(Loop):
         name = f"eval_{str(best).removeprefix('eval_')}"
         self.followed = [Followed(name, "max" if args.greater_is_better else "min")] if best else []
 
-        step, each = self._trainer.state.global_step, self.accumulation
+        step, each = self.trainer.state.global_step, self.accumulation
         self._epoch, steps = divmod(step, self._steps_in_epoch)
         self._batches = steps * each + (self._epoch and self._epoch * int(self.epoch_batches))
         self._place = 0 if args.ignore_data_skip else steps * each
@@ -71,7 +78,7 @@ class HuggingFaceLoop(Loop):
 
     @property
     def position(self) -> Position:
-        return Position(self._trainer.state.global_step, self._epoch, self._batches, self._place)
+        return Position(self.trainer.state.global_step, self._epoch, self._batches, self._place)
 
     @property
     def accumulation(self) -> int:
@@ -79,11 +86,11 @@ class HuggingFaceLoop(Loop):
 
     @property
     def epoch_batches(self) -> float:
-        return len(self._loader) if isinstance(getattr(self._loader, "dataset", None), Sized) else math.inf
+        return len(self._loader) if has_length(self._loader) else math.inf
 
     @property
     def max_steps(self) -> int:
-        return int(self._trainer.state.max_steps)
+        return int(self.trainer.state.max_steps)
 
     @property
     def ends_by_steps(self) -> bool:
@@ -91,14 +98,23 @@ class HuggingFaceLoop(Loop):
 
     @property
     def told_to_stop(self) -> bool:
-        return bool(self._trainer.control.should_training_stop) and self.position.step < self.max_steps
+        return bool(self.trainer.control.should_training_stop) and self.position.step < self.max_steps
+
+    @property
+    def ended_early(self) -> bool:
+        """A search ends a trial that it prunes without telling the Trainer to stop."""
+        return self.position.step < self.max_steps
+
+    @property
+    def is_compiled(self) -> bool:
+        return bool(self._args.torch_compile) or super().is_compiled
 
     def stop(self) -> None:
-        self._trainer.control.should_training_stop = True
+        self.trainer.control.should_training_stop = True
 
     def validate_and_stop(self) -> None:
         """What the Trainer does by the epoch, it also does for an epoch that is cut short."""
-        control = self._trainer.control
+        control = self.trainer.control
         control.should_evaluate |= self._args.eval_strategy == "steps"
         control.should_save |= self._args.save_strategy == "steps"
         self.stop()
@@ -119,28 +135,24 @@ class HuggingFaceLoop(Loop):
             return None
         if strategy == "epoch":
             return Validations(math.ceil(batches / epoch_batches), batches)
-        return Validations(math.ceil(self.max_steps / self._trainer.state.eval_steps), batches)
+        return Validations(math.ceil(self.max_steps / self.trainer.state.eval_steps), batches)
 
     def training_loaders(self) -> list[Any]:
         return [self._loader]
 
-    def validation_loaders(self, *, build: bool) -> list[Any]:
-        sets = self._trainer.eval_dataset
-        if sets is None:
-            return []
-        if not build:
-            return list(sets.values()) if isinstance(sets, dict) else [sets]
-        return [self._trainer.get_eval_dataloader(name) for name in self.evaluation_sets]
+    def validation_sets(self) -> list[Any]:
+        sets = self.trainer.eval_dataset
+        return list(sets.values()) if isinstance(sets, dict) else [] if sets is None else [sets]
 
     def hyperparameters(self) -> dict[str, Any]:
         found = {name: getattr(self._args, name) for name in _HYPERPARAMETERS}
-        for adapter in vars(self.model).get("peft_config", {}).values():
+        for adapter in getattr(self.model, "peft_config", {}).values():
             found["lora_rank"] = getattr(adapter, "r", None)
         return {name: value for name, value in found.items() if value is not None}
 
     def loggers(self) -> Loggers:
         runs, others = [], []
-        for each in self._trainer.callback_handler.callbacks:
+        for each in self.trainer.callback_handler.callbacks:
             if isinstance(each, WandbCallback):
                 runs.append(partial(getattr, each._wandb, "run"))
             elif isinstance(each, TensorBoardCallback):
@@ -152,7 +164,7 @@ class HuggingFaceLoop(Loop):
     def sum(self, values: list[Any]) -> list[Any]:
         exact = torch.int64 if isinstance(values[0], int) else torch.float32
         own = torch.tensor(values, dtype=exact, device=self._args.device)
-        return cast(list[Any], self._trainer.accelerator.reduce(own, "sum").tolist())
+        return cast(list[Any], self.trainer.accelerator.reduce(own, "sum").tolist())
 
     def broadcast(self, value: T) -> T:
         return cast(T, broadcast_object_list([value])[0])

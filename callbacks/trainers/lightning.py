@@ -17,8 +17,8 @@ import torch
 from lightning.pytorch import Trainer
 
 from ..loggers import Logger, Loggers
-from ..loop import Loop, Position, Validations
 from ..monitor import Followed
+from .loop import Loop, Position, Validations
 
 T = TypeVar("T")
 
@@ -45,24 +45,24 @@ class LightningLoop(Loop):
     usual_loss = "val_loss"
     epochs_option = "max_epochs"
     validation_option = "val_check_interval"
-    holds_networks = True
 
     def __init__(self, trainer: Trainer, *, is_first_advisor: bool) -> None:
-        self._trainer, self._loop = trainer, trainer.fit_loop.epoch_loop
+        self.trainer, self._loop = trainer, trainer.fit_loop.epoch_loop
         self._loaders = cast(Any, trainer.fit_loop._combined_loader)
         self.is_first_advisor = is_first_advisor
-        self.model = module = trainer.lightning_module
+        self.module = module = trainer.lightning_module
+        self.model = cast(torch.nn.Module, trainer.strategy.model)
         self.optimizers, self.schedulers = trainer.optimizers, trainer.lr_scheduler_configs
         self.world_size, self.is_main = trainer.world_size, trainer.is_global_zero
         self.replicas = int((trainer.distributed_sampler_kwargs or {}).get("num_replicas", self.world_size))
         self.followed = followed_metrics(trainer)
         self.automatic = module.automatic_optimization
         self.plain_scheduling = not overrides(module, "lr_scheduler_step")
-        self.prepares_batches = any(overrides(module, f"on_{x}_batch_transfer") for x in ("before", "after"))
         self.steps_at_epoch_end = not trainer.strategy.handles_gradient_accumulation
         self.reloads = bool(trainer.reload_dataloaders_every_n_epochs)  # type: ignore[attr-defined]
         self.draws_freely = hasattr(trainer.fit_loop._data_fetcher, "_batch")
-        self.validation_limit = trainer.limit_val_batches
+        self.objective = trainer.limit_val_batches
+        self.limits_epochs = isinstance(limit := trainer.limit_train_batches, int) or limit < 1
         progress: Any = self._loop.batch_progress
         inside = 0 < progress.current.processed < self.epoch_batches and not progress.is_last_batch
         keeps_place = all(hasattr(loader, "load_state_dict") for loader in self._loaders.flattened)
@@ -71,43 +71,44 @@ class LightningLoop(Loop):
         if any(isinstance(each, averaging) for each in trainer.callbacks):  # type: ignore[attr-defined]
             self.rate_owner = "StochasticWeightAveraging"
         self._epochs_between_validations = trainer.check_val_every_n_epoch
+        self._frequencies = [config.frequency for config in self.schedulers]
         self._saved_at: dict[str, int] = {}
         #: The step at which loggers got the latest validation.
         self.logged_step = self._loop._batches_that_stepped
 
     @property
     def position(self) -> Position:
-        trainer, loop = self._trainer, self._loop
+        trainer, loop = self.trainer, self._loop
         return Position(
             trainer.global_step, trainer.current_epoch, loop.total_batch_idx + 1, loop.batch_idx + 1
         )
 
     @property
     def accumulation(self) -> int:
-        return self._trainer.accumulate_grad_batches
+        return self.trainer.accumulate_grad_batches
 
     @property
     def epoch_batches(self) -> float:
-        return math.inf if self.draws_freely else self._trainer.num_training_batches
+        return math.inf if self.draws_freely else self.trainer.num_training_batches
 
     @property
     def max_steps(self) -> int | None:
-        return None if self._trainer.max_steps < 0 else self._trainer.max_steps
+        return None if self.trainer.max_steps < 0 else self.trainer.max_steps
 
     @property
     def max_epochs(self) -> int | None:
-        limit = self._trainer.max_epochs
+        limit = self.trainer.max_epochs
         # Someone who schedules the rate in advance has chosen the run's length too.
         chosen = limit != UNSET_EPOCHS or any(not config.reduce_on_plateau for config in self.schedulers)
         return limit if limit is not None and limit >= 0 and chosen else None
 
     @property
     def min_steps(self) -> int:
-        return self._trainer.min_steps or 0
+        return self.trainer.min_steps or 0
 
     @property
     def min_epochs(self) -> int:
-        return self._trainer.min_epochs or 0
+        return self.trainer.min_epochs or 0
 
     @property
     def ends_by_steps(self) -> bool:
@@ -115,25 +116,25 @@ class LightningLoop(Loop):
 
     @property
     def seconds_left(self) -> float | None:
-        callbacks: list[Any] = self._trainer.callbacks  # type: ignore[attr-defined]
+        callbacks: list[Any] = self.trainer.callbacks  # type: ignore[attr-defined]
         timers: list[Any] = [each for each in callbacks if isinstance(each, both("callbacks.Timer"))]
         return next((timer.time_remaining() for timer in timers), None)
 
     @property
     def at_last_batch(self) -> bool:
-        return self._trainer.is_last_batch or super().at_last_batch
+        return self.trainer.is_last_batch or super().at_last_batch
 
     @property
     def told_to_stop(self) -> bool:
-        return self._trainer.should_stop
+        return self.trainer.should_stop
 
     def stop(self) -> None:
-        self._trainer.should_stop = True
+        self.trainer.should_stop = True
 
     def validate_and_stop(self) -> None:
         """Lightning validates before it stops, but only in an epoch that validates anyway."""
         if not self._loop._should_check_val_epoch():
-            self._trainer.check_val_every_n_epoch = 1
+            self.trainer.check_val_every_n_epoch = 1
         self.stop()
 
     def overrule_schedulers(self) -> None:
@@ -143,7 +144,7 @@ class LightningLoop(Loop):
     def checkpoints(self) -> dict[int, str]:
         """A `ModelCheckpoint` knows the step of its latest file only."""
         kept: set[str] = set()
-        savers: list[Any] = list(self._trainer.checkpoint_callbacks)
+        savers: list[Any] = list(self.trainer.checkpoint_callbacks)
         for saver in savers:
             if step := getattr(saver, "_last_global_step_saved", 0):
                 self._saved_at[saver._last_checkpoint_saved] = step
@@ -155,10 +156,12 @@ class LightningLoop(Loop):
         return {step: path for path, step in self._saved_at.items()}
 
     def release(self) -> None:
-        self._trainer.check_val_every_n_epoch = self._epochs_between_validations
+        self.trainer.check_val_every_n_epoch = self._epochs_between_validations
+        for config, frequency in zip(self.schedulers, self._frequencies, strict=False):
+            config.frequency = frequency
 
     def validations(self, batches: int | None, epoch_batches: float) -> Validations | None:
-        trainer = self._trainer
+        trainer = self.trainer
         every, epochs = trainer.val_check_batch, trainer.check_val_every_n_epoch
         if not trainer.enable_validation:
             return Validations(0, 0)
@@ -185,39 +188,41 @@ class LightningLoop(Loop):
         return cast(list[Any], self._loaders._spec.flatten_up_to(batch))
 
     def batches_taken(self, loader: Any) -> int:
-        limit = self._trainer.limit_train_batches
+        limit = self.trainer.limit_train_batches
         allowed = limit if isinstance(limit, int) else int(limit * len(loader))
-        return int(min(len(loader), allowed, self._trainer.num_training_batches))
+        return int(min(len(loader), allowed, self.trainer.num_training_batches))
 
-    def validation_loaders(self, *, build: bool) -> list[Any]:
+    def validation_sets(self) -> list[Any] | None:
         loop = self._loop.val_loop
         loaders: Any = loop._combined_loader
-        if loaders is None and build and self._trainer.enable_validation:
-            # Without a sanity check, Lightning makes them only for the first epoch that validates.
-            loaders = loop._data_source.dataloader()
-            if not hasattr(loaders, "flattened"):
-                loaders = unified.utilities.CombinedLoader(loaders)
-        return [] if loaders is None else list(map(_unwrapped, loaders.flattened))
+        if not self.trainer.enable_validation:
+            return []
+        if loaders is None:  # without a sanity check, Lightning makes them for the first epoch that validates
+            if loop._data_source.is_module():
+                return None
+            loaders = loop._data_source.instance
+        combined = loaders if hasattr(loaders, "flattened") else unified.utilities.CombinedLoader(loaders)
+        return list(map(_unwrapped, combined.flattened))
 
     def hyperparameters(self) -> dict[str, Any]:
-        data = getattr(self._trainer, "datamodule", None)
-        logged = {**getattr(data, "hparams", {}), **self._trainer.lightning_module.hparams}
+        data = getattr(self.trainer, "datamodule", None)
+        logged = {**getattr(data, "hparams", {}), **self.module.hparams}
         return {str(name): value for name, value in logged.items() if type(value) in (bool, int, float, str)}
 
     def loggers(self) -> Loggers:
-        loggers = self._trainer.loggers
+        loggers = self.trainer.loggers
         wandb = [logger for logger in loggers if isinstance(logger, both("loggers.WandbLogger"))]
         runs = [partial(getattr, logger, "experiment") for logger in wandb]
         return Loggers(runs, [self._logger(logger) for logger in loggers if logger not in wandb])
 
     def sum(self, values: list[Any]) -> list[Any]:
-        strategy = self._trainer.strategy
+        strategy = self.trainer.strategy
         exact = torch.int64 if isinstance(values[0], int) else torch.float32
         own = torch.tensor(values, dtype=exact, device=strategy.root_device)
         return cast(list[Any], strategy.reduce(own, reduce_op="sum").tolist())
 
     def broadcast(self, value: T) -> T:
-        return self._trainer.strategy.broadcast(value)
+        return self.trainer.strategy.broadcast(value)
 
     def _logger(self, logger: Any) -> Logger:
         def scalars(row: dict[str, float]) -> None:

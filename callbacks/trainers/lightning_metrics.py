@@ -14,144 +14,94 @@ from typing import Any
 from lightning.pytorch import Trainer
 from torch import Tensor
 
-from ..attempt import Attempt
+from advisor.data.metrics import is_loss, is_training, metric_key
+from advisor.live.console import Notices
+
 from ..counting.loaders import is_library_code
-from ..monitor import Monitor, is_training_metric, training_twins
+from ..monitor import Monitor, is_training_metric
 from .lightning import LightningLoop
 
 _EPOCH_END = "on_train_epoch_end"
+_READ = "read the logged metrics"
 
 
-class Validating:
-    """Hands each validation to the attempt: at once, or after `on_train_epoch_end` if metrics come then."""
-
-    def __init__(self, trainer: Trainer, loop: LightningLoop, attempt: Attempt) -> None:
-        self._trainer, self._loop, self._attempt = trainer, loop, attempt
-        self._epoch_loop = trainer.fit_loop.epoch_loop
+class Logged:
+    def __init__(self, loop: LightningLoop, monitor: Monitor, notices: Notices) -> None:
+        self._loop, self._trainer, self._monitor, self._notices = loop, loop.trainer, monitor, notices
+        self._epoch_loop = loop.trainer.fit_loop.epoch_loop
         self._training, self._validation = self._epoch_loop._results, self._epoch_loop.val_loop._results
-        self._assigned = dict(trainer._logger_connector._callback_metrics)
+        self._assigned = dict(self._trainer._logger_connector._callback_metrics)
         # The training loss as the module logs it, and its latest value.
-        self._twin: Any = None
+        self._train_loss: Any = None
         self._last_loss: Tensor | None = None
-        self._waiting: tuple[dict[str, float], float | None] | None = None
         self._first_batch, self._validated_at = True, 0
         self._last_late: dict[str, float] = {}
-        loop.logs_at_epoch_end = _has_own_epoch_end(trainer)
 
-    def batch_ended(self, batch: Any, outputs: Any) -> None:
+    def batch_loss(self, outputs: Any) -> Tensor | None:
         """The logged loss comes first, since the returned one may hold penalties."""
         if self._first_batch:
-            logged, monitor = dict(_fresh(self._training)), self._attempt.monitor
-            names = training_twins(monitor.choose(self._attempt.logged).loss or monitor.usual)
-            self._twin, self._first_batch = next((logged[x] for x in names if x in logged), None), False
-        if self._twin is not None and (loss := self._twin._forward_cache) is not None:
+            self._first_batch, self._train_loss = False, self._find_train_loss()
+        if self._train_loss is not None and isinstance(loss := self._train_loss._forward_cache, Tensor):
             last, self._last_loss = self._last_loss, loss
-            self._attempt.after_batch(batch, None if loss is last else _detached(loss))
-        elif self._loop.automatic:  # Lightning has detached and divided it
-            self._attempt.after_batch(batch, outputs.get("loss"), self._trainer.accumulate_grad_batches)
-        else:
-            self._attempt.after_batch(batch, _detached(outputs.get("loss")))
+            return None if loss is last else loss
+        if not isinstance(loss := outputs.get("loss"), Tensor):
+            return None
+        accumulation = self._loop.accumulation  # Lightning has divided it by this
+        return loss if accumulation == 1 else loss * accumulation
 
-    def validation_starting(self) -> None:
-        """What was assigned since our last look came too late for it, and is stale by now."""
-        self._loop.logs_at_epoch_end |= bool(self._newly_assigned())
+    def epoch_loss(self) -> float | None:
+        """The mean over this epoch so far, if the module logs its training loss by epoch only."""
+        loss = self._train_loss
+        if loss is None or loss.meta.on_step or not (loss.is_tensor and loss.meta.is_mean_reduction):
+            return None
+        return None if loss.has_reset else float(loss.value / loss.cumulated_batch_size)
 
-    def validation_ended(self) -> None:
-        attempt, loop = self._attempt, self._loop
-        if not attempt.begun:  # Lightning is finishing a validation that a checkpoint interrupted
-            return
+    def validation(self) -> dict[str, float]:
+        """The monitored metric may also be one that the last training step logged."""
+        loop, monitor, found = self._loop, self._monitor, {}
         loop.logged_step, self._validated_at = self._epoch_loop._batches_that_stepped, loop.position.batches
-        self._waiting = {}, None
-        with attempt.notices.surviving("read the logged metrics"):
-            self._waiting = self._validation_metrics(), self._mean_training_loss()
-        if not self._ends_epoch:
-            self._hand_on(whole=not (loop.logs_at_epoch_end or self._averages_monitor))
-        elif not loop.broadcast(self._expects_more(self._waiting[0])):
-            self._hand_on()
+        with self._notices.surviving(_READ):
+            for name, metric in _fresh(self._validation):
+                if metric.meta.on_epoch:
+                    forked = self._validation._forked_name(metric, False)[1]
+                    found[forked if forked in monitor.named else name] = metric._computed
+            for name, metric in _fresh(self._training):
+                if name == monitor.name and metric.meta.on_step:
+                    found.setdefault(name, metric._forward_cache)
+            return _scalars(found | self._newly_assigned())
+        return {}
 
-    def epoch_ending(self) -> None:
-        """The module's own `on_train_epoch_end` is still to come. It may log with no validation."""
-        loop = self._loop
-        unvalidated = self._attempt.begun and self._validated_at != loop.position.batches
-        if self._waiting or (
-            unvalidated and loop.broadcast(loop.logs_at_epoch_end or self._averages_monitor)
-        ):
-            _AfterEpochEnd(loop.model, self._epoch_ended)
-
-    def close(self) -> None:
-        """After an exception, keep a validation that was waiting, if that needs no other rank."""
-        while isinstance(hook := vars(self._loop.model).get(_EPOCH_END), _AfterEpochEnd):
-            hook.remove()
-        if self._loop.world_size == 1:
-            self._hand_on()
-
-    @property
-    def _ends_epoch(self) -> bool:
-        return self._loop.at_last_batch or self._epoch_loop.done
-
-    @property
-    def _averages_monitor(self) -> bool:
-        """Whether the training loop holds a validation metric until the end of its epoch."""
-        return any(_is_late(name, metric, self._attempt.monitor) for name, metric in _named(self._training))
-
-    def _expects_more(self, metrics: dict[str, float]) -> bool:
-        monitor, known = self._attempt.monitor, [*self._attempt.logged, *metrics]
-        unseen = monitor.missing(known) is not None or any(name not in known for name in monitor.named)
-        return self._loop.logs_at_epoch_end or unseen or self._averages_monitor
-
-    def _epoch_ended(self) -> None:
-        """Reading `callback_metrics` may sync them, so every rank does."""
-        attempt, loop, late = self._attempt, self._loop, {}
-        values, monitor = self._trainer.callback_metrics, attempt.monitor
-        with attempt.notices.surviving("read the logged metrics"):
+    def at_epoch_end(self) -> dict[str, float]:
+        """Reading `callback_metrics` may sync them, so every rank must call this."""
+        values, monitor, late = self._trainer.callback_metrics, self._monitor, {}
+        self._loop.logged_step = self._epoch_loop._batches_that_stepped - 1
+        with self._notices.surviving(_READ):
             found = self._newly_assigned()
             for name, metric in _fresh(self._training):
-                if _is_late(name, metric, monitor):
-                    name = monitor.name if monitor.name == f"{name}_epoch" else name
+                by_epoch = self._training._forked_name(metric, False)[1]
+                if metric.meta.on_epoch and by_epoch == monitor.name:
+                    found[by_epoch] = values.get(by_epoch)
+                elif metric.meta.fx == _EPOCH_END and not is_training_metric(name):
                     found[name] = values.get(name)
-            late = self._without_leftovers(_scalars(found))
-        if self._waiting:
-            self._waiting = late | self._waiting[0], self._waiting[1]
-        elif loop.broadcast(any(map(monitor.is_validation_metric, late))):
-            loop.logged_step = self._epoch_loop._batches_that_stepped - 1
-            self._waiting = late, None
-        elif attempt.logged:
-            attempt.check_metrics()
-        self._hand_on()
+            late = _scalars(found)
 
-    def _without_leftovers(self, late: dict[str, float]) -> dict[str, float]:
-        """Code that sums up validation also runs after epochs with none, and then logs NaN, 0 or a repeat."""
-        last, self._last_late = self._last_late, self._last_late | late
         position = self._loop.position
-        if self._validated_at > position.batches - position.place or not self._trainer.enable_validation:
-            return late
-        return {name: x for name, x in late.items() if x and x != last.get(name) and not math.isnan(x)}
+        last, self._last_late = self._last_late, self._last_late | late
+        if self._trainer.enable_validation and self._validated_at <= position.batches - position.place:
+            # Code that sums up validation also runs after epochs with none, and then logs NaN, 0 or a repeat.
+            late = {name: x for name, x in late.items() if x and x != last.get(name) and not math.isnan(x)}
+        makes_point = self._validated_at == position.batches or any(map(monitor.is_validation_metric, late))
+        return late if makes_point else {}
 
-    def _hand_on(self, *, whole: bool = True) -> None:
-        waiting, self._waiting = self._waiting, None
-        if waiting is not None:
-            self._attempt.validated(*waiting)
-            if whole:
-                self._attempt.check_metrics()
-
-    def _validation_metrics(self) -> dict[str, float]:
-        """The monitored metric may also be one that the last training step logged."""
-        monitored, found = self._attempt.monitor.name, {}
-        for name, metric in _fresh(self._validation):
-            if metric.meta.on_epoch:
-                forked = self._validation._forked_name(metric, False)[1]
-                found[forked if forked in self._attempt.monitor.named else name] = metric._computed
-        for name, metric in _fresh(self._training):
-            if name == monitored and metric.meta.on_step:
-                found.setdefault(name, metric._forward_cache)
-        return _scalars(found | self._newly_assigned())
-
-    def _mean_training_loss(self) -> float | None:
-        """Over this epoch so far, if the module logs its training loss by epoch only."""
-        twin = self._twin
-        if twin is None or twin.meta.on_step or not (twin.is_tensor and twin.meta.is_mean_reduction):
-            return None
-        return None if twin.has_reset else float(twin.value / twin.cumulated_batch_size)
+    def _find_train_loss(self) -> Any:
+        """`train_nll` for `val_nll`, or else `train_loss`, however they are spelt."""
+        losses = {
+            frozenset(metric_key(name).split()) - {"train", "training"}: metric
+            for name, metric in _fresh(self._training)
+            if is_training(name) and is_loss(name)
+        }
+        wanted = (frozenset(metric_key(self._monitor.label).split()), frozenset(["loss"]))
+        return next((losses[words] for words in wanted if words in losses), None)
 
     def _newly_assigned(self) -> dict[str, Any]:
         """What was written straight into `callback_metrics`, and not through `self.log`."""
@@ -168,7 +118,7 @@ class Validating:
         return {name: now[name] for name in fresh if not is_training_metric(name)}
 
 
-class _AfterEpochEnd:
+class AfterEpochEnd:
     """Stands in for the module's `on_train_epoch_end` once, since Lightning calls callbacks before it."""
 
     def __init__(self, module: Any, action: Callable[[], None]) -> None:
@@ -176,18 +126,22 @@ class _AfterEpochEnd:
         vars(module)[_EPOCH_END] = self
 
     def __call__(self) -> None:
-        self.remove()
+        self._remove()
         self._module.on_train_epoch_end()
         self._action()
-
-    def remove(self) -> None:
-        if vars(self._module).get(_EPOCH_END) is self:
-            del vars(self._module)[_EPOCH_END]
-            vars(self._module).update({_EPOCH_END: self._replaced} if self._replaced else {})
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the module that is made meanwhile gets its own hook."""
         return partial, (type(self._module).on_train_epoch_end, self._module)
+
+    @classmethod
+    def remove_all(cls, module: Any) -> None:
+        while isinstance(hook := vars(module).get(_EPOCH_END), cls):
+            hook._remove()
+
+    def _remove(self) -> None:
+        del vars(self._module)[_EPOCH_END]
+        vars(self._module).update({_EPOCH_END: self._replaced} if self._replaced else {})
 
 
 def sanity_checked_names(trainer: Trainer) -> list[str]:
@@ -197,30 +151,15 @@ def sanity_checked_names(trainer: Trainer) -> list[str]:
     return list(dict.fromkeys([*names, *trainer._logger_connector._callback_metrics]))
 
 
-def may_log_later(trainer: Trainer, monitor: Monitor) -> bool:
-    """Whether the monitored metric may come from training, which a sanity check does not run."""
-    return _has_own_epoch_end(trainer) or is_training_metric(monitor.label)
-
-
-def _has_own_epoch_end(trainer: Trainer) -> bool:
+def logs_late(trainer: Trainer, monitor: Monitor) -> bool:
+    """Whether metrics may come at the end of a training epoch: from the user's code, or as the monitor."""
     hooks = (getattr(each, _EPOCH_END) for each in (trainer.lightning_module, *trainer.callbacks))  # type: ignore[attr-defined]
     theirs = (hook for hook in hooks if hook and not getattr(hook, "__module__", "").startswith("advisor."))
-    return not all(map(is_library_code, theirs))
-
-
-def _is_late(name: str, metric: Any, monitor: Monitor) -> bool:
-    """Whether this result of the training loop is a validation metric that comes at the end of an epoch."""
-    if metric.meta.fx == _EPOCH_END and not is_training_metric(name):
-        return True
-    return bool(metric.meta.on_epoch and monitor.name == (f"{name}_epoch" if metric.meta.on_step else name))
-
-
-def _named(results: Any) -> Iterator[tuple[str, Any]]:
-    return ((results._forked_name(metric, False)[0], metric) for metric in results.values())
+    return is_training_metric(monitor.label) or not all(map(is_library_code, theirs))
 
 
 def _fresh(results: Any) -> Iterator[tuple[str, Any]]:
-    return ((name, metric) for name, metric in _named(results) if not metric.has_reset)
+    return ((results._forked_name(x, False)[0], x) for x in results.values() if not x.has_reset)
 
 
 def _scalars(values: dict[str, Any]) -> dict[str, float]:
@@ -228,7 +167,3 @@ def _scalars(values: dict[str, Any]) -> dict[str, float]:
         return isinstance(value, int | float) or (isinstance(value, Tensor) and value.numel() == 1)
 
     return {name: float(value) for name, value in values.items() if is_scalar(value)}
-
-
-def _detached(loss: object) -> Tensor | None:
-    return (loss.detach() if loss.requires_grad else loss) if isinstance(loss, Tensor) else None

@@ -1,7 +1,5 @@
 """Small real models and data, and a count of what they were fed that owes nothing to the callback."""
 
-import os
-import subprocess
 import time
 from types import SimpleNamespace
 
@@ -62,12 +60,6 @@ class Padded(Dataset):
     def __getitem__(self, index):
         mask = (torch.arange(12) < self.lengths[index]).long()
         return {"input_ids": self.ids[index] * mask, "attention_mask": mask}
-
-
-class OnDevice(torch.Tensor):
-    """Says that reading it would wait for an accelerator."""
-
-    is_cpu = False
 
 
 def ids_in(batch):
@@ -156,13 +148,6 @@ def eventually(condition, seconds=120):
     return result
 
 
-def refit_processes(parent=None):
-    """The ids of this process's, or another's, live refit processes."""
-    listing = subprocess.check_output(["ps", "-A", "-ww", "-o", "pid=,ppid=,args="], text=True)
-    rows = (line.split(None, 2) for line in listing.splitlines() if "advisor.live.worker" in line)
-    return {int(pid): arguments for pid, ppid, arguments in rows if int(ppid) == (parent or os.getpid())}
-
-
 class AtEpoch(pl.Callback):
     """Calls `actions[epoch](recorder)` when that epoch has ended."""
 
@@ -171,7 +156,7 @@ class AtEpoch(pl.Callback):
 
     def on_train_epoch_end(self, trainer, _):
         if action := self.actions.get(trainer.current_epoch):
-            action(trainer.callbacks[0]._attempt._recording.recorder)
+            action(trainer.callbacks[0]._tracker.recorder)
 
 
 def validation():

@@ -4,24 +4,19 @@ Each rank writes what it was fed to CASE.RANK.json.
 """
 
 import json
-from functools import partial
 from pathlib import Path
-from unittest.mock import Mock
 
 import lightning.pytorch as pl
 import torch
 from advisor.callbacks import ScalingAdvisor
-from advisor.callbacks.counting.params import count_params, weights_of
 from lightning.pytorch.callbacks import ModelCheckpoint
-from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
+from lightning.pytorch.strategies import DDPStrategy, FSDPStrategy, ModelParallelStrategy
 from torch import nn
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
 from torch.utils.data import DataLoader, DistributedSampler, RandomSampler, SubsetRandomSampler
 
-from advisor import AdvisorError
-from advisor.live import recorder
 from tests.live.models import (
     OVERFITTING,
     QUIET,
@@ -82,31 +77,33 @@ def fit(case, model=None, data=None, advisor=None, callbacks=(), ckpt_path=None,
     )
     options = QUIET | {"devices": 2, "strategy": DDPStrategy(), "max_epochs": 4} | options
     trainer = pl.Trainer(**options, callbacks=[callback, *callbacks])
-    refusal = None
-    try:
-        trainer.fit(model, loader(21) if data is None else data, validation(), ckpt_path=ckpt_path)
-    except AdvisorError as error:
-        refusal = str(error)
-    report(case, fed=model.fed, at_validation=model.fed_at_validation, refusal=refusal, rates=model.rates)
+    trainer.fit(model, loader(21) if data is None else data, validation(), ckpt_path=ckpt_path)
+    report(case, fed=model.fed, at_validation=model.fed_at_validation, rates=model.rates)
 
 
 def report(case, **facts):
     Path(f"{case}.{torch.distributed.get_rank()}.json").write_text(json.dumps(facts))
 
 
-def flat_sharded(use_orig_params):
-    """Lightning's FSDP strategy refuses CPUs, so this wraps a model directly."""
-    network = nn.Sequential(nn.Embedding(10, 3), nn.Linear(3, 3), nn.Linear(3, 10))
-    network[2].weight = network[0].weight
-    wrap = partial(FullyShardedDataParallel, device_id=torch.device("cpu"), use_orig_params=use_orig_params)
-    network[1] = wrap(network[1].requires_grad_(False))
-    wrapped = wrap(network)
-    wrapped(torch.tensor([1])).sum().backward()
-    return count_params(weights_of(wrapped))
+class FSDPOnCpu(FSDPStrategy):
+    """Lightning refuses a CPU to its own class only. PyTorch's FSDP runs on one if it is told the device."""
+
+    def _setup_model(self, model):
+        return FullyShardedDataParallel(model, device_id=self.root_device, **self.kwargs)
+
+
+class Forward(Model):
+    """It has tied weights in FSDP's root unit, and a layer that may be a unit of its own."""
+
+    def __init__(self):
+        super().__init__(network=nn.Sequential(nn.Embedding(10, 3), nn.Conv1d(1, 1, 1), nn.Linear(3, 10)))
+        self.network[2].weight = self.network[0].weight
+
+    def training_loss(self, batch):
+        return self.network(torch.tensor([1])).sum()
 
 
 def main():
-    recorder.RefitClient = Mock(**{"serving.return_value.holder": None})
     fit("padded sampler", Synced())
     fit("accumulation", accumulate_grad_batches=2, val_check_interval=2)
     fit("replaced sampler", data=loader(20, sampler=RandomSampler(range(20), num_samples=6)))
@@ -118,9 +115,9 @@ def main():
     fit("unsharded", use_distributed_sampler=False)
     fit("stream", data=DataLoader(Stream(Numbered(10)), 4), advisor={"unique": 10})
     fit("masked", Model(fed=real_tokens), DataLoader(Padded(21), 4), {"count": "tokens"})
-    fit(
-        "another unit", Model(fed=real_tokens), DataLoader(Padded(21), 4), {"count": "tokens"}, study="stream"
-    )
+    fit("in examples")
+    tokens = Model(fed=real_tokens), DataLoader(Padded(21), 4), {"count": "tokens"}
+    fit("another unit", *tokens, study="in examples")
     fit("one rank's mistake", advisor={"count": lambda batch: 4 // (1 - rank)})
     fit("late", Late(), advisor={"stop": True}, max_epochs=16)
     fit("stop", Model(OVERFITTING), advisor={"stop": True}, max_epochs=16)
@@ -145,7 +142,10 @@ def main():
     unnamed = {"store": "unnamed", "study": None}
     fit("zero", Named(), advisor=unnamed)
     fit("sharded whole", Named(), advisor=unnamed, strategy=ModelParallelStrategy(2, 1))
-    report("flat", counts=[flat_sharded(use_orig_params) for use_orig_params in (False, True)])
+    flat = {"store": "flat", "study": None}
+    fit("whole", Forward(), advisor=flat)
+    for options in ({}, {"auto_wrap_policy": {nn.Conv1d}}, {"use_orig_params": False}):
+        fit("flat", Forward(), advisor=flat, strategy=FSDPOnCpu(**options))
 
 
 if __name__ == "__main__":

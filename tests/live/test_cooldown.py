@@ -138,6 +138,25 @@ def test_a_resume_goes_on_with_the_decay(store, scheduler):
     assert whole.study.runs().status.tolist() == ["finished"]
 
 
+@pytest.mark.parametrize("rate", [0.1, torch.tensor(0.1)])
+def test_checkpoints_of_a_cooldown_hold_the_undecayed_rate(store, rate):
+    options = {"advisor": {"cooldown": (5, 15)}, "max_epochs": 9} | saving(save_top_k=-1)
+    done = train(store, Model(lr=rate), **options)
+    assert done.table.lr.iloc[-1] == pytest.approx(0.01)
+    for step in (10, 15):
+        (state,) = torch.load(f"saved/step={step}.ckpt")["optimizer_states"]
+        assert float(state["param_groups"][0]["lr"]) == pytest.approx(0.1)
+    assert float(done.trainer.optimizers[0].param_groups[0]["lr"]) == pytest.approx(0.1)
+
+
+def test_a_run_goes_on_at_its_rate_from_a_checkpoint_that_holds_the_decayed_one(store):
+    train(store, advisor={"cooldown": (5, 15)}, max_epochs=9, **saving())
+    checkpoint = torch.load("saved/step=15.ckpt")
+    checkpoint["optimizer_states"][0]["param_groups"][0]["lr"] = 0.0
+    torch.save(checkpoint, "older.ckpt")
+    assert train(store, max_epochs=4, ckpt_path="older.ckpt").model.rates == [0.1] * STEPS
+
+
 def test_a_watched_run_is_told_and_its_branch_is_a_run_of_its_own(store, said):
     noisy = [
         loss * (1 + 0.01 * (-1) ** epoch) + max(epoch - 12, 0) / 20 for epoch, loss in enumerate(TURNING)

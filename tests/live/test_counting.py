@@ -5,11 +5,9 @@ from dataclasses import dataclass
 
 import pytest
 import torch
-from advisor.callbacks.counting import datasets
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from lightning.pytorch.utilities import CombinedLoader
-from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import (
     ConcatDataset,
     DataLoader,
@@ -21,9 +19,9 @@ from torch.utils.data import (
     default_collate,
 )
 
-from advisor import AdvisorError, Study
+from advisor import Study
 from advisor.data.records import Run, new_id
-from tests.live.models import Model, Numbered, OnDevice, Padded, Stream, loader, nothing, real_tokens, train
+from tests.live.models import Model, Numbered, Padded, Stream, loader, nothing, real_tokens, train
 
 
 def pair(mode):
@@ -64,6 +62,13 @@ def test_plain_loaders_are_counted_exactly(store, case):
     assert (done.run.planned, done.run.status) == (len(done.model.fed), "finished")
 
 
+def assert_kept_out(done, said, words):
+    """The run trained to its end, and was told once which option mends it."""
+    assert (done.run.status, done.run.points) == ("finished", done.trainer.max_epochs)
+    assert words in done.run.excluded
+    assert sum(words in line for line in said()) == 1
+
+
 UNKNOWABLE = {
     "a limit on shuffled data": (lambda: loader(100, shuffle=True), {"limit_train_batches": 5}),
     "replacement": (lambda: loader(sampler=RandomSampler(range(20), replacement=True)), {}),
@@ -76,13 +81,11 @@ UNKNOWABLE = {
 
 
 @pytest.mark.parametrize("case", UNKNOWABLE)
-def test_what_cannot_be_known_is_asked_for_and_then_used(store, case):
+def test_what_cannot_be_known_is_asked_for_and_then_used(store, said, case):
     data, options = UNKNOWABLE[case]
-    model = Model()
-    with pytest.raises(AdvisorError, match="pass unique="):
-        train(store, model, data(), **options)
-    assert len(model.rates) == 1
-    assert not store.exists()
+    unknown = train(store / "unknown", data=data(), **options)
+    assert_kept_out(unknown, said, "pass `unique=`")
+    assert unknown.run.seen == len(unknown.model.fed)
 
     done = train(store, data=data(), advisor={"unique": 20}, **options)
     assert done.table.seen.tolist() == done.model.fed_at_validation
@@ -92,13 +95,26 @@ def test_what_cannot_be_known_is_asked_for_and_then_used(store, case):
 @pytest.mark.parametrize("skipped", [0, 8])
 def test_a_batch_that_the_loader_drops_is_not_counted(store, skipped):
     data = loader(collate_fn=lambda items: None if items[0]["id"] == skipped else default_collate(items))
-    done = train(store, data=data)
+    done = train(store, data=data, advisor={"unique": 16})
     assert done.table.seen.tolist() == done.model.fed_at_validation == [16, 32, 48]
 
 
-def test_a_stream_that_each_worker_repeats_is_counted_as_it_is_fed(store):
+def test_a_stream_that_each_worker_repeats_is_counted_as_it_is_fed(store, said):
     done = train(store, data=DataLoader(Stream(Numbered(10)), 4, num_workers=2), advisor={"unique": 10})
     assert done.table.seen.tolist() == done.model.fed_at_validation == [20, 40, 60]
+    assert sum("held 20 examples, but `unique=` is 10" in line for line in said()) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"count": lambda batch: len(batch["id"]) // 2}, "counted 10 examples, but its loader hands out 20"),
+        ({"count": lambda batch: batch["label"]}, "pass `count=`"),
+        ({"count": "tokens"}, "no table of token ids"),
+    ],
+)
+def test_a_count_that_cannot_be_right_keeps_the_run_out_of_the_fits(store, said, options, words):
+    assert_kept_out(train(store, advisor=options), said, words)
 
 
 def first_record(store):
@@ -179,6 +195,8 @@ SHAPES = {
     "images of unequal size": lambda items: ([torch.zeros(4, 5 + n, 5) for n in items], [{} for _ in items]),
     "strings": lambda items: [str(item) for item in items],
     "a dataclass": lambda items: Fields(torch.zeros(len(items), 3)),
+    "pairs of rows": lambda items: {"input_ids": torch.ones(2 * len(items), 4)},
+    "no padding": lambda items: {"input_ids": torch.ones(1, 5 * len(items))},
     "several views": lambda items: ([torch.zeros(len(items), 3)] * 4, torch.zeros(len(items))),
 }
 
@@ -189,12 +207,17 @@ def test_examples_are_found_in_batches_of_any_shape(store, shape):
     assert done.table.seen.tolist() == [10, 20, 30]
 
 
-def test_a_batch_that_hides_its_size_needs_a_function(store):
+def test_a_function_that_gives_at_most_the_batch_size_counts_examples(store):
     data = DataLoader(list(range(10)), 4, collate_fn=lambda items: torch.zeros(5 * len(items)))
-    with pytest.raises(AdvisorError, match="pass count="):
-        train(store, Model(fed=nothing), data)
     done = train(store, Model(fed=nothing), data, advisor={"count": lambda batch: len(batch) // 5})
     assert (done.table.seen.tolist(), done.run.unique, done.run.unit) == ([10, 20, 30], 10, "examples")
+
+
+def without_padding(items):
+    """As for a loss on the completions alone."""
+    rows = [item["input_ids"][item["attention_mask"] > 0] for item in items]
+    ids, positions = torch.cat(rows)[None], torch.cat([torch.arange(len(row)) for row in rows])[None]
+    return {"input_ids": ids, "position_ids": positions, "labels": ids.masked_fill(positions < 2, -100)}
 
 
 def with_labels(items):
@@ -214,6 +237,7 @@ def numbered_documents(items):
         (lambda items: UserDict(default_collate(items)), "tokens"),
         (with_labels, "tokens"),
         (numbered_documents, "tokens"),
+        (without_padding, "tokens"),
         (default_collate, lambda batch: batch["attention_mask"].float().sum()),
     ],
 )
@@ -222,15 +246,26 @@ def test_padding_is_not_counted(store, collate, count):
     done = train(store, Model(fed=real_tokens), data, advisor={"count": count}, val_check_interval=5)
     assert done.table.seen.tolist() == done.model.fed_at_validation
     assert (done.run.unique, done.run.unit) == (sum(data.dataset.lengths), "tokens")
-    assert first_record(store).planned == len(done.model.fed)
+    assert (done.run.unique_source, done.run.planned) == ("pass", len(done.model.fed))
+    assert first_record(store).planned == pytest.approx(len(done.model.fed), rel=0.25)
 
 
-def test_a_large_dataset_is_sampled_and_an_uneven_one_is_asked_for(store, monkeypatch):
-    monkeypatch.setattr(datasets, "MOST_SCANNED", 10)
-    options = {"advisor": {"count": "tokens"}, "max_epochs": 1}
-    assert train(store, Model(fed=nothing), DataLoader(TEXT.view(25, 16), 5), **options).run.unique == 400
-    with pytest.raises(AdvisorError, match="25 uneven examples"):
-        train(store, Model(fed=nothing), DataLoader(Padded(25), 5), **options)
+def test_tokens_are_estimated_from_the_batches_so_far_until_a_pass_ends(store, said):
+    data = DataLoader(Padded(400), 8)
+    options = {"advisor": {"count": "tokens"}, "max_steps": 20, "val_check_interval": 5}
+    done = train(store, Model(fed=real_tokens), data, **options)
+    assert done.run.unique_source == "estimated" and "about" in said()[0]
+    assert done.run.unique == pytest.approx(sum(data.dataset.lengths), rel=0.01)
+
+
+def test_a_batch_is_counted_before_the_step_cuts_it_up(store):
+    class Cutting(Model):
+        def training_loss(self, batch):
+            batch["attention_mask"].resize_(4, 6)
+            return super().training_loss(batch)
+
+    done = train(store, Cutting(fed=real_tokens), DataLoader(Padded(20), 4), advisor={"count": "tokens"})
+    assert done.table.seen.tolist() == done.model.fed_at_validation
 
 
 def test_packed_tokens_are_counted_by_shape(store):
@@ -241,42 +276,24 @@ def test_packed_tokens_are_counted_by_shape(store):
     assert (done.run.unique, done.table.seen.tolist()) == (1600, [1600, 3200, 4800])
 
 
-class RandomWindows(Padded):
-    def __getitem__(self, index):
-        return torch.randint(50, (16,))
-
-
 TEXT = torch.randint(50, (400,), generator=torch.Generator().manual_seed(0))
 
 
-@pytest.mark.parametrize(
-    ("data", "why"),
-    [
-        (DataLoader(TEXT.unfold(0, 16, 1), 8), "overlapping windows"),
-        (DataLoader(TEXT.unfold(0, 16, 8), 8), "overlapping windows"),
-        (DataLoader(RandomWindows(20), 8), "at random"),
-        (DataLoader(TEXT.split([50, 150, 200]), 2, collate_fn=pad_sequence), "padding but no mask"),
-    ],
-)
-def test_tokens_that_a_dataset_would_miscount_are_asked_for(store, data, why):
-    with pytest.raises(AdvisorError, match=f"{why}.*pass unique=, the number of distinct tokens"):
-        train(store, Model(fed=nothing), data, advisor={"count": "tokens"})
-
-
 @pytest.mark.parametrize("dataset", [Stream(TEXT.view(25, 16)), TEXT.view(25, 16)], ids=["stream", "sized"])
-def test_a_size_in_tokens_is_never_set_against_sequences(store, dataset):
-    with pytest.raises(AdvisorError, match="unique is 400, but of what"):
-        train(store, Model(fed=nothing), DataLoader(dataset, 5), advisor={"unique": 400})
+def test_a_size_in_tokens_is_never_set_against_sequences(store, said, dataset):
+    unsure = train(store / "unsure", Model(fed=nothing), DataLoader(dataset, 5), advisor={"unique": 400})
+    assert_kept_out(unsure, said, "`unique=` is 400, but of what")
     done = train(
         store, Model(fed=nothing), DataLoader(dataset, 5), advisor={"unique": "0.4K", "count": "tokens"}
     )
     assert (done.table.seen / done.table.unique).tolist() == [1, 2, 3]
 
 
-def test_a_study_refuses_another_unit(store):
+def test_a_run_in_another_unit_than_its_study_is_kept_out(store, said):
     train(store)
-    with pytest.raises(AdvisorError, match="counts data in examples, not tokens"):
-        train(store, Model(fed=nothing), DataLoader(Padded(8), 4), advisor={"count": "tokens"})
+    done = train(store, Model(fed=nothing), DataLoader(Padded(8), 4), advisor={"count": "tokens"})
+    assert (done.run.status, done.run.points, "tokens" in done.run.excluded) == ("finished", 3, True)
+    assert sum("counts data in examples, not tokens" in line for line in said()) == 1
 
 
 def test_counts_stay_exact_past_float32(store):
@@ -314,7 +331,6 @@ class Drawing(Model):
         (64, {}),
         (42, {}),
         (42, {"count": lambda batch: len(batch["id"])}),
-        (64, {"count": lambda batch: 4 * len(batch["id"]), "unit": "examples"}),
     ],
 )
 def test_every_batch_that_a_step_draws_is_counted(store, size, options):
@@ -351,26 +367,20 @@ def test_a_stream_that_is_shorter_than_its_length_is_pointed_out_once(store, sai
     ]
 
 
-def test_a_function_has_the_same_unit_on_a_device(store):
-    count = {"count": lambda batch: torch.ones(len(batch["id"])).sum().as_subclass(OnDevice)}
-    done = train(store, advisor=count)
-    assert (done.run.unit, done.run.unique, done.table.seen.tolist()) == ("examples", 20, [20, 40, 60])
-
-
-def test_batch_hooks_never_read_from_the_device(store):
+def test_batch_hooks_after_the_first_never_read_from_the_device(store):
     """Reading a meta tensor raises, as a stand-in for the wait that a GPU would impose."""
 
     class OnMeta(Model):
         def transfer_batch_to_device(self, batch, device, dataloader_idx):
-            return {name: tensor.to("meta") for name, tensor in batch.items()}
+            return {name: x.to("meta" if self.global_step else "cpu") for name, x in batch.items()}
 
         def on_train_batch_end(self, *_):
             if self.global_step == 9:
-                self.counted = self.trainer.callbacks[0]._attempt._seen
+                self.tally = self.trainer.callbacks[0]._tracker._tally
                 raise InterruptedError
 
     model = OnMeta(fed=nothing)
     with pytest.raises(InterruptedError):
         train(store, model, DataLoader(Padded(100), 4), advisor={"count": "tokens"})
-    assert model.counted.local.is_meta
-    assert (model.counted.batches, model.counted.missed) == (9, 0)
+    assert model.tally._count.is_meta
+    assert (model.tally._counted, model.tally._missed) == (8, 0)

@@ -2,18 +2,16 @@
 
 import errno
 import json
-import sqlite3
 import threading
-from contextlib import closing
 
 import pytest
-from advisor.callbacks import start
+from advisor.callbacks import naming
 from lightning.pytorch.loggers import CSVLogger
 
-from advisor import AdvisorError, Study
-from advisor.live import recorder, study_client
-from advisor.store import folder, outbox
-from tests.live.models import OVERFITTING, AtEpoch, Model, eventually, refit_processes, train
+from advisor import Study
+from advisor.live import recorder
+from advisor.store import folder
+from tests.live.models import OVERFITTING, AtEpoch, Model, train
 from tests.store.postgres import PASSWORD
 
 EVERY_POINT = list(range(20, 241, 20))
@@ -45,17 +43,15 @@ def test_a_database_that_is_down_at_the_start(postgres, new_address, said):
 
 
 def test_a_database_that_restarts_and_a_password_that_shows_nowhere(
-    postgres, new_address, refitting, capsys, caplog, tmp_path
+    postgres, new_address, capsys, caplog, tmp_path
 ):
     def crash(running):
-        assert [PASSWORD in arguments for arguments in refit_processes().values()] == [False]
-        running._client._outbox.flush()
+        running.flush()
         postgres.stop()
 
     def recover(running):
         try:
-            running._client._outbox.flush()
-            eventually(lambda: "refit the study" in running.notices._said)
+            running.flush()
         finally:
             postgres.start()
 
@@ -78,7 +74,7 @@ def test_a_full_disk(store, monkeypatch, said):
         monkeypatch.setattr(folder, "_append_lines", half_written)
 
     def free(running):
-        running._client._outbox.flush()
+        running.flush()
         monkeypatch.setattr(folder, "_append_lines", append)
 
     assert_unharmed(overfit(store, {2: fill, 6: free}))
@@ -94,10 +90,6 @@ def test_a_store_that_hangs_from_the_start(store, monkeypatch):
         check(self)
 
     monkeypatch.setattr(folder.FolderStore, "_check_format", hang)
-    for name in ("JOINING_SECONDS", "STARTING_SECONDS", "WAITING_SECONDS"):
-        monkeypatch.setattr(study_client, name, 0.1)
-    monkeypatch.setattr(outbox, "PATIENCE_SECONDS", 0.1)
-    monkeypatch.setattr(outbox, "HUNG_SECONDS", 0.1)
     try:
         done = overfit(store)
         assert not store.exists()
@@ -106,29 +98,9 @@ def test_a_store_that_hangs_from_the_start(store, monkeypatch):
     assert_unharmed(done)
 
 
-@pytest.mark.parametrize(
-    ("mistake", "words"),
-    [({"unit": "tokens"}, "counts data in"), ({"monitor": "bpb"}, "compared"), ({"classes": 5}, "classes=3")],
-)
-def test_a_busy_database_holds_up_no_run_and_hides_no_refusal(store, monkeypatch, said, mistake, words):
-    address, options = f"sqlite:///{store}", {"params": 1, "unique": 20, "unit": "examples", "classes": 3}
-    with recorder.Recorder(address, "s", **options) as first:
-        first.record(20, 3.0)
-    monkeypatch.setattr(study_client, "STARTING_SECONDS", 0)
-    monkeypatch.setattr(study_client, "WAITING_SECONDS", 0)
-    with closing(sqlite3.connect(store)) as busy:
-        busy.execute("BEGIN EXCLUSIVE")
-        with recorder.Recorder(address, "s", **options | mistake) as late:
-            late.record(20, 2.0)
-    runs = Study(address).runs()
-    assert (runs.points.tolist(), runs.excluded.notna().tolist()) == ([1, 1], [False, True])
-    assert runs.status.tolist() == ["finished", "finished"]
-    eventually(lambda: any(words in line and "kept out" in line for line in said()))
-
-
-def test_torn_and_garbage_lines_of_other_writers(store, refitting):
+def test_torn_and_garbage_lines_of_other_writers(store):
     def litter(running):
-        running._client._outbox.flush()
+        running.flush()
         (log,) = store.glob("*/runs/*.jsonl")
         log.with_name("garbage.jsonl").write_bytes(b'\x00\xff\n{"kind": "run"}\n')
         log.with_name("torn.jsonl").write_bytes(log.read_bytes()[:-25])
@@ -136,23 +108,21 @@ def test_torn_and_garbage_lines_of_other_writers(store, refitting):
     assert_unharmed(overfit(store, {3: litter}))
 
 
-def test_a_store_of_a_newer_format_is_refused_at_the_start(store):
+def test_a_store_of_a_newer_format_is_named_and_ends_no_run(store, said):
     store.mkdir()
     (store / "store.json").write_text(json.dumps({"format": 99}))
-    model = Model()
-    with pytest.raises(AdvisorError, match="has format 99"):
-        train(store, model)
-    assert len(model.rates) == 1
+    assert train(store).trainer.current_epoch == 3
+    assert any("has format 99" in line for line in said())
 
 
 def test_a_bug_of_ours_ends_no_run_and_loses_no_point(store, monkeypatch, said):
-    monkeypatch.setattr(recorder.RunAdvisor, "advise", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(recorder, "judge", lambda *_, **__: 1 / 0)
     assert overfit(store, advisor={"stop": True}).table.seen.tolist() == EVERY_POINT
     assert ["ZeroDivisionError" in line for line in said()] == [False, True]
 
 
 def test_a_trainer_that_we_cannot_describe_still_trains(store, monkeypatch, said):
-    monkeypatch.setattr(start, "count_params", lambda _: 1 / 0)
+    monkeypatch.setattr(naming, "regularisation", lambda *_: 1 / 0)
     assert train(store, advisor={"stop": True}, enable_checkpointing=True).trainer.current_epoch == 3
     assert ["is not recorded" in line for line in said()] == [True]
 

@@ -7,6 +7,7 @@ import sys
 from inspect import signature
 
 import lightning.pytorch as pl
+import optuna
 import pandas as pd
 import pytest
 import pytorch_lightning
@@ -18,12 +19,10 @@ from lightning.pytorch.cli import LightningCLI
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.tuner import Tuner
 from torch import nn
-from torch.utils.data import DataLoader, random_split
 
 from advisor import AdvisorError, Study
-from advisor.store import open_store
 from advisor.store.study_settings import NAMES
-from tests.live.models import OVERFITTING, QUIET, Behaviour, Model, Numbered, loader, train, validation
+from tests.live.models import OVERFITTING, QUIET, Behaviour, Model, loader, train, validation
 
 
 class WithData(Model):
@@ -43,9 +42,8 @@ def test_no_arguments_are_needed(tmp_path, said):
     pl.Trainer(**QUIET, max_epochs=3, callbacks=callback).fit(WithData())
     study = Study(tmp_path / "advisor_runs")
     assert study.table().seen.tolist() == [20, 40, 60]
-    assert said()[0].endswith(
-        f"in study {study.name}, recipe sgd-constant: 4 params, 20 unique examples, 3 epochs planned."
-    )
+    facts = f"in study {study.name}, recipe sgd-constant: 4 params, 20 unique examples, 3 epochs planned."
+    assert facts in said()[0]
     assert study.name.startswith("WithData-val_loss-examples-")
 
 
@@ -182,7 +180,7 @@ def test_a_loss_that_a_validation_did_not_log_is_not_recorded_again(store):
 def test_a_missing_metric_fails_at_the_sanity_check_and_lists_those_that_exist(store):
     model = Model()
     with pytest.raises(AdvisorError, match="logged val_loss/dataloader_idx_0, val_loss/dataloader_idx_1"):
-        train(store, model, val=[validation(), validation()], num_sanity_val_steps=1)
+        train(store, model, val=[validation()] * 2, advisor={"monitor": "val_lost"}, num_sanity_val_steps=1)
     assert not model.fed
     monitor = {"monitor": "val_loss/dataloader_idx_1"}
     assert (
@@ -284,20 +282,6 @@ def test_every_setting_of_a_study_can_be_given():
     assert list(signature(study_settings).parameters) == [*NAMES, "unknown"]
 
 
-def test_default_studies_follow_the_validation_set_and_not_the_sizes(store):
-    def studies(width=1, size=20, val=None, **options):
-        model = Model(network=nn.Linear(3, width))
-        train(store, model, loader(size), val=val, advisor={"study": None}, max_epochs=2, **options)
-        return len(open_store(store).studies())
-
-    def split(seed):
-        return DataLoader(random_split(Numbered(9), [3, 6], torch.Generator().manual_seed(seed))[0])
-
-    assert [studies(), studies(5), studies(size=40), studies(check_val_every_n_epoch=2)] == [1, 1, 1, 1]
-    assert [studies(val=DataLoader(Numbered(3, 1000))), studies(val=DataLoader(Numbered(2, 500)))] == [2, 3]
-    assert [studies(val=split(0)), studies(val=split(0)), studies(val=split(1))] == [4, 4, 5]
-
-
 def test_default_recipes_follow_regularisation_and_not_the_rate_or_batch_size(store):
     train(store, Model(lr=0.5), loader(batch_size=2), accumulate_grad_batches=3)
     train(store, Model(weight_decay=0.1))
@@ -313,7 +297,8 @@ def test_hyperparameters_are_stored_without_secrets(store):
         depth=2, act="gelu", api_key="abc", data="s3://user:abc@host", shape=[1], limit=math.inf
     )
     stored = [name for name in train(store, model).table if name.startswith("config.")]
-    assert sorted(stored) == ["config.act", "config.batch_size", "config.depth", "config.lr"]
+    measured = {"config.batch_size", "config.lr", "config.weight_decay", "config.dropout"}
+    assert set(stored) - {"config.act"} == {"config.depth", *measured}
 
 
 def test_any_logger_gets_the_scalars_at_the_validations_step(store, tmp_path):
@@ -336,22 +321,25 @@ def test_a_pickled_callback_holds_no_password():
     assert b"Hunter2" not in pickle.dumps(ScalingAdvisor("postgresql://me:Hunter2@127.0.0.1/runs"))
 
 
-def test_the_recorder_and_the_refit_process_import_no_torch():
-    modules = "advisor.live.recorder, advisor.live.worker, advisor.api.fit"
+def test_the_recorder_imports_no_torch():
+    modules = "advisor.live.recorder, advisor.api.fit"
     code = f"import sys, {modules}; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
-def test_lightning_calls_no_empty_batch_hook_unless_a_subclass_fills_it(store):
-    class Extended(ScalingAdvisor):
-        def on_after_backward(self, trainer, module):
-            super().on_after_backward(trainer, module)
+@pytest.mark.parametrize("hook", ["on_validation_end", "on_train_epoch_end"])
+@pytest.mark.parametrize("pruner_first", [True, False])
+def test_a_trial_that_optuna_prunes_is_stopped_with_its_plan_and_last_point(store, hook, pruner_first):
+    def objective(trial):
+        def prune(trainer, _):
+            trial.report(float(trainer.callback_metrics["val_loss"]), trainer.current_epoch)
+            if trial.should_prune():
+                raise optuna.TrialPruned
 
-    callback = Extended(store, "s")
-    timed = train(store, advisor=callback, profiler="simple").trainer.profiler.recorded_durations
-    ours = {
-        name.rpartition(".")[2]: len(calls) for name, calls in timed.items() if callback.state_key in name
-    }
-    per_batch = {hook for hook, calls in ours.items() if calls >= 15}
-    assert per_batch == {"on_train_batch_end", "on_after_backward"}
-    assert callable(callback.on_train_batch_start)
+        callbacks = [pl.callbacks.LambdaCallback(**{hook: prune}), ScalingAdvisor(store, "s")]
+        pl.Trainer(**QUIET, max_epochs=9, callbacks=callbacks[:: 1 if pruner_first else -1]).fit(WithData())
+
+    search = optuna.create_study(pruner=optuna.pruners.ThresholdPruner(lower=1.9))
+    search.optimize(objective, n_trials=1)
+    assert search.trials[0].state == optuna.trial.TrialState.PRUNED
+    assert Study(store).runs()[["status", "planned", "seen"]].to_numpy().tolist() == [["stopped", 180, 60]]

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import mlflow
+import optuna
 import pytest
 import torch
 from accelerate.state import AcceleratorState
@@ -17,7 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
-from advisor import AdvisorError, Study
+from advisor import Study
 from tests.live.models import OVERFITTING, TURNING, Stream
 from tests.live.test_wandb import Logged, finished, no_service_left  # noqa: F401
 
@@ -140,10 +141,10 @@ def test_tokens_are_counted_without_padding(store, arguments):
     )
 
 
-def test_a_stream_is_asked_for_its_size(store):
+def test_a_stream_is_asked_for_its_size(store, said):
     options = {"data": Stream(TRAINING), "max_steps": 7, "gradient_accumulation_steps": 4}
-    with pytest.raises(AdvisorError, match="is a stream; pass unique="):
-        train(store, **options)
+    assert train(store / "unknown", **options).trainer.state.global_step == 7
+    assert sum("is a stream; pass `unique=`" in line for line in said()) == 1
     done = train(store, {"unique": 22, "count": "examples"}, **options)
     assert Study(store).table().seen.tolist() == done.examples
 
@@ -191,6 +192,41 @@ def test_a_resume_inside_an_epoch_is_the_same_run(store, restore):
     study = Study(store)
     assert study.table().seen.tolist() == whole.tokens
     assert study.runs()[["attempts", "status", "schedule"]].to_numpy().tolist() == [[2, "finished", "linear"]]
+
+
+@pytest.mark.parametrize("batch_size", [2, 8])
+def test_a_resume_with_another_batch_size_goes_on_counting(store, batch_size):
+    train(store, data=TRAINING[:16], save_strategy="epoch")
+    options = {"per_device_train_batch_size": batch_size, "num_train_epochs": 4}
+    resumed = train(store, {"name": "resumed"}, data=TRAINING[:16], resume="out/checkpoint-4", **options)
+    table = Study(store).table().query("run == 'resumed'")
+    assert table.seen.tolist() == [16, *(16 + seen for seen in resumed.examples)]
+    assert table["config.batch_size"].iloc[0] == batch_size
+
+
+def test_only_loaded_weights_make_a_recipe_warm(store):
+    gpt().save_pretrained("saved")
+    for model in (
+        GPT2LMHeadModel(GPT2Config.from_pretrained("saved")),
+        GPT2LMHeadModel.from_pretrained("saved"),
+    ):
+        model.name_or_path = "saved"  # as `AutoConfig` has it
+        train(store, model=model, num_train_epochs=1)
+    assert Study(store).runs().recipe.str.endswith("-warm").tolist() == [False, True]
+
+
+def test_a_trial_that_optuna_prunes_is_stopped_with_its_plan_and_last_point(store):
+    options = {"use_cpu": True, "disable_tqdm": True, "report_to": "none", "save_strategy": "no"}
+    arguments = TrainingArguments("out", num_train_epochs=5, eval_strategy="epoch", **options)
+    callbacks = [ScalingAdvisorCallback(store)]
+    trainer = Trainer(None, arguments, padded, TRAINING, EVALUATION, model_init=gpt, callbacks=callbacks)
+    with pytest.raises(ValueError, match="No trials are completed"):
+        trainer.hyperparameter_search(
+            lambda _: {}, n_trials=2, pruner=optuna.pruners.ThresholdPruner(upper=0)
+        )
+    assert (
+        Study(store).runs()[["status", "planned", "seen"]].to_numpy().tolist() == [["stopped", 110, 22]] * 2
+    )
 
 
 def overfitting(epoch):
@@ -257,8 +293,21 @@ def one_rank(rank, port):
     examples = train("store", {"study": "examples", "stop": True}, data=TRAINING[:10], **options).examples
     options |= {"scripted": turning, "num_train_epochs": 40}
     cooled = train("store", {"study": "cooled", "stop": "cooldown"}, data=TRAINING[:16], **options)
+    stream = {
+        "data": Stream(TRAINING[:16]),
+        "max_steps": 4,
+        "accelerator_config": {"dispatch_batches": False},
+    }
+    stated = {"study": "stream", "unique": 16, "count": "examples"}
+    streamed = train("store", stated, ddp_backend="gloo", **stream).examples
     weights = [param.flatten()[0].item() for param in cooled.trainer.model.parameters()]
-    facts = {"tokens": tokens, "examples": examples, "rates": cooled.lr, "weights": weights}
+    facts = {
+        "tokens": tokens,
+        "examples": examples,
+        "stream": streamed,
+        "rates": cooled.lr,
+        "weights": weights,
+    }
     Path(f"{rank}.json").write_text(json.dumps(facts))
 
 
@@ -275,7 +324,7 @@ def test_two_ranks_are_summed_and_stop_or_cool_down_together():
         rank.join(300)
     assert [rank.exitcode for rank in ranks] == [0, 0]
     a, b = (json.loads(Path(f"{rank}.json").read_text()) for rank in (0, 1))
-    for unit in ("tokens", "examples"):
+    for unit in ("tokens", "examples", "stream"):
         assert Study("store", unit).table().seen.tolist() == [
             x + y for x, y in zip(a[unit], b[unit], strict=True)
         ]
@@ -308,4 +357,7 @@ def test_it_cools_down_saves_the_end_and_resumes_in_mid_decay(store, strategy):
 
     resumed = train(store, {"stop": "cooldown"}, resume=f"out/checkpoint-{end - 2}", **options)
     assert resumed.lr == done.lr[-1:] and resumed.trainer.state.global_step == end
+    (group, _) = torch.load(f"out/checkpoint-{end}/optimizer.pt")["param_groups"]
+    assert group["lr"] == rates[start]
+    train(store, {"stop": "cooldown"}, resume=f"out/checkpoint-{end}", **options)
     assert Study(store).runs().status.tolist() == ["finished"]

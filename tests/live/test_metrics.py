@@ -219,6 +219,20 @@ def test_the_training_loss_is_a_mean_and_not_the_last_batch(store, logging):
     assert train(store, Noisy(), accumulate_grad_batches=2).table.train_loss.tolist() == [6, 16, 26]
 
 
+def test_a_loss_that_the_next_step_writes_over_is_kept(store):
+    """CUDA graphs reuse their outputs' memory."""
+    buffer = torch.zeros(())
+
+    class Replaying(Model):
+        automatic_optimization = False
+
+        def training_step(self, batch, batch_idx):
+            self.optimizers().step()
+            return buffer.fill_(batch_idx)
+
+    assert train(store, Replaying()).table.train_loss.tolist() == [2, 2, 2]
+
+
 def test_tensorboard_and_mlflow_get_the_verdict_in_words(store, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     board, flow = TensorBoardLogger(tmp_path), MLFlowLogger(save_dir=str(tmp_path / "mlruns"))

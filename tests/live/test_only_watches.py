@@ -1,29 +1,26 @@
 """A run gives the same weights, bit for bit, with and without the callback."""
 
 import multiprocessing
-import os
 import random
-import socket
+import sqlite3
 import tempfile
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+import threading
+from contextlib import closing
 from pathlib import Path
 
 import lightning.pytorch as pl
 import numpy as np
-import pytest
 import torch
-from advisor.callbacks import ScalingAdvisor, attempt, isolation
-from advisor.callbacks.isolation import IsolationFailed, isolated
+from advisor.callbacks import ScalingAdvisor
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.optim import lr_scheduler as lrs
 from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset, random_split
 
 from advisor import Study
-from tests.live.models import QUIET, Model, Numbered, Padded, eventually, real_tokens, train
+from tests.live.models import QUIET, AtEpoch, Model, Numbered, train
 
 ROWS = torch.randint(20, (24, 8), generator=torch.Generator().manual_seed(0))
 
@@ -88,6 +85,33 @@ class DiskCache(GlobalGenerators):
         return int(cached.read_text())
 
 
+class MemmapCache(GlobalGenerators):
+    def __init__(self, folder):
+        super().__init__(folder)
+        np.zeros(len(ROWS), np.uint8).tofile(self.path)
+
+    def weight(self, index):
+        cache = np.memmap(self.path, mode="r+")
+        cache[index] = cache[index] or 1 + super().weight(index)
+        return int(cache[index])
+
+
+class SqliteCache(GlobalGenerators):
+    def weight(self, index):
+        with closing(sqlite3.connect(self.folder / "cache")) as cache, cache:
+            cache.execute("PRAGMA synchronous = OFF")
+            cache.execute("CREATE TABLE IF NOT EXISTS weights (id PRIMARY KEY, weight)")
+            cache.execute("INSERT OR IGNORE INTO weights VALUES (?, ?)", (index, super().weight(index)))
+            return cache.execute("SELECT weight FROM weights WHERE id = ?", (index,)).fetchone()[0]
+
+
+class SafetensorsCache(GlobalGenerators):
+    def weight(self, index):
+        if not (cached := self.folder / str(index)).exists():
+            save_file({"weight": torch.tensor(super().weight(index))}, cached)
+        return int(load_file(cached)["weight"])
+
+
 class Initial(lrs.LRScheduler):
     def get_lr(self):
         return [group["initial_lr"] if self.last_epoch < 8 else 1e-3 for group in self.optimizer.param_groups]
@@ -102,7 +126,8 @@ def reaching(optimizer):
     return lrs.LambdaLR(optimizer, lambda step: optimizer.param_groups[0].update(momentum=step % 9 / 10) or 1)
 
 
-DATASETS = [LazyFile, OwnGenerator, GlobalGenerators, OpenFile, SharedCounter, DiskCache]
+CACHES = [DiskCache, MemmapCache, SqliteCache, SafetensorsCache]
+DATASETS = [LazyFile, OwnGenerator, GlobalGenerators, OpenFile, SharedCounter, *CACHES]
 WRAPPERS = {
     "bare": lambda dataset: dataset,
     "joined": lambda dataset: ConcatDataset([dataset]),
@@ -170,6 +195,7 @@ class Learner(pl.LightningModule):
 
 
 def outcome(folder, case, *callbacks):
+    folder.mkdir()
     if case["compiled"]:
         torch.compiler.reset()
     random.seed(case["seed"]), np.random.seed(case["seed"]), torch.manual_seed(case["seed"])  # noqa: NPY002
@@ -183,6 +209,7 @@ def outcome(folder, case, *callbacks):
         model.validated,
         model.graphs,
         draws,
+        sorted(path.name for path in folder.glob("*/*")),
     )
 
 
@@ -209,6 +236,9 @@ PLAIN = {name: choices[0] for name, choices in CHOICES.items()}
 @example(PLAIN | {"wrapper": "joined", "workers": 2, "count": "tokens"})
 @example(PLAIN | {"dataset": OpenFile, "scheduler": "initial", "tensor_rate": True, "count": "tokens"})
 @example(PLAIN | {"dataset": DiskCache, "scheduler": "counting", "compiled": "forward"})
+@example(PLAIN | {"dataset": MemmapCache, "scheduler": "reaching", "count": "tokens"})
+@example(PLAIN | {"dataset": SqliteCache, "count": "tokens", "compiled": "layer"})
+@example(PLAIN | {"dataset": SafetensorsCache, "count": "tokens", "shuffle": True})
 @example(
     PLAIN
     | {"dataset": SharedCounter, "scheduler": "random", "wrapper": "split", "check_val_every_n_epoch": 2}
@@ -216,7 +246,7 @@ PLAIN = {name: choices[0] for name, choices in CHOICES.items()}
 def test_weights_are_equal_bit_for_bit(case):
     with tempfile.TemporaryDirectory() as folder:
         callback = ScalingAdvisor(Path(folder, "store"), count=case["count"])
-        assert outcome(folder, case, callback) == outcome(folder, case)
+        assert outcome(Path(folder, "with"), case, callback) == outcome(Path(folder, "without"), case)
         assert len(Study(Path(folder, "store")).table()) == 2 // case["check_val_every_n_epoch"]
 
 
@@ -240,75 +270,22 @@ def test_a_compiled_optimizer_step_is_left_as_it_is(store):
     assert graphs and not [code for code in graphs if "clone" in code]
 
 
-def test_isolated_work_cannot_reach_the_runs_connections_or_large_shared_memory():
-    shared = torch.zeros(isolation.LARGEST_COPY + 1, dtype=torch.uint8).share_memory_()
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        for work in (lambda: ours.send(b"query"), lambda: shared[0].add_(1)):
-            with pytest.raises(IsolationFailed):
-                isolated(work).result()
-        ours.send(b"mine")
-        assert (theirs.recv(99), isolated(lambda: int(shared[0])).result()) == (b"mine", 0)
+def test_a_run_starts_one_thread_and_fetches_no_example(store):
+    class Fetched(Numbered):
+        times = 0
 
-
-def test_isolated_work_that_hangs_is_given_up(monkeypatch):
-    monkeypatch.setattr(isolation, "LONGEST_SECONDS", 0.05)
-    with pytest.raises(IsolationFailed, match="took over"):
-        isolated(lambda: time.sleep(600)).result()
-
-
-def test_a_system_without_fork_still_names_a_study_and_fetches_nothing(tmp_path, monkeypatch):
-    monkeypatch.delattr(os, "fork")
-    case = PLAIN | {"dataset": OwnGenerator, "scheduler": "one cycle"}
-    assert outcome(tmp_path, case, ScalingAdvisor(tmp_path / "store")) == outcome(tmp_path, case)
-    assert Study(tmp_path / "store").runs().recipe.tolist() == ["sgd-onecycle-dropout0.2"]
-
-
-class Served(Numbered):
-    """A thread of the training process fetches its examples."""
-
-    def __init__(self, pool):
-        super().__init__(4)
-        self.pool = pool
-
-    def __getitem__(self, index):
-        return self.pool.submit(super().__getitem__, index).result()
-
-
-@pytest.mark.skipif(not Path("/proc/self/wchan").exists(), reason="only Linux shows what a process waits for")
-def test_a_dataset_that_waits_for_a_thread_is_given_up_at_once(store):
-    with ThreadPoolExecutor(1) as pool:
-        (dataset := Served(pool))[0]
-        with pytest.raises(IsolationFailed, match="waits for a thread"):
-            isolated(lambda: dataset[0]).result()
-        assert len(train(store, advisor={"study": None}, val=DataLoader(dataset)).table) == 3
-
-
-@pytest.mark.parametrize("ending", ["validation", "checkpoint", "crash"])
-def test_training_goes_on_while_the_data_is_read(store, tmp_path, monkeypatch, ending):
-    monkeypatch.setattr(attempt, "FAILING_SECONDS", 60)
-    trainer_process, go = os.getpid(), tmp_path / "go"
-
-    class Held(Padded):
         def __getitem__(self, index):
-            eventually(lambda: os.getpid() == trainer_process or go.exists())
+            Fetched.times += 1
             return super().__getitem__(index)
 
-    class Releasing(pl.Callback):
-        def on_train_batch_end(self, trainer, module, outputs, batch, index):
-            if trainer.global_step == 3:
-                assert not store.exists()
-                go.touch()
-                if ending == "checkpoint":
-                    trainer.save_checkpoint("early.ckpt")
-                assert ending != "crash", "out of memory"
-
-    data, options = DataLoader(Held(20), 4), {"study": None, "count": "tokens"}
-    with suppress(AssertionError):
-        train(store, Model(fed=real_tokens), data, val=data, advisor=options, callbacks=[Releasing()])
-    run, tokens = Study(store).runs().iloc[0], sum(data.dataset.lengths)
-    assert (run["unique"], run.planned, run.points) == (tokens, 3 * tokens, 0 if ending == "crash" else 3)
-    if ending == "checkpoint":
-        assert torch.load("early.ckpt")["callbacks"]["ScalingAdvisor[val_loss]"]["seen"] == sum(
-            data.dataset.lengths[:12]
-        )
+    before, started = set(threading.enumerate()), []
+    note = AtEpoch({1: lambda _: started.extend(x.name for x in set(threading.enumerate()) - before)})
+    train(
+        store,
+        data=DataLoader(Fetched(20), 4),
+        val=DataLoader(Fetched(2)),
+        advisor={"study": None},
+        callbacks=[note],
+    )
+    assert Fetched.times == 3 * (20 + 2)
+    assert [name for name in started if "advisor" in name] == ["advisor"]

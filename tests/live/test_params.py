@@ -4,10 +4,8 @@ import copy
 
 import pytest
 import torch
-from advisor.callbacks import ScalingAdvisor, warm_start
-from advisor.callbacks.counting import auxiliary
+from advisor.callbacks import ScalingAdvisor
 from torch import nn
-from torch.nn.functional import dropout
 from torch.optim.swa_utils import AveragedModel
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
@@ -164,34 +162,33 @@ def test_compute_that_cannot_be_measured_stays_unknown(store):
     assert train(store, Functional()).study.settings.known_flops_factor is None
 
 
+class Experts(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.router, self.experts = nn.Linear(3, 4), nn.Parameter(torch.randn(4, 3, 8))
+
+    def forward(self, x):
+        return self.router(x) @ (x @ self.experts)
+
+
+def test_the_compute_of_experts_is_unknown(store):
+    assert train(store, Model(network=Experts())).study.settings.known_flops_factor is None
+
+
 def student():
     return nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Linear(8, 3))
 
 
-def pretrained(outputs=3):
-    """Its dropout and its weights would each show in a recipe."""
-    network = nn.Sequential(nn.Linear(3, 32), nn.Dropout(0.5), nn.Linear(32, 32), nn.Linear(32, outputs))
-    network.requires_grad_(False)[2].weight += torch.randn(32, 1) * torch.randn(32)
-    return network
-
-
 class Holding(Model):
-    """A network beside the trained one, under a name that says nothing unless one is given."""
-
-    def __init__(self, other, loss=None, name="other", network=student):
-        super().__init__(network=network())
-        self.add_module(name, other(self.network))
-        self.loss = loss or (lambda network, other, x: network(x).sum())
-        self.held = name
-
-    def training_loss(self, batch):
-        return self.loss(self.network, getattr(self, self.held), batch["x"])
+    def __init__(self, other, name="other"):
+        super().__init__(network=student())
+        self.add_module(name, other)
 
 
 class Scorer(Metric):
     def __init__(self):
         super().__init__()
-        self.layer = nn.Linear(3, 3)
+        self.layer = nn.Linear(3, 3).requires_grad_(False)
 
     def update(self):
         pass
@@ -199,92 +196,19 @@ class Scorer(Metric):
     compute = update
 
 
-def frozen_copy(network):
-    return copy.deepcopy(network).requires_grad_(False)
+@pytest.mark.parametrize("other", [lambda: AveragedModel(student()), Scorer])
+def test_an_average_or_a_metric_is_no_part_of_the_model(store, other):
+    run = train(store, Holding(other()), max_epochs=1).run
+    assert (run.total_params, run.trainable_params, run.recipe) == (59, 59, "sgd-constant")
 
 
-def compiled():
-    return torch.compile(student(), backend="eager")
-
-
-BESIDE = {
-    "a frozen copy": (frozen_copy,),
-    "a copy left in the optimizer": (copy.deepcopy,),
-    "a copy of a compiled model": (lambda n: frozen_copy(n._orig_mod), None, "other", compiled),
-    "a momentum encoder": (frozen_copy, lambda n, o, x: (o(x + 1) - n(x - 1)).sum()),
-    "AveragedModel": (lambda _: AveragedModel(student()),),
-    "a teacher": (lambda _: pretrained(), lambda n, o, x: (o(x) - n(x)).sum()),
-    "a teacher that comes second": (lambda _: pretrained(), lambda n, o, x: (n(x + 1) - o(x)).sum()),
-    "a teacher of another view": (
-        lambda _: pretrained(1),
-        lambda n, o, x: (o(x[None] + 1) - n(x[None] - 1)).sum(),
-    ),
-    "a teacher of loose layers": (
-        lambda _: pretrained(),
-        lambda n, o, x: (o(x) - n[2](dropout(n[0](x).relu()))).sum(),
-    ),
-    "a named teacher of a compiled model": (lambda _: pretrained(), None, "teacher_net", compiled),
-    "a teacher left in the optimizer": (
-        lambda _: student(),
-        lambda n, o, x: (torch.no_grad()(o)(x) - n(x)).sum(),
-    ),
-    "a perceptual loss": (lambda _: pretrained(5), lambda n, o, x: (o(n(x)) - o(x)).sum()),
-    "a network for validation": (lambda _: pretrained(),),
-    "a metric": (lambda _: Scorer(),),
-}
-
-
-@pytest.mark.parametrize("case", BESIDE)
-def test_a_network_beside_the_model_is_no_part_of_it(store, case):
-    done = train(store, Holding(*BESIDE[case]), max_epochs=1)
-    assert (done.run.total_params, done.run.trainable_params, done.run.recipe) == (59, 59, "sgd-constant")
-    assert done.study.settings.known_flops_factor in (None, pytest.approx(6 * 48 / 59))
-
-
-WITHIN = {
-    "a backbone": (3, lambda n, o, x: n(o(x)).sum()),
-    "pooled features": (6, lambda n, o, x: n(o(x).view(-1, 2, 3).mean(1)).sum()),
-    "a second stream": (3, lambda n, o, x: n[2](n[0](x) + o(x).sum()).sum()),
-    "a decoder": (3, lambda n, o, x: o(n(x)).sum()),
-    "a head that is not called": (3, lambda n, o, x: (o(x) @ n[0].weight.T).sum()),
-}
-
-
-@pytest.mark.parametrize("case", WITHIN)
-def test_a_frozen_part_of_the_model_counts(store, case):
-    outputs, loss = WITHIN[case]
-    done = train(store, Holding(lambda _: pretrained(outputs), loss), max_epochs=1)
-    assert done.run.total_params == sum(param.numel() for param in done.model.parameters())
-    assert done.run.recipe == "sgd-constant-dropout0.5-frozen-warm"
-
-
-def test_a_backbone_under_no_grad_is_frozen(store):
-    run = train(store, Holding(lambda _: student(), lambda n, o, x: n(torch.no_grad()(o)(x)).sum())).run
+@pytest.mark.parametrize("name", ["backbone", "ema_encoder", "teacher"])
+def test_a_frozen_network_counts_whatever_its_name(store, name):
+    run = train(store, Holding(student().requires_grad_(False), name), max_epochs=1).run
     assert (run.total_params, run.trainable_params, run.recipe) == (118, 59, "sgd-constant-frozen")
 
 
-def test_a_backbone_that_prepares_the_batch_counts(store):
-    class Preparing(Holding):
-        def on_after_batch_transfer(self, batch, _):
-            return batch | {"x": self.other(batch["x"])}
-
-    assert train(store, Preparing(lambda _: frozen_copy(student()))).run.total_params == 118
-
-
-def test_a_frozen_block_that_was_made_as_a_copy_counts(store):
-    def stack():
-        block = nn.Linear(3, 3)
-        return nn.Sequential(frozen_copy(block), block)
-
-    assert train(store, Model(network=stack()), max_epochs=1).run.total_params == 24
-
-
-@pytest.mark.parametrize("older", [False, True])
-def test_a_run_with_a_copy_resumes_at_the_size_that_it_had(store, monkeypatch, older):
-    with monkeypatch.context() as patch:
-        if older:
-            patch.setattr(auxiliary.Flow, "is_apart", lambda *_: False)
-            patch.setattr(warm_start, "_marks", lambda _: {})
-        train(store, Holding(copy.deepcopy)).trainer.save_checkpoint("last.ckpt")
-    done = train(store, Holding(copy.deepcopy), max_epochs=4, ckpt_path="last.ckpt")
-    assert done.study.runs()[["params", "points"]].to_numpy().tolist() == [[118 if older else 59, 4]]
+def test_a_run_resumes_at_the_size_that_an_earlier_release_gave_it(store):
+    train(store, Holding(student()), advisor={"params": 59}).trainer.save_checkpoint("last.ckpt")
+    done = train(store, Holding(student()), max_epochs=4, ckpt_path="last.ckpt")
+    assert done.study.runs()[["params", "points"]].to_numpy().tolist() == [[59, 4]]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -74,17 +73,16 @@ def test_ranks_with_unequal_masks(launch):
 
 
 @pytest.mark.parametrize("case", ["limited", "unsharded"])
-def test_every_rank_asks_for_what_cannot_be_known(launch, case):
-    _, a, b = launch(case)
-    assert "pass unique=" in a.refusal == b.refusal
+def test_what_cannot_be_known_keeps_the_run_out_and_ends_no_rank(launch, case):
+    study, a, b = launch(case)
+    assert "pass `unique=`" in study.runs().excluded.item()
+    assert len(a.at_validation) == len(b.at_validation) == 4
 
 
-@pytest.mark.parametrize(
-    ("case", "said"), [("another unit", "not tokens"), ("one rank's mistake", "could not count|ZeroDivision")]
-)
-def test_what_one_rank_refuses_ends_them_all(launch, case, said):
+@pytest.mark.parametrize("case", ["another unit", "one rank's mistake"])
+def test_what_goes_wrong_on_one_rank_strands_no_other(launch, case):
     _, a, b = launch(case, "stream")
-    assert re.search(said, a.refusal) and re.search(said, b.refusal)
+    assert len(a.at_validation) == len(b.at_validation) == 4
 
 
 def test_metrics_that_come_late_or_on_one_rank(launch):
@@ -112,9 +110,10 @@ def test_distributed_tensors_count_whole(launch, case):
     assert launch(case)[0].runs().params.tolist() == [32]
 
 
-def test_flat_shards_count_whole_on_each_rank(launch):
-    _, a, b = launch("flat")
-    assert a.counts == b.counts == [[52, 40, 30]] * 2
+def test_lightnings_fsdp_strategy_gives_the_same_study_recipe_and_size(launch):
+    runs = Study(launch.folder / "flat").runs()
+    facts = runs[["total_params", "trainable_params", "embedding_params", "recipe", "points"]]
+    assert facts.to_numpy().tolist() == [[42, 42, 30, "sgd-constant", 4]] * 4
 
 
 def test_all_ranks_stop_together(launch):

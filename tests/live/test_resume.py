@@ -10,9 +10,20 @@ from advisor.callbacks import ScalingAdvisor
 from lightning.pytorch.callbacks import Callback, ModelCheckpoint
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
+from torch.utils.data import DataLoader
 
 from advisor import Study
-from tests.live.models import FALLING, OVERFITTING, QUIET, Model, OnDevice, loader, train, validation
+from tests.live.models import (
+    FALLING,
+    OVERFITTING,
+    QUIET,
+    Model,
+    Padded,
+    loader,
+    real_tokens,
+    train,
+    validation,
+)
 from tests.versions import skip_below
 
 
@@ -104,11 +115,28 @@ def test_a_checkpoint_from_before_the_callback_was_added(store, saving, said):
     assert "no count of the data seen" in said()[0]
 
 
-def test_a_checkpoint_from_before_the_callback_with_counts_on_a_device(store, saving):
-    pl.Trainer(**QUIET | saving(), max_epochs=2).fit(Model(), loader(), validation())
-    counting = {"count": lambda _: torch.tensor(40).as_subclass(OnDevice), "unit": "tokens", "unique": 200}
-    done = train(store, advisor=counting, max_epochs=4, ckpt_path="step=10.ckpt")
-    assert done.table.seen.tolist() == [600, 800]
+@pytest.mark.parametrize("step", [2, 5, 7])
+def test_a_run_in_tokens_resumes_inside_or_after_its_first_pass(store, saving, step):
+    options = {"advisor": {"count": "tokens"}, "data": DataLoader(Padded(20), 4)}
+    crash = saving(every_n_train_steps=1)
+    crash["callbacks"].append(Signalling(signal.SIGTERM, 8))
+    with pytest.raises(SIGTERMException):
+        train(store, Model(fed=real_tokens), **options, **crash)
+    done = train(store, Model(fed=real_tokens), **options, ckpt_path=f"step={step}.ckpt")
+    runs = done.study.runs()
+    assert runs[["unique", "attempts", "status", "recipe"]].to_numpy().tolist() == [
+        [150, 2, "finished", "sgd-constant"]
+    ]
+
+
+def test_a_resume_stays_in_the_study_that_an_earlier_release_named(store, saving):
+    train(store, advisor={"study": "Model-val_loss-examples-2acb7f"}, **saving())
+    checkpoint = torch.load("step=15.ckpt")
+    for key in ("named", "fed", "examples", "unique_source"):
+        del checkpoint["callbacks"]["ScalingAdvisor[val_loss]"][key]
+    torch.save(checkpoint, "older.ckpt")
+    done = train(store, advisor={"study": None}, max_epochs=4, ckpt_path="older.ckpt")
+    assert (done.study.name, done.run.attempts, done.run.points) == ("Model-val_loss-examples-2acb7f", 2, 4)
 
 
 @pytest.mark.parametrize(("step", "told"), [(7, 1), (10, 0)], ids=["inside", "at its end"])

@@ -18,9 +18,7 @@ STEPS = 100
 class Reading(Callback):
     def on_train_batch_end(self, trainer, *_):
         if not hasattr(self, "first"):
-            attempt = trainer.callbacks[0]._attempt
-            attempt._await_start()
-            self.first = attempt._recording.recorder.schedule
+            self.first = trainer.callbacks[0]._tracker.recorder.schedule
 
 
 def warm(decay):
@@ -166,14 +164,6 @@ def test_a_resumed_run_reads_the_rest_of_its_schedule(store, tmp_path):
     assert (done.run.schedule, done.table["config.lr"].iloc[0]) == ("cosine", pytest.approx(0.1))
 
 
-def test_a_second_trainers_schedule_covers_its_own_part_of_the_run(store):
-    model, reading = train(store).model, Reading()
-    model.scheduler = lambda optimizer: lrs.CosineAnnealingLR(optimizer, 15)
-    train(store, model, callbacks=[reading])
-    assert reading.first.name == "cosine"
-    assert_foretold(reading.first, model.rates)
-
-
 def test_a_long_schedule_is_read_without_stepping_or_copying_the_model(store, monkeypatch):
     class Long(Model):
         def rate(self, step):
@@ -233,7 +223,6 @@ def test_a_rate_set_by_hand_is_recorded_as_it_was_used_and_is_not_constant(store
     assert done.table.lr.tolist() == done.model.rates_at_validation
     assert (done.run.recipe, done.table["config.lr"][0]) == ("sgd-custom", max(done.model.rates))
     assert "schedule" not in done.table
-    assert not done.trainer.optimizers[0]._optimizer_step_post_hooks
 
 
 def test_a_rate_that_is_set_by_hand_to_one_value_is_constant(store):

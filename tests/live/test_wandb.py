@@ -11,8 +11,6 @@ from advisor.callbacks import ScalingAdvisor
 from lightning.pytorch.loggers import WandbLogger
 
 from advisor import Study
-from advisor.live.shared_fit import Refitter
-from advisor.store import open_store
 from tests.live.models import OVERFITTING, QUIET, Behaviour, Model, earlier_runs, loader, train, validation
 from tests.versions import skip_below
 
@@ -49,11 +47,10 @@ class Logged:
         return [row[key] for row in self.rows if key in row]
 
 
-def test_scalars_summary_alerts_and_figures(store, tmp_path, refitting, said):
+def test_scalars_summary_alerts_and_figures(store, tmp_path, said):
     Study(store, "s").add(earlier_runs())
     target = {"target_unique": 80, "target_compute": 1e5, "flops_factor": 6}
     Study(store, "s").configure(**target)
-    Refitter(open_store(store), "s", "sgd-constant", "an earlier run").look(0)
     done = train(
         store, Model(OVERFITTING), advisor=target, max_epochs=16, logger=WandbLogger("mine", tmp_path)
     )

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import lightning.pytorch as unified
 import pytorch_lightning as standalone
 from lightning.pytorch import LightningModule, Trainer
+from torch import Tensor
 
 from advisor.advice.stopping.verdict import Advice
 from advisor.data.metrics import Mode
@@ -16,22 +17,14 @@ from advisor.data.quantities import Quantity
 from advisor.data.settings import Unit
 from advisor.errors import AdvisorError
 from advisor.forecast.schedule import Schedule
+from advisor.live.recorder import ending_of
 
-from .attempt import Attempt
 from .monitor import Monitor
 from .options import Options, StopOption, StoreOption, study_settings
+from .tracker import Tracker
 from .trainers.ddp_spawn import AdviceFile
 from .trainers.lightning import Drawn, LightningLoop, followed_metrics
-from .trainers.lightning_metrics import Validating, may_log_later, sanity_checked_names
-from .warm_start import Weights, first_look
-
-_IDLE_BATCH_HOOKS = (
-    "on_before_zero_grad",
-    "on_before_backward",
-    "on_after_backward",
-    "on_validation_batch_start",
-    "on_validation_batch_end",
-)
+from .trainers.lightning_metrics import AfterEpochEnd, Logged, logs_late, sanity_checked_names
 
 if TYPE_CHECKING:
     from lightning.pytorch import Callback
@@ -86,20 +79,17 @@ class ScalingAdvisor(Callback):
         self._state: dict[str, Any] = {}
         self._advice: Advice | None = None
         self._advice_file = AdviceFile()
-        # What is learned before training starts.
-        self._unsharded: Weights | None = None
-        self._logged: list[str] = []
-        # While it runs.
-        self._attempt: Attempt | None = None
-        self._validating: Validating | None = None
+        self._sanity_checked: list[str] = []
+        # While it trains.
+        self._tracker: Tracker | None = None
+        self._logged: Logged | None = None
         self._drawn: Drawn | None = None
-        self._skip(*_IDLE_BATCH_HOOKS)
 
     @property
     def advice(self) -> Advice | None:
         """The latest advice, on rank 0; it is still there after `fit` returns."""
-        if self._attempt is not None:
-            return self._attempt.advice
+        if self._tracker:
+            return self._tracker.advice
         self._advice = self._advice_file.collect() or self._advice
         return self._advice
 
@@ -107,105 +97,106 @@ class ScalingAdvisor(Callback):
     def state_key(self) -> str:
         return f"ScalingAdvisor[{self._options.monitor or LightningLoop.usual_loss}]"
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        """The last look at the weights before they are sharded, or replaced by a checkpoint's."""
-        if self._attempt is None:
-            self._unsharded, self._logged = None, []
-        if stage == "fit" and trainer.is_global_zero:
-            self._unsharded = first_look(pl_module)
-
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        names, self._sanity_checked = self._sanity_checked, []
         if trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
         first = next(each for each in trainer.callbacks if isinstance(each, ScalingAdvisor))  # type: ignore[attr-defined]
         loop = LightningLoop(trainer, is_first_advisor=first is self)
-        self._attempt = Attempt(loop, self._options, self._state, self._logged, self._unsharded)
-        self._validating, self._unsharded = Validating(trainer, loop, self._attempt), None
-        if not self._attempt.needs_steps:
-            self._skip("on_before_optimizer_step")
+        self._tracker = tracker = Tracker(loop, self._options, self._state, names)
+        loop.logs_at_epoch_end = loop.broadcast(logs_late(trainer, tracker.monitor))
+        self._logged = Logged(loop, tracker.monitor, tracker.notices)
 
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
     ) -> None:
-        if (attempt := self._attempt) is not None:
-            attempt.before_batch(batch)
-            if attempt.loop.draws_freely:
-                self._drawn = Drawn(trainer)
-            elif not attempt.needs_batch_starts:
-                self._skip("on_train_batch_start")
+        if self._tracker:
+            self._tracker.before_batch(batch)
+            self._drawn = Drawn(trainer) if self._tracker.loop.draws_freely else None
 
     def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, optimizer: Any) -> None:
-        if self._attempt is not None:
-            self._attempt.before_step()
+        if self._tracker:
+            self._tracker.before_step()
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if self._validating is not None and outputs is not None:  # Lightning skips a batch that is None
-            self._validating.batch_ended(batch if self._drawn is None else self._drawn.finish(), outputs)
-
-    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self._validating is not None:
-            self._validating.validation_starting()
+        if self._tracker and self._logged and outputs is not None:  # Lightning skips a batch that is None
+            drawn = self._drawn.finish() if self._drawn else None
+            self._tracker.after_batch(self._logged.batch_loss(outputs), drawn)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.sanity_checking:
             self._check_sanity(trainer)
-        elif self._validating is not None and trainer.state.fn == "fit":
-            self._validating.validation_ended()
+        # Before the first batch, Lightning may finish a validation that a checkpoint interrupted.
+        elif (tracker := self._tracker) and self._logged and tracker.begun and trainer.state.fn == "fit":
+            tracker.validated(self._logged.validation(), self._logged.epoch_loss())
+            if not tracker.loop.logs_at_epoch_end:
+                tracker.check_metrics()
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self._attempt is not None and self._validating is not None:
-            self._attempt.epoch_ended()
-            self._validating.epoch_ending()
+        if (tracker := self._tracker) and self._logged and tracker.begun:
+            tracker.epoch_ended()
+            if tracker.loop.logs_at_epoch_end:
+                AfterEpochEnd(pl_module, partial(_record_late_metrics, tracker, self._logged))
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._end(trainer, None)
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        AfterEpochEnd.remove_all(pl_module)
+        # A pruner raises on seeing a validation, perhaps before we have. Other ranks may not be here.
+        pruned = ending_of(exception)[0] == "stopped"
+        if pruned and self._tracker and self._logged and trainer.world_size == 1:
+            if trainer.validating:
+                self.on_validation_end(trainer, pl_module)
+            elif self._tracker.loop.logs_at_epoch_end:
+                _record_late_metrics(self._tracker, self._logged)
         self._end(trainer, exception)
 
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: Any) -> None:
+        """A run that goes on from a cooldown's checkpoint must not start at the decayed rate."""
+        if self._tracker and (decay := self._tracker.decay):
+            states = checkpoint.get("optimizer_states", [])
+            groups = [group for state in states for group in state.get("param_groups", [])]
+            for group, rate in zip(groups, decay.undecayed, strict=False):
+                # A tensor here is the optimizer's own.
+                group["lr"] = group["lr"].clone().fill_(rate) if isinstance(group["lr"], Tensor) else rate
+
     def state_dict(self) -> dict[str, Any]:
-        return (self._attempt and self._attempt.state()) or self._state
+        return self._tracker.state() if self._tracker else self._state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._state = state_dict
 
     def __getstate__(self) -> dict[str, Any]:
-        """Threads and processes stay behind."""
-        live = dict.fromkeys(("_attempt", "_validating", "_drawn", "_unsharded"))
-        kept = {name: value for name, value in vars(self).items() if not self._skips_for_now(name)}
-        return kept | live | {"_state": self.state_dict()}
-
-    def _skip(self, *hooks: str) -> None:
-        """Lightning pays for its profiler around even an empty hook, but skips a hook that is None."""
-        for hook in hooks:
-            if getattr(type(self), hook) is getattr(ScalingAdvisor, hook):
-                vars(self).setdefault(hook, None)
-
-    def _skips_for_now(self, name: str) -> bool:
-        return name in ("on_train_batch_start", "on_before_optimizer_step") and vars(self)[name] is None
+        """The recorder and its thread stay behind."""
+        return vars(self) | dict.fromkeys(("_tracker", "_logged", "_drawn")) | {"_state": self.state_dict()}
 
     def _check_sanity(self, trainer: Trainer) -> None:
         """A misspelt metric is best found before any training time is spent."""
         options = self._options
-        self._logged = trainer.strategy.broadcast(sanity_checked_names(trainer))
+        self._sanity_checked = names = trainer.strategy.broadcast(sanity_checked_names(trainer))
         monitor = Monitor(options.monitor, options.mode, followed_metrics(trainer), LightningLoop.usual_loss)
         # A module that logs nothing here may be skipping the sanity check on purpose.
-        mistake = monitor.missing(self._logged) if self._logged else None
-        if mistake and not may_log_later(trainer, monitor):
+        if names and (mistake := monitor.missing(names)) and not logs_late(trainer, monitor):
             raise AdvisorError(mistake)
 
     def _end(self, trainer: Trainer, error: BaseException | None) -> None:
-        attempt, validating = self._attempt, self._validating
-        self._attempt = self._validating = self._drawn = None
-        for hook in list(filter(self._skips_for_now, vars(self))):
-            delattr(self, hook)
-        if attempt is None or validating is None:
+        tracker, self._tracker, self._logged, self._drawn = self._tracker, None, None, None
+        if tracker is None:
             return
-        validating.close()
-        attempt.end(error)
-        self._state, self._advice = attempt.state() or self._state, attempt.advice
+        tracker.end(error)
+        self._state, self._advice = tracker.state(), tracker.advice
         if self._advice and getattr(trainer.strategy.launcher, "_start_method", None):
-            with attempt.notices.surviving("hand the advice back"):
+            with tracker.notices.surviving("hand the advice back"):
                 self._advice_file.leave(self._advice)
+
+
+def _record_late_metrics(tracker: Tracker, logged: Logged) -> None:
+    """They fill in the point of a validation at the epoch's end, or make a point of their own."""
+    late = logged.at_epoch_end()
+    if tracker.loop.broadcast(bool(late)):
+        tracker.validated(late)
+    if tracker.logged:
+        tracker.check_metrics()

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 from lightning.pytorch.utilities.types import LRSchedulerConfig
 from torch import nn
 
-from .loggers import Loggers
-from .monitor import Followed
+from ..loggers import Loggers
+from ..monitor import Followed
 
 T = TypeVar("T")
+
+_COMPILED_CALLS = ("forward", "training_step", "_compiled_call_impl")
 
 
 class Position(NamedTuple):
@@ -28,6 +30,8 @@ class Validations(NamedTuple):
 
 
 class Loop(ABC):
+    trainer: Any
+    #: With the wrappers of its strategy, which may hold its weights.
     model: nn.Module
     optimizers: Sequence[Any]
     schedulers: Sequence[LRSchedulerConfig]
@@ -51,10 +55,10 @@ class Loop(ABC):
     steps_at_epoch_end = True
     #: Whether later epochs may bring other loaders, and whether one training step may draw many batches.
     reloads = draws_freely = False
-    #: Whether `model` is a module that holds the networks, and not the network itself.
-    holds_networks = False
-    #: Whether the user's code may run a network on a batch before the callbacks see it.
-    prepares_batches = False
+    #: Whether an epoch is cut short by an option of the Trainer.
+    limits_epochs = False
+    #: Whether the model is known to have been built from a configuration, whatever it is named after.
+    built_afresh = False
     #: Whether metrics may come at the end of a training epoch, if only of every few.
     logs_at_epoch_end = False
     #: Whether this is a resume inside an epoch that starts the epoch's data again.
@@ -63,8 +67,8 @@ class Loop(ABC):
     schedule_family: str | None = None
     #: What sets the learning rate in a way that cannot be overruled, if anything does.
     rate_owner: str | None = None
-    #: The share or the number of validation batches that are used.
-    validation_limit: float = 1.0
+    #: What the Trainer itself adds to the meaning of the validation loss.
+    objective: object = None
 
     @property
     @abstractmethod
@@ -113,8 +117,19 @@ class Loop(ABC):
         return self.position.place >= self.epoch_batches
 
     @property
+    def is_compiled(self) -> bool:
+        """Whether `torch.compile` has been applied to any layer, or to the training step."""
+        calls = (getattr(x, name, None) for x in self.model.modules() for name in _COMPILED_CALLS)
+        return any(hasattr(call, "_torchdynamo_orig_callable") for call in calls)
+
+    @property
     @abstractmethod
     def told_to_stop(self) -> bool: ...
+
+    @property
+    def ended_early(self) -> bool:
+        """Ask once training has ended."""
+        return self.told_to_stop
 
     @abstractmethod
     def stop(self) -> None: ...
@@ -150,8 +165,8 @@ class Loop(ABC):
         return len(loader)
 
     @abstractmethod
-    def validation_loaders(self, *, build: bool) -> list[Any]:
-        """With `build`, this may run the user's code, so the call must be isolated."""
+    def validation_sets(self) -> list[Any] | None:
+        """Loaders or datasets. None until the Trainer has made them, since that runs the user's code."""
 
     @abstractmethod
     def hyperparameters(self) -> dict[str, Any]: ...
@@ -166,9 +181,6 @@ class Loop(ABC):
     @abstractmethod
     def broadcast(self, value: T) -> T:
         """Rank 0's value. Every rank must call this."""
-
-    def barrier(self) -> None:
-        self.sum([0])
 
     def mean(self, values: dict[str, float]) -> dict[str, float]:
         """Each of rank 0's values, averaged over the ranks that have it. Every rank must call this."""
