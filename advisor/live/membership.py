@@ -38,6 +38,8 @@ from .refits import LEASE_MARGIN_SECONDS, Outline, Refitter, pause
 
 # A run that ends leaves refitting to the next at once, unless a refit takes more than so many CPU seconds.
 COSTLY_SECONDS = 1.0
+# A study of so many runs is read in about a tenth of a second.
+QUICKLY_READ_RUNS = 1_000
 
 
 @dataclass(frozen=True)
@@ -193,9 +195,9 @@ class Membership:
     def _first_reading(self) -> Generator[float, None, list[Configure]]:
         events, refitter = read_events(self._store, self._study), self._refitter
         refitter.fetch()
-        # A run is never refused on the word of a published outline, which may be old.
-        stated = refitter.outline.loss_name
-        if stated is None or not same_loss(stated, self._run.loss_name):
+        # A published outline may be old, so it neither refuses a run nor vouches that no loss has a name.
+        stated, small = refitter.outline.loss_name, refitter.outline.runs <= QUICKLY_READ_RUNS
+        if (stated is None and small) or not same_loss(stated, self._run.loss_name):
             yield from refitter.read()
         if self._run.parent and (published := self._store.fetch(self._study, self._said_name)):
             with suppress(ValueError):  # another release's

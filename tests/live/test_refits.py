@@ -123,9 +123,11 @@ def test_a_refit_that_fails_costs_one_line(filled, monkeypatch, said):
 
 
 def test_a_run_ends_during_a_refit_and_loses_nothing(store, monkeypatch):
-    fitting, done = threading.Event(), threading.Event()
+    fitting, done, solve, before = threading.Event(), threading.Event(), refits.fit, our_threads()
     with start(store) as run:
-        monkeypatch.setattr(refits, "fit", lambda *_, **__: (fitting.set(), done.wait()))
+        monkeypatch.setattr(
+            refits, "fit", lambda *given, **_: fitting.set() or (done.wait() and solve(*given))
+        )
         Study(store, "s").add(earlier_runs())
         assert fitting.wait(120)
         run.record(20, 3.0)
@@ -136,6 +138,7 @@ def test_a_run_ends_during_a_refit_and_loses_nothing(store, monkeypatch):
         ]
     finally:
         done.set()
+    eventually(lambda: our_threads() <= before)
 
 
 ENDLESS = """
@@ -209,6 +212,14 @@ def test_a_large_study_is_read_in_steps(peers, monkeypatch):
     monkeypatch.setattr(refits, "RECORDS_A_STEP", len(earlier_runs()) + 20)
     assert list(peers[0].read())
     assert peers[0].outline.runs == 15
+
+
+def test_a_run_that_follows_a_large_study_reads_only_its_fit(store, peers, monkeypatch):
+    look(peers[0])
+    monkeypatch.setattr("advisor.live.membership.QUICKLY_READ_RUNS", 5)
+    monkeypatch.setattr(Refitter, "read", lambda _: pytest.fail("it read the study"))
+    with start(store) as run:
+        assert advised(run).scalars["advisor/recommended_epochs"] < 16
 
 
 def test_diverged_excluded_and_other_recipes_runs_stay_out_of_the_fit(store, peers):
