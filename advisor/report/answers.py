@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from ..advice.allocation.costs import Budget
+from ..advice.allocation.fitted import Fitted
 from ..advice.allocation.recommendation import Recommendation
-from ..advice.fitted import Fitted
 from ..data.display import as_sentence, option_name
 from ..data.progress import tracked
 from ..data.quantities import format_quantity, parse_quantity

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..advice.fitted import Fitted
+from ..advice.allocation.fitted import Fitted
 from ..data.arrays import Floats, Points
 from ..data.curves import Curves, among
 from ..data.quantities import epochs_text, format_quantity, metric_text

@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..advice.allocation.fitted import Fitted
 from ..advice.allocation.recommendation import Recommendation
-from ..advice.fitted import Fitted
 from ..advice.stopping.verdict import Advice, Verdict
 from ..data.curves import Curve
 from ..data.quantities import metric_text

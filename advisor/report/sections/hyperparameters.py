@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...advice.allocation.fitted import Fitted
 from ...advice.allocation.recommendation import Recommendation
 from ...advice.allocation.search import VARIED
-from ...advice.fitted import Fitted
 from ...data.arrays import Floats
 from ...data.intervals import Interval
 from ...data.quantities import epochs_text, format_quantity, value_text

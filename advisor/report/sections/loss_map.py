@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...advice.allocation.fitted import Fitted
 from ...advice.allocation.recommendation import Recommendation
-from ...advice.fitted import Fitted
 from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.quantities import epochs_text, format_quantity, metric_text
 from ...fitting.holdout import repeats_data
