@@ -211,7 +211,7 @@ def test_the_commands(cli, tmp_path):
     assert "with lr=0.0003" in cli(*run, "--config", "lr=3e-4").out
     assert "takes FIELD=VALUE" in cli(*run, "--config", "lr").err
     planned = cli("plan", "--new", "--unique", "1B", "--compute", "1e20", "--tune", "dropout=0,0.1,0.2").out
-    assert "dropout" in planned.splitlines()[0]
+    assert "config.dropout" in planned
 
 
 @pytest.mark.parametrize("name", ["qin", "steplaw"])

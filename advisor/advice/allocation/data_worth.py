@@ -72,7 +72,7 @@ def data_needed(search: Search, share: float) -> Interval[float]:
 
     Kaplan's measure of overfitting. Infinite where no amount within reach will do.
     """
-    surface, runs = search.surface, search.scale
+    surface, runs = search.surface, search.runs
     assert search.params is not None
     unique = np.geomspace(max(1.0, runs.used.min() / REACH), runs.used.max() * REACH**3, 160)
     epochs = np.geomspace(1, max(runs.epochs.max(), 1.0), 48)

@@ -87,7 +87,7 @@ def frontier(search: Search, works: Floats | None) -> Frontier:
 
 def default_works(search: Search, best: Points) -> Floats:
     """`best` is the run to choose with no budget."""
-    runs, top = search.scale, float(best.work[0])
+    runs, top = search.runs, float(best.work[0])
     last = min(3 * top, REACH * float(runs.params.max() * max(runs.seen.max(), search.unique or 0)))
     first = min(float(runs.params.min()) * (search.unique or float(runs.seen.min())), last / 1000)
     least = 2 * float(search.cheapest.work[0])
@@ -99,7 +99,7 @@ def ratio_exponent(search: Search) -> Interval[float] | None:
 
     Taken from a tenth to ten times the largest run. None where size never varied, or there is no optimum.
     """
-    works = float(search.scale.work.max()) * np.array([0.1, 10.0])
+    works = float(search.runs.work.max()) * np.array([0.1, 10.0])
     # The exponent describes the fit, so doubt must not tilt it.
     plain, budgets = replace(search, cautious=False), [Budget.work(work) for work in works]
     optima = Points.join(*map(plain.best, budgets))

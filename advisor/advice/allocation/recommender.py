@@ -146,8 +146,8 @@ def _best_so_far(search: Search, best: Points) -> BestSoFar | None:
 
 
 def _restraints(search: Search, best: Points, held: tuple[str, ...]) -> list[Finding]:
-    params, epochs = float(np.median(search.scale.params)), float(best.epochs[0])
-    unique = min(float(search.scale.used.max()), float(best.unique[0]))
+    params, epochs = float(np.median(search.runs.params)), float(best.epochs[0])
+    unique = min(float(search.runs.used.max()), float(best.unique[0]))
     unit, found = search.settings.unit, []
     if "params" in held:
         message = f"The size is held, because every run has about {format_quantity(params)} parameters."

@@ -67,7 +67,7 @@ class Search:
         return cls(fit, fit.surface, fit.settings, fit.law == "auto", unique)
 
     @property
-    def scale(self) -> Points:
+    def runs(self) -> Points:
         """The runs that the search is laid around."""
         return self.fit.evidence.points or NOMINAL_RUNS
 
@@ -75,7 +75,7 @@ class Search:
     def objective(self) -> Objective:
         if not self.cautious:
             return Objective(self.surface)
-        return Objective.cautious(self.surface, self.scale, self.unique, self.settings.effective_tolerance)
+        return Objective.cautious(self.surface, self.runs, self.unique, self.settings.effective_tolerance)
 
     def best(self, budget: Budget | None) -> Points:
         sizes = self.sizes(budget)
@@ -86,20 +86,20 @@ class Search:
             )
 
         def score(params: Floats) -> Floats:
-            return self.score(self.best_lengths(params.ravel(), budget), budget).reshape(params.shape)
+            return self._score(self._best_lengths(params.ravel(), budget), budget).reshape(params.shape)
 
         if not (self.cautious or self.named_sizes.size):
             sizes = self._minimise(score, sizes[:1], sizes[-1:])
         elif self.unique and not (self.named_sizes.size or self.held_epochs(budget)):
             sizes = self._steady_size(budget or Budget.work(math.inf))
-        runs = self.best_lengths(sizes, budget)
-        return runs[[int(self.score(runs, budget).argmin())]] if len(runs) > 1 else runs
+        runs = self._best_lengths(sizes, budget)
+        return runs[[int(self._score(runs, budget).argmin())]] if len(runs) > 1 else runs
 
-    def best_lengths(self, params: Floats, budget: Budget | None) -> Points:
+    def _best_lengths(self, params: Floats, budget: Budget | None) -> Points:
         """The best run of each size."""
 
         def score(epochs: Floats) -> Floats:
-            return self.score(self.candidates(params[:, None], epochs, budget), budget).reshape(epochs.shape)
+            return self._score(self.candidates(params[:, None], epochs, budget), budget).reshape(epochs.shape)
 
         low, high = self.epoch_range(budget)
         most = np.full(len(params), high)
@@ -128,13 +128,13 @@ class Search:
         least = np.maximum((self.held_epochs(budget) or 0.0) * runs.unique, self.least_seen)
         return np.asarray(runs.seen * (1 + 1e-9) >= least)
 
-    def score(self, runs: Points, budget: Budget | None) -> Floats:
+    def _score(self, runs: Points, budget: Budget | None) -> Floats:
         scores = self.objective(runs)
         return np.where(np.isfinite(scores) & self.long_enough(runs, budget), scores, np.inf)
 
     @cached_property
     def holds_size(self) -> bool:
-        return self.cautious and self.params is None and never_varied(self.scale.params)
+        return self.cautious and self.params is None and never_varied(self.runs.params)
 
     @cached_property
     def named_sizes(self) -> Floats:
@@ -142,14 +142,14 @@ class Search:
         sizes = np.unique([self.params] if self.params else [float(x.params) for x in self.settings.sizes])
         if not self.holds_size:
             return sizes
-        tried = np.median(self.scale.params, keepdims=True)
+        tried = np.median(self.runs.params, keepdims=True)
         return nearest(tried, sizes) if sizes.size else tried
 
     def sizes(self, budget: Budget | None) -> Floats:
         """Those named, or else round ones over the whole range of the search."""
         if self.named_sizes.size:
             return self.named_sizes
-        tried, largest = np.unique(self.scale.params), REACH * self.scale.params.max()
+        tried, largest = np.unique(self.runs.params), REACH * self.runs.params.max()
         if self.cautious and self.unique:
             largest = PAST_TRIED * self.objective.params_tried[1]
         elif budget:
@@ -163,32 +163,30 @@ class Search:
 
     @cached_property
     def least_seen(self) -> float:
-        return max(1.0, min(float(self.scale.seen.min()), self.unique or math.inf) / REACH)
+        return max(1.0, min(float(self.runs.seen.min()), self.unique or math.inf) / REACH)
 
     @cached_property
     def cheapest(self) -> Points:
         """The least run that any budget must buy."""
-        smallest = (
-            self.named_sizes[0] if self.named_sizes.size else math.ceil(self.scale.params.min() / REACH)
-        )
+        smallest = self.named_sizes[0] if self.named_sizes.size else math.ceil(self.runs.params.min() / REACH)
         return Points.of(smallest, self.unique or self.least_seen, self.least_seen)
 
     def held_epochs(self, budget: Budget | None) -> float | None:
         """The one length that is allowed, if there is one and the budget can buy it."""
         if not (self.unique and (epochs := self.epochs or self._only_epochs)):
             return None
-        sizes = self.named_sizes if self.named_sizes.size else self.scale.params
+        sizes = self.named_sizes if self.named_sizes.size else self.runs.params
         least = Points.of(sizes.min(), self.unique, epochs * self.unique)
         return epochs if budget is None or budget.cost(least)[0] <= budget.amount else None
 
     def epoch_range(self, budget: Budget | None) -> tuple[float, float]:
         if held := self.held_epochs(budget):
             return held, held
-        most = REACH * max(1.0, float(self.scale.epochs.max()))
+        most = REACH * max(1.0, float(self.runs.epochs.max()))
         most = PAST_TRIED * self.objective.epochs_tried if self.cautious else most
         if self.unique is None:
             return 1.0, most if budget and budget.data_price else 1.0
-        if self.cautious and self.unique <= 2 * self.scale.used.max():
+        if self.cautious and self.unique <= 2 * self.runs.used.max():
             # Only the budget, or far more data than any run has had, is a reason to leave some of it unread.
             return 1.0, most
         return self.least_seen / self.unique, math.inf if budget and not self.cautious else most
@@ -207,10 +205,10 @@ class Search:
     @cached_property
     def _only_epochs(self) -> float | None:
         """Where every run repeats its data about as often."""
-        if not (self.cautious and never_varied(self.scale.epochs) and repeats_data(self.scale).all()):
+        if not (self.cautious and never_varied(self.runs.epochs) and repeats_data(self.runs).all()):
             return None
         # A last short batch, or a validation before the end, leaves a run a little off its whole epochs.
-        epochs = float(np.median(self.scale.epochs))
+        epochs = float(np.median(self.runs.epochs))
         return round(epochs) if abs(round(epochs) / epochs - 1) < 0.03 else epochs
 
     def _minimise(self, score: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floats:

@@ -44,20 +44,18 @@ def least_budget(search: Search, log_loss: float, cap: Budget | None, meter: Bud
         return None
     low = float(meter.cost(search.cheapest)[0])
     if search.cautious:  # a run cheaper than any result may learn nothing, whatever is forecast for it
-        low = max(low, float(meter.cost(search.scale).min()))
-    high = cap.amount if cap else REACH * float(meter.cost(best)[0])
-    amount = _least(
-        lambda x: search.surface.log_loss(search.best(replace(meter, amount=x)))[0] <= log_loss,
-        low,
-        high,
-        0.001,
-    )
-    return replace(meter, amount=amount)
+        low = max(low, float(meter.cost(search.runs).min()))
+    high = cap.amount if cap else REACH**3 * float(meter.cost(best)[0])  # as good as no cap
+
+    def reaches(amount: float) -> bool:
+        return bool(search.surface.log_loss(search.best(replace(meter, amount=amount)))[0] <= log_loss)
+
+    return replace(meter, amount=_least(reaches, low, high, 0.001))
 
 
 def least_data(search: Search, loss: float, cap: Budget | None) -> Recommendation:
     """The best run on the least data whose central forecast reaches `loss`, with that amount's interval."""
-    runs, surface, target = search.scale, search.surface, math.log(loss)
+    runs, surface, target = search.runs, search.surface, math.log(loss)
     if never_varied(runs.used):
         raise NotEnoughData(
             "every run has the same amount of data, so they cannot tell how much is needed; add a run on "
