@@ -1,1 +1,1 @@
-"""The recorder of one run and the refit process. Nothing here imports torch."""
+"""The recorder of one live run, and its part in its study. Nothing here imports torch."""
