@@ -9,7 +9,7 @@ from ..forecast.surface.consistency import disagreement
 from ..forecast.surface.evidence import Evidence, gather_evidence, well_tuned
 from ..laws.catalog import find_law
 from ..laws.law import Law
-from .hyperparameters import corrected_for_tuning, response_of
+from .hyperparameters import corrected_for_tuning
 from .logged import require_one_task
 from .tables import Runs
 
@@ -23,12 +23,12 @@ def checked_evidence(
     """With the response to hyperparameters. The evidence says whether the runs agree."""
     every = _every_result(runs, law)
     require_one_task(runs, every)
-    response = response_of(runs, every, previous)
-    evidence = _tuned(runs, every, law, response)
+    corrected, response = corrected_for_tuning(runs, every, previous)
+    evidence = corrected if law == "auto" else well_tuned(every, runs.tuning)
     is_score = runs.scale is not None and runs.scale.link == "linear" and not runs.scale.is_identity
-    if response:  # what logged hyperparameters account for is no disagreement
-        every = evidence if law == "auto" else corrected_for_tuning(runs, every, response)
-    gap = disagreement(every, every if response else evidence, SCORE_NOISE * is_score)
+    # What logged hyperparameters account for is no disagreement.
+    compared = (corrected, corrected) if response else (every, evidence)
+    gap = disagreement(*compared, SCORE_NOISE * is_score)
     return replace(evidence, disagreement=gap), response
 
 
@@ -38,8 +38,9 @@ def is_early_stopped(law: str | Law) -> bool:
 
 
 def evidence_for(runs: Runs, law: str | Law) -> Evidence:
+    """A named law gets the best run at each point. `auto` also corrects it by how hyperparameters act."""
     every = _every_result(runs, law)
-    return _tuned(runs, every, law, response_of(runs, every) if law == "auto" else None)
+    return corrected_for_tuning(runs, every)[0] if law == "auto" else well_tuned(every, runs.tuning)
 
 
 def _every_result(runs: Runs, law: str | Law) -> Evidence:
@@ -47,8 +48,3 @@ def _every_result(runs: Runs, law: str | Law) -> Evidence:
     return gather_evidence(
         runs.curves, ceiling=ceiling, early_stopped=is_early_stopped(law), estimates=law == "auto"
     )
-
-
-def _tuned(runs: Runs, every: Evidence, law: str | Law, response: Response | None) -> Evidence:
-    """A named law gets the best run at each point. `auto` also corrects it by how hyperparameters act."""
-    return corrected_for_tuning(runs, every, response) if law == "auto" else well_tuned(every, runs.tuning)

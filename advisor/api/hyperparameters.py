@@ -41,28 +41,18 @@ def varied_config(runs: Runs) -> dict[str, Floats]:
     return filled({name: runs.config[name] for name in names}) if names else {}
 
 
-def response_of(runs: Runs, evidence: Evidence, previous: Response | None = None) -> Response | None:
-    """How the loss depends on the hyperparameters that the runs vary; None if they vary none."""
-    if not (config := varied_config(runs)):
-        return None
+def corrected_for_tuning(
+    runs: Runs, evidence: Evidence, previous: Response | None = None
+) -> tuple[Evidence, Response | None]:
+    """The evidence had every run been well tuned, and the response to any hyperparameters that runs vary."""
+    config, ceiling = varied_config(runs), runs.settings.uninformed_loss
+    evidence = _comparable(runs, evidence, config)
+    if not config or not np.isfinite((found := results(evidence, runs.curves, config, ceiling)).loss).any():
+        return well_tuned(evidence, runs.tuning), None
     from ..forecast.hyperparameters.inference import fit_response
 
-    ceiling = runs.settings.uninformed_loss
-    found = results(_comparable(runs, evidence, config), runs.curves, config, ceiling)
-    if not np.isfinite(found.loss).any():
-        return None
-    return fit_response(Space.of({x: runs.tried[x] for x in config}), found, ceiling, previous=previous)
-
-
-def corrected_for_tuning(runs: Runs, evidence: Evidence, response: Response | None) -> Evidence:
-    """The evidence as it would be had every run been well tuned."""
-    config = varied_config(runs)
-    evidence = _comparable(runs, evidence, config)
-    return (
-        as_if_tuned(evidence, runs.curves, config, response)
-        if response
-        else well_tuned(evidence, runs.tuning)
-    )
+    response = fit_response(Space.of({x: runs.tried[x] for x in config}), found, ceiling, previous=previous)
+    return as_if_tuned(evidence, runs.curves, config, response), response
 
 
 def _comparable(runs: Runs, evidence: Evidence, axes: Collection[str]) -> Evidence:
