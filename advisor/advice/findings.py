@@ -84,15 +84,34 @@ class Finding:
         return f"{self.message} {self.remedy}"
 
 
+UNIT_ASSUMED = Finding(
+    FindingCode.UNIT_ASSUMED,
+    "The table states no unit, so it is taken to be in tokens.",
+    "If it counts examples, say so in a column named unit, or set `unit=` to examples.",
+)
+
+
 def examine_fit(
-    evidence: Evidence, surface: Surface, unit: Unit | None, overfitted: bool
+    evidence: Evidence, surface: Surface, unit: Unit | None, overfitted: bool, recipe: str | None
 ) -> tuple[Finding, ...]:
     """`overfitted` says that the runs show overfitting in a way that their results alone may not."""
     if not len(evidence):
         return ()
     if evidence.disagreement:
         return (Finding(FindingCode.RUNS_DISAGREE, f"Runs {_disagreement(evidence)}.", _SEPARATE),)
-    found = [*_narrow(evidence.points, unit), *_overfitting(evidence, surface, unit, overfitted)]
+    points = evidence.points
+    found = _narrow(points, unit)
+    if not (overfitted or _shows_overfitting(evidence, surface)):
+        runs = "No run of this recipe" if recipe else "No fitted run"
+        message = f"{runs} has shown overfitting yet, so the best number of epochs is largely a guess."
+        found.append(
+            Finding(FindingCode.NO_OVERFITTING_SEEN, message, f"Add a run of {_longer(points, unit)}.")
+        )
+    elif isinstance(surface, NamedSurface) and not surface.law.turns_upward:
+        message = "Some runs overfit, but this law can never say that another epoch hurts."
+        found.append(
+            Finding(FindingCode.LAW_CANNOT_TURN, message, "Use auto or a penalty law to choose epochs.")
+        )
     if evidence.left_out:
         message = f"The fit leaves out {left_out_text(evidence)}."
         found.append(Finding(FindingCode.RUNS_LEFT_OUT, message, "Repeat any that should have counted."))
@@ -101,7 +120,7 @@ def examine_fit(
             Finding(
                 FindingCode.CONSTANT_AT_BOUND,
                 f"{name} is at the limit of its range, so these runs do not determine it.",
-                f"It would help to add a run of {_beyond(evidence.points, name, unit)}.",
+                f"It would help to add a run of {_beyond(points, name, unit)}.",
             )
             for name in surface.estimate.at_bound
         ]
@@ -110,7 +129,7 @@ def examine_fit(
                 f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} not identified: "
                 "quite different values fit these runs equally well."
             )
-            remedy = f"Add a run of {_beyond(evidence.points, names[-1], unit)}, or hold a constant fixed."
+            remedy = f"Add a run of {_beyond(points, names[-1], unit)}, or hold a constant fixed."
             found.append(Finding(FindingCode.CONSTANT_NOT_IDENTIFIED, message, remedy))
     return tuple(found)
 
@@ -135,7 +154,7 @@ def examine_points(
         alarm = np.abs(excess) / np.log([FAR[axis] for axis in AXES])[:, None]
         axis, row = np.unravel_index(alarm.argmax(), alarm.shape)
         if alarm[axis, row] > 1:
-            message = f"This has {outside_text(AXES[axis], float(np.exp(excess[axis, row])))}."
+            message = f"This has {_outside_text(AXES[axis], float(np.exp(excess[axis, row])))}."
             found.append(
                 Finding(
                     FindingCode.FAR_OUTSIDE_DATA, message, _halfway(evidence.points, asked[[int(row)]], unit)
@@ -168,7 +187,7 @@ def examine_config(config: Mapping[str, Floats], tried: Mapping[str, tuple[float
     return found
 
 
-def shows_overfitting(evidence: Evidence, surface: Surface) -> bool:
+def _shows_overfitting(evidence: Evidence, surface: Surface) -> bool:
     """Whether a run ended worse than a shorter one of its size and data did, or by the fit would have."""
     points = evidence.points
     cell = same_point(Points(points.params, points.unique, points.unique))
@@ -195,7 +214,7 @@ def times_text(ratio: float) -> str:
     return f"{rounded:,.10g} times" if rounded < 1e6 else "over a million times"
 
 
-def outside_text(axis: str, factor: float) -> str:
+def _outside_text(axis: str, factor: float) -> str:
     """How a run compares with a study's on one of `AXES`, as in "5 times the epochs of any run so far"."""
     noun = {"params": "parameters", "unique": "unique data", "seen": "training length"}.get(axis, axis)
     if factor > 1:
@@ -213,7 +232,12 @@ def _beyond(points: Points, constant: str, unit: Unit | None) -> str:
         return run_text(4 * params, unique, 1, unit)
     if constant in ("E", "B", "b", "beta", "alpha_D", "D_c", "k"):
         return run_text(params, 4 * unique, 1, unit)
-    return run_text(params, points.used.min(), 4 * max(points.epochs.max(), 4), unit)
+    return _longer(points, unit)
+
+
+def _longer(points: Points, unit: Unit | None) -> str:
+    """The run that is likeliest to overfit."""
+    return run_text(points.params.max(), points.used.min(), 4 * max(points.epochs.max(), 4), unit)
 
 
 def _halfway(points: Points, asked: Points, unit: Unit | None) -> str:
@@ -260,18 +284,6 @@ def _narrow(points: Points, unit: Unit | None) -> list[Finding]:
         message = "Size and length grow together in every run, so their effects cannot be told apart."
         found.append(Finding(FindingCode.SIZE_AND_DATA_IN_LOCKSTEP, message, f"Add a run of {run}."))
     return found
-
-
-def _overfitting(evidence: Evidence, surface: Surface, unit: Unit | None, overfitted: bool) -> list[Finding]:
-    points = evidence.points
-    remedy = run_text(points.params.max(), points.used.min(), 4 * max(points.epochs.max(), 4), unit)
-    if not (overfitted or shows_overfitting(evidence, surface)):
-        message = "No fitted run has shown overfitting yet, so the best number of epochs is largely a guess."
-        return [Finding(FindingCode.NO_OVERFITTING_SEEN, message, f"Add a run of {remedy}.")]
-    if isinstance(surface, NamedSurface) and not surface.law.turns_upward:
-        message = "Some runs overfit, but this law can never say that another epoch hurts."
-        return [Finding(FindingCode.LAW_CANNOT_TURN, message, "Use auto or a penalty law to choose epochs.")]
-    return []
 
 
 def left_out_text(evidence: Evidence) -> str:

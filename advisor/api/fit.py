@@ -114,9 +114,8 @@ class Fit(Displayed):
     def findings(self) -> tuple[Finding, ...]:
         """Reasons not to trust this fit."""
         overfitted = self._curve_overfitted or bool(self.response and self.response.shows_overfitting)
-        return (
-            examine_fit(self.evidence, self.surface, self.settings.unit, overfitted) + self.logged.confounds
-        )
+        found = examine_fit(self.evidence, self.surface, self.settings.unit, overfitted, self.recipe)
+        return found + self.logged.confounds
 
     @cached_property
     def _curve_overfitted(self) -> bool:

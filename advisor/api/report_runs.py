@@ -16,6 +16,7 @@ from ..fitting.holdout import ONE_EPOCH, repeats_data
 from ..forecast.schedule import OPEN_ENDED
 from ..forecast.surface.branches import Decays
 from ..report.run_summary import LONGER, Expected, RunSummary, in_table_order
+from .advise import advise
 from .fit import Fit, fit
 from .tables import Runs
 
@@ -44,8 +45,8 @@ def summarise(study: Runs, runs: Runs, fitted: Fit | None) -> list[RunSummary]:
     unforeseen = [
         run for run in ended if run.has_curve and not (run.finished and run.curve.recipe in recipes)
     ]
-    if unforeseen:
-        _continue(unforeseen[:MOST_CONTINUED], study.settings.tolerance)
+    for run in tracked(unforeseen[:MOST_CONTINUED], "Forecasting ended runs"):
+        run.advice = advise(_with_plan_to_forecast(run), tolerance=study.settings.tolerance)
     if fitted:
         rest = [run for run in ended if not run.advice and run.curve.recipe in recipes]
         cooled = bool(Decays.of(runs.curves))
@@ -56,8 +57,6 @@ def summarise(study: Runs, runs: Runs, fitted: Fit | None) -> list[RunSummary]:
 
 def _judge(live: list[RunSummary], study: Runs, runs: Runs, fitted: Fit | None) -> None:
     """As their callbacks do: with the `auto` fit of each one's recipe and loss."""
-    from .advise import advise
-
     main = next(filter(None, runs.curves.family), None)
 
     @cache
@@ -71,13 +70,6 @@ def _judge(live: list[RunSummary], study: Runs, runs: Runs, fitted: Fit | None) 
     for run in tracked(live, "Judging runs under way"):
         own = fit_of(run.curve.family or main)
         run.advice = advise(run.curve, own, tolerance=study.settings.tolerance)
-
-
-def _continue(ended: list[RunSummary], tolerance: float | None) -> None:
-    from .advise import advise
-
-    for run in tracked(ended, "Forecasting ended runs"):
-        run.advice = advise(_with_plan_to_forecast(run), tolerance=tolerance)
 
 
 def _with_plan_to_forecast(run: RunSummary) -> Curve:

@@ -51,15 +51,19 @@ def _size(text: str) -> dict[str, Any]:
     return {"name": name, "params": params, "config": config}
 
 
-def read_named_values(
-    texts: list[str] | None, option: str, most: int | None = None
-) -> dict[str, list[float]]:
+def read_values(given: list[str] | None, option: str) -> dict[str, float]:
+    """From options such as `lr=0.001`."""
+    return {name.strip(): _number(text, option) for name, text in split_pairs(option, given).items()}
+
+
+def read_lists(given: list[str] | None, option: str) -> dict[str, list[float]]:
     """From options such as `lr=1e-4,1e-2`."""
-    found = {}
-    for name, values in split_pairs(option, texts).items():
-        numbers = [read_number(value) for value in values.split(",")]
-        if any(x.by_dot is None for x in numbers) or len(numbers) > (most or len(numbers)):
-            example = "lr=0.001" if most == 1 else "lr=1e-4,1e-2"
-            raise AdvisorError(f"{option} takes a name and its value, such as {example}, not {values!r}")
-        found[name.strip()] = [(x.by_dot or 0.0) * x.scale for x in numbers]
-    return found
+    pairs = split_pairs(option, given).items()
+    return {name.strip(): [_number(text, option) for text in texts.split(",")] for name, texts in pairs}
+
+
+def _number(text: str, option: str) -> float:
+    number = read_number(text)
+    if number.by_dot is None or "," in text:
+        raise AdvisorError(f"{option} takes a name and a number such as 0.001, not {text!r}")
+    return number.by_dot * number.scale

@@ -57,6 +57,7 @@ def build_controls(
     scale, unit = ComputeScale.of(fit.evidence.points, fit.settings), fit.settings.effective_unit
     amounts = _data_options(fit, unique)
     caps = _compute_options(scale, cap, fit.recommend(unique, work=None) if unique else None)
+    recipe = f", with the recipe {arguments['recipe']}" if arguments["recipe"] else ""
     answers: dict[tuple[int, int], Answer] = {}
     for row, amount in enumerate(tracked(amounts, "Answering other budgets")):
         steps = {}
@@ -73,7 +74,7 @@ def build_controls(
         frontiers = frontier_sections(steps, amount, scale, fit.scale)
         for limit, best in steps.items():
             within = f"within {scale.text(limit)}" if limit else "at any compute"
-            question = f"This is the run to choose on {data_text(amount, unit)} {within}."
+            question = f"This is the run to choose on {data_text(amount, unit)} {within}{recipe}."
             sections = filter(None, (loss_map.section(best, limit), frontiers.get(limit)))
             command = _command(scale, amount, limit, arguments)
             answers[row, caps.index(limit)] = _answer(best, question, scale, command, tuple(sections))

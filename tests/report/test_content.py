@@ -172,6 +172,16 @@ def test_a_page_never_says_both_that_a_run_overfitted_and_that_none_has(rise, me
     assert rise > 0.01 or not any("clearly worse" in run.sentence for run in report.runs)
 
 
+def test_beside_another_recipes_overfitted_run_a_page_says_whose_runs_have_not_overfitted():
+    plain = sweep("chinchilla", params=(1e7, 1e8, 1e9), unique=(1e8, 1e9, 1e10), epochs=(1, 4), noise=0)
+    turned = run("turned", 3 + 0.02 * (np.arange(20) - 8) ** 2, status="finished", recipe="sgd")
+    report = build_report(pd.concat([plain.assign(recipe="adam"), turned]))
+    assert [each.name for each in report.runs if each.state == "overfitted"] == ["turned"]
+    (unseen,) = (finding for finding in report.answer.findings if finding.code == "no-overfitting-seen")
+    assert unseen.message.startswith("No run of this recipe has shown overfitting")
+    assert "with the recipe adam." in report.answer.text
+
+
 def test_the_law_that_made_the_runs_forecasts_them(report):
     errors = {chart.title: float(chart.caption.split()[-1][:-1]) for chart in section(report, "laws").charts}
     assert list(errors.values()) == sorted(errors.values())

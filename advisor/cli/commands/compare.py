@@ -28,24 +28,16 @@ def compare(
 ) -> None:
     """Compare recipes: how each stands repeated data, and the compute at which one overtakes another."""
     from ...api import compare as comparing
+    from ...api.tables import load_runs
 
     sources = [source, *(replace(source, location=other) for other in others or ())]
     if len({each.name for each in sources}) < len(sources):
         raise AdvisorError("each file's name stands for its recipe, so the names must differ; rename one")
-    if len({(each.settings.effective_unit, each.settings.classes) for each in sources}) > 1:
-        raise AdvisorError("these files differ in unit or classes, so their losses are not comparable")
-    recipes = {each.name: each.runs for each in sources} if others else source.runs
+    # Each file keeps its own settings, so that files in different units are refused.
+    runs = {each.name: load_runs(each.runs, each.settings) for each in sources}
+    recipes = runs if others else runs[source.name]
     with working("Comparing"):
-        found = comparing.compare(
-            recipes,
-            unique,
-            compute,
-            params=params,
-            law=law,
-            settings=source.settings,
-            metric=metric,
-            mode=mode,
-        )
+        found = comparing.compare(recipes, unique, compute, params=params, law=law, metric=metric, mode=mode)
     if as_json:
         print_json(found)
     else:

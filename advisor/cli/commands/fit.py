@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from ...errors import AdvisorError
 from .. import options
 from ..output import Json, print_json, show
 from ..sources import Source, reads_runs
@@ -38,11 +37,7 @@ def fit(
     from ...data.progress import working
     from ...fitting.objectives import Protocol
 
-    try:
-        held = {name: float(value) for name, value in options.split_pairs("--hold", hold).items()}
-    except ValueError as error:
-        raise AdvisorError(f"--hold takes a constant and a number, like alpha=0.34: {error}") from None
-    protocol = Protocol(huber_delta, joint, pairs, floor_prior, held)
+    protocol = Protocol(huber_delta, joint, pairs, floor_prior, options.read_values(hold, "--hold"))
     runs = source.runs
     with working("Scoring"):
         scores = score_laws(

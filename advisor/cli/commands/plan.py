@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...data.display import in_options
 from ...data.progress import working
 from ...data.settings import Settings
 from ...errors import AdvisorError
 from .. import options
 from ..output import Json, note, print_json, show
-from ..sources import UNIT_ASSUMED, Source, reads_runs
+from ..sources import Source, reads_runs
 
 if TYPE_CHECKING:
     from ...advice.planning.next_runs import Plan
@@ -75,6 +76,7 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Rank the next runs by what they teach about the target, for what they cost."""
+    from ...advice.findings import UNIT_ASSUMED
     from ...api import plan as planning
     from ...api.ask import pending_in
 
@@ -97,7 +99,7 @@ def plan(
             sizes=options.read_size_options(size),
             subsets=subset,
             epochs=epochs,
-            tune=options.read_named_values(tune, "--tune"),
+            tune=options.read_lists(tune, "--tune"),
             batch_size=batch_size,
             branches=branches,
             max_runs=max_runs,
@@ -110,7 +112,7 @@ def plan(
             pending=pending_in(source.study.history, recipe) if not new and source.study else None,
         )
     if settings.unit is None and not new:
-        note(UNIT_ASSUMED)
+        note(in_options(UNIT_ASSUMED))
     if as_json:
         print_json({"runs": planned, **vars(planned)})
     elif export:

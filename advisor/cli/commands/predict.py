@@ -43,9 +43,7 @@ def predict(
         length = data * parse_quantity(epochs, "--epochs")
     else:
         raise AdvisorError("give the run's length once, with --epochs or --seen")
-    given = {
-        name: values[0] for name, values in options.read_named_values(config, "--config", most=1).items()
-    }
+    given = options.read_values(config, "--config")
     fitted = source.fit(law, recipe, metric, mode)
     forecast = fitted.predict(size, data, length, level, config=given)
     findings = (*fitted.findings_at(Points.of(size, data, length), given), *fitted.findings)
