@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..data.display import in_options
 from ..data.progress import working
 from ..data.settings import Settings, parse_setting
 from ..errors import AdvisorError
@@ -66,7 +67,7 @@ class Source:
         assert self.location is not None
         imported = read_source(self.location, self.options)
         for message in imported.notes if self.is_first_look else ():
-            note(message)
+            note(in_options(message))
         return imported
 
     @cached_property
