@@ -53,7 +53,7 @@ class ScalingAdvisorCallback(TrainerCallback):
         **settings: Any,
     ) -> None:
         monitor, given = monitor and f"eval_{monitor.removeprefix('eval_')}", study_settings(**settings)
-        self._options = Options.parse(
+        self._options = Options(
             store, study, monitor, mode, stop, cooldown, count, unique, params, recipe, schedule, name, given
         )
         self._state_key = f"ScalingAdvisor[{monitor or HuggingFaceLoop.usual_loss}]"

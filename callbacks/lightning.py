@@ -73,7 +73,7 @@ class ScalingAdvisor(Callback):
         **settings: Any,
     ) -> None:
         given = study_settings(**settings)
-        self._options = Options.parse(
+        self._options = Options(
             store, study, monitor, mode, stop, cooldown, count, unique, params, recipe, schedule, name, given
         )
         self._state: dict[str, Any] = {}

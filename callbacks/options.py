@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
 from multiprocessing.context import get_spawning_popen
 from typing import Any, Literal, get_args
 
-from advisor.data.metrics import Mode, parse_mode
+from advisor.data.metrics import parse_mode
 from advisor.data.quantities import Quantity, parse_quantity
 from advisor.data.secrets import hide_password
 from advisor.data.settings import ParamsConvention, Unit
@@ -44,25 +43,11 @@ def study_settings(
     return given
 
 
-@dataclass(frozen=True)
 class Options:
-    address: str = field(repr=False)
-    study: str | None
-    monitor: str | None
-    mode: Mode | None
-    stop: StopOption
-    cooldown: tuple[int, int] | None
-    count: CountOption
-    unique: float | None
-    params: float | None
-    recipe: str | None
-    schedule: Schedule | None
-    name: str | None
-    settings: dict[str, Any]
+    """Those of `ScalingAdvisor`."""
 
-    @classmethod
-    def parse(
-        cls,
+    def __init__(
+        self,
         store: StoreOption,
         study: str | None,
         monitor: str | None,
@@ -76,37 +61,25 @@ class Options:
         schedule: str | Schedule | None,
         name: str | None,
         settings: dict[str, Any],
-    ) -> Options:
+    ) -> None:
         if study is not None:
             check_study_name(study)
         if stop not in (False, True, None, "cooldown"):
             raise AdvisorError(f"stop is {stop!r}; give False, True or 'cooldown'")
         start, end = (0, 0) if cooldown is None else map(round, parse_span(cooldown))
         if mode is not None and monitor is None:
-            raise AdvisorError(f"mode is {mode!r}, but of which metric? Pass monitor= too")
+            raise AdvisorError(f"mode is {mode!r}, but of which metric? Pass `monitor=` too")
         if not (count is None or callable(count) or count in get_args(Unit)):
             raise AdvisorError(f"count is {count!r}; give 'examples', 'tokens' or a function")
         if isinstance(count, str) and settings.get("unit", count) != count:
             raise AdvisorError(f"count is {count!r}, but unit is {settings['unit']!r}; drop unit")
-        return cls(
-            open_store(store).address,
-            study,
-            monitor,
-            None if mode is None else parse_mode(mode),
-            stop,
-            (start, end) if end else None,
-            count,
-            None if unique is None else parse_quantity(unique, "unique"),
-            None if params is None else parse_quantity(params, "params"),
-            recipe,
-            None if schedule is None else Schedule.of(schedule),
-            name,
-            settings,
-        )
-
-    @property
-    def may_cool(self) -> bool:
-        return self.stop == "cooldown" or self.cooldown is not None
+        self.address, self.study, self.recipe, self.name = open_store(store).address, study, recipe, name
+        self.monitor, self.mode = monitor, None if mode is None else parse_mode(mode)
+        self.stop, self.cooldown = stop, (start, end) if end else None
+        self.count, self.settings = count, settings
+        self.unique = None if unique is None else parse_quantity(unique, "unique")
+        self.params = None if params is None else parse_quantity(params, "params")
+        self.schedule = None if schedule is None else Schedule.of(schedule)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle may end up in a checkpoint. Only the one that starts a rank keeps the password."""

@@ -46,11 +46,14 @@ class Tracker:
 
     def __init__(self, loop: Loop, options: Options, saved: dict[str, Any], logged: Iterable[str]) -> None:
         self.loop, self.notices, self._start = loop, Notices(), loop.position
-        self._options = options = self._feasible(options)
+        self._options = options
+        self._may_cool = (options.stop == "cooldown" or bool(options.cooldown)) and self._can_set_rates()
         saved = loop.broadcast(saved)  # under ZeRO-3, each rank loads a state of its own
         # The Tuner and `validate` load state too, and one callback may serve many Trainers in turn.
         resumes = self._start.batches and saved.get("step") == self._start.step
-        self._saved = {"loss_name": options.monitor or loop.usual_loss} | saved if resumes else {}
+        self._saved: dict[str, Any] = saved if resumes else {}
+        if resumes:  # the first release's state does not name its metric
+            self._saved = {"loss_name": options.monitor or loop.usual_loss} | saved
 
         self.monitor = Monitor(options.monitor, options.mode, loop.followed, loop.usual_loss)
         #: The names of the validation metrics so far, the same on all ranks.
@@ -88,7 +91,8 @@ class Tracker:
 
     def before_step(self) -> None:
         """The user's code may have set the rate since the batch began."""
-        self._meter.stop()
+        if self.loop.automatic:  # Hugging Face would not tell us of a failure in the optimizer
+            self._meter.stop()
         if self.decay:
             self.decay.apply()
         self._rates.note(in_step=True)
@@ -185,10 +189,10 @@ class Tracker:
 
     # Stopping and cooling down, on every rank.
 
-    def _feasible(self, options: Options) -> Options:
-        if not options.may_cool or not (reason := obstacle(self.loop)):
-            return options
-        if options.cooldown:
+    def _can_set_rates(self) -> bool:
+        if not (reason := obstacle(self.loop)):
+            return True
+        if self._options.cooldown:
             raise AdvisorError(
                 f"`cooldown=` cannot take over the learning rate, since {reason}; leave it out"
             )
@@ -198,13 +202,13 @@ class Tracker:
                 f"stop='cooldown' cannot take over the learning rate, since {reason}. "
                 "The run will be stopped without a decay, as with stop=True.",
             )
-        return replace(options, stop=True)
+        return False
 
     def _resume_decay(self) -> Decay | None:
         saved, steps = self._saved.get("decay"), self._options.cooldown
         if saved:  # a checkpoint that was saved inside a step, or by DeepSpeed, holds decayed rates
             set_rates(self.loop.param_groups, saved["rates"] or [])
-        if saved and self._options.may_cool and steps in (None, tuple(saved["steps"])):
+        if saved and self._may_cool and steps in (None, tuple(saved["steps"])):
             return Decay(self.loop, tuple(saved["steps"]), saved["start"])
         return Decay(self.loop, steps) if steps else None
 
@@ -295,7 +299,7 @@ class Tracker:
             score=self._watched.score,
             mode=self._watched.mode,
             state=saved,
-            cooldown=options.stop == "cooldown" and not options.cooldown,
+            cooldown=self._may_cool and not options.cooldown,
             details={
                 "trainable_params": None if options.params else model.trainable,
                 "embedding_params": None if options.params else model.embedding,

@@ -76,7 +76,7 @@ class BatchCounter:
         else:
             counters = list(map(self._counter_for, loaders, loop.split(batch)))
 
-            def counter(batch: Any) -> Count:  # type: ignore[misc]
+            def counter(batch: Any) -> Count:
                 parts = zip(counters, loop.split(batch), strict=True)
                 return sum(count(part) for count, part in parts if part is not None)  # None has run out
 

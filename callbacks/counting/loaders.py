@@ -85,7 +85,7 @@ def distinct_examples(loop: Loop) -> int:
 
 def chosen_parts(source: Any) -> list[tuple[Any, Indices]]:
     """The examples that a loader's or a dataset's subsets and samplers pick from each dataset beneath."""
-    dataset = source.dataset if isinstance(source, DataLoader) else source
+    dataset: Any = source.dataset if isinstance(source, DataLoader) else source
     indices: Indices = range(len(dataset))
     with suppress(Unknowable, AttributeError):
         indices = _order(_batch_sampler(source)[0].sampler)[0]

@@ -23,6 +23,8 @@ _FREE_FORM = (
     lr_scheduler.ConstantLR,
     lr_scheduler.PolynomialLR,
 )
+# A DeepSpeed configuration puts these in the place of the usual schedules.
+_DEEPSPEED = {"WarmupLR": "constant", "WarmupDecayLR": "linear", "WarmupCosineLR": "cosine"}
 
 
 def shape_of(progress: Floats, rates: Floats) -> str:
@@ -46,9 +48,11 @@ def family_of(scheduler: Any, shape: str | None) -> str:
     """A short run may end before its scheduler's first cut, and is of the same recipe all the same."""
     while hasattr(scheduler, "_schedulers"):
         scheduler = scheduler._schedulers[-1]
-    # DeepSpeed replaces a schedule with a class of its own.
-    if shape and (isinstance(scheduler, _FREE_FORM) or type(scheduler).__module__.startswith("deepspeed.")):
+    if isinstance(scheduler, _FREE_FORM) and shape:
         return shape
     if isinstance(scheduler, lr_scheduler.CosineAnnealingLR):
         return "cosine"
-    return type(scheduler).__name__.removesuffix("LR").lower()
+    name = type(scheduler).__name__
+    if type(scheduler).__module__.startswith("deepspeed.") and name in _DEEPSPEED:
+        return _DEEPSPEED[name]
+    return name.removesuffix("LR").lower()

@@ -42,6 +42,7 @@ def followed_metrics(trainer: Trainer) -> list[Followed]:
 
 
 class LightningLoop(Loop):
+    trainer: Trainer
     usual_loss = "val_loss"
     epochs_option = "max_epochs"
     validation_option = "val_check_interval"
