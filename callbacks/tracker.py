@@ -21,6 +21,8 @@ from advisor.live.recorder import Recorder, ending_of
 from . import naming
 from .counting.batches import BatchCounter, Count
 from .counting.flops import FlopMeter
+from .counting.horizon import Horizon
+from .counting.length import Length, plan_cautions
 from .counting.loaders import global_batch_size
 from .counting.params import Model
 from .counting.tally import Tally
@@ -29,8 +31,6 @@ from .loggers import Publisher, key_prefix
 from .monitor import Monitor
 from .options import Options
 from .schedule.cooldown import Decay, obstacle, set_rates
-from .schedule.horizon import Horizon
-from .schedule.length import Length, plan_cautions
 from .schedule.rates import SAME_PEAK, Rates
 from .trainers.loop import Loop
 
@@ -120,10 +120,11 @@ class Tracker:
         counted, metrics = self._tally.agree(), dict(self.loop.mean(metrics))
         train_loss = metrics.pop(_TRAINING_LOSS, None)
         self.logged |= dict.fromkeys(metrics)
-        self._open()
+        if self._measured:
+            self._length.update(counted)
+            self._open()
         if recorder := self.recorder:
             with self.notices.surviving("work out the rest of the plan"):
-                self._length.update(counted)
                 self._rates.update()
                 self._revise(recorder)
             with self.notices.surviving("record a validation"):
@@ -255,6 +256,10 @@ class Tracker:
             self._saved = {"seen": length.estimate_before()}
         length.resume(self._saved)
         self._rates.resume(self._saved)
+        self._schedule = options.schedule
+        with self.notices.surviving(_READ_SCHEDULE):
+            self._schedule = self._schedule or self._rates.read(self._horizon)
+        self._family = options.schedule.name if options.schedule else self._rates.family(self._schedule)
         self._flops_factor = self._meter.factor(model, self._params, self._counter.first)
         self._measured = True
 
@@ -263,7 +268,6 @@ class Tracker:
         if self.recorder or not self._measured:
             return
         loop, options, saved = self.loop, self._options, self._saved
-        self._measured = False  # unless all goes well
         with self.notices.surviving("describe this run, so it is not recorded"):
             self._named = (
                 None if options.study else naming.study(loop, self.monitor.label, self._counter.unit)
@@ -272,14 +276,11 @@ class Tracker:
             stays = saved.get("named", self._named) == self._named and saved.get("study")
             if study := options.study or stays or self._named:
                 self._start_recorder(study)
-            self._measured = True
+            return
+        self._measured = False  # it failed, and is not tried again
 
     def _start_recorder(self, study: str) -> None:
         loop, options, saved, model, length = self.loop, self._options, self._saved, self._model, self._length
-        schedule = options.schedule
-        with self.notices.surviving(_READ_SCHEDULE):
-            schedule = schedule or self._rates.read(self._horizon)
-        self._family = options.schedule.name if options.schedule else self._rates.family(schedule)
         self._watched = self.monitor.choose(self.logged)
         self._has_values = "trace" in saved
         config, loggers = self._config(), loop.loggers()
@@ -291,7 +292,7 @@ class Tracker:
             params=self._params,
             unique=self._unique.size,
             planned=length.plan(),
-            schedule=schedule,
+            schedule=self._schedule,
             recipe=options.recipe or saved.get("recipe") or recipe,
             name=options.name,
             default_name=loggers.run_name(),

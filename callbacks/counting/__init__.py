@@ -1,1 +1,1 @@
-"""What a run is measured by: its data, its parameters and its compute."""
+"""A run's size: its parameters, its work, and the data that it has, has seen and will see."""

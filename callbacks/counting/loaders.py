@@ -39,11 +39,6 @@ class Batching(NamedTuple):
     examples: int | None  # that one rank takes in a pass; None for a stream
 
 
-def is_library_code(thing: Any) -> bool:
-    """Whether this class or function is known to have no side effects, as the user's own may."""
-    return str(getattr(thing, "__module__", "")).partition(".")[0] in _LIBRARIES
-
-
 def batching(loader: Any) -> Batching:
     batches, shard = _batch_sampler(loader)
     if type(batches) is not BatchSampler:
@@ -55,7 +50,7 @@ def batching(loader: Any) -> Batching:
         size //= shard.num_processes if shard.split_batches else 1
         return Batching(size, len(shard) * size)
     own = getattr(getattr(sampler, "dataset", None), "_sampler", sampler)
-    if not (isinstance(own, DistributedSampler | Sequence) or is_library_code(type(own))):
+    if not (isinstance(own, DistributedSampler | Sequence) or _is_a_librarys(own)):
         return Batching(size, None)  # asking for its length may deal its batches afresh
     return Batching(size, min(len(sampler), len(batches) * size))
 
@@ -132,7 +127,7 @@ def _order(sampler: Any) -> tuple[Indices, bool]:
         if sampler.replacement or len(sampler) < len(sampler.data_source):
             raise Unknowable("the sampler draws a random part of the data")
         return range(len(sampler.data_source)), True
-    if type(sampler).__name__ in _PERMUTATIONS and is_library_code(type(sampler)):
+    if type(sampler).__name__ in _PERMUTATIONS and _is_a_librarys(sampler):
         return range(len(sampler)), True
     if type(sampler) is SubsetRandomSampler:
         return _as_indices(sampler.indices), True
@@ -163,6 +158,11 @@ def _sources(dataset: Any, indices: Indices) -> Iterator[tuple[Any, Indices]]:
                 yield from _sources(part, listed[(start <= listed) & (listed < end)] - start)
     elif len(indices):
         yield dataset, indices if isinstance(indices, range) else np.unique(indices % len(dataset))
+
+
+def _is_a_librarys(sampler: Any) -> bool:
+    """These are known to have no side effects, as the user's own may."""
+    return type(sampler).__module__.partition(".")[0] in _LIBRARIES
 
 
 def _as_indices(indices: Any) -> Indices:

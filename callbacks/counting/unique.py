@@ -5,9 +5,9 @@ from typing import Any
 
 from advisor.data.quantities import format_quantity
 
-from ..schedule.length import Length
 from ..trainers.loop import Loop
 from .batches import BatchCounter
+from .length import Length
 from .loaders import Unknowable, distinct_examples, is_sized
 
 # The count of a pass may differ by this share from what was expected, as padded and dropped batches make it.

@@ -1,1 +1,1 @@
-"""How long a run will be, and its learning rate along the way."""
+"""A run's learning rate: what it is, what it will be, and a cooldown that takes it over."""

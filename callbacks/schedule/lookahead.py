@@ -17,8 +17,8 @@ from torch.optim import Optimizer, lr_scheduler
 
 from advisor.data.arrays import Floats, Ints
 
+from ..counting.horizon import Horizon
 from ..trainers.loop import Loop
-from .horizon import Horizon
 
 # Enough to place the start of a decay within a third of a percent of the run.
 SAMPLES = 300

@@ -12,9 +12,9 @@ from torch.nn.parameter import is_lazy
 from advisor.data.arrays import Floats
 from advisor.forecast.schedule import Schedule
 
+from ..counting.horizon import Horizon
 from ..counting.params import whole_shape
 from ..trainers.loop import Loop
-from .horizon import Horizon
 from .lookahead import coming_rates
 from .shapes import family_of, shape_of
 

@@ -17,7 +17,6 @@ from torch import Tensor
 from advisor.data.metrics import is_loss, is_training, metric_key
 from advisor.live.console import Notices
 
-from ..counting.loaders import is_library_code
 from ..monitor import Monitor, is_training_metric
 from .lightning import LightningLoop
 
@@ -154,8 +153,8 @@ def sanity_checked_names(trainer: Trainer) -> list[str]:
 def logs_late(trainer: Trainer, monitor: Monitor) -> bool:
     """Whether metrics may come at the end of a training epoch: from the user's code, or as the monitor."""
     hooks = (getattr(each, _EPOCH_END) for each in (trainer.lightning_module, *trainer.callbacks))  # type: ignore[attr-defined]
-    theirs = (hook for hook in hooks if hook and not getattr(hook, "__module__", "").startswith("advisor."))
-    return is_training_metric(monitor.label) or not all(map(is_library_code, theirs))
+    packages = {getattr(hook, "__module__", "").partition(".")[0] for hook in hooks if hook}
+    return is_training_metric(monitor.label) or not packages <= {"advisor", "lightning", "pytorch_lightning"}
 
 
 def _fresh(results: Any) -> Iterator[tuple[str, Any]]:

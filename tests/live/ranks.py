@@ -70,10 +70,16 @@ class Named(Model):
         return ZeroRedundancyOptimizer(self.parameters(), torch.optim.SGD, lr=0.1)
 
 
+class OwnState(ScalingAdvisor):
+    def load_state_dict(self, state):
+        """Under ZeRO-3 each rank loads what it saved itself, and only rank 0 has saved anything."""
+        super().load_state_dict({} if torch.distributed.get_rank() else state)
+
+
 def fit(case, model=None, data=None, advisor=None, callbacks=(), ckpt_path=None, study=None, **options):
     model, callback = (
         model or Model(),
-        ScalingAdvisor(**{"store": "store", "study": study or case} | (advisor or {})),
+        OwnState(**{"store": "store", "study": study or case} | (advisor or {})),
     )
     options = QUIET | {"devices": 2, "strategy": DDPStrategy(), "max_epochs": 4} | options
     trainer = pl.Trainer(**options, callbacks=[callback, *callbacks])

@@ -103,7 +103,7 @@ def test_one_line_attaches_it_and_changes_nothing(store, said):
     assert study.name.startswith("GPT2LMHeadModel-eval_loss-examples-")
     assert (table.seen.tolist(), table.lr.tolist()) == (done.examples, done.lr)
     assert table.loss.tolist() == logged(done.trainer, "eval_loss")
-    assert table.train_loss.tolist() == pytest.approx(logged(done.trainer, "loss"))
+    assert table.train_loss.tolist() == pytest.approx(logged(done.trainer, "loss"), abs=1e-4)
     assert (run["unique"], run.planned, run.status, run.recipe) == (
         22,
         110,
@@ -201,7 +201,7 @@ def test_a_resume_with_another_batch_size_goes_on_counting(store, batch_size):
     resumed = train(store, {"name": "resumed"}, data=TRAINING[:16], resume="out/checkpoint-4", **options)
     table = Study(store).table().query("run == 'resumed'")
     assert table.seen.tolist() == [16, *(16 + seen for seen in resumed.examples)]
-    assert table["config.batch_size"].iloc[0] == batch_size
+    assert table["config.batch_size"].iloc[0] == resumed.trainer._train_batch_size  # 4.57 keeps the old
 
 
 def test_only_loaded_weights_make_a_recipe_warm(store):

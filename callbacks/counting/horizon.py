@@ -6,8 +6,8 @@ import math
 
 from lightning.pytorch.utilities.types import LRSchedulerConfig
 
-from ..counting.loaders import batching
 from ..trainers.loop import Loop, Position
+from .loaders import batching
 
 
 class Horizon:
