@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -127,35 +127,26 @@ class Curves(Sequence[Curve]):
     _made: dict[int, Curve] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, curves: Sequence[Curve]) -> Curves:
-        """Runs that have yet to validate are left out."""
-        curves = [curve for curve in curves if len(curve.seen)]
-        lengths = np.array([len(curve.seen) for curve in curves], dtype=np.int64)
+    def of(cls, lengths: ArrayLike, columns: Mapping[str, Any] | None = None) -> Curves:
+        """Runs of so many rows. `columns` go by their names in a table, and hold a run's facts once."""
+        lengths, given = np.asarray(lengths, np.int64), columns or {}
 
-        def joined(parts: list[Floats | None]) -> Floats:
-            rows = zip(parts, lengths, strict=True)
-            return np.concatenate([[], *(np.full(n, np.nan) if part is None else part for part, n in rows)])
+        def each(names: Iterable[str], kind: type) -> dict[str, Any]:
+            return {name: np.asarray(given.get(name, [None] * len(lengths)), kind) for name in names}
 
-        def each(name: str) -> list[Any]:
-            return [getattr(curve, name) for curve in curves]
+        def prefixed(prefix: str, kind: type) -> dict[str, Any]:
+            found = each((name for name in given if name.startswith(prefix)), kind)
+            return {name.removeprefix(prefix): values for name, values in found.items()}
 
-        columns: dict[str, Any] = {
-            name: np.array(each(name), float) for name in ("params", "unique", *NUMBERS)
-        }
-        columns |= {name: np.array(each(name), dtype=object) for name in LABELS}
-        settings, others = (
-            dict.fromkeys(key for part in each(x) for key in part) for x in ("config", "metrics")
-        )
         return cls(
-            names=each("run"),
+            names=given.get("run", []),
             first=lengths.cumsum() - lengths,
             last=lengths.cumsum() - 1,
-            seen=joined(each("seen")),
-            loss=joined(each("loss")),
-            config={name: np.array([c.config.get(name) for c in curves], dtype=object) for name in settings},
-            series={name: joined(each(name)) for name in SERIES if any(x is not None for x in each(name))},
-            metrics={name: joined([curve.metrics.get(name) for curve in curves]) for name in others},
-            **columns,
+            config=prefixed(CONFIG, object),
+            series=each((name for name in SERIES if name in given), float),
+            metrics=prefixed(METRIC, float),
+            **each((*REQUIRED_COLUMNS, *NUMBERS), float),
+            **each(LABELS, object),
         )
 
     def __len__(self) -> int:
@@ -289,12 +280,9 @@ def split_curves(table: pd.DataFrame) -> Curves:
 
     Rows that share a name but differ in `params`, `unique` or `recipe` are different runs.
     """
-    columns = dict.fromkeys(table.columns.tolist())
-
-    def prefixed(prefix: str) -> dict[str, str]:
-        return {name.removeprefix(prefix): name for name in columns if str(name).startswith(prefix)}
-
-    needed = REQUIRED_COLUMNS[:3] if "score" in columns or prefixed(METRIC) else REQUIRED_COLUMNS
+    columns = dict.fromkeys(map(str, table.columns))
+    config, metrics = ([name for name in columns if name.startswith(prefix)] for prefix in (CONFIG, METRIC))
+    needed = REQUIRED_COLUMNS[:3] if "score" in columns or metrics else REQUIRED_COLUMNS
     if missing := [name for name in needed if name not in columns]:
         raise AdvisorError(f"the table lacks {', '.join(missing)}; its columns are {list(table.columns)}")
     if not len(table):
@@ -313,7 +301,6 @@ def split_curves(table: pd.DataFrame) -> Curves:
     for key in keys:
         starts[1:] |= np.diff(key[order]) != 0
     first = np.flatnonzero(starts)
-    last = np.append(first[1:], len(order)) - 1
     heads = order[first]
 
     def latest(name: str, *, numeric: bool = False) -> Any:
@@ -326,25 +313,15 @@ def split_curves(table: pd.DataFrame) -> Curves:
             values[rows >= first] = _numbers(table, name)[stated] if numeric else column[stated]
         return values
 
-    facts = {name: latest(name, numeric=True) for name in NUMBERS}
-    facts |= {name: _labels(name, latest(name)) for name in LABELS}
-    series = {name: _numbers(table, name)[order] for name in SERIES if name in columns}
-    if "score" in series:
-        scored = np.logical_or.reduceat(~np.isnan(series["score"]), first)
-        facts["mode"] = _modes(facts["mode"], facts["score_name"], scored.tolist())
-    return Curves(
-        names=[names[code] for code in codes[heads].tolist()],
-        params=params[heads],
-        unique=unique[heads],
-        first=first,
-        last=last,
-        seen=seen[order],
-        loss=_numbers(table, "loss")[order] if "loss" in columns else np.full(len(order), np.nan),
-        config={name: latest(column) for name, column in prefixed(CONFIG).items()},
-        series=series,
-        metrics={name: _numbers(table, column)[order] for name, column in prefixed(METRIC).items()},
-        **facts,
-    )
+    found: dict[str, Any] = {"params": params[heads], "unique": unique[heads], "seen": seen[order]}
+    found |= {"run": [names[code] for code in codes[heads].tolist()], "loss": np.full(len(order), np.nan)}
+    found |= {name: latest(name, numeric=True) for name in NUMBERS}
+    found |= {name: _labels(name, latest(name)) for name in LABELS} | {name: latest(name) for name in config}
+    found |= {name: _numbers(table, name)[order] for name in ("loss", *SERIES, *metrics) if name in columns}
+    if "score" in found:
+        scored = np.logical_or.reduceat(~np.isnan(found["score"]), first)
+        found["mode"] = _modes(found["mode"], found["score_name"], scored.tolist())
+    return Curves.of(np.diff(first, append=len(order)), found)
 
 
 def only_value(table: pd.DataFrame, name: str) -> Any:

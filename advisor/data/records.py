@@ -205,9 +205,13 @@ def to_line(record: Record) -> bytes:
 
 def from_lines(lines: bytes, place: object) -> tuple[list[Record], int]:
     """The records in these lines, and the number of lines that are damaged."""
+    each = list(filter(None, map(bytes.strip, lines.split(b"\n"))))
+    if all(map(seal_holds, each)):
+        with suppress(*_UNREADABLE):
+            return _DECODER.decode_lines(lines), 0
     records: list[Record] = []
     damaged = 0
-    for line in filter(None, map(bytes.strip, lines.split(b"\n"))):
+    for line in each:
         if (record := _from_line(line, place)) is not None:
             records.append(record)
             continue

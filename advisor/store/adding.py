@@ -3,30 +3,29 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
+from math import isfinite
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from ..data.arrays import Floats
-from ..data.curves import SERIES, Curve, only_value, split_curves
+from ..data.curves import METRIC, Curve, only_value, split_curves
 from ..data.progress import tracked
 from ..data.quantities import format_quantity
-from ..data.records import Observation, Record, Run, checked, digest
+from ..data.records import Record, Run, checked, digest
 from ..data.secrets import mask_label, safe_config
 from ..data.settings import Settings
 from ..errors import AdvisorError
 from .contract import logger
-from .history import StoredRun, StudyHistory, require_loss, study_loss
+from .history import StudyHistory, require_loss, study_loss
 from .legacy import same_name
-from .observations import Rows
-from .study_settings import require_unit, settings_change
+from .lineage import StoredRun
+from .observations import NO_ROWS, Rows
+from .study_settings import require_same_meaning, settings_change
 from .tables import run_table
 
-# Enough to tell two runs apart, and few enough to know a row again after a trip through a text file.
-_ROW = "{:.12g} {:.9g}".format
 # What a later table may add to a stored run.
 _COMPLETED = ("planned", "schedule", "recipe", "devices", "unit", "status", "loss_name", "score_name", "mode")
 
@@ -39,86 +38,67 @@ class Added:
     observations: int
 
 
-@dataclass(frozen=True, eq=False)
-class _Incoming:
-    record: Run
-    curve: Curve
-    named: bool
-
-
 def add_table(history: StudyHistory, table: pd.DataFrame) -> Added:
     """A run that the study already has gains its new rows. One that only shares its name is kept apart."""
     if not isinstance(table, pd.DataFrame):
         raise AdvisorError(f"expected a DataFrame or the path of a table, not {type(table).__name__}")
     settings, stored = history.settings, history.runs()
-    stated = _stated_settings(history.study, table, settings)
+    stated = {name: value for name in ("unit", "classes") if (value := only_value(table, name))}
+    require_same_meaning(history.study, settings, Settings(**stated))
     change = settings_change(history.study, history.changes, stated)
-    incoming = _runs_of(table, stated.get("unit"), settings.keep_text)
+    incoming, withheld = _runs_of(table, stated.get("unit"), settings.keep_text)
     loss_names = list(filter(None, [study_loss(stored), *{run.record.loss_name: 0 for run in incoming}]))
     for name in loss_names:
         require_loss(history.study, loss_names[0], name)
 
     matches = _match(incoming, stored, settings)
-    ids = {run.name: run.id for run in stored}
-    ids |= {run.curve.run: same.id if same else run.record.run for run, same in matches.items()}
+    ids = {run.name: run.id for run in stored} | {run.name: matches.get(run, run).id for run in incoming}
     records: list[Record] = [change] if change else []
-    rows: list[tuple[str, Curve, list[int]]] = []
-    for run, same in tracked(matches.items(), "Comparing runs"):
-        record, curve = run.record, run.curve
-        new = _rows(curve.seen, _results(curve))
-        if same is None:
-            if curve.trunk in ids and curve.branched_at:
-                record = replace(record, trunk=ids[curve.trunk], resumed_at=curve.branched_at)
-            records.append(record)
+    rows: list[tuple[str, Rows]] = []  # with their attempt
+    for run in tracked(incoming, "Comparing runs"):
+        if same := matches.get(run):
+            records += _completed(history.as_written(same), run.record, grew=_goes_further(run, same))
+        elif run.trunk in ids and run.branched_at:
+            records.append(replace(run.record, trunk=ids[run.trunk], resumed_at=run.branched_at))
         else:
-            records += _completed(history.as_written(same), record, grew=_goes_further(curve, same))
-            if not _brings_metrics(curve, same.rows):
-                known = _stored_rows(same)
-                new = {row: index for row, index in new.items() if row not in known}
-        rows.append(((same.record if same else record).attempt, curve, list(new.values())))
+            records.append(run.record)
+        rows.append(((same or run).record.attempt, _new_rows(run.rows, same.rows if same else NO_ROWS)))
 
-    observations = chain.from_iterable(_observations(*new) for new in tracked(rows, "Storing runs"))
-    history.store.append(history.study, chain(records, observations), atomic=True)
-    _report_withheld([run for run, same in matches.items() if same is None])
-    return Added(list(matches.values()).count(None), sum(len(new) for _, _, new in rows))
+    observations = (new.observations(attempt) for attempt, new in tracked(rows, "Storing runs"))
+    history.store.append(history.study, chain(records, chain.from_iterable(observations)), atomic=True)
+    if withheld and len(matches) < len(incoming):
+        logger.warning(
+            "advisor: left out the settings %s, since text might be secret. To store one, name it in the "
+            "study's `keep_text` (advisor study --keep-text NAME) and add the runs again.",
+            ascii(sorted(withheld)),
+        )
+    return Added(len(incoming) - len(matches), sum(len(new) for _, new in rows))
 
 
 def preview_runs(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     """The table's runs, listed as a study would list them."""
-    runs = []
-    for run in _runs_of(table, settings.unit, settings.keep_text):
-        record, curve = run.record, run.curve
-        rows = Rows.of(list(_observations(record.attempt, curve, list(range(len(curve.seen))))))
-        listed = StoredRun(record.run, record.name or "", record, rows, record.started, record.recipe)
-        listed.attempts, listed.trunk, listed.branched_at = (record.attempt,), curve.trunk, curve.branched_at
-        runs.append(listed)
-    return run_table(runs, settings)
+    runs, _ = _runs_of(table, settings.unit, settings.keep_text)
+    return run_table(runs, settings).assign(run=[run.record.name for run in runs])
 
 
-def _stated_settings(study: str, table: pd.DataFrame, settings: Settings) -> dict[str, Any]:
-    stated = {name: value for name in ("unit", "classes") if (value := only_value(table, name))}
-    require_unit(study, settings.unit, stated.get("unit", settings.unit))
-    if settings.classes not in (None, stated.get("classes", settings.classes)):
-        raise AdvisorError(
-            f"study {study!r} has {settings.classes} classes, not {stated['classes']}; use another study"
-        )
-    return stated
-
-
-def _runs_of(table: pd.DataFrame, unit: Any, keep_text: tuple[str, ...]) -> list[_Incoming]:
-    """As in a fit, a row with no name is a run of its own."""
+def _runs_of(table: pd.DataFrame, unit: Any, keep_text: tuple[str, ...]) -> tuple[list[StoredRun], set[str]]:
+    """With the settings that may not be stored. As in a fit, a row with no name is a run of its own."""
     names = table["run"].astype(object).to_numpy(copy=True) if "run" in table else np.full(len(table), None)
     blank = np.flatnonzero(pd.isna(names) | (names == ""))
     names[blank] = [f"\1{row}" for row in blank]  # not NUL, at which pandas 2 cuts text that it compares
     warm = set(map(str, names[table["warm_start"].isin([True, "True"])])) if "warm_start" in table else set()
     now = time.time()
-    runs: dict[str, _Incoming] = {}
+    runs: dict[str, StoredRun] = {}
+    withheld = set()
     for index, curve in enumerate(split_curves(table.assign(run=names))):
         name = None if curve.run.startswith("\1") else curve.run
         started = now + index * 1e-6  # keeps the order
         record = _record(curve, name, keep_text, unit=unit, warm_start=curve.run in warm, started=started)
-        runs.setdefault(record.run, _Incoming(record, curve, name is not None))
-    return list(runs.values())
+        run = StoredRun(record.run, name or "", record, Rows.of_curve(curve), started, record.recipe)
+        run.attempts, run.trunk, run.branched_at = (record.attempt,), curve.trunk, curve.branched_at
+        runs.setdefault(run.id, run)
+        withheld |= set(map(mask_label, curve.config)) - record.config.keys()
+    return list(runs.values()), withheld
 
 
 def _record(curve: Curve, name: str | None, keep_text: tuple[str, ...], **facts: Any) -> Run:
@@ -130,7 +110,8 @@ def _record(curve: Curve, name: str | None, keep_text: tuple[str, ...], **facts:
         "config": safe_config(dict(sorted(curve.config.items())), keep_text),
     }
     # From the content, so that two imports at once, or into two stores, write the same run.
-    key = digest(repr((name, fields)).encode() + curve.seen.tobytes() + _results(curve).tobytes()).hex()[:15]
+    results = curve.loss if curve.has_loss or curve.score is None else curve.score
+    key = digest(repr((name, fields)).encode() + curve.seen.tobytes() + results.tobytes()).hex()[:15]
     name = name or f"{format_quantity(curve.params)} on {format_quantity(curve.unique)} {key[:6]}"
     fields |= {fact: getattr(curve, fact) for fact in ("schedule", "status", "devices", "loss_name")}
     if curve.score is not None:
@@ -139,88 +120,82 @@ def _record(curve: Curve, name: str | None, keep_text: tuple[str, ...], **facts:
 
 
 def _match(
-    incoming: list[_Incoming], stored: list[StoredRun], settings: Settings
-) -> dict[_Incoming, StoredRun | None]:
-    """Runs are known again by their name, and rows without one by their result."""
-    known: dict[tuple[str | None, float, float], list[StoredRun]] = {}
+    incoming: list[StoredRun], stored: list[StoredRun], settings: Settings
+) -> dict[StoredRun, StoredRun]:
+    """The stored run of each that has one. It is known by its name, or else by its first row."""
+    known: dict[tuple[object, float, float], list[StoredRun]] = {}
     for run in stored:
-        for name in {run.name, run.record.name, *(_stored_rows(run) if len(run.rows) == 1 else ())}:
+        for mark in {run.name, run.record.name, next(_points(run.rows), None)}:
             for params in {run.record.params, run.record.count_params(settings.params_convention)}:
-                known.setdefault((name, params, run.record.unique), []).append(run)
-    matches: dict[_Incoming, StoredRun | None] = {}
-    taken = set()
-    for new in incoming:
-        record, curve = new.record, new.curve
-        name = record.name if new.named else next(iter(_rows(curve.seen, _results(curve))))
-        candidates = (run for run in known.get((name, record.params, record.unique), []) if run not in taken)
-        matches[new] = next((run for run in candidates if _is_same(run, new)), None)
-        taken.add(matches[new])
+                known.setdefault((mark, params, run.record.unique), []).append(run)
     given = {new.record.name for new in incoming}
-    free: dict[tuple[object, ...], list[StoredRun]] = {}
-    for run in stored:
-        if run not in taken and run.record.name not in given and len(run.rows):
-            start = next(iter(_stored_rows(run)))
-            free.setdefault((run.record.params, run.record.unique, start), []).append(run)
-    for new in incoming if free else ():
-        if matches[new] is None and new.named:
-            first = _rows(new.curve.seen[:1], _results(new.curve)[:1])
-            alike = free.get((new.record.params, new.record.unique, *first), [])
-            if same := next((run for run in alike if _moved(run, new) and _is_same(run, new)), None):
-                matches[new] = same
-                alike.remove(same)
+    matches: dict[StoredRun, StoredRun] = {}
+    taken = set()
+    for by_name, new in product((True, False), incoming):
+        mark = new.record.name if by_name else next(_points(new.rows))
+        for run in known.get((mark, new.record.params, new.record.unique), ()):
+            free = new not in matches and run not in taken
+            if free and (by_name or _may_be_renamed(run, new, given)) and _is_same(run, new):
+                matches[new] = run
+                taken.add(run)
     return matches
 
 
-def _moved(stored: StoredRun, new: _Incoming) -> bool:
+def _may_be_renamed(stored: StoredRun, new: StoredRun, given: set[str | None]) -> bool:
     """A log is named by as much of its path as tells it from those read with it, and that may change."""
+    if not new.name:
+        return len(stored.rows) == 1
     old, now = (set((run.record.name or "").split("/")) for run in (stored, new))
-    return old <= now or now <= old or same_name(stored.record.name, new.record.name)
+    alike = old <= now or now <= old or same_name(stored.record.name, new.record.name)
+    return alike and stored.record.name not in given
 
 
-def _results(curve: Curve) -> Floats:
-    return curve.loss if curve.has_loss or curve.score is None else curve.score
-
-
-def _rows(seen: Floats, results: Floats) -> dict[str, int]:
-    """Each distinct row as text, with its index."""
-    texts = map(_ROW, seen.tolist(), np.where(np.isfinite(results), results, np.nan).tolist())
-    return {text: index for index, text in enumerate(texts)}
-
-
-def _stored_rows(run: StoredRun) -> dict[str, int]:
-    rows = run.rows
-    return _rows(rows["seen"], np.where(np.isnan(rows["loss"]).all(), rows["score"], rows["loss"]))
-
-
-def _is_same(stored: StoredRun, new: _Incoming) -> bool:
+def _is_same(stored: StoredRun, new: StoredRun) -> bool:
     """No fact and no result contradicts the stored run."""
-    old, record, curve = stored.record, new.record, new.curve
-    if (
-        record.recipe
-        and old.recipe
-        and not any(same_name(record.recipe, x) for x in (old.recipe, stored.recipe))
-    ):
+    old, record = stored.record, new.record
+    if new.recipe and old.recipe and not any(same_name(new.recipe, x) for x in (old.recipe, stored.recipe)):
         return False
-    known = _stored_rows(stored)
-    points = {row.partition(" ")[0] for row in known}
-    shared = [row for row in _rows(curve.seen, _results(curve)) if row.partition(" ")[0] in points]
-    if shared and new.named:
-        return all(row in known for row in shared)
-    if stored.status == "finished" and _goes_further(curve, stored):
+    known = set(_points(stored.rows))
+    validated = {seen for seen, _ in known}
+    shared = {point for point in _points(new.rows) if point[0] in validated}
+    if shared and new.name:
+        return shared <= known
+    if stored.status == "finished" and _goes_further(new, stored):
         return False
     same_config = all(old.config.get(name, value) == value for name, value in record.config.items())
     return same_config and (None in (record.planned, old.planned) or record.planned == old.planned)
 
 
-def _goes_further(curve: Curve, stored: StoredRun) -> bool:
-    return bool(curve.seen[-1] > stored.rows["seen"].max(initial=0))
+def _goes_further(new: StoredRun, stored: StoredRun) -> bool:
+    return bool(new.rows["seen"][-1] > stored.rows["seen"].max(initial=0))
 
 
-def _brings_metrics(curve: Curve, rows: Rows) -> bool:
-    """Whether it has a metric that the stored rows lack."""
-    new_score = curve.score is not None and np.isnan(rows["score"]).all()
-    new = (np.isfinite(values).any() for name, values in curve.metrics.items() if name not in rows.metrics)
-    return bool(new_score or any(new))
+def _result(rows: Rows) -> str:
+    return "loss" if np.isfinite(rows["loss"]).any() else "score"
+
+
+def _points(rows: Rows) -> Iterator[tuple[str, str]]:
+    """Each row's `seen` and result: in enough digits to tell runs apart, and few enough to survive a CSV."""
+    for seen, result in zip(rows["seen"].tolist(), rows[_result(rows)].tolist(), strict=True):
+        yield f"{seen:.12g}", f"{result:.9g}" if isfinite(result) else ""
+
+
+def _new_rows(rows: Rows, stored: Rows) -> Rows:
+    """Each point that is not stored, once; and the stored ones too, if they gain a metric."""
+    given, known = ({point: row for row, point in enumerate(_points(each))} for each in (rows, stored))
+    if _metrics(rows) <= _metrics(stored):
+        return rows.where([row for point, row in given.items() if point not in known])
+    # With the stored digits, so that a reader takes the two rows for one.
+    seen, results = rows["seen"].copy(), rows[_result(rows)].copy()
+    shared = list(given.keys() & known.keys())
+    places, old = [given[point] for point in shared], stored.where([known[point] for point in shared])
+    seen[places], results[places] = old["seen"], old[_result(stored)]
+    return rows.with_fields(seen=seen, **{_result(rows): results}).where(list(given.values()))
+
+
+def _metrics(rows: Rows) -> set[str]:
+    logged = (name for name, values in rows.columns.items() if np.isfinite(values).any())
+    return {name for name in logged if name == "score" or name.startswith(METRIC)}
 
 
 def _completed(stored: Run, run: Run, *, grew: bool) -> list[Run]:
@@ -236,28 +211,3 @@ def _completed(stored: Run, run: Run, *, grew: bool) -> list[Run]:
     if run.config.keys() - stored.config.keys():
         changes["config"] = run.config | stored.config
     return [stored.revised(**changes)] if changes else []
-
-
-def _observations(attempt: str, curve: Curve, rows: list[int]) -> Iterator[Observation]:
-    columns = {name: getattr(curve, name) for name in ("seen", "loss", *SERIES)}
-    columns = {name: column[rows].tolist() for name, column in columns.items() if column is not None}
-    metrics = {name: column[rows].tolist() for name, column in curve.metrics.items()}
-    has_loss = curve.has_loss
-    for index, values in enumerate(zip(*columns.values(), strict=True)):
-        yield Observation(
-            attempt=attempt,
-            has_loss=has_loss,
-            metrics={name: x[index] for name, x in metrics.items() if x[index] == x[index]},  # not NaN
-            recorded=None,
-            **dict(zip(columns, values, strict=True)),
-        )
-
-
-def _report_withheld(runs: list[_Incoming]) -> None:
-    given = ((mask_label(name), run.record.config) for run in runs for name in run.curve.config)
-    if names := sorted({name for name, kept in given if name not in kept}):
-        logger.warning(
-            "advisor: left out the settings %s, since text might be secret. To store one, name it in the "
-            "study's `keep_text` (advisor study --keep-text NAME) and add the runs again.",
-            ascii(names),
-        )

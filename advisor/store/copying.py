@@ -9,7 +9,7 @@ from ..errors import AdvisorError
 from .contract import LOGS, Store
 from .legacy import without_secrets
 from .spool import list_studies
-from .study_settings import read_settings, require_same_meaning, require_unit
+from .study_settings import read_settings, require_same_meaning
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,6 @@ def copy_study(source: Store, target: Store, study: str, name: str | None = None
     if study not in (studies := list_studies(source)):
         raise AdvisorError(f"{source.location} has no study {study!r}; it has {', '.join(studies) or 'none'}")
     given, stored = read_settings(source, study), read_settings(target, name)
-    require_unit(name, stored.unit, given.unit or stored.unit)
     require_same_meaning(name, stored, given)
     keep_text = given.keep_text + stored.keep_text
     held = {digest(to_line(record)) for record in _records(target, name, keep_text)}

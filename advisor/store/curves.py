@@ -1,43 +1,50 @@
-"""A study's runs as arrays, which is how fits take them."""
+"""A study's runs by column, which is how fits and tables take them."""
 
-from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from ..data.arrays import Floats
-from ..data.curves import SERIES, Curves
-from ..data.settings import ParamsConvention
-from .history import StoredRun
+from ..data.curves import CONFIG, Curves
+from ..data.settings import ParamsConvention, Settings
+from .lineage import StoredRun
 from .observations import Rows
 
 
 def curves_of(runs: list[StoredRun], convention: ParamsConvention | None) -> Curves:
-    """Without the excluded runs, and those that have yet to validate."""
+    lengths, facts, rows = observed(runs, Settings(params_convention=convention))
+    return Curves.of(lengths, facts | rows)
+
+
+def observed(runs: list[StoredRun], settings: Settings) -> tuple[list[int], dict[str, Any], dict[str, Any]]:
+    """Of the runs that have validated and are not excluded: their lengths, their facts and their rows.
+
+    A column in which nothing is known is left out.
+    """
     runs = [run for run in runs if len(run.rows) and not run.excluded]
-    records, lengths = [run.record for run in runs], np.array([len(run.rows) for run in runs], np.int64)
-    rows = Rows.join([run.rows for run in runs])
+    facts = {name: x for name, x in facts_of(runs, settings).items() if x.count(None) < len(x)}
+    columns = Rows.join([run.rows for run in runs]).columns
+    rows = {name: x for name, x in columns.items() if name == "loss" or not np.isnan(x).all()}
+    return [len(run.rows) for run in runs], facts, rows
 
-    def known(columns: Iterable[tuple[str, Floats]]) -> dict[str, Floats]:
-        return {name: values for name, values in columns if not np.isnan(values).all()}
 
-    def each(name: str, owners: list[Any], kind: type) -> Any:
-        return np.array(list(map(attrgetter(name), owners)), kind)
+def facts_of(runs: list[StoredRun], settings: Settings) -> dict[str, list[Any]]:
+    """The columns that have one value for each run."""
+    records = [run.record for run in runs]
 
-    config = dict.fromkeys(name for record in records for name, x in record.config.items() if x is not None)
-    return Curves(
-        names=[run.name for run in runs],
-        params=np.array([record.count_params(convention) for record in records], float),
-        first=lengths.cumsum() - lengths,
-        last=lengths.cumsum() - 1,
-        seen=rows["seen"],
-        loss=rows["loss"],
-        branched_at=each("branched_at", runs, float),
-        config={name: np.array([record.config.get(name) for record in records], object) for name in config},
-        series=known((name, rows[name]) for name in SERIES),
-        metrics=known(rows.by_metric.items()),
-        **{name: each(name, records, float) for name in ("unique", "planned", "devices")},
-        **{name: each(name, records, object) for name in ("schedule", "loss_name", "score_name", "mode")},
-        **{name: each(name, runs, object) for name in ("status", "recipe", "trunk")},
-    )
+    def each(owners: list[Any], *names: str) -> dict[str, list[Any]]:
+        return {name: list(map(attrgetter(name), owners)) for name in names}
+
+    config = dict.fromkeys(name for record in records for name in record.config)
+    return {
+        "run": [run.name for run in runs],
+        "params": [record.count_params(settings.params_convention) for record in records],
+        **each(records, "unique", "planned", "schedule"),
+        **each(runs, "status", "recipe"),
+        "unit": [record.unit or settings.unit for record in records],
+        "classes": [settings.classes] * len(runs),
+        **each(records, "devices", "loss_name", "score_name", "mode"),
+        **each(runs, "trunk", "branched_at"),
+        "warm_start": [run.warm_start or None for run in runs],
+        **{CONFIG + name: [record.config.get(name) for record in records] for name in config},
+    }

@@ -135,20 +135,13 @@ class FolderStore(Store):
         return version
 
     def fetch(self, study: str, name: str, *, unless: str | None = None) -> Published | None:
-        with self._access(), _open_fit(self._folder(study) / "fits" / file_name(name)) as fit:
-            if fit is None or fit[1] == unless:
-                return None
-            found = Published(fit[1], fit[2].read())
-        return found if found.intact else None
+        with self._access():
+            return _read_fit(self._folder(study) / "fits" / file_name(name), unless).get(name)
 
     def published(self, study: str) -> list[str]:
         folder = self._folder(study) / "fits"
-        names = []
         with self._access():
-            for entry in list_folder(folder):
-                with _open_fit(folder / entry) as fit:
-                    names += [fit[0]] if fit else []
-        return sorted(names)
+            return sorted(name for entry in list_folder(folder) for name in _read_fit(folder / entry))
 
     def acquire(self, study: str, key: str, holder: str, seconds: float, note: str = "") -> bool:
         with self._access():
@@ -296,12 +289,13 @@ def _append_lines(path: Path, expected_size: int, lines: bytes) -> int:
         return file.tell()
 
 
-@contextmanager
-def _open_fit(path: Path) -> Iterator[tuple[str, str, BinaryIO] | None]:
-    """A fit's name, version and content; None if it is missing or damaged, since it can be made again."""
-    with ExitStack() as stack:
-        fit = None
-        with suppress(FileNotFoundError, PermissionError, msgspec.DecodeError, UnicodeError):
-            file = stack.enter_context(path.open("rb"))
-            fit = (*msgspec.json.decode(file.readline(), type=tuple[str, str]), file)
-        yield fit
+def _read_fit(path: Path, unless: str | None = None) -> dict[str, Published]:
+    """The fit by its name. Nothing if it is missing or damaged, since it can be made again."""
+    with (
+        suppress(FileNotFoundError, PermissionError, msgspec.DecodeError, UnicodeError),
+        path.open("rb") as file,
+    ):
+        name, version = msgspec.json.decode(file.readline(), type=tuple[str, str])
+        if version != unless and (fit := Published(version, file.read())).intact:
+            return {name: fit}
+    return {}

@@ -105,6 +105,8 @@ def require_unit(study: str, stored: str | None, given: str | None) -> None:
 
 
 def require_same_meaning(study: str, stored: Settings, given: Settings) -> None:
+    """What either does not state is no difference."""
+    require_unit(study, stored.unit, given.unit or stored.unit)
     for name in FIXED_FOR_RUNS:
         old, new = getattr(stored, name), getattr(given, name)
         if None not in (old, new) and old != new:

@@ -1,33 +1,25 @@
 """A study's runs as DataFrames."""
 
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..data.curves import CONFIG, METRIC
 from ..data.settings import Settings
-from .curves import curves_of
-from .history import StoredRun
+from .curves import facts_of, observed
+from .lineage import StoredRun
 
 _ALWAYS = ["run", "params", "unique", "seen", "loss"]
 
 
 def observation_table(runs: list[StoredRun], settings: Settings) -> pd.DataFrame:
     """One row per evaluation. Optional columns appear where anything is known."""
-    runs = [run for run in runs if len(run.rows) and not run.excluded]
-    if not runs:
+    lengths, facts, rows = observed(runs, settings)
+    if not lengths:
         return pd.DataFrame({name: pd.Series(dtype=str if name == "run" else float) for name in _ALWAYS})
-    described = pd.DataFrame(
-        {name: x for name, x in _described(runs, settings).items() if x.count(None) < len(x)}
-    )
-    curves = curves_of(runs, settings.params_convention)
-    owners = np.repeat(np.arange(len(runs)), curves.last - curves.first + 1)
-    columns: dict[str, Any] = dict.fromkeys(_ALWAYS) | {"seen": curves.seen, "loss": curves.loss}
-    columns |= curves.series | {METRIC + name: values for name, values in curves.metrics.items()}
-    columns |= {name: described[name].array.take(owners) for name in described.columns}
-    return pd.DataFrame(columns, copy=False)
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    repeated = {name: pd.Series(values).array.take(owners) for name, values in facts.items()}
+    return pd.DataFrame(dict.fromkeys(_ALWAYS) | rows | repeated, copy=False)
 
 
 def run_table(runs: list[StoredRun], settings: Settings) -> pd.DataFrame:
@@ -35,29 +27,8 @@ def run_table(runs: list[StoredRun], settings: Settings) -> pd.DataFrame:
     first = [*_ALWAYS, "epochs", "best_loss", "planned", "recipe", "status", "excluded"]
     if not runs:
         return pd.DataFrame(columns=first)
-    table = pd.DataFrame(map(_summarise, runs)).join(pd.DataFrame(_described(runs, settings)))
+    table = pd.DataFrame(map(_summarise, runs)).join(pd.DataFrame(facts_of(runs, settings)))
     return table[[*first, *(name for name in table if name not in first)]]
-
-
-def _described(runs: list[StoredRun], settings: Settings) -> dict[str, list[Any]]:
-    records = [run.record for run in runs]
-
-    def each(owners: list[Any], *names: str) -> dict[str, list[Any]]:
-        return {name: list(map(attrgetter(name), owners)) for name in names}
-
-    config = dict.fromkeys(name for record in records for name in record.config)
-    return {
-        "run": [run.name for run in runs],
-        "params": [record.count_params(settings.params_convention) for record in records],
-        **each(records, "unique", "planned", "schedule"),
-        **each(runs, "status", "recipe"),
-        "unit": [record.unit or settings.unit for record in records],
-        "classes": [settings.classes] * len(runs),
-        **each(records, "devices", "loss_name", "score_name", "mode"),
-        **each(runs, "trunk", "branched_at"),
-        "warm_start": [run.warm_start or None for run in runs],
-        **{CONFIG + name: [record.config.get(name) for record in records] for name in config},
-    }
 
 
 def _summarise(run: StoredRun) -> dict[str, Any]:

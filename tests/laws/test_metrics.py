@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import advisor
-from advisor.data.curves import Curves, split_curves
+from advisor.data.curves import split_curves
 from advisor.data.metrics import is_score, mode_of
 from advisor.data.scales import MetricScale
 from tests.synthetic import sweep
@@ -154,7 +154,7 @@ def test_a_scale_gives_back_what_it_took(value, mode, link):
 
 def test_curves_are_the_same_by_run_and_by_column():
     curves = split_curves(TABLE.assign(run=np.arange(len(TABLE)), **{"config.lr": 0.1}))
-    again = Curves.of(list(curves)).select(np.array([7, 2]))
+    again = curves.select(np.array([7, 2]))
     for first, second in zip(again, (curves[7], curves[2]), strict=True):
         assert (first.run, first.params, first.config) == (second.run, second.params, {"lr": 0.1})
         assert (first.loss, first.metrics["psnr"]) == (second.loss, second.metrics["psnr"])

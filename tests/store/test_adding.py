@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from advisor import AdvisorError, Study
 from advisor.store.adding import Added, add_table
-from tests.store.examples import lines
+from tests.store.examples import lines, points, run
 
 
 def table(**columns):
@@ -108,7 +108,7 @@ def test_two_imports_at_once_store_each_run_once(study):
     [
         (table(unit="examples"), "counts data in tokens"),
         (table(unit=["tokens"] * 4 + ["examples"]), "different unit"),
-        (table(classes=7), "has 10 classes"),
+        (table(classes=7), "has classes=10, not 7"),
         (table(status=["finished"] * 3 + ["great"] * 2), "status is one of .* not 'great'"),
         (table(unique=[1, 1, 1, 1, -1]), "unique must be a positive number"),
         (table(planned=[1, 1, 1, 0, 0]), "planned"),
@@ -141,3 +141,19 @@ def test_a_log_is_known_again_under_more_or_less_of_its_path(study):
     assert study.add(log.assign(run="version_0")) == Added(0, 0)
     assert study.add(log.assign(run="exp2/logs/version_0", loss=log.loss + 1)) == Added(1, 3)
     assert study.add(log.assign(run="a twin")) == Added(1, 3)
+
+
+@pytest.mark.parametrize("loss", [1 / 3, 0.333333333333], ids=["exact", "rounded"])
+def test_a_log_that_brings_a_metric_to_a_live_run_doubles_no_row(study, loss):
+    record = run().revised(name="x")
+    study.store.append("s", [record, *points("a", [1, 2], 1 / 3)])
+    log = {"run": "x", "params": record.params, "unique": record.unique, "seen": [1, 2], "loss": loss}
+    log = pd.DataFrame(log | {"metric.f1": 0.5, "metric.recall": 0.6})
+    assert [study.add(log), study.add(log)] == [Added(0, 2), Added(0, 0)]
+    rows = study.table()[["seen", "loss", "metric.f1"]].to_numpy().tolist()
+    assert rows == [[1, 1 / 3, 0.5], [2, 1 / 3, 0.5]]
+
+
+def test_a_run_with_a_score_and_no_finite_loss_is_known_again(study):
+    log = table(loss=np.nan, loss_name="val_loss", score=0.5, score_name="val_acc")
+    assert [study.add(log), study.add(log)] == [Added(2, 5), Added(0, 0)]
