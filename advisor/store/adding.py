@@ -132,6 +132,8 @@ def _match(
     matches: dict[StoredRun, StoredRun] = {}
     taken = set()
     for by_name, new in product((True, False), incoming):
+        if by_name and not new.name:
+            continue
         mark = new.record.name if by_name else next(_points(new.rows))
         for run in known.get((mark, new.record.params, new.record.unique), ()):
             free = new not in matches and run not in taken
@@ -185,12 +187,11 @@ def _new_rows(rows: Rows, stored: Rows) -> Rows:
     given, known = ({point: row for row, point in enumerate(_points(each))} for each in (rows, stored))
     if _metrics(rows) <= _metrics(stored):
         return rows.where([row for point, row in given.items() if point not in known])
-    # With the stored digits, so that a reader takes the two rows for one.
-    seen, results = rows["seen"].copy(), rows[_result(rows)].copy()
-    shared = list(given.keys() & known.keys())
-    places, old = [given[point] for point in shared], stored.where([known[point] for point in shared])
-    seen[places], results[places] = old["seen"], old[_result(stored)]
-    return rows.with_fields(seen=seen, **{_result(rows): results}).where(list(given.values()))
+    # A reader keeps the fullest row of a point, so the new one takes over all that the stored one holds.
+    both = Rows.join([rows, stored])
+    new = both.where(list(given.values()))
+    old = both.where([len(rows) + known[point] if point in known else row for point, row in given.items()])
+    return Rows(np.where(np.isnan(old.values), new.values, old.values), both.metrics)
 
 
 def _metrics(rows: Rows) -> set[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from math import isnan
 from operator import attrgetter
 
@@ -27,9 +28,10 @@ class Rows:
     @classmethod
     def of(cls, observations: list[Observation]) -> Rows:
         metrics = tuple(sorted({name for each in observations for name in each.metrics}))
-        columns = [list(map(attrgetter(name), observations)) for name in FIELDS]
-        columns += [[each.metrics.get(name) for each in observations] for name in metrics]
-        return cls(np.array(columns, float), metrics)
+        cells = chain.from_iterable(map(attrgetter(*FIELDS), observations))
+        fields = np.fromiter(cells, float).reshape(-1, len(FIELDS)).T
+        others = [[each.metrics.get(name) for each in observations] for name in metrics]
+        return cls(np.array([*fields, *others], float), metrics)
 
     @classmethod
     def of_curve(cls, curve: Curve) -> Rows:
@@ -49,6 +51,8 @@ class Rows:
     @classmethod
     def join(cls, parts: list[Rows]) -> Rows:
         """End to end, with NaN where a part lacks a metric."""
+        if len(parts) == 1:
+            return parts[0]
         metrics = tuple(sorted({name for part in parts for name in part.metrics}))
         return cls(np.concatenate([part._with(metrics) for part in parts or [NO_ROWS]], axis=1), metrics)
 

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from advisor import AdvisorError, Study
+from advisor.data.records import Observation
 from advisor.store.adding import Added, add_table
 from tests.store.examples import lines, points, run
 
@@ -148,10 +149,16 @@ def test_a_log_that_brings_a_metric_to_a_live_run_doubles_no_row(study, loss):
     record = run().revised(name="x")
     study.store.append("s", [record, *points("a", [1, 2], 1 / 3)])
     log = {"run": "x", "params": record.params, "unique": record.unique, "seen": [1, 2], "loss": loss}
-    log = pd.DataFrame(log | {"metric.f1": 0.5, "metric.recall": 0.6})
-    assert [study.add(log), study.add(log)] == [Added(0, 2), Added(0, 0)]
-    rows = study.table()[["seen", "loss", "metric.f1"]].to_numpy().tolist()
-    assert rows == [[1, 1 / 3, 0.5], [2, 1 / 3, 0.5]]
+    f1, recall = (pd.DataFrame(log | {name: 0.5}) for name in ("metric.f1", "metric.recall"))
+    assert [study.add(each) for each in (f1, recall, f1)] == [Added(0, 2), Added(0, 2), Added(0, 0)]
+    rows = study.table()[["seen", "loss", "metric.f1", "metric.recall"]].to_numpy().tolist()
+    assert rows == [[1, 1 / 3, 0.5, 0.5], [2, 1 / 3, 0.5, 0.5]]
+
+
+def test_a_stored_import_of_a_live_runs_result_counts_once(study):
+    imported = Observation(attempt="a", seen=1, loss=3.0, metrics={"f1": 0.5, "recall": 0.6}, recorded=None)
+    study.store.append("s", [run(), *points("a", [1]), imported])
+    assert study.table()["metric.f1"].tolist() == [0.5]
 
 
 def test_a_run_with_a_score_and_no_finite_loss_is_known_again(study):
