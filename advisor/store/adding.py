@@ -78,7 +78,7 @@ def add_table(history: StudyHistory, table: pd.DataFrame) -> Added:
 def preview_runs(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     """The table's runs, listed as a study would list them."""
     runs, _ = _runs_of(table, settings.unit, settings.keep_text)
-    return run_table(runs, settings).assign(run=[run.record.name for run in runs])
+    return run_table(runs, settings).assign(run=[str(run.record.name) for run in runs])
 
 
 def _runs_of(table: pd.DataFrame, unit: Any, keep_text: tuple[str, ...]) -> tuple[list[StoredRun], set[str]]:
