@@ -8,6 +8,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Points
 from ...forecast.surface.base import Surface
+from ...forecast.surface.evidence import same_point
 
 # These were checked on the tuning sweeps of benchmarks/sweeps and on the public grids.
 # Standard deviations of the forecast that are added to it. An optimiser seeks out the fit's errors, so the
@@ -67,7 +68,9 @@ class Objective:
         other = (beyond > 0) | (points.seen < points.unique)
         (expected, variance), gain = self.surface.moments(points), np.zeros(len(points))
         if other.any():
-            gain[other] = np.maximum(self.surface.log_loss(tried[other]) - expected[other], 0)
+            # Most of a grid is clipped to the same few runs.
+            _, first, cell = np.unique(same_point(tried[other]), return_index=True, return_inverse=True)
+            gain[other] = np.maximum(self.surface.log_loss(tried[other][first])[cell] - expected[other], 0)
         # Fresh data never hurts, so nothing is gained by stopping within the first pass.
         believed = np.exp(-beyond / BELIEF_LENGTH) * (points.seen >= points.unique)
         return expected + TURN_COST * beyond**2 + (1 - believed) * gain, np.sqrt(variance)

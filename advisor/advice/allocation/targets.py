@@ -13,14 +13,15 @@ from ...data.intervals import Interval
 from ...data.quantities import format_quantity
 from ...errors import AdvisorError, NotEnoughData
 from ...fitting.holdout import repeats_data
-from ...forecast.surface.base import departures
+from ...forecast.surface.base import departures, forecast
 from .costs import Budget
 from .recommendation import Recommendation
 from .recommender import is_allowed, recommend
 from .search import REACH, Search, never_varied
 
-# So many amounts of data are scanned, from this far below the least tried.
-AMOUNTS, BELOW_TRIED = 16, 4.0
+# So many amounts of data are scanned, from this far below the least tried, until the whole of a
+# forecast's interval at this level is under the target.
+AMOUNTS, BELOW_TRIED, SURELY = 16, 4.0, 0.999
 
 
 class OutOfReach(AdvisorError):
@@ -68,8 +69,10 @@ def least_data(search: Search, loss: float, cap: Budget | None) -> Recommendatio
         return replace(search, unique=math.ceil(unique)).best(cap)
 
     amounts = np.geomspace(max(1.0, runs.used.min() / BELOW_TRIED), REACH * runs.used.max(), AMOUNTS)
-    path = Points.join(*map(best_on, amounts.tolist()))
-    centre = surface.log_loss(path)
+    path = best_on(amounts[0])
+    while len(path) < AMOUNTS and forecast(surface, path[-1:], SURELY).high[0] > loss:
+        path = Points.join(path, best_on(amounts[len(path)]))
+    amounts, centre = amounts[: len(path)], surface.log_loss(path)
     unique = shown = _least_shown(search, loss, cap)
     if centre.min() <= target:
         first = int((centre <= target).argmax())
