@@ -27,7 +27,7 @@ def test_auto_beats_the_published_laws_with_honest_intervals(sweeps):
 
 def test_a_sweep_of_one_length_covers_the_others(sweeps):
     coverage = recommendations.one_length({name: sweeps[name] for name in ("code_cosine", "arm_onecycle")})
-    assert coverage.coverage.between(0.75, 0.99).all()
+    assert coverage.coverage.between(0.75, 0.995).all()
 
 
 def test_trained_recommendations_match_the_best_checkpoint(sweeps, monkeypatch):

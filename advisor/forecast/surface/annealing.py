@@ -26,8 +26,6 @@ FEWEST_POINTS = 4
 MOST_RUNS, MANY_LENGTHS = 100, 8.0
 # Points are smoothed over this many e-folds of the clock, and slopes are taken over this many each way.
 SMOOTHING, SLOPE_REACH = 0.1, 0.3
-# A point this many typical steps above its neighbours' median is a spike.
-SPIKE_STEPS = 4.0
 
 # The rest were measured against real shorter runs, in the tuning sweeps of benchmarks/sweeps.
 # Log loss shed by cooling from the peak rate, and its spread, until finished runs show their own.
@@ -124,24 +122,7 @@ def _clocked(curve: Curve) -> _Clocked | None:
         return None
     points = slice(1, len(run.seen) + 1)
     error = UNKNOWN_CLOCK if unknown else SHARED_CLOCK
-    return _Clocked(run.progress, _without_spikes(run.values[LOSS]), rate[points], clock[points], error)
-
-
-def _without_spikes(values: Floats) -> Floats:
-    if len(values) < 5:
-        return values
-    rows, usual = np.arange(len(values)), _rolling_median(values, 5)
-    step = _rolling_median(np.abs(np.diff(values, prepend=values[1])), 9)
-    # The first points fall steeply by nature.
-    spike = (values > usual + SPIKE_STEPS * step) & (rows > 1)
-    return np.interp(rows, rows[~spike], values[~spike])
-
-
-def _rolling_median(values: Floats, width: int) -> Floats:
-    """Windows keep their width at the ends."""
-    width = min(width, len(values))
-    first = np.clip(np.arange(len(values)) - width // 2, 0, len(values) - width)
-    return np.sort(values[first[:, None] + np.arange(width)])[:, width // 2]
+    return _Clocked(run.progress, run.values[LOSS], rate[points], clock[points], error)
 
 
 def _correct(found: _Clocked, shares: Floats, cooling: float, doubt: float) -> tuple[Floats, Floats, Floats]:
