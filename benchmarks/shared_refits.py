@@ -65,7 +65,8 @@ class LiveRun:
 
     def forecast_seconds(self) -> float:
         run, began = self.run, time.process_time()
-        forecast_run(self.refitter.fit, RunSpec(run.name, run.params, run.unique, run.planned))
+        forecast = forecast_run(self.refitter.fit, RunSpec(run.name, run.params, run.unique, run.planned))
+        forecast.recommend()
         return time.process_time() - began
 
 

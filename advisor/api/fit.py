@@ -55,7 +55,7 @@ from .tables import Runs, Table, select_runs
 
 if TYPE_CHECKING:
     from ..advice.stopping.study_forecast import StudyForecast
-    from ..forecast.curve.neighbours import Memory
+    from ..forecast.curve.memory import Memory
 
 # With fewer distinct runs than this, a forecast from `auto` would be mostly its priors.
 FEWEST_POINTS = 5
@@ -135,6 +135,13 @@ class Fit(Displayed):
     def varied(self) -> tuple[str, ...]:
         """The hyperparameters that are axes of the fit."""
         return self.response.space.names if self.response else ()
+
+    @cached_property
+    def memory(self) -> Memory:
+        """Its curves, as a running curve is compared with them."""
+        from ..forecast.curve.memory import remember
+
+        return remember(self.curves, self.scale)
 
     @cached_property
     def _forecast_run(self) -> Callable[..., StudyForecast]:
@@ -294,14 +301,12 @@ class Fit(Displayed):
         """An `auto` fit as plain data, for sharing through a store."""
         if not isinstance(self.surface, AutoSurface):
             raise AdvisorError(f"only auto fits are shared; keep a {self.law} fit by its constants")
-        from ..forecast.curve.neighbours import remember
-
-        shared = replace(self, curves=remember(self.curves, self.scale), overfitted=self._curve_overfitted)
+        shared = replace(self, curves=self.memory, overfitted=self._curve_overfitted)
         return serialization.encode([getattr(shared, each.name) for each in fields(self)[1:]])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Fit:
-        from ..forecast.curve.neighbours import Memory
+        from ..forecast.curve.memory import Memory
 
         kinds: Any = tuple[AutoSurface, Evidence, Settings, str | None, Logged, MetricScale, Memory, bool]
         return cls("auto", *serialization.decode(data, kinds))

@@ -17,12 +17,12 @@ from ..advice.stopping.rules import LARGE_RISE, rulings_of
 from ..advice.stopping.study_forecast import RunSpec, StudyForecast, forecast_run
 from ..advice.stopping.verdict import FEWEST_VALIDATIONS, Cooldown, Verdict
 from ..data.curves import Curve, rows_of
-from ..data.metrics import diverged
+from ..data.metrics import CLEAR, diverged
 from ..data.progress import tracked
 from ..data.settings import Settings
 from ..errors import NotEnoughData
-from ..forecast.curve.history import history_of, scales_of, standing_plan, validations, with_score
-from ..forecast.curve.neighbours import Memory
+from ..forecast.curve.history import SCORE, history_of, scales_of, standing_plan, validations, with_score
+from ..forecast.curve.memory import Memory
 from ..forecast.curve.outlook import foresee
 from .fit import fit
 from .tables import Runs, Table, load_runs
@@ -91,7 +91,8 @@ def in_turn(runs: Runs) -> Iterator[tuple[Curve, StudyForecast | None]]:
             fitted = index
             with suppress(NotEnoughData):
                 known = fit(replace(runs, curves=curves.select(np.arange(index))), previous=known)
-        yield curve, forecast_run(known, RunSpec.of(curve), recommend=False, memory=memory) if known else None
+        study = forecast_run(known, RunSpec.of(curve), memory) if known else None
+        yield curve, replace(study, recommend=lambda: None) if study else None  # a replay names no other size
         memory = memory.with_run(curve)
 
 
@@ -101,7 +102,10 @@ def _replayed(
     running = with_score(replace(curve, status=None))  # how it ended was not known on the way
     told: tuple[float | None, float | None] = (None, None)
     stopped, cooldown = False, None
-    for rows in _moments(running, study, options):
+    for_verdict, for_cooldown = _moments(running, study, options)
+    for rows in sorted(for_verdict | for_cooldown):
+        if not ((rows in for_verdict and not stopped) or (rows in for_cooldown and cooldown is None)):
+            continue
         said = judge(rows_of(running, slice(rows)), study, options)
         if not stopped:
             count, advice, stopped = rows, said, said.should_stop
@@ -128,20 +132,29 @@ def _replayed(
     )
 
 
-def _moments(curve: Curve, study: StudyForecast | None, options: Options) -> list[int]:
-    """The counts of rows at which `judge` may have news. One pass over the whole run rules out the others."""
+def _moments(curve: Curve, study: StudyForecast | None, options: Options) -> list[set[int]]:
+    """The counts of rows at which `judge` may have news of the verdict or the length, and of a cooldown.
+
+    One pass over the whole run rules out the others.
+    """
     sound, loss = validations(curve), curve.loss
     history, start = history_of(sound), rows_of(sound, slice(FEWEST_VALIDATIONS))
-    # The pass is no guide if later rows change how the first are read, as when a loss turns negative.
-    news = np.full(
-        len(history.seen), (scales_of(start), standing_plan(start)) != (history.scales, history.planned)
-    )
-    for outlook in foresee(history, options.schedule, study.curves if study else None, len(news)).values():
+    stop, harmful, rises, may_rise, large_rise = np.zeros((5, len(history.seen)), bool)
+    outlooks = foresee(history, options.schedule, study.curves if study else None, len(history.seen))
+    for target, outlook in outlooks.items():
+        followed = (history.measured[SCORE] > 0) == (target == SCORE)
         rulings = rulings_of(outlook, options.effective_tolerance)
-        news |= rulings.stop | rulings.rises | (outlook.chance_of_rise(LARGE_RISE) >= PROBABLE)
-    counts = curve.seen.searchsorted(sound.seen[history.count[news] - 1], "right")
+        stop |= followed & rulings.stop
+        harmful |= followed & rulings.harmful
+        rises |= followed & rulings.rises
+        may_rise |= outlook.chance_of_rise(CLEAR) >= PROBABLE
+        large_rise |= outlook.chance_of_rise(LARGE_RISE) >= PROBABLE
+    news = np.array([stop | rises, harmful | (stop & may_rise) | large_rise])
+    # The pass is no guide if later rows change how the first are read, as when a loss turns negative.
+    news |= (scales_of(start), standing_plan(start)) != (history.scales, history.planned)
+    counts = curve.seen.searchsorted(sound.seen[history.count - 1], "right")
     blown_up = diverged(loss[np.isfinite(loss).argmax()], np.append(loss[0], loss[:-1]), loss, None)
     suspects = np.flatnonzero(blown_up & (np.isfinite(loss).cumsum() > 0)).tolist()
     ceiling = study.uninformed_loss if study else None
     end = next((row + 1 for row in suspects if rows_of(curve, slice(row + 1)).diverged(ceiling)), len(loss))
-    return [0, *counts[counts < end].tolist(), end]
+    return [{0, *counts[each & (counts < end)].tolist(), end} for each in news]

@@ -50,11 +50,8 @@ class Outlook:
     spec: RunSpec | None = None
     forecast: StudyForecast | None = None
     target: Recommendation | None = None
-
-    @property
-    def recommendation(self) -> Recommendation | None:
-        """For the run's own data and compute."""
-        return self.forecast.recommendation if self.forecast else None
+    # For the run's own data and compute. It is found with the forecast, so that no validation waits for it.
+    recommendation: Recommendation | None = None
 
 
 class Membership:
@@ -118,9 +115,10 @@ class Membership:
         self._curve, outlook = curve, self._outlook
         if (fit := outlook.fit) and outlook.spec and not _describes(outlook.spec, curve):
             spec = RunSpec.of(replace(curve, run=outlook.spec.run))
-            self._outlook = outlook = replace(outlook, spec=spec, forecast=None)
+            self._outlook = outlook = replace(outlook, spec=spec, forecast=None, recommendation=None)
             with self._notices.surviving("forecast the run from its study"):
-                self._outlook = replace(outlook, forecast=forecast_run(fit, spec))
+                forecast = forecast_run(fit, spec)
+                self._outlook = replace(outlook, forecast=forecast, recommendation=forecast.recommendation)
 
     def note(self, said: Said) -> None:
         """Keep what was said where a resume from an older checkpoint will find it."""
@@ -243,7 +241,8 @@ class Membership:
                 target = None
                 with suppress(AdvisorError):  # the study has no target
                     target = fit.recommend()
-                self._outlook = Outlook(fit, spec, forecast_run(fit, spec), target)
+                forecast = forecast_run(fit, spec)
+                self._outlook = Outlook(fit, spec, forecast, target, forecast.recommendation)
                 if before.forecast is None:
                     self._on_forecast()
 

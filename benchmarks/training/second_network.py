@@ -9,8 +9,8 @@ from torch.nn.functional import huber_loss
 from advisor.forecast.curve import network
 from advisor.forecast.curve.features import HORIZONS, Features
 from advisor.forecast.curve.history import LOSS, SCORE
+from advisor.forecast.curve.memory import MOST_NEIGHBOURS
 from advisor.forecast.curve.neighbours import (
-    MOST_NEIGHBOURS,
     STATE,
     Neighbours,
     hindsight,

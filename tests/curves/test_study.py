@@ -113,7 +113,7 @@ def test_a_warning_never_sends_the_user_far_outside_the_runs(fit):
     (curve,) = split_curves(ROWS[:20].assign(params=3e9))
     known = forecast_run(fit, RunSpec.of(curve))
     near, far = (
-        judge(curve, replace(known, recommendation=best)).message
+        judge(curve, replace(known, recommend=lambda best=best: best)).message
         for best in (fit.recommend(unique=2e8, compute=1e18), fit.recommend(unique=1e14, compute=1e26))
     )
     assert re.search(r"the best choice .* a model of about \S+ parameters with max_epochs=\d+\.$", near)
@@ -131,14 +131,14 @@ def test_a_warning_never_sends_the_user_far_outside_the_runs(fit):
 def test_another_size_comes_with_a_length_that_can_be_set(fit, epochs, option, ending):
     (curve,) = split_curves(ROWS[:20].assign(params=3e9))
     best = replace(fit.recommend(2e8, 1e18), epochs=epochs, seen=epochs * 2e8)
-    known = replace(forecast_run(fit, RunSpec.of(curve), recommend=False), recommendation=best)
+    known = replace(forecast_run(fit, RunSpec.of(curve)), recommend=lambda best=best: best)
     assert judge(curve, known, Options(length_option=option)).message.endswith(ending)
 
 
 def test_a_run_that_is_judged_by_its_score_is_not_sent_to_the_best_run_by_loss(fit):
     rows = ROWS[:30].assign(params=3e9)
     (curve,) = split_curves(rows.assign(score=1 - rows.loss / 10, score_name="val_acc"))
-    known = replace(forecast_run(fit, RunSpec.of(curve)), recommendation=fit.recommend(2e8, 1e18))
+    known = replace(forecast_run(fit, RunSpec.of(curve)), recommend=lambda: fit.recommend(2e8, 1e18))
     by_loss, by_score = (judge(curve, replace(known, is_of_score=x)) for x in (False, True))
     assert by_loss.warns and "parameters" not in by_loss.message
     assert "parameters" in by_score.message

@@ -10,7 +10,7 @@ from ...data.curves import Curves
 from ...data.intervals import Forecast, Interval
 from ...data.scales import MetricScale
 from ...data.settings import Settings
-from ...forecast.curve.neighbours import Memory
+from ...forecast.curve.memory import Memory
 from ...forecast.hyperparameters.response import Response
 from ...forecast.surface.base import Surface
 from ...forecast.surface.evidence import Evidence
@@ -29,6 +29,8 @@ class Fitted(Protocol):
     def settings(self) -> Settings: ...
     @property
     def curves(self) -> Curves | Memory | None: ...
+    @property
+    def memory(self) -> Memory: ...
     @property
     def scale(self) -> MetricScale: ...
     @property

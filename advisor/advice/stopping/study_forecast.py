@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ...data.curves import Curve
 from ...data.intervals import Forecast
 from ...errors import AdvisorError
 from ...forecast.curve.history import standing_plan
-from ...forecast.curve.neighbours import Memory, remember
+from ...forecast.curve.memory import Memory
 from ...forecast.curve.outlook import StudyCurves
 from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Surface, forecast
@@ -66,15 +67,18 @@ class StudyForecast:
     best_length: BestLength | None
     # Whether the fit is of a score, rather than of the loss.
     is_of_score: bool
-    # The best run on the same data for no more compute.
-    recommendation: Recommendation | None
+    # Finds `recommendation`, which takes longer than all the rest and which most advice has no use for.
+    recommend: Callable[[], Recommendation | None]
     retuning: Retuning | None = None
+
+    @cached_property
+    def recommendation(self) -> Recommendation | None:
+        """The best run on the same data for no more compute."""
+        return self.recommend()
 
 
 @one_thread()
-def forecast_run(
-    fit: Fitted, run: RunSpec, *, recommend: bool = True, memory: Memory | None = None
-) -> StudyForecast:
+def forecast_run(fit: Fitted, run: RunSpec, memory: Memory | None = None) -> StudyForecast:
     """The run's own points are left out of the fit, so that they count once.
 
     `memory` stands in for the curves of the fit.
@@ -82,7 +86,7 @@ def forecast_run(
     scale, end = fit.scale, Points.of(run.params, run.unique, run.planned or run.unique)
     surface = fit.surface_for(_settings(fit, run)).without(run.run)
     length = _best_length(fit, run, surface)
-    final, is_evidence, retuned, better = None, False, None, None
+    final, is_evidence, retuned = None, False, None
     if run.planned and scale.is_run_loss and _applies(fit, run):
         band = forecast(surface, end)
         final = Forecast(*(float(x[0]) for x in scale.interval(band.loss, band.low, band.high)))
@@ -92,10 +96,7 @@ def forecast_run(
         shortening = length.excess if length and length.epochs < end.epochs[0] else 0.0
         tolerance = fit.settings.effective_tolerance
         retuned = retuning(fit.response, end, dict(run.config), shortening, tolerance, scale.loss_noun)
-    if recommend:
-        with suppress(AdvisorError):  # nothing is affordable
-            better = fit.recommend(run.unique, work=run.planned and run.params * run.planned)
-    nearest = remember(memory or fit.curves, scale).nearest(run.run, run.params, run.unique, run.planned)
+    nearest = (memory or fit.memory).nearest(run.run, run.params, run.unique, run.planned)
     return StudyForecast(
         curves=StudyCurves.of(nearest),
         uninformed_loss=fit.settings.uninformed_loss if scale.is_run_loss and scale.is_identity else None,
@@ -103,9 +104,17 @@ def forecast_run(
         final_is_evidence=is_evidence,
         best_length=length,
         is_of_score=not scale.is_run_loss,
-        recommendation=better,
+        recommend=partial(_best_run, fit, run),
         retuning=retuned,
     )
+
+
+@one_thread()
+def _best_run(fit: Fitted, run: RunSpec) -> Recommendation | None:
+    try:
+        return fit.recommend(run.unique, work=run.planned and run.params * run.planned)
+    except AdvisorError:  # nothing is affordable
+        return None
 
 
 def _settings(fit: Fitted, run: RunSpec) -> dict[str, Floats]:

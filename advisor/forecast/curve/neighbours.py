@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...data.arrays import Floats, Ints
-from ...data.curves import Curve, Curves
-from ...data.scales import MetricScale
 from .features import FEATURES, Features, squashed
-from .history import SCORE, History, history_of, validations
+from .history import SCORE, History
 from .network import GAINS, RISES, TURNS, Precedents, Prediction, chances, horizons_after, outcomes_of, spread
 
-# Bounds a fit's size and the time to make it.
-MOST_REMEMBERED = 400
-# A forecast is cubic in these.
-MOST_NEIGHBOURS = 16
-# Fewer points show no shape.
-FEWEST_POINTS = 3
 # A run that got this far is taken to have ended where it was planned to.
 NEARLY_FINISHED = 0.93
 # A neighbour's first point stands in for moments back to this share of it.
@@ -39,52 +30,8 @@ _KINDS = np.repeat(np.eye(4), [6, len(GAINS) - 6, len(RISES), len(TURNS)], axis=
 _KINDS /= _KINDS.sum(axis=0)
 
 
-@dataclass(frozen=True, eq=False)
-class Memory:
-    """The curves that a fit keeps, the latest first."""
-
-    histories: tuple[History, ...] = ()
-
-    def with_run(self, curve: Curve) -> Memory:
-        history = _remembered(curve)
-        return Memory((history, *self.histories[: MOST_REMEMBERED - 1])) if history else self
-
-    def nearest(self, run: str, params: float, unique: float, planned: float | None) -> list[History]:
-        """Other runs, by size, data and length; among equals, the latest."""
-        others = [x for x in self.histories if (x.run, x.params, x.unique) != (run, params, unique)]
-        places = np.log([(x.params, x.unique, x.planned or np.nan) for x in others]).reshape(-1, 3)
-        distances = np.nansum((places - place_of(params, unique, planned)) ** 2, axis=1)
-        return [others[index] for index in distances.argsort(kind="stable")[:MOST_NEIGHBOURS]]
-
-
 def place_of(params: float, unique: float, planned: float | None) -> Floats:
     return np.log([params, unique, planned or np.nan])
-
-
-def remember(curves: Curves | Memory | None, scale: MetricScale) -> Memory:
-    """`scale` is that by which a fit has put its metric in place of the curves' loss."""
-    if not isinstance(curves, Curves):
-        return curves or Memory()
-    kept = np.flatnonzero(curves.last > curves.first)[::-1].tolist()
-    kept = kept[:: math.ceil(len(kept) / MOST_REMEMBERED) or 1]
-    return Memory(tuple(filter(None, (_remembered(_as_logged(curves[index], scale)) for index in kept))))
-
-
-def _remembered(curve: Curve) -> History | None:
-    """A run with no plan counts as planned for the length that it ran."""
-    if curve.diverged() or len((curve := validations(curve)).seen) < FEWEST_POINTS:
-        return None
-    history = history_of(curve)
-    if history.planned:
-        return history
-    return replace(history, planned=float(curve.seen[-1]), schedule="constant")
-
-
-def _as_logged(curve: Curve, scale: MetricScale) -> Curve:
-    if scale.is_run_loss:
-        return curve if scale.is_identity else replace(curve, loss=scale.from_loss(curve.loss))
-    score = scale.from_loss(curve.loss) if scale.name in (curve.score_name, "score") else None
-    return replace(curve, loss=np.full(len(curve.seen), np.nan), loss_name=None, score=score, mode=scale.mode)
 
 
 def state_of(features: Features, alone: Prediction, target: int) -> Floats:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from types import MappingProxyType
 
@@ -87,6 +87,24 @@ class Outlook:
 
 
 @dataclass(frozen=True, eq=False)
+class PastRun:
+    """A run of the study, as a precedent for the others."""
+
+    history: History
+
+    @cached_property
+    def schedule(self) -> Schedule | None:
+        return None if self.history.schedule in FIXED else logged_schedule(self.history)
+
+    @cached_property
+    def hindsight(self) -> dict[int, Floats]:
+        """For the loss and the score, if the run has them."""
+        features = features_of(self.history, rates_of(self.history, self.schedule))
+        said = _alone(self.history, features)[1]
+        return {target: hindsight(self.history, features, alone, target) for target, alone in said.items()}
+
+
+@dataclass(frozen=True, eq=False)
 class StudyCurves:
     """A run's nearest neighbours, ready to forecast it from. Plain data."""
 
@@ -95,18 +113,13 @@ class StudyCurves:
     schedules: dict[str, Schedule]
 
     @classmethod
-    def of(cls, nearest: Sequence[History]) -> StudyCurves:
+    def of(cls, nearest: Sequence[PastRun]) -> StudyCurves:
         """The nearest comes first."""
-        runs: dict[int, list[tuple[History, Floats]]] = {}
-        schedules: dict[str, Schedule] = {}
-        for history in nearest:
-            schedule = None if history.schedule in FIXED else logged_schedule(history)
-            if schedule:
-                schedules.setdefault(schedule.name, schedule)
-            features = features_of(history, rates_of(history, schedule))
-            for target, alone in _alone(history, features)[1].items():
-                runs.setdefault(target, []).append((history, hindsight(history, features, alone, target)))
-        return cls({target: Neighbours.of(each) for target, each in runs.items()}, schedules)
+        neighbours = {}
+        for target in TARGETS:
+            if runs := [(x.history, x.hindsight[target]) for x in nearest if x.history.has(target)]:
+                neighbours[target] = Neighbours.of(runs)
+        return cls(neighbours, {x.schedule.name: x.schedule for x in reversed(nearest) if x.schedule})
 
     def schedule_for(self, history: History, schedule: Schedule | None) -> Schedule | None:
         """Where a name leaves the rates open, they are taken to be those of the study's runs of that name."""
