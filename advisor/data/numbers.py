@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from .arrays import Floats, Mask
 from .quantities import SCALES, read_number
@@ -17,7 +18,7 @@ from .terms import BLANKS
 # A file keeps to one decimal mark, so its first rows show which.
 ROWS_SAMPLED = 1000
 # Cells whose mark can only be a decimal one. Most are like this, and need none of the grammar.
-_PLAIN = re.compile(r"-?(\d+([.,](\d{1,2}|\d{4,}))?|0[.,]\d{3})([eE][+-]?\d+)?", re.ASCII)
+_PLAIN = r"^-?(\d+([.,](\d{1,2}|\d{4,}))?|0[.,]\d{3})([eE][+-]?\d+)?$"
 TEXT = pd.StringDtype("pyarrow")
 
 
@@ -51,7 +52,7 @@ class _Readings:
 def decimal_mark(columns: Iterable[pd.Series[Any]], semicolons: bool) -> str | None:
     """The mark that the cells show. Failing any sign, commas between semicolons are decimal."""
     heads = (cells.head(ROWS_SAMPLED).dropna() for cells in columns if not _is_numeric(cells))
-    text = list({str(cell) for cells in heads for cell in cells.unique()})
+    text = pa.array({str(cell) for cells in heads for cell in cells.unique()}, pa.string())
     marks = _read(text).marks
     if not marks and semicolons and _holds(text, ",").any():
         return ","
@@ -74,8 +75,8 @@ def read_numbers(
     if _is_numeric(cells):
         values = cells.to_numpy(dtype=float, na_value=np.nan)
         return Numbers(_scaled(values, SCALES[scale]), np.isnan(values), none, none)
-    rows, distinct = cells.factorize()
-    text = [*map(str, distinct.tolist()), ""]  # a missing cell's code is -1
+    rows, distinct = cells.astype(TEXT).fillna("").factorize()
+    text = pa.array(distinct)
     readings = _read(text)
     scales = np.where(readings.scale == 1, SCALES[scale], readings.scale)
     values, doubtful = _resolve(text, readings, mark, told, whole & (scales == 1))
@@ -83,13 +84,14 @@ def read_numbers(
     return Numbers(_scaled(values, scales)[rows], readings.blank[rows], bad[rows], doubtful[rows])
 
 
-def _read(text: Sequence[str]) -> _Readings:
-    by_dot = np.array([float(cell.replace(",", ".")) if _PLAIN.fullmatch(cell) else np.nan for cell in text])
+def _read(text: pa.Array) -> _Readings:
+    clear = pc.if_else(pc.match_substring_regex(text, _PLAIN), text, "nan")
+    by_dot = np.array(pc.replace_substring(clear, ",", ".").cast(pa.float64()))
     plain = ~np.isnan(by_dot)
     by_comma, scale, blank = by_dot.copy(), np.ones(len(text)), np.zeros_like(plain)
     dot, comma = plain & ~_holds(text, ","), plain & ~_holds(text, ".")
     for at in np.flatnonzero(~plain).tolist():
-        cell = text[at].strip()
+        cell = text[at].as_py().strip()
         number, share = read_number(cell.removesuffix("%")), 100 if cell.endswith("%") else 1
         blank[at], scale[at] = cell.lower() in BLANKS, number.scale
         if number.by_dot is not None:
@@ -100,7 +102,7 @@ def _read(text: Sequence[str]) -> _Readings:
 
 
 def _resolve(
-    text: Sequence[str], readings: _Readings, mark: str | None, told: bool, whole: Mask
+    text: pa.Array, readings: _Readings, mark: str | None, told: bool, whole: Mask
 ) -> tuple[Floats, Mask]:
     either = readings.dot & readings.comma
     has_comma, has_dot = (either & _holds(text, sign) for sign in ",.")
@@ -126,5 +128,5 @@ def _is_numeric(cells: pd.Series[Any]) -> bool:
     return pd.api.types.is_any_real_numeric_dtype(cells)
 
 
-def _holds(text: Sequence[str], sign: str) -> Mask:
-    return np.array([sign in cell for cell in text], dtype=bool)
+def _holds(text: pa.Array, sign: str) -> Mask:
+    return np.array(pc.match_substring(text, sign), dtype=bool)

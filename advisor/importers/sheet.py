@@ -100,11 +100,14 @@ def as_log(
 def join_logs(logs: Sequence[Log]) -> Sheet:
     """Logs of one format as one sheet. Of several with one run's name, the last gives its hyperparameters."""
     sheets = [log.sheet for log in logs]
-    cells = pd.concat([log.sheet.cells.assign(run=log.run, **{ORIGIN: log.origin}) for log in logs])
+    cells = pd.concat([sheet.cells for sheet in sheets])
+    labels = np.array([[log.run, log.origin] for log in logs], object).repeat(
+        [len(sheet.cells) for sheet in sheets], axis=0
+    )
     facts = {log.run: log.facts for log in logs}
     return replace(
         sheets[0],
-        cells=cells,
+        cells=cells.assign(run=labels[:, 0], **{ORIGIN: labels[:, 1]}),
         facts=pd.DataFrame(list(facts.values()), index=list(facts)).dropna(axis=1, how="all"),
         notes=tuple(dict.fromkeys(note for sheet in sheets for note in sheet.notes)),
         bad_rows={place: fault for sheet in sheets for place, fault in sheet.bad_rows.items()},
@@ -137,17 +140,17 @@ def from_records(records: Iterable[Mapping[str, Any]], rows: Sequence[Any]) -> p
     return pd.DataFrame([flatten(record) for record in records], index=np.array(rows))
 
 
-def named_columns(body: pd.DataFrame, header: Iterable[Any]) -> pd.DataFrame:
-    """The columns under `header`, without those that are blank or merely repeated."""
-    columns: dict[str, pd.Series[Any]] = {}
-    for number, (heading, (_, cells)) in enumerate(zip(header, body.items(), strict=True), 1):
-        name = unquote_formula("" if pd.isna(heading) else str(heading).strip()) or f"column {number}"
+def named_columns(header: Iterable[object], columns: Iterable[Any]) -> dict[str, Any]:
+    """Arrays of cells by their headings, without those that are blank or merely repeated."""
+    named: dict[str, Any] = {}
+    for number, (heading, cells) in enumerate(zip(header, columns, strict=True), 1):
+        name = unquote_formula(str(heading).strip()) or f"column {number}"
         # Primes vanish when names are matched, so twins are reported as such rather than one winning.
-        while name in columns and not columns[name].equals(cells):
+        while name in named and not pd.Series(named[name]).equals(pd.Series(cells)):
             name += "'"
-        if cells.notna().any():
-            columns[name] = cells
-    return pd.DataFrame(columns, index=body.index)
+        if pd.notna(cells).any():
+            named[name] = cells
+    return named
 
 
 def with_gaps(values: Floats, rows: Ints | Mask, count: int) -> NDArray[Any]:

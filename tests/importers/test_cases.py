@@ -138,6 +138,7 @@ def test_a_counter_that_goes_back_is_a_resume_or_a_new_run(read):
         "epoch,step,train_loss,val_loss\n0,99,,3\n1,199,,2\n2,299,,1\n3,349,1,\n4,370,,9\n",
         "epoch,step,val_loss\n0,0,3\n1,1,2\n2,2,1\n",
         "epoch,step,train_loss,val_loss\n0,99,5,3\n1,149,5,2\n2,174,5,1\n",
+        "epoch,step,val_loss\n0,99,3\n1,139,2\n2,179,1\n",
     ],
     ids=[
         "spaces",
@@ -149,6 +150,7 @@ def test_a_counter_that_goes_back_is_a_resume_or_a_new_run(read):
         "after max_steps",
         "full batch",
         "shorter",
+        "shorter, with no training loss",
     ],
 )
 def test_lightning_logs_of_three_epochs(read, text):

@@ -30,8 +30,8 @@ def read_parquet(path: Path) -> Sheet:
         raise AdvisorError(f"it is not a Parquet file ({error}); write it again") from None
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
-    body = pd.DataFrame(dict(enumerate(map(_cells, table.columns))), index=range(1, len(table) + 1))
-    return Sheet(named_columns(body, table.column_names))
+    columns = named_columns(table.column_names, map(_cells, table.columns))
+    return Sheet(pd.DataFrame(columns, index=range(1, len(table) + 1)))
 
 
 def _cells(column: pa.ChunkedArray) -> Any:
@@ -96,4 +96,5 @@ def _from_objects(values: dict[int, Any], row_word: str, bad_rows: Mapping[str, 
     fault = "is not an object of names and values; correct or remove it"
     others = {f"{row_word} {number}": fault for number in values if number not in objects}
     body = from_records(objects.values(), list(objects))
-    return Sheet(named_columns(body, body.columns), bad_rows={**bad_rows, **others}, row_word=row_word)
+    cells = pd.DataFrame(named_columns(body.columns, (body[name].array for name in body)), index=body.index)
+    return Sheet(cells, bad_rows={**bad_rows, **others}, row_word=row_word)

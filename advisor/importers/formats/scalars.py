@@ -29,7 +29,8 @@ def scalar_log(scalars: Scalars, run: str, config: Mapping[str, Any], is_lightni
     is_trainer = not scalars.keys().isdisjoint(["eval/runtime", "eval_runtime", "train/epoch"])
     # A Hugging Face summary gives its `train_loss` over the whole run.
     unwanted = ("hp_metric", STEP, "run", *(("train_loss", "train/train_loss") if is_trainer else ()))
-    cells = _as_rows({name: events for name, events in scalars.items() if name not in unwanted})
+    wanted = (name for name in scalars if name not in unwanted and not name.startswith("system/"))
+    cells = _as_rows({name: scalars[name] for name in wanted})
     if is_trainer:
         columns = {"step": STEP, "epochs": "train/epoch" if "train/epoch" in cells else "epoch"}
     elif is_lightning:

@@ -8,9 +8,13 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from ...data.arrays import Mask
 from ...errors import AdvisorError
 from ..fields import is_known
 from ..limits import check_bytes, check_grid, check_rows
@@ -28,47 +32,47 @@ _COLUMN, _ROW = re.compile(rb"""r=["']([A-Z]{1,3})\d"""), re.compile(rb"""r=["']
 def read_csv(text: str) -> Sheet:
     separator = _separator(text)
     # pandas must be told the longest row's width. Separators and line ends between quotes do not count.
-    lines = re.sub(rf'([{separator}\n]) *(?:"[^"]*")+', r"\1", "\n" + text).split("\n")[1:]
+    bare = re.sub(rf'(^|[{separator}\n]) *(?:"[^"]*")+', r"\1", text) if '"' in text else text
+    lines = bare.split("\n")
     width = max(line.count(separator) for line in lines) + 1
     check_rows(len(lines))
     check_grid(len(lines), width, CSV_CELL_BYTES)
     try:
         grid = pd.read_csv(
-            io.StringIO(text),
+            io.BytesIO(text.encode()),
             sep=separator,
             names=range(width),
             dtype=object,
-            keep_default_na=False,
-            na_values=[""],
+            na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
-        )
+        ).to_numpy()
     except pd.errors.ParserError as error:
         if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):
             raise AdvisorError(
                 f"row {int(found[1]) + 1} opens a quote that is never closed; close it"
             ) from None
         raise AdvisorError(f"it is not a table of text ({str(error).strip()}); save it as CSV") from None
-    top, body = _split(grid)
+    top, filled = _header_row(grid), grid != ""
     # The cells of a row that is longer than the header may have shifted, so none of them is read.
     named = lines[top].count(separator) + 1
-    is_long = body.iloc[:, named:].notna().any(axis=1)
+    long = [at for at in np.flatnonzero(filled[:, named:].any(axis=1)) if at > top]
     bad_rows = {
-        f"row {number}": f"has {row.dropna().index[-1] + 1} cells but the header has {named}; "
+        f"row {at + 1}": f"has {np.flatnonzero(filled[at])[-1] + 1} cells but the header has {named}; "
         f"put quotes around any value that holds {separator!r}"
-        for number, row in body[is_long].iterrows()
-        if not str(row[0]).startswith("#")
+        for at in long
+        if not grid[at, 0].startswith("#")
     }
-    return Sheet(
-        named_columns(body[~is_long], grid.iloc[top]), bad_rows=bad_rows, semicolons=separator == ";"
-    )
+    filled[long] = False
+    return Sheet(_table(grid, filled, top), bad_rows=bad_rows, semicolons=separator == ";")
 
 
 def _separator(text: str) -> str:
     """The one that splits some line into the likeliest header."""
     head = "\n".join(text.split("\n", ROWS_SEARCHED)[:ROWS_SEARCHED])
     lines = re.sub('"[^"]*"', lambda cell: re.sub(r"\W", "", cell[0]), head).split("\n")
-    return max(SEPARATORS, key=lambda mark: max(_header_score(line.split(mark)) for line in lines))
+    marks = [mark for mark in SEPARATORS if mark in head] or [","]
+    return max(marks, key=lambda mark: max(_header_score(line.split(mark)) for line in lines))
 
 
 def read_workbook(path: Path, wanted: str | None) -> Sheet:
@@ -87,11 +91,11 @@ def read_workbook(path: Path, wanted: str | None) -> Sheet:
     except (zipfile.BadZipFile, zlib.error, CalamineError) as error:
         raise AdvisorError(f"it is not an xlsx workbook ({error}); save it again as xlsx or CSV") from None
     title = _choose({title: page.to_python(nrows=ROWS_SEARCHED) for title, page in pages.items()})
-    rows = pages[title].to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
-    grid = pd.DataFrame([[x.value if isinstance(x, CellError) else x for x in row] for row in rows])
-    top, body = _split(grid)
+    rows = pages[title].to_python(skip_empty_area=False, preserve_errors=True)
+    grid = np.array([[x.value if isinstance(x, CellError) else x for x in row] for row in rows], object)
+    cells = _table(grid, grid != "", _header_row(grid)).infer_objects()
     notes = (f"Read the sheet {title}.",) if len(pages) > 1 else ()
-    return Sheet(named_columns(body.infer_objects(), grid.iloc[top]), notes=notes)
+    return Sheet(cells, notes=notes)
 
 
 def _check_extent(path: Path) -> None:
@@ -115,13 +119,18 @@ def _choose(heads: Mapping[str, Sequence[Sequence[object]]]) -> str:
     return tables[0]
 
 
-def _split(grid: pd.DataFrame) -> tuple[int, pd.DataFrame]:
-    """The header's position, and the rows under it that are not blank, by the numbers that the user sees."""
-    if grid.empty:
+def _header_row(grid: NDArray[Any]) -> int:
+    if not grid.size:
         raise NothingToImport(EMPTY)
-    scores = [_header_score(row) for row in grid.head(ROWS_SEARCHED).to_numpy()]
-    top = scores.index(max(scores))
-    return top, grid.set_axis(grid.index + 1).iloc[top + 1 :].dropna(how="all")
+    scores = [_header_score(row) for row in grid[:ROWS_SEARCHED]]
+    return scores.index(max(scores))
+
+
+def _table(grid: NDArray[Any], filled: Mask, top: int) -> pd.DataFrame:
+    """The rows under the header that are not blank, by the numbers that the user sees."""
+    rows = top + 1 + np.flatnonzero(filled[top + 1 :].any(axis=1))
+    columns = (np.where(has[rows], cells[rows], None) for has, cells in zip(filled.T, grid.T, strict=True))
+    return pd.DataFrame(named_columns(grid[top], columns), index=rows + 1, dtype=object)
 
 
 def _header_score(row: Iterable[object]) -> tuple[int, int]:

@@ -122,6 +122,12 @@ def highest(values: pd.Series[float], runs: pd.Series[Any]) -> pd.Series[float]:
     return values.groupby(runs).transform("max")
 
 
+def anywhere(holds: pd.Series[bool] | Mask, runs: pd.Series[Any]) -> Mask:
+    """On each row, whether this holds on any row of its run."""
+    numbers, _ = runs.factorize()
+    return np.isin(numbers, numbers[np.asarray(holds, dtype=bool)])
+
+
 def read_labels(cells: pd.Series[Any]) -> pd.Series[Any]:
     """Text without padding, indexed by position."""
 
@@ -129,16 +135,18 @@ def read_labels(cells: pd.Series[Any]) -> pd.Series[Any]:
         text = unicodedata.normalize("NFC", cell_text(value)).replace("\xa0", " ").strip()
         return unquote_formula(text) or None
 
-    return _relabelled(cells, clean).reset_index(drop=True)
+    return relabelled(cells, clean).reset_index(drop=True)
 
 
 def in_our_terms(field: str, labels: pd.Series[Any]) -> pd.Series[Any]:
     """Missing for a word that the field cannot take."""
-    return _relabelled(labels, partial(term_for, field)) if field in TERMS else labels
+    return relabelled(labels, partial(term_for, field)) if field in TERMS else labels
 
 
-def _relabelled(cells: pd.Series[Any], change: Callable[[Any], str | None]) -> pd.Series[Any]:
-    return cells.map({value: change(value) for value in cells.dropna().unique()}).astype(TEXT)
+def relabelled(cells: pd.Series[Any], change: Callable[[Any], str | None]) -> pd.Series[Any]:
+    rows, distinct = cells.factorize()
+    labels = pd.array([change(value) for value in distinct.tolist()], TEXT)
+    return pd.Series(labels.take(rows, allow_fill=True), cells.index)
 
 
 def read_config(

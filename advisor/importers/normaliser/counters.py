@@ -10,7 +10,7 @@ import pandas as pd
 from ...data.arrays import Floats, Mask
 from ...data.numbers import TEXT
 from ..sheet import Sheet, listed
-from .cells import JOINER, highest, left_out, optional
+from .cells import JOINER, anywhere, highest, left_out, optional
 from .columns import Columns
 
 # How far apart the bounds on an epoch's length in steps may lie, for it to count as known.
@@ -25,7 +25,7 @@ def find_epochs_from_zero(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -
     if sheet.is_log:
         runs = frame["run"]
         trained = (epochs == 0) & optional(frame, "train_loss").notna()
-        from_zero = runs.isin(runs[trained]) & ~runs.isin(runs[epochs % 1 > 0])
+        from_zero = pd.Series(anywhere(trained, runs) & ~anywhere(epochs % 1 > 0, runs))
     elif "status" in frame:
         left = (optional(frame, "planned_epochs") - epochs)[frame["status"].isin(["finished"])]
         from_zero[:] = (left == 1).sum() > len(left) / 2 and not (left < 1).any()
@@ -94,7 +94,7 @@ def outside_training(frame: pd.DataFrame, rows: Mask, columns: Columns) -> tuple
     runs, step, epoch = frame["run"], frame["step"] - 1, optional(frame, "epoch_index")
     evaluated = step.notna() & rows
     # In a run that validates after every step, step 0 is a true evaluation.
-    before = evaluated & (step == 0) & ~runs.isin(runs[evaluated & (step == 1)])
+    before = evaluated & (step == 0) & ~anywhere(evaluated & (step == 1), runs)
     evaluated &= ~before
     gap, epoch_gap = (_change(counter, runs, evaluated) for counter in (step, epoch))
     # Training itself goes on by one step and one epoch where it validates every step, or an epoch is a step.
@@ -104,10 +104,11 @@ def outside_training(frame: pd.DataFrame, rows: Mask, columns: Columns) -> tuple
     is_last = (epoch == highest(epoch, runs)) & (step == highest(step, runs))
     earlier = epoch.mask(is_last & optional(frame, "train_loss").isna() | before)
     is_empty = step <= epoch * highest((step + 1) / (earlier + 1), runs) + 0.5
+    is_empty &= _change(gap, runs, evaluated) != 0  # one that is on schedule is training's own
     closing = is_last & (epoch == highest(earlier, runs) + 1) & (step > epoch)
     closing &= is_empty | ("test" in columns.spelling("loss"))
     after = closing | follows
-    alone = closing & ~runs.isin(runs[~after & ~before & rows])
+    alone = closing & ~anywhere(~after & ~before & rows, runs)
     counters = {
         field: (frame[field] - alone).mask((after | before) & ~alone)
         for field in ("epoch_index", "step")

@@ -13,7 +13,7 @@ from ...data.curves import METRIC
 from ...data.metrics import is_held_out
 from ..fields import squash
 from ..sheet import NothingToImport, Sheet, listed
-from .cells import left_out, optional, read_labels
+from .cells import anywhere, left_out, optional, read_labels
 from .columns import Columns
 
 _SUMMARY_LABEL = re.compile("(grand )?(total|sum|average|mean|median)s?:?", re.IGNORECASE)
@@ -32,7 +32,7 @@ def evaluation_rows(
     rows = has_loss.copy()
     scores = columns.scores or ([] if "loss" in columns.names else columns.metrics)
     runs = frame.get("run", pd.Series("", frame.index))
-    rows |= (~runs.isin(runs[has_loss].unique()) & frame[scores].notna().any(axis=1)).to_numpy()
+    rows |= ~anywhere(has_loss, runs) & frame[scores].notna().to_numpy(bool).any(axis=1)
     if "status" in frame and not sheet.is_log:
         # pandas writes NaN as a blank, so a diverged run's last rows may look unevaluated.
         rows |= (frame["status"] == "diverged").fillna(False).to_numpy(dtype=bool)
@@ -42,10 +42,12 @@ def evaluation_rows(
     other_phases = rows & _of_other_phases(sheet, columns)
     notes = left_out(sheet, other_phases, "that are not of the validation phase")
     if sheet.is_log:
-        silent = runs[~runs.isin(runs[rows].unique())].unique()
+        silent = runs[~anywhere(rows, runs)].unique()
         notes += [f"Left out runs with no {name}: {listed(silent)}."] if len(silent) else []
         return rows & ~other_phases, notes
-    notes += left_out(sheet, ~rows & sheet.cells.notna().any(axis=1).to_numpy(), f"with no {name}")
+    unevaluated = ~rows
+    unevaluated[~rows] = sheet.cells[~rows].notna().any(axis=1)
+    notes += left_out(sheet, unevaluated, f"with no {name}")
     rows &= ~other_phases
     repeated = np.zeros_like(rows)
     if "loss" in frame and (unread := rows & frame["loss"].isna().to_numpy()).any():

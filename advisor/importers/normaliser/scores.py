@@ -17,6 +17,7 @@ from ...errors import AdvisorError
 from ..fields import is_evaluated, metric_name, squash
 from ..options import ReadOptions
 from ..sheet import listed
+from .cells import anywhere, relabelled
 from .columns import Columns
 
 
@@ -39,10 +40,10 @@ def name_metrics(
         if columns.names.get("mode", "").startswith(CONFIG) and "mode" not in options.values:
             mode = blank
     else:
-        named = stated.map({name: _field_named(name, columns.metrics) for name in stated.dropna().unique()})
+        named = relabelled(stated, lambda name: _field_named(name, columns.metrics))
         fields = _choose_scores(frame, named, columns)
-        frame, names = _with_score(frame, fields), fields.map(metric_name, na_action="ignore").astype(TEXT)
-        is_stated = (fields == named.astype(TEXT)).fillna(False).astype(bool)
+        frame, names = _with_score(frame, fields), relabelled(fields, metric_name)
+        is_stated = (fields == named).fillna(False).astype(bool)
         mode = mode.where(is_stated | ("mode" in options.values))
         if (wanted := options.values.get("score_name")) and not is_stated.any():
             known = [field.removeprefix(METRIC) for field in columns.metrics]
@@ -54,8 +55,8 @@ def name_metrics(
                 f"The score is {listed(names.dropna().unique())}; --column score=NAME picks another."
             )
     score = frame["score"]
-    has_score = runs.isin(runs[score.notna()])
-    mode = mode.fillna(names.map(mode_of, na_action="ignore").astype(TEXT))
+    has_score = anywhere(score.notna(), runs)
+    mode = mode.fillna(relabelled(names, mode_of))
     if (open_ended := has_score & mode.isna()).any():
         name = names[open_ended].fillna("score").iloc[0]
         problem = (
@@ -86,9 +87,9 @@ def _choose_scores(frame: pd.DataFrame, named: pd.Series[Any], columns: Columns)
         return wanted if wanted in logged else pick_score(field for field in logged if field in scores)
 
     logged = frame[fields].notna().groupby(runs).any()
-    wanted = named.astype(TEXT).groupby(runs).first().fillna("")
+    wanted = named.dropna().groupby(runs).first().reindex(logged.index, fill_value="").tolist()
     chosen = [choose(name, *has) for name, has in zip(wanted, logged.to_numpy().tolist(), strict=True)]
-    return runs.map(pd.Series(chosen, wanted.index, dtype=TEXT)).astype(TEXT)
+    return pd.Series(chosen, logged.index, dtype=TEXT).reindex(runs).set_axis(frame.index)
 
 
 def _with_score(frame: pd.DataFrame, fields: pd.Series[Any]) -> pd.DataFrame:
