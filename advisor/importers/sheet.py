@@ -73,12 +73,16 @@ class Sheet:
     def noting(self, *notes: str) -> Sheet:
         return replace(self, notes=(*self.notes, *notes))
 
-    def place(self, position: int) -> str:
+    def place(self, position: int, column: str | None = None) -> str:
+        """Where the user finds a row; with a column, also what its cell says."""
         row = f"{self.row_word} {self.cells.index[position]}"
-        if not self.is_log:
-            return row
-        origin = self.cells[ORIGIN].iloc[position] if ORIGIN in self.cells else None
-        return f"{row} of {origin if isinstance(origin, str) else self.cells['run'].iloc[position]}"
+        if self.is_log:
+            origin = self.cells[ORIGIN].iloc[position] if ORIGIN in self.cells else None
+            row += f" of {origin if isinstance(origin, str) else self.cells['run'].iloc[position]}"
+        return f"{row}, column {column}: {str(self.column(column).iloc[position])[:40]!r}" if column else row
+
+    def places(self, rows: Mask) -> str:
+        return listed(np.flatnonzero(rows), self.place)
 
 
 @dataclass(frozen=True)
@@ -136,8 +140,10 @@ def flatten(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def from_records(records: Iterable[Mapping[str, Any]], rows: Sequence[Any]) -> pd.DataFrame:
-    return pd.DataFrame([flatten(record) for record in records], index=np.array(rows))
+def from_records(records: Iterable[dict[str, Any]], rows: Sequence[Any]) -> pd.DataFrame:
+    """Objects of JSON as rows."""
+    flat = [each if {dict, list}.isdisjoint(map(type, each.values())) else flatten(each) for each in records]
+    return pd.DataFrame(flat, index=np.array(rows))
 
 
 def named_columns(header: Iterable[object], columns: Iterable[Any]) -> dict[str, Any]:

@@ -16,6 +16,8 @@ from ..limits import check_bytes, check_rows
 from ..sheet import NothingToImport, Sheet, from_records, named_columns
 
 _TOO_DEEP = "is too deep or long to be a row; remove it"
+# NaN becomes text, to stay apart from a blank.
+_DECODER = json.JSONDecoder(parse_constant=str)
 
 
 def read_parquet(path: Path) -> Sheet:
@@ -48,7 +50,7 @@ def read_json_lines(text: str) -> Sheet:
     for number, line in enumerate(text.split("\n"), 1):
         try:
             if line.strip():
-                lines[number] = json.loads(line)
+                lines[number] = _DECODER.decode(line)
         except json.JSONDecodeError as error:
             bad_rows[f"line {number}, column {error.colno}"] = _not_json(error)
         except (RecursionError, ValueError):
@@ -58,7 +60,7 @@ def read_json_lines(text: str) -> Sheet:
 
 def parse_json(text: str) -> Any:
     try:
-        return json.loads(text)
+        return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise AdvisorError(f"line {error.lineno}, column {error.colno} {_not_json(error)}") from None
     except (RecursionError, ValueError):

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...data.arrays import Floats
-from ...data.numbers import read_numbers
 from ..locations import is_dated
 from ..sheet import Log
 
@@ -22,55 +21,43 @@ _NOT_THE_MODEL = re.compile("epochs|max_steps|max_time|ckpt|checkpoint|resume|_d
 LATE = 1.5
 
 
-@dataclass(frozen=True)
 class _Run:
     """Logs in order, with the step of each row that the Trainer numbered itself and NaN for the others."""
 
-    folder: Path
-    logs: tuple[Log, ...]
-    steps: Floats
-
-    @classmethod
-    def of(cls, folder: Path, log: Log) -> _Run:
-        cells = log.sheet.cells
-        steps = read_numbers(cells[log.sheet.columns.get("step_index", "step")], ".").values
-        return cls(
-            folder,
-            (log,),
-            np.where(cells["epoch"].array.isna(), np.nan, steps) if "epoch" in cells else steps,
-        )
+    def __init__(self, folder: Path, log: Log) -> None:
+        cells, number = log.sheet.cells, re.fullmatch(r"version_(\d+)", folder.name)
+        self.folder, self.name, self.logs = folder, log.run, [log]
+        self.version = int(number[1]) if number else None
+        self.steps = _counter(cells[log.sheet.columns.get("step_index", "step")])
+        self.first_epoch = np.nan
+        if "epoch" in cells:
+            epochs = _counter(cells["epoch"])
+            self.steps = np.where(np.isnan(epochs), np.nan, self.steps)
+            self.first_epoch = next(iter(epochs[self.steps > 0]), np.nan)
+        # Without step 0, where a `validate()` before training is logged.
+        self.logged = np.unique(self.steps[self.steps > 0])
 
     @property
-    def name(self) -> str:
-        return self.logs[0].run
-
-    @cached_property
-    def logged(self) -> Floats:
-        """Without step 0, where a `validate()` before training is logged."""
-        return np.unique(self.steps[self.steps > 0])
-
-    @cached_property
     def gap(self) -> float:
         """The most steps between two rows."""
         return float(np.diff(self.logged).max(initial=0))
 
-    @cached_property
-    def first_epoch(self) -> float:
-        cells = self.logs[0].sheet.cells
-        epochs = read_numbers(cells["epoch"]).values[self.steps[: len(cells)] > 0] if "epoch" in cells else ()
-        return float(next(iter(epochs), np.nan))
+    def go_on(self, new: _Run) -> None:
+        (log,) = new.logs
+        sheet = log.sheet.noting(f"{new.name} resumes {self.name}, so they are one run.")
+        self.logs.append(replace(log, run=self.name, sheet=sheet, origin=new.name))
+        self.steps, self.logged = np.r_[self.steps, new.steps], np.union1d(self.logged, new.logged)
 
-    @cached_property
-    def version(self) -> int | None:
-        found = re.fullmatch(r"version_(\d+)", self.folder.name)
-        return int(found[1]) if found else None
+
+def _counter(cells: pd.Series[Any]) -> Floats:
+    return np.asarray(pd.to_numeric(cells.to_numpy(), errors="coerce"), dtype=float)
 
 
 def join_resumed(logs: Mapping[Path, Log]) -> list[Log]:
     """`logs` are by folder. Those of one run come back under its name."""
     if len(logs) < 2:
         return list(logs.values())
-    attempts = [_Run.of(folder, log) for folder, log in logs.items()]
+    attempts = [_Run(folder, log) for folder, log in logs.items()]
     by_settings: dict[frozenset[tuple[str, str]], list[_Run]] = {}
     for new in sorted(attempts, key=lambda each: (each.logged[:1].tolist(), each.version or 0, each.folder)):
         facts = new.logs[0].facts.items()
@@ -80,7 +67,7 @@ def join_resumed(logs: Mapping[Path, Log]) -> list[Log]:
         if at is None:
             runs.append(new)
         elif new.logged[-1] > runs[at].logged[-1]:
-            runs[at] = _continued(runs[at], new)
+            runs[at].go_on(new)
         else:
             runs.append(_branched(runs[at], new))
     runs = [run for alike in by_settings.values() for run in alike]
@@ -96,9 +83,7 @@ def _resumed_from(new: _Run, earlier: list[_Run], has_settings: bool) -> int | N
     for at, run in enumerate(earlier):
         if not len(theirs := run.logged) or "trunk" in run.logs[-1].facts:
             continue
-        if (
-            theirs[0] == own[0]
-        ):  # they are in order of their start, and the rest start no sooner than this one
+        if theirs[0] == own[0]:  # they are in order of their start, so the rest start no sooner
             break
         is_sibling = run.folder.parent == new.folder.parent
         if is_sibling and run.version is not None and new.version is not None:
@@ -117,13 +102,6 @@ def _resumed_from(new: _Run, earlier: list[_Run], has_settings: bool) -> int | N
     return nearest[0] if len(nearest) == 1 else None
 
 
-def _continued(run: _Run, new: _Run) -> _Run:
-    (log,) = new.logs
-    sheet = log.sheet.noting(f"{new.name} resumes {run.name}, so they are one run.")
-    rest = replace(log, run=run.name, sheet=sheet, origin=new.name)
-    return _Run(run.folder, (*run.logs, rest), np.r_[run.steps, new.steps])
-
-
 def _branched(trunk: _Run, new: _Run) -> _Run:
     """It ends no later than its trunk, so it replaces nothing: it is a run that shares the first rows."""
     before = pd.Series(trunk.steps).ffill().fillna(0).to_numpy() < new.logged[0]
@@ -135,4 +113,5 @@ def _branched(trunk: _Run, new: _Run) -> _Run:
     ]
     (log,) = new.logs
     sheet = log.sheet.noting(f"{new.name} branches from {trunk.name}.")
-    return replace(new, logs=(*shared, Log(new.name, sheet, {**log.facts, "trunk": trunk.name})))
+    new.logs = [*shared, Log(new.name, sheet, {**log.facts, "trunk": trunk.name})]
+    return new

@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...data.arrays import Floats, Mask
+from ...data.arrays import Mask
 from ...data.curves import CONFIG, METRIC
-from ...data.numbers import TEXT, Numbers, decimal_mark, read_numbers
+from ...data.numbers import TEXT, Numbers, read_numbers
 from ...data.safe_text import unquote_formula
 from ...data.terms import TERMS, cell_text, term_for
-from ...errors import AdvisorError
 from ..fields import scale_word
-from ..options import ReadOptions
-from ..sheet import Sheet, listed
-from .columns import Columns
+from .source import Flaw, Source
 
 LABELS = ("run", "recipe", "trunk", "loss_name", "score_name", *TERMS)
 SIZES = ("unique", "seen", "tokens", "per_step", "planned")
@@ -46,70 +42,49 @@ SMALLEST_ROUNDED_COUNT = 1000
 JOINER = " / "
 
 
-@dataclass(frozen=True)
-class Flaw:
-    """Rows that cannot be used, and the complaint about the one at a position."""
-
-    rows: Mask
-    complaint: Callable[[int], str]
+def is_numeric(field: str) -> bool:
+    return field not in LABELS and not field.startswith(CONFIG)
 
 
-@dataclass(frozen=True)
-class Parsed:
-    """`frame` has a column for each field, and a row for each of the sheet's, indexed by position."""
-
-    frame: pd.DataFrame
-    has_loss: Mask  # a NaN loss is one too
-    flaws: tuple[Flaw, ...]
-    notes: tuple[str, ...]
-    mark: str | None
-
-
-def parse_cells(sheet: Sheet, columns: Columns, options: ReadOptions) -> Parsed:
-    cells = {
-        field: sheet.column(name) for field, name in columns.names.items() if not field.startswith(CONFIG)
-    }
-    numeric = [field for field in cells if field not in LABELS]
-    told = options.decimal is not None
-    mark = options.decimal or decimal_mark([cells[field] for field in numeric], sheet.semicolons)
-    has_loss = np.zeros(len(sheet.cells), dtype=bool)
-    fields: dict[str, Any] = {}
-    ignored: dict[str, Mask] = {}
+def parse_cells(source: Source) -> tuple[pd.DataFrame, list[Flaw]]:
+    """A column for each field and a row for each of the sheet's. `has_loss` holds for a NaN loss too."""
+    fields: dict[str, Any] = {"has_loss": False}
     flaws: list[Flaw] = []
-    for field in numeric:
-        name = columns.names[field]
-        scale = scale_word(name) if field in COUNTS else ""
-        numbers = read_numbers(cells[field], mark, told=told, whole=field in COUNTS, scale=scale)
+    for field in filter(is_numeric, source.names):
+        name, whole, told = source.names[field], field in COUNTS, source.options.decimal is not None
+        scale = scale_word(name) if whole else ""
+        numbers = read_numbers(source.sheet.column(name), source.mark, told=told, whole=whole, scale=scale)
         fields[field] = numbers.values
         if field in DISPENSABLE or field.startswith(METRIC):
             unread = numbers.bad | numbers.doubtful | _out_of_range(field, numbers)
             fields[field] = np.where(unread, np.nan, numbers.values)
-            ignored[field] = unread & (numbers.values != -1)  # Lightning's and Hugging Face's "no limit"
-            continue
-        faults = _faults(field, name, cells[field], numbers, options)
-        flaws += [Flaw(rows, partial(_complaint, sheet, name, fault)) for fault, rows in faults.items()]
+            # -1 is Lightning's and Hugging Face's "no limit".
+            _ignore(source, field, unread & (numbers.values != -1), fields[field])
+        else:
+            flaws += [Flaw(rows, fault, name) for fault, rows in _faults(source, field, numbers).items()]
         if field == "loss":
-            has_loss = ~numbers.blank
-            if options.perplexity:
+            fields["has_loss"] = ~numbers.blank
+            if source.options.perplexity:
                 fields[field] = np.log(np.where(numbers.values < 1, np.nan, numbers.values))
-    for field in (field for field in LABELS if field in cells):
-        labels = read_labels(cells[field])
-        for name in columns.name_parts[1:] if field == "run" else ():
-            labels = labels + JOINER + read_labels(sheet.column(name)).fillna("")
+    for field in (field for field in LABELS if field in source.names):
+        labels = read_labels(source.sheet.column(source.names[field]))
+        for name in source.name_parts[1:] if field == "run" else ():
+            labels = labels + JOINER + read_labels(source.sheet.column(name)).fillna("")
         fields[field] = in_our_terms(field, labels)
-        ignored[field] = (fields[field].isna() & labels.notna()).to_numpy()
-    notes = [
-        f"Ignored what is no {field} in column {columns.names[field]}: {places(sheet, rows)}."
-        for field, rows in ignored.items()
-        if rows.any() and columns.names[field] in sheet.cells and not pd.isna(fields[field]).all()
-    ]
-    notes += [
-        f"Ignored column {columns.names[field]}, which holds no {field.partition('.')[0]} that can be read."
-        for field, rows in ignored.items()
-        if rows.any() and pd.isna(fields[field]).all() and not columns.names[field].startswith(CONFIG)
-    ]
-    frame = pd.DataFrame(fields, index=pd.RangeIndex(len(sheet.cells)))
-    return Parsed(frame, has_loss, tuple(flaws), tuple(notes), mark)
+        _ignore(source, field, (fields[field].isna() & labels.notna()).to_numpy(), fields[field])
+    return pd.DataFrame(fields, index=pd.RangeIndex(len(source.sheet.cells))), flaws
+
+
+def _ignore(source: Source, field: str, unread: Mask, values: Any) -> None:
+    name = source.names[field]
+    if not unread.any() or name.startswith(CONFIG):
+        return
+    if pd.isna(values).all():
+        source.notes.append(
+            f"Ignored column {name}, which holds no {field.partition('.')[0]} that can be read."
+        )
+    elif name in source.sheet.cells:
+        source.notes.append(f"Ignored what is no {field} in column {name}: {source.sheet.places(unread)}.")
 
 
 def optional(frame: pd.DataFrame, field: str) -> pd.Series[float]:
@@ -149,17 +124,14 @@ def relabelled(cells: pd.Series[Any], change: Callable[[Any], str | None]) -> pd
     return pd.Series(labels.take(rows, allow_fill=True), cells.index)
 
 
-def read_config(
-    sheet: Sheet, names: Mapping[str, str], rows: pd.Index[int], mark: str | None
-) -> dict[str, Any]:
+def read_config(source: Source, rows: pd.Index[int]) -> dict[str, Any]:
     """Hyperparameters at these positions: numbers where a whole column is, otherwise text."""
-    found = {}
-    for field, name in names.items():
-        if field.startswith(CONFIG):
-            by_run = name not in sheet.cells
-            cells = sheet.facts[name] if by_run else sheet.cells[name].iloc[rows]
-            values = numbers_or_text(cells, mark)
-            found[field] = values[sheet.run_rows[rows]] if by_run else values
+    sheet, found = source.sheet, {}
+    for field, name in source.names.items():
+        if field.startswith(CONFIG) and name in sheet.cells:
+            found[field] = numbers_or_text(sheet.cells[name].iloc[rows], source.mark)
+        elif field.startswith(CONFIG):
+            found[field] = numbers_or_text(sheet.facts[name], source.mark)[sheet.run_rows[rows]]
     return found
 
 
@@ -168,58 +140,12 @@ def numbers_or_text(cells: pd.Series[Any], mark: str | None) -> Any:
     return read_labels(cells).array if (numbers.bad | numbers.doubtful).any() else numbers.values
 
 
-def sound_rows(rows: Mask, flaws: Iterable[Flaw], sheet: Sheet, skip: bool) -> tuple[Mask, list[str]]:
-    """These rows without the flawed ones, which are an error unless the user lets them go."""
-    bad = np.zeros_like(rows)
-    for flaw in flaws:
-        hit = np.flatnonzero(flaw.rows & rows)
-        if len(hit) and not skip:
-            raise _refusal(flaw.complaint(int(hit[0])), len(hit))
-        bad[hit] = True
-    return rows & ~bad, left_out(sheet, bad, "that could not be read")
-
-
-def unreadable_rows(sheet: Sheet, skip: bool) -> list[str]:
-    """The same for rows that the format's reader could not even split into cells."""
-    if not sheet.bad_rows:
-        return []
-    if not skip:
-        raise _refusal(" ".join(next(iter(sheet.bad_rows.items()))), len(sheet.bad_rows))
-    return [
-        f"Left out {len(sheet.bad_rows):,} of the rows, that could not be read: {listed(sheet.bad_rows)}."
-    ]
-
-
-def left_out(sheet: Sheet, rows: Mask, which: str) -> list[str]:
-    count = int(rows.sum())
-    return [f"Left out {count:,} of the rows, {which}: {places(sheet, rows)}."] if count else []
-
-
-def places(sheet: Sheet, rows: Mask) -> str:
-    return listed(np.flatnonzero(rows), sheet.place)
-
-
-def quote_cell(sheet: Sheet, name: str, position: int) -> str:
-    return f"{sheet.place(position)}, column {name}: {str(sheet.column(name).iloc[position])[:40]!r}"
-
-
-def _complaint(sheet: Sheet, name: str, fault: str, position: int) -> str:
-    return f"{quote_cell(sheet, name, position)} {fault}"
-
-
-def _refusal(complaint: str, count: int) -> AdvisorError:
-    others = f" and {count - 1:,} more like it" if count > 1 else ""
-    return AdvisorError(f"{complaint} (or leave out this row{others} with --skip-bad-rows)")
-
-
-def _faults(
-    field: str, name: str, cells: pd.Series[Any], numbers: Numbers, options: ReadOptions
-) -> dict[str, Mask]:
-    values: Floats = numbers.values
-    doubtful = numbers.doubtful
-    if field == "loss" and options.decimal is None and (large := values >= 1000).any():
+def _faults(source: Source, field: str, numbers: Numbers) -> dict[str, Mask]:
+    name, values, doubtful = source.names[field], numbers.values, numbers.doubtful
+    if field == "loss" and source.options.decimal is None and (large := values >= 1000).any():
         # Among losses such as 2.41, a 2,345 is likelier a slip than a loss in the thousands.
-        doubtful = doubtful | large & cells.astype(str).str.fullmatch(r"\s*\d+,\d{3}\s*").to_numpy(dtype=bool)
+        cells = source.sheet.column(name).astype(str)
+        doubtful = doubtful | large & cells.str.fullmatch(r"\s*\d+,\d{3}\s*").to_numpy(dtype=bool)
     faults = {
         "could have a decimal mark or a thousands mark; say which with --decimal , or --decimal .": doubtful,
         "is not a number; write it like 124M, 1.5e9 or 2.95": numbers.bad,
@@ -229,9 +155,9 @@ def _faults(
         with np.errstate(invalid="ignore"):
             scaled = (values < SMALLEST_ROUNDED_COUNT) & (values % 1 > 0)
         faults[f"is not a whole count; add M or B to it, or head the column '{name} (M)'"] = scaled
-    if field == "loss" and options.perplexity:
+    if field == "loss" and source.options.perplexity:
         faults["is below 1, so it is no perplexity; leave out --perplexity"] = values < 1
-    return {fault: rows for fault, rows in faults.items() if rows.any()}
+    return faults
 
 
 def _out_of_range(field: str, numbers: Numbers) -> Mask:

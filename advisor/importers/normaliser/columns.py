@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from ...data.curves import CONFIG, METRIC
-from ...data.metrics import is_loss, is_perplexity, is_score
-from ...data.numbers import read_numbers
+from ...data.curves import CONFIG
+from ...data.metrics import is_loss, is_perplexity
+from ...data.numbers import decimal_mark, read_numbers
 from ...errors import AdvisorError
 from ..fields import (
     find_column,
@@ -25,30 +25,13 @@ from ..fields import (
 )
 from ..options import ReadOptions
 from ..sheet import NothingToImport, Sheet, listed
+from .cells import is_numeric
 from .classes import counts_classes
+from .source import Source
 
 # As hyperparameters, these are as often the width of a model or the side of an image.
 _ALSO_WIDTHS = ("modelsize", "trainsize", "datasize")
 WIDEST_MODEL = 16_384
-
-
-@dataclass(frozen=True)
-class Columns:
-    names: Mapping[str, str]  # by field
-    stated: frozenset[str]  # the fields that the user or the format named, which are not second-guessed
-    name_parts: tuple[str, ...]  # `--column run=Model+Data` names a run by several columns
-
-    def spelling(self, field: str) -> str:
-        return squash(self.names.get(field, ""))
-
-    @property
-    def metrics(self) -> list[str]:
-        return [field for field in self.names if field.startswith(METRIC)]
-
-    @property
-    def scores(self) -> list[str]:
-        """The fields that could be a run's score."""
-        return ["score"] if "score" in self.names else [field for field in self.metrics if is_score(field)]
 
 
 def merge_spellings(sheet: Sheet, options: ReadOptions) -> Sheet:
@@ -70,7 +53,7 @@ def merge_spellings(sheet: Sheet, options: ReadOptions) -> Sheet:
     return sheet
 
 
-def choose_columns(sheet: Sheet, options: ReadOptions) -> Columns:
+def choose_columns(sheet: Sheet, options: ReadOptions) -> Source:
     if sheet.cells.empty:
         raise NothingToImport("it has no rows; it needs a header and a row for each evaluation")
     chosen, wanted = dict(options.columns), options.columns.get("run", "")
@@ -99,15 +82,19 @@ def choose_columns(sheet: Sheet, options: ReadOptions) -> Columns:
         field: name for field, name in match_metrics(others, sheet.is_log).items() if field not in chosen
     }
     settings = {name: name for name in sheet.names if name.startswith(CONFIG)}
-    return Columns(settings | found | metrics, frozenset({*known, *chosen}), name_parts)
+    fields = settings | found | metrics
+    numeric = (sheet.column(name) for field, name in fields.items() if is_numeric(field))
+    mark = options.decimal or decimal_mark(numeric, sheet.semicolons)
+    return Source(sheet, options, fields, frozenset({*known, *chosen}), name_parts, mark, list(sheet.notes))
 
 
-def require_metric(sheet: Sheet, columns: Columns, options: ReadOptions) -> None:
+def require_metric(source: Source) -> None:
     """A source needs a validation loss, or else a score."""
-    if "loss" in columns.names:
-        if is_perplexity(columns.names["loss"]) and not options.perplexity:
+    sheet, options = source.sheet, source.options
+    if "loss" in source.names:
+        if is_perplexity(source.names["loss"]) and not options.perplexity:
             raise AdvisorError(
-                f"column {columns.names['loss']} holds perplexities; convert them with --perplexity"
+                f"column {source.names['loss']} holds perplexities; convert them with --perplexity"
             )
         return
     perplexities = validation_perplexities(sheet.logged)
@@ -116,7 +103,7 @@ def require_metric(sheet: Sheet, columns: Columns, options: ReadOptions) -> None
         raise AdvisorError(
             f"it has perplexities ({listed(perplexities)}) but no loss; convert with --perplexity{choice}"
         )
-    if not columns.scores and "score_name" not in options.values:
+    if not source.scores and "score_name" not in options.values:
         names = [name for name in sheet.logged if name != "run"]
         likely_first = sorted(names, key=lambda name: not is_loss(name))
         raise NothingToImport(

@@ -9,23 +9,22 @@ import pandas as pd
 
 from ...data.arrays import Floats, Mask
 from ...data.numbers import TEXT
-from ..sheet import Sheet, listed
-from .cells import JOINER, anywhere, highest, left_out, optional
-from .columns import Columns
+from ..sheet import NothingToImport, listed
+from .cells import JOINER, anywhere, highest, optional
+from .source import Source
 
 # How far apart the bounds on an epoch's length in steps may lie, for it to count as known.
 EPOCH_LENGTH_SLACK = 1.05
 
 
-def find_epochs_from_zero(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> pd.DataFrame:
+def find_epochs_from_zero(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     """Epochs count from 0 if a log trains in epoch 0, or if finished runs end one short of their plan."""
-    if columns.spelling("epochs") != "epoch" or "epochs" in columns.stated or "epoch_index" in frame:
+    if source.spelling("epochs") != "epoch" or "epochs" in source.stated or "epoch_index" in frame:
         return frame
-    epochs, from_zero = frame["epochs"], pd.Series(False, frame.index)
-    if sheet.is_log:
-        runs = frame["run"]
+    epochs, from_zero = frame["epochs"], np.zeros(len(frame), dtype=bool)
+    if source.sheet.is_log:
         trained = (epochs == 0) & optional(frame, "train_loss").notna()
-        from_zero = pd.Series(anywhere(trained, runs) & ~anywhere(epochs % 1 > 0, runs))
+        from_zero = anywhere(trained, frame["run"]) & ~anywhere(epochs % 1 > 0, frame["run"])
     elif "status" in frame:
         left = (optional(frame, "planned_epochs") - epochs)[frame["status"].isin(["finished"])]
         from_zero[:] = (left == 1).sum() > len(left) / 2 and not (left < 1).any()
@@ -34,17 +33,17 @@ def find_epochs_from_zero(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -
     return frame.assign(epoch_index=epochs.where(from_zero), epochs=epochs.mask(from_zero))
 
 
-def count_steps(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
+def count_steps(frame: pd.DataFrame, rows: Mask, source: Source) -> pd.DataFrame:
     """Make `step` the steps completed, and `logged_at` a key that the rows of one moment share.
 
     A script may log its evaluations with the epoch for a step. Those rows get an epoch and lose their step.
     """
     if "step" not in frame and "step_index" not in frame:
-        return frame, []
+        return frame
     logged = frame["step_index" if "step_index" in frame else "step"]
     frame = frame.assign(step=logged + ("step_index" in frame), logged_at=logged)
-    if not sheet.steps_may_be_epochs or {"seen", "tokens"} & set(frame):
-        return frame, []
+    if not source.sheet.steps_may_be_epochs or {"seen", "tokens"} & set(frame):
+        return frame
     steps, epochs = logged.to_numpy(), np.asarray(optional(frame, "epoch_index"))
     has_epoch = ~np.isnan(epochs) | optional(frame, "epochs").notna().to_numpy()
     own, names = np.full(len(frame), np.nan), []
@@ -57,14 +56,14 @@ def count_steps(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.DataF
                 own[np.asarray(at)[same]] = steps[at][same] - first
                 names.append(name)
     if not names:
-        return frame, []
+        return frame
+    source.notes.append(f"The step of each evaluation is taken for its epoch in {listed(names)}.")
     is_own = ~np.isnan(own)
-    frame = frame.assign(
+    return frame.assign(
         epoch_index=np.where(is_own, own, epochs),
         step=frame["step"].mask(is_own),
         logged_at=logged.mask(is_own, -1 - logged),
     )
-    return frame, [f"The step of each evaluation is taken for its epoch in {listed(names)}."]
 
 
 def _first_epoch(steps: Floats, epochs: Floats, evaluated: Mask, has_step_size: bool) -> int | None:
@@ -83,7 +82,21 @@ def _first_epoch(steps: Floats, epochs: Floats, evaluated: Mask, has_step_size: 
     return None
 
 
-def outside_training(frame: pd.DataFrame, rows: Mask, columns: Columns) -> tuple[pd.DataFrame, Mask, Mask]:
+def within_training(frame: pd.DataFrame, rows: Mask, source: Source) -> tuple[pd.DataFrame, Mask]:
+    """A log's evaluations without those from before its first step, and those after its last."""
+    frame, before, after = _outside_fit(frame, rows, source)
+    step, epochs, seen = (optional(frame, field) for field in ("step", "epochs", "seen"))
+    # Step 0 with no other progress, as from `eval_on_start`. W&B's own step 0 is merely its first row.
+    no_epoch = epochs.isna() & optional(frame, "epoch_index").isna() & source.sheet.steps_may_be_epochs
+    before = before | rows & ((step == 0) & ((epochs == 0) | no_epoch) & ~(seen > 0)).to_numpy()
+    if not (rows := rows & ~before & ~after).any():
+        raise NothingToImport("nothing was trained: its only evaluations come before the first step")
+    source.leave_out(before, "evaluated before anything was trained")
+    source.leave_out(after, "logged by validate() or test() after training")
+    return frame, rows
+
+
+def _outside_fit(frame: pd.DataFrame, rows: Mask, source: Source) -> tuple[pd.DataFrame, Mask, Mask]:
     """The evaluations that Lightning's `validate()` or `test()` logged before training, and those after it.
 
     They follow the last step by one step and one epoch, and may be of an earlier checkpoint. The frame comes
@@ -106,7 +119,7 @@ def outside_training(frame: pd.DataFrame, rows: Mask, columns: Columns) -> tuple
     is_empty = step <= epoch * highest((step + 1) / (earlier + 1), runs) + 0.5
     is_empty &= _change(gap, runs, evaluated) != 0  # one that is on schedule is training's own
     closing = is_last & (epoch == highest(earlier, runs) + 1) & (step > epoch)
-    closing &= is_empty | ("test" in columns.spelling("loss"))
+    closing &= is_empty | ("test" in source.spelling("loss"))
     after = closing | follows
     alone = closing & ~anywhere(~after & ~before & rows, runs)
     counters = {
@@ -122,28 +135,20 @@ def _change(counter: pd.Series[float], runs: pd.Series[Any], rows: pd.Series[boo
     return counter[rows].groupby(runs[rows]).diff().reindex(counter.index)
 
 
-def at_start(frame: pd.DataFrame, sheet: Sheet) -> Mask:
-    """Rows at step 0 that show no other progress, such as a Hugging Face Trainer's `eval_on_start`."""
-    step, epochs, seen = (optional(frame, field) for field in ("step", "epochs", "seen"))
-    # W&B's own step 0 is merely its first row.
-    no_epoch = epochs.isna() & optional(frame, "epoch_index").isna() & sheet.steps_may_be_epochs
-    return ((step == 0) & ((epochs == 0) | no_epoch) & ~(seen > 0)).to_numpy()
-
-
-def split_restarts(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.DataFrame, Mask, list[str]]:
+def split_restarts(frame: pd.DataFrame, rows: Mask, source: Source) -> tuple[pd.DataFrame, Mask]:
     """Where a log's counter goes back, the run was resumed from a checkpoint, or another run began."""
     place = optional(frame, "step").fillna(optional(frame, "epoch_index")).fillna(optional(frame, "epochs"))
     runs, is_placed = frame["run"], place.notna() & rows
     change = _change(place, runs, is_placed)
     # Keras has a row an epoch, so the same epoch again is a resume too.
-    goes_back = change <= 0 if "epoch_index" in sheet.columns else change < 0
+    goes_back = change <= 0 if "epoch_index" in source.sheet.columns else change < 0
     # Rows that are merely out of order repeat no point.
     points = pd.DataFrame({"run": runs, "place": place})[is_placed]
     turns = (goes_back & runs.isin(points["run"][points.duplicated()])).to_numpy()
     counter, counted = place.to_numpy(), is_placed.to_numpy()
     if not turns.any():
-        return frame, rows, []
-    names, abandoned, notes = frame["run"].to_numpy(dtype=object, copy=True), np.zeros_like(rows), []
+        return frame, rows
+    names, abandoned = frame["run"].to_numpy(dtype=object, copy=True), np.zeros_like(rows)
     for name, at in frame.groupby("run", sort=False).indices.items():
         positions = np.asarray(at)
         evaluations = positions[counted[positions]]
@@ -162,9 +167,11 @@ def split_restarts(frame: pd.DataFrame, rows: Mask, sheet: Sheet) -> tuple[pd.Da
                 [name, *(f"{name}{JOINER}{number + 2}" for number in range(len(firsts)))], object
             )
             names[positions] = parts[np.searchsorted(firsts, positions, side="right")]
-            notes.append(f"{name} starts again from the beginning, so it is read as {len(parts)} runs.")
-    notes += left_out(sheet, abandoned, "that a resume from an earlier checkpoint replaces")
-    return frame.assign(run=pd.array(names, TEXT)), rows & ~abandoned, notes
+            source.notes.append(
+                f"{name} starts again from the beginning, so it is read as {len(parts)} runs."
+            )
+    source.leave_out(abandoned, "that a resume from an earlier checkpoint replaces")
+    return frame.assign(run=pd.array(names, TEXT)), rows & ~abandoned
 
 
 def count_epochs(frame: pd.DataFrame, rows: Mask) -> pd.DataFrame:

@@ -12,9 +12,9 @@ from ...data.arrays import Mask
 from ...data.curves import METRIC
 from ...data.metrics import is_held_out
 from ..fields import squash
-from ..sheet import NothingToImport, Sheet, listed
-from .cells import anywhere, left_out, optional, read_labels
-from .columns import Columns
+from ..sheet import NothingToImport, listed
+from .cells import anywhere, optional, read_labels
+from .source import Source
 
 _SUMMARY_LABEL = re.compile("(grand )?(total|sum|average|mean|median)s?:?", re.IGNORECASE)
 # A logger may put these on another row of the evaluation's step.
@@ -25,50 +25,47 @@ _SINCE_LAST: dict[str, Any] = {"train_loss": "mean", "lr": "last"}
 _PHASE_COLUMNS = ("phase", "split", "stage", "set", "subset", "mode")
 
 
-def evaluation_rows(
-    frame: pd.DataFrame, has_loss: Mask, sheet: Sheet, columns: Columns
-) -> tuple[Mask, list[str]]:
+def evaluation_rows(frame: pd.DataFrame, source: Source) -> Mask:
     """Those with a loss; in a run that never has one, those with a score."""
-    rows = has_loss.copy()
-    scores = columns.scores or ([] if "loss" in columns.names else columns.metrics)
+    sheet, rows = source.sheet, frame["has_loss"].to_numpy(copy=True)
+    scores = source.scores or ([] if "loss" in source.names else source.metrics)
     runs = frame.get("run", pd.Series("", frame.index))
-    rows |= ~anywhere(has_loss, runs) & frame[scores].notna().to_numpy(bool).any(axis=1)
+    rows |= ~anywhere(rows, runs) & frame[scores].notna().to_numpy(bool).any(axis=1)
     if "status" in frame and not sheet.is_log:
         # pandas writes NaN as a blank, so a diverged run's last rows may look unevaluated.
         rows |= (frame["status"] == "diverged").fillna(False).to_numpy(dtype=bool)
-    name = columns.names["loss" if "loss" in columns.names else scores[0]]
+    name = source.names["loss" if "loss" in source.names else scores[0]]
     if not rows.any():
         raise NothingToImport(f"no row has a value for {name}; name another column with --column loss=NAME")
-    other_phases = rows & _of_other_phases(sheet, columns)
-    notes = left_out(sheet, other_phases, "that are not of the validation phase")
+    other_phases = rows & _of_other_phases(source)
+    source.leave_out(other_phases, "that are not of the validation phase")
     if sheet.is_log:
-        silent = runs[~anywhere(rows, runs)].unique()
-        notes += [f"Left out runs with no {name}: {listed(silent)}."] if len(silent) else []
-        return rows & ~other_phases, notes
-    unevaluated = ~rows
-    unevaluated[~rows] = sheet.cells[~rows].notna().any(axis=1)
-    notes += left_out(sheet, unevaluated, f"with no {name}")
+        if len(silent := runs[~anywhere(rows, runs)].unique()):
+            source.notes.append(f"Left out runs with no {name}: {listed(silent)}.")
+        return rows & ~other_phases
+    source.leave_out(~rows, f"with no {name}")
     rows &= ~other_phases
     repeated = np.zeros_like(rows)
     if "loss" in frame and (unread := rows & frame["loss"].isna().to_numpy()).any():
         repeated[unread] = [squash(str(cell)) == squash(name) for cell in sheet.column(name)[unread]]
     summary = is_summary(sheet.cells.iloc[:, 0], rows)
-    notes += left_out(sheet, repeated, "that repeat the header")
-    return rows & ~repeated & ~summary, notes + left_out(sheet, summary, "that sum up the others")
+    source.leave_out(repeated, "that repeat the header")
+    source.leave_out(summary, "that sum up the others")
+    return rows & ~repeated & ~summary
 
 
-def _of_other_phases(sheet: Sheet, columns: Columns) -> Mask:
+def _of_other_phases(source: Source) -> Mask:
     """Where one column holds the loss of every phase, the rows that are not of validation (or else test)."""
-    shared = not is_held_out(columns.names.get("loss", ""))
-    for name in (name for name in sheet.logged if shared and squash(name) in _PHASE_COLUMNS):
-        phases = read_labels(sheet.cells[name]).fillna("").str.lower()
+    shared = not is_held_out(source.names.get("loss", ""))
+    for name in (name for name in source.sheet.logged if shared and squash(name) in _PHASE_COLUMNS):
+        phases = read_labels(source.sheet.cells[name]).fillna("").str.lower()
         training, validation, test = (
             phases.str.fullmatch(words).to_numpy(dtype=bool)
             for words in ("train(ing)?", "e?val(id|idation|uation)?|dev", "test(ing)?")
         )
         if training.any() and (validation | test).any():
             return np.asarray(training | test & validation.any())
-    return np.zeros(len(sheet.cells), dtype=bool)
+    return np.zeros(len(source.sheet.cells), dtype=bool)
 
 
 def is_summary(first_cells: pd.Series[Any], rows: Mask) -> Mask:

@@ -13,7 +13,7 @@ from ...data.numbers import decimal_mark, read_numbers
 from ...errors import AdvisorError
 from ..fields import match_columns, scale_word
 from ..sheet import Sheet
-from .cells import numbers_or_text, quote_cell, read_labels
+from .cells import numbers_or_text, read_labels
 from .evaluations import is_summary
 
 _SIZES = ("params", "unique", "seen", "epochs")
@@ -39,7 +39,7 @@ def normalise_planned(sheet: Sheet) -> pd.DataFrame:
         numbers = read_numbers(sheet.cells[name], mark, whole=sizes[name] != "epochs", scale=scale_word(name))
         if len(unread := np.flatnonzero(numbers.bad | numbers.doubtful)):
             raise AdvisorError(
-                f"{quote_cell(sheet, name, unread[0])} is not a clear number; write it like 124M or 1.5e9"
+                f"{sheet.place(unread[0], name)} is not a clear number; write it like 124M or 1.5e9"
             )
         table[sizes[name]] = numbers.values
     return pd.DataFrame(table).convert_dtypes()

@@ -13,9 +13,8 @@ from ...data.numbers import TEXT
 from ...data.quantities import format_quantity
 from ...errors import AdvisorError
 from ..fields import squash
-from ..sheet import Sheet
-from .cells import JOINER, left_out, read_config, read_labels
-from .columns import Columns
+from .cells import JOINER, read_config, read_labels
+from .source import Source
 
 # Rows of one name that differ in one of these are different runs.
 QUALIFIERS = ("seed", "randomseed", "data", "dataset", "recipe")
@@ -23,35 +22,33 @@ _PLANS = ("planned", "planned_epochs", "planned_steps")
 _POINT = ["run", "params", "unique", "seen"]
 
 
-def group_runs(
-    frame: pd.DataFrame, rows: Mask, sheet: Sheet, columns: Columns, mark: str | None
-) -> tuple[pd.DataFrame, list[str]]:
+def group_runs(frame: pd.DataFrame, rows: Mask, source: Source) -> pd.DataFrame:
     """`frame` with a `group` column that numbers its runs, and `named` where a row's name is its run's."""
     names = frame["run"] if "run" in frame else pd.Series(pd.NA, frame.index, dtype=TEXT)
-    named, notes = _names_runs(columns) & names.notna(), []
+    named = _names_runs(source) & names.notna()
     qualifiers = {
-        name: read_labels(sheet.cells[name]).str.lower()
-        for name in sheet.logged
+        name: read_labels(source.sheet.cells[name]).str.lower()
+        for name in source.sheet.logged
         if squash(name) in QUALIFIERS
     }
     for name, labels in qualifiers.items():
         varies = named & (labels.groupby(names).transform("nunique") > 1)
         if varies.any():
             names = names.mask(varies, names + f"{JOINER}{name.lower()} " + labels.fillna(""))
-            notes.append(f"Runs that share a name are told apart by {name}.")
+            source.notes.append(f"Runs that share a name are told apart by {name}.")
     keys = [names]
     if not named.all():
         others = [frame.index.to_series()]
-        if is_curves := _is_curves(columns):
+        if is_curves := _is_curves(source):
             fixed = [frame[field] for field in ("params", "unique", *_PLANS) if field in frame]
-            config = map(pd.Series, read_config(sheet, columns.names, frame.index, mark).values())
+            config = map(pd.Series, read_config(source, frame.index).values())
             others = [*fixed, *config, *qualifiers.values()]
         keys += [key.mask(named) for key in others]
         if not named[rows].all():
             each = "rows with equal sizes and settings form one run" if is_curves else "each is a run"
-            notes.append(f"Where rows have no run name, {each}; --column run=NAME says otherwise.")
+            source.notes.append(f"Where rows have no run name, {each}; --column run=NAME says otherwise.")
     groups = frame.groupby(keys, sort=False, dropna=False).ngroup()
-    return frame.assign(run=names, named=named, group=groups), notes
+    return frame.assign(run=names, named=named, group=groups)
 
 
 def name_runs(frame: pd.DataFrame) -> pd.Series[Any]:
@@ -65,25 +62,26 @@ def name_runs(frame: pd.DataFrame) -> pd.Series[Any]:
     return frame["run"].where(frame["named"], frame["group"].map(names.set_axis(first["group"])))
 
 
-def one_row_a_point(frame: pd.DataFrame, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
+def one_row_a_point(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     """A later row replaces an earlier one; but after its last step, a log may score an earlier checkpoint."""
     again = frame.duplicated(_POINT, keep="last")
     if not again.any():
-        return frame, []
-    if sheet.is_log:
+        return frame
+    if source.sheet.is_log:
         is_end = frame["seen"] == frame.groupby("group")["seen"].transform("max")
         again = again.mask(is_end, frame.duplicated(_POINT))
     else:
         clashes = frame.drop_duplicates([*_POINT, "loss"])
         clashes = clashes[clashes.duplicated(_POINT, keep=False)].sort_values(_POINT, kind="stable")
         if len(clashes):
-            first, second = map(sheet.place, clashes.index[:2])
+            first, second = map(source.sheet.place, clashes.index[:2])
             raise AdvisorError(
                 f"{first} and {second} give run {clashes['run'].iloc[0]} two losses at one point; "
                 "tell the runs apart with --column run=NAME+OTHER, or remove one"
             )
-    repeated = again.reindex(range(len(sheet.cells)), fill_value=False).to_numpy()
-    return frame[~again], left_out(sheet, repeated, "that repeat a point of their run")
+    repeated = again.reindex(range(len(source.sheet.cells)), fill_value=False).to_numpy()
+    source.leave_out(repeated, "that repeat a point of their run")
+    return frame[~again]
 
 
 def find_branch_points(frame: pd.DataFrame) -> pd.DataFrame:
@@ -95,14 +93,14 @@ def find_branch_points(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(branched_at=frame["run"].map(shared.groupby("run")["seen"].max()).astype(float))
 
 
-def _names_runs(columns: Columns) -> bool:
+def _names_runs(source: Source) -> bool:
     """A `model` column may instead name a size that many separate runs share."""
-    if "run" in columns.stated or not columns.spelling("run").startswith("model"):
+    if "run" in source.stated or not source.spelling("run").startswith("model"):
         return True
-    return _is_curves(columns) or columns.spelling("seen") not in ("", "seen", "t")
+    return _is_curves(source) or source.spelling("seen") not in ("", "seen", "t")
 
 
-def _is_curves(columns: Columns) -> bool:
+def _is_curves(source: Source) -> bool:
     """`epoch` and `step` count along a run; `epochs` and `steps` give a finished run's length."""
-    singular = any(re.search("(epoch|step|iter|iteration)$", columns.spelling(f)) for f in ("epochs", "step"))
-    return singular or any(field in columns.names for field in ("epoch_index", "step_index", "planned"))
+    singular = any(re.search("(epoch|step|iter|iteration)$", source.spelling(f)) for f in ("epochs", "step"))
+    return singular or any(field in source.names for field in ("epoch_index", "step_index", "planned"))

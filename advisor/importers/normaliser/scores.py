@@ -15,43 +15,41 @@ from ...data.metrics import is_loss, is_perplexity, mode_of, pick_score
 from ...data.numbers import TEXT
 from ...errors import AdvisorError
 from ..fields import is_evaluated, metric_name, squash
-from ..options import ReadOptions
 from ..sheet import listed
 from .cells import anywhere, relabelled
-from .columns import Columns
+from .source import Source
 
 
-def name_metrics(
-    frame: pd.DataFrame, columns: Columns, options: ReadOptions
-) -> tuple[pd.DataFrame, list[str]]:
+def name_metrics(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     """`frame` with `loss_name`, `score`, `score_name` and `mode`, as far as the source gives them."""
-    if (loss_name := _loss_name(columns.names.get("loss", ""))) and not options.perplexity:
+    told = source.options.values
+    if (loss_name := _loss_name(source.names.get("loss", ""))) and not source.options.perplexity:
         frame = frame.assign(
             loss_name=frame["loss_name"].fillna(loss_name) if "loss_name" in frame else loss_name
         )
-    if "score" not in frame and not columns.metrics and "score_name" not in options.values:
-        return frame.drop(columns=["score_name", "mode"], errors="ignore"), []
-    runs, notes, blank = frame["group"], [], pd.Series(pd.NA, frame.index, dtype=TEXT)
+    if "score" not in frame and not source.metrics and "score_name" not in told:
+        return frame.drop(columns=["score_name", "mode"], errors="ignore")
+    runs, blank = frame["group"], pd.Series(pd.NA, frame.index, dtype=TEXT)
     stated, mode = (frame.get(field, blank).astype(TEXT) for field in ("score_name", "mode"))
     if "score" in frame:
-        name = metric_name(columns.names["score"])
-        names = stated if squash(name) == "score" or "score_name" in options.values else blank.fillna(name)
+        name = metric_name(source.names["score"])
+        names = stated if squash(name) == "score" or "score_name" in told else blank.fillna(name)
         # What a hyperparameter says of the monitored metric does not hold for a column that the user chose.
-        if columns.names.get("mode", "").startswith(CONFIG) and "mode" not in options.values:
+        if source.names.get("mode", "").startswith(CONFIG) and "mode" not in told:
             mode = blank
     else:
-        named = relabelled(stated, lambda name: _field_named(name, columns.metrics))
-        fields = _choose_scores(frame, named, columns)
+        named = relabelled(stated, lambda name: _field_named(name, source.metrics))
+        fields = _choose_scores(frame, named, source)
         frame, names = _with_score(frame, fields), relabelled(fields, metric_name)
         is_stated = (fields == named).fillna(False).astype(bool)
-        mode = mode.where(is_stated | ("mode" in options.values))
-        if (wanted := options.values.get("score_name")) and not is_stated.any():
-            known = [field.removeprefix(METRIC) for field in columns.metrics]
+        mode = mode.where(is_stated | ("mode" in told))
+        if (wanted := told.get("score_name")) and not is_stated.any():
+            known = [field.removeprefix(METRIC) for field in source.metrics]
             raise AdvisorError(
                 f"--set score_name names no metric ({wanted!r}); the metrics are {listed(known) or 'none'}"
             )
-        if names.notna().any() and len(columns.scores) > 1 and not is_stated.any():
-            notes.append(
+        if names.notna().any() and len(source.scores) > 1 and not is_stated.any():
+            source.notes.append(
                 f"The score is {listed(names.dropna().unique())}; --column score=NAME picks another."
             )
     score = frame["score"]
@@ -62,12 +60,12 @@ def name_metrics(
         problem = (
             f"it is not known whether a higher {name} is better; say so with --set mode=max or --set mode=min"
         )
-        if "score" in options.columns or "score_name" in options.values or "loss" not in frame:
+        if "score" in source.options.columns or "score_name" in told or "loss" not in frame:
             raise AdvisorError(problem)
-        notes.append(f"Kept {name} as a plain metric, since {problem}.")
+        source.notes.append(f"Kept {name} as a plain metric, since {problem}.")
         frame = frame.assign(**{METRIC + name: score.where(open_ended)}, score=score.mask(open_ended))
         has_score &= ~open_ended
-    return frame.assign(score_name=names.where(has_score), mode=mode.where(has_score)), notes
+    return frame.assign(score_name=names.where(has_score), mode=mode.where(has_score))
 
 
 def _loss_name(column: str) -> str | None:
@@ -75,11 +73,11 @@ def _loss_name(column: str) -> str | None:
     return None if " " in column or squash(column) in ("", "loss", "l", "finalloss") else metric_name(column)
 
 
-def _choose_scores(frame: pd.DataFrame, named: pd.Series[Any], columns: Columns) -> pd.Series[Any]:
+def _choose_scores(frame: pd.DataFrame, named: pd.Series[Any], source: Source) -> pd.Series[Any]:
     """For each row, the field of its run's score: the one that the run names, or else a well-known one."""
     # Among several benchmarks in a table, none is the validation score.
-    scores = [x for x in columns.scores if len(columns.scores) == 1 or is_evaluated(columns.names[x])]
-    fields, runs = columns.metrics, frame["group"]
+    scores = [x for x in source.scores if len(source.scores) == 1 or is_evaluated(source.names[x])]
+    fields, runs = source.metrics, frame["group"]
 
     @cache
     def choose(wanted: object, *has: bool) -> object:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -12,10 +11,10 @@ import pandas as pd
 from ...data.quantities import format_quantity
 from ...errors import AdvisorError
 from ..fields import squash, unit_of
-from ..options import ReadOptions
-from ..sheet import Sheet, listed
-from .cells import Flaw, highest, optional, quote_cell
-from .columns import Columns
+from ..sheet import listed
+from .cells import SIZES, highest, optional
+from .source import Flaw, Source
+from .supplied import RunsFile
 
 # Epochs are often rounded to a decimal or two; further apart than this, they and `seen` disagree.
 EPOCHS_ROUNDING = {"rtol": 0.02, "atol": 0.06}
@@ -23,41 +22,37 @@ EPOCHS_ROUNDING = {"rtol": 0.02, "atol": 0.06}
 UNIT_MISMATCH = 4
 
 
-def derive_sizes(
-    frame: pd.DataFrame, sheet: Sheet, columns: Columns, one_epoch: bool
-) -> tuple[pd.DataFrame, list[str]]:
+def derive_sizes(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     """`frame` with the three filled in as far as it determines them, and missing elsewhere."""
-    given, runs, notes = partial(optional, frame), frame["group"], []
+    given, runs = partial(optional, frame), frame["group"]
     epochs, unique, step = given("epochs"), given("unique"), given("step")
     seen = given("seen").fillna(step * given("per_step"))
     if "tokens" in frame and (unique.isna().all() or seen.isna().all()):
-        name = columns.names.get("tokens", "tokens")
+        name = source.names.get("tokens", "tokens")
         is_seen = _tokens_are_seen(frame, name, lacks_seen=bool(seen.isna().all()))
         seen, unique = (given("tokens"), unique) if is_seen else (seen, given("tokens"))
-        notes.append(f"Read {'seen' if is_seen else 'unique'} from {name}.")
+        source.notes.insert(0, f"Read {'seen' if is_seen else 'unique'} from {name}.")
     per_epoch = seen / epochs.where(epochs > 0)
-    if sheet.is_log and "seen" in columns.names and "seen" not in columns.stated:
-        _require_one_unit(per_epoch, unique, columns.names["seen"])
+    if source.sheet.is_log and "seen" in source.names and "seen" not in source.stated:
+        _require_one_unit(per_epoch, unique, source.names["seen"])
     if (unique + seen).hasnans:
-        _refuse_doubtful_zero(frame, sheet, columns)
+        _refuse_doubtful_zero(frame, source)
         # From a run's last row, where rounding matters least, and only if its other rows agree.
         implied = highest(per_epoch.where(seen == highest(seen, runs)), runs).round()
         unique = unique.fillna(implied.mask(runs.isin(runs[_disagree(seen, implied, epochs)])))
         seen = seen.fillna(epochs * unique)
     by_steps = given("planned_steps") * (highest(seen, runs) / highest(step.where(step > 0), runs))
-    if one_epoch:
+    if source.options.one_epoch:
         length = pd.concat([seen, given("planned").fillna(by_steps)], axis=1).max(axis=1)
         unique = unique.fillna(highest(length, runs))
         seen = seen.fillna(unique.mask(runs.duplicated(keep=False)))
     # A Trainer with both limits ends at the nearer.
     by_epochs = given("planned_epochs") * unique
     planned = given("planned").fillna(pd.concat([by_steps, by_epochs], axis=1).min(axis=1))
-    return frame.assign(
-        params=given("params"), unique=unique.where(unique > 0), seen=seen, planned=planned
-    ), notes
+    return frame.assign(params=given("params"), unique=unique.where(unique > 0), seen=seen, planned=planned)
 
 
-def missing_sizes(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> list[Flaw]:
+def missing_sizes(frame: pd.DataFrame, source: Source) -> list[Flaw]:
     """The rows that lack `params`, `unique` or `seen`. If all do, an error names the option to give."""
     missing = {field: optional(frame, field).isna() for field in ("params", "unique", "seen")}
     lacking = [field for field in missing if missing[field].all()]
@@ -67,26 +62,28 @@ def missing_sizes(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> list[F
         needs = "; and ".join(_need(field, frame) for field in lacking)
         runs = frame["run"][frame["named"]].unique()
         by_run = f"; --runs-file FILE gives values that differ between its runs ({listed(runs, limit=3)})"
-        names = [name for name in sheet.names if not (sheet.is_log and name == "run")]
+        names = [name for name in source.sheet.names if not (source.sheet.is_log and name == "run")]
         raise AdvisorError(
             f"it lacks {needs}{by_run if len(runs) > 1 else ''}; "
             f"--column FIELD=NAME picks one of its columns ({listed(names)})"
         )
     flaws = []
     for field in (field for field in missing if missing[field].any()):
-        column = f" (column {columns.names[field]})" if field in columns.names else ""
+        column = f" (column {source.names[field]})" if field in source.names else ""
         fix = f"has no {field}{column}; fill it in, or supply {_need(field, frame)}"
-        rows = np.isin(np.arange(len(sheet.cells)), frame.index[missing[field]])
-        flaws.append(Flaw(rows, partial(lambda fix, position: f"{sheet.place(position)} {fix}", fix)))
+        rows = np.isin(np.arange(len(source.sheet.cells)), frame.index[missing[field]])
+        flaws.append(Flaw(rows, fix))
     return flaws
 
 
-def find_unit(frame: pd.DataFrame, size_columns: Iterable[str], options: ReadOptions) -> str | None:
+def find_unit(frame: pd.DataFrame, runs_file: RunsFile | None, source: Source) -> str | None:
     """From a `unit` column, the option, or names such as `tokens_seen`, which must all agree."""
     signs = dict.fromkeys(frame["unit"].dropna().unique(), "column unit") if "unit" in frame else {}
+    size_columns = [source.names[field] for field in SIZES if field in source.names]
+    size_columns += runs_file.size_columns if runs_file else ()
     signs |= {unit: f"column {name}" for name in size_columns if (unit := unit_of(name))}
-    if options.unit:
-        signs[options.unit] = "--unit"
+    if source.options.unit:
+        signs[source.options.unit] = "--unit"
     if len(signs) > 1:
         raise AdvisorError(
             f"{signs['tokens']} says tokens but {signs['examples']} says examples; give all sizes in one unit"
@@ -147,13 +144,13 @@ def _require_one_unit(per_epoch: pd.Series[float], unique: pd.Series[float], nam
         )
 
 
-def _refuse_doubtful_zero(frame: pd.DataFrame, sheet: Sheet, columns: Columns) -> None:
+def _refuse_doubtful_zero(frame: pd.DataFrame, source: Source) -> None:
     epochs = optional(frame, "epochs")
-    is_guessed = columns.spelling("epochs") == "epoch" and "epochs" not in columns.stated
+    is_guessed = source.spelling("epochs") == "epoch" and "epochs" not in source.stated
     if is_guessed and (epochs == 0).any() and not (epochs % 1 > 0).any():
-        name = columns.names["epochs"]
+        name = source.names["epochs"]
         raise AdvisorError(
-            f"{quote_cell(sheet, name, int(frame.index[epochs == 0][0]))} could be the first epoch "
+            f"{source.sheet.place(frame.index[epochs == 0][0], name)} could be the first epoch "
             f"or the time before it; use --column epoch_index={name} if epochs count from 0, "
             f"else --column epochs={name}"
         )

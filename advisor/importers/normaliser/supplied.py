@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,8 +15,9 @@ from ...errors import AdvisorError
 from ..fields import PROGRESS, check_field
 from ..options import ReadOptions
 from ..sheet import Sheet, listed
-from .cells import LABELS, SIZES, in_our_terms, parse_cells, read_config, sound_rows, unreadable_rows
+from .cells import LABELS, SIZES, in_our_terms, parse_cells, read_config
 from .columns import choose_columns
+from .source import Source, unsplit_rows
 
 _COUNTERS = {"epochs", "epoch_index", "step", "step_index"}
 
@@ -40,35 +41,28 @@ class RunsFile:
 
 
 def parse_runs_file(sheet: Sheet, name: str, options: ReadOptions) -> RunsFile:
-    own = ReadOptions(decimal=options.decimal)
-    notes = unreadable_rows(sheet, options.skip_bad_rows)
-    columns = choose_columns(sheet, own)
-    parsed = parse_cells(sheet, columns, own)
-    if "run" not in parsed.frame:
+    unsplit = unsplit_rows(sheet, options.skip_bad_rows)
+    source = choose_columns(sheet, ReadOptions(decimal=options.decimal, skip_bad_rows=options.skip_bad_rows))
+    frame, flaws = parse_cells(source)
+    if "run" not in frame:
         raise AdvisorError("it is matched by run name, so it needs a run column")
-    named = parsed.frame["run"].notna().to_numpy()
-    sound, skipped = sound_rows(named, parsed.flaws, sheet, options.skip_bad_rows)
-    rows = parsed.frame[sound]
-    rows = rows.assign(**read_config(sheet, columns.names, rows.index, parsed.mark)).set_index("run")
+    rows = frame[source.sound_rows(frame["run"].notna().to_numpy(), flaws)].drop(columns="has_loss")
+    rows = rows.assign(**read_config(source, rows.index)).set_index("run")
     if rows.index.has_duplicates:
         raise AdvisorError(f"it has several rows for {listed(rows.index[rows.index.duplicated()])}; keep one")
     fixed = [f for f in rows.columns if f == "epochs" or not (f in PROGRESS or f.startswith(METRIC))]
-    sizes = tuple(columns.names[field] for field in SIZES if field in columns.names)
-    return RunsFile(name, rows[fixed], sizes, (*parsed.notes, *notes, *skipped))
+    sizes = tuple(source.names[field] for field in SIZES if field in source.names)
+    return RunsFile(name, rows[fixed], sizes, (*source.notes, *unsplit))
 
 
-def supply(
-    frame: pd.DataFrame, runs_file: RunsFile | None, values: Mapping[str, str | float]
-) -> tuple[pd.DataFrame, list[str]]:
+def supply(frame: pd.DataFrame, runs_file: RunsFile | None, source: Source) -> pd.DataFrame:
     """A run's own row in the runs file outranks the source, and the source outranks --set."""
     frame = frame.copy(deep=False)
-    notes: list[str] = []
     if runs_file is not None:
-        by_row, notes = _rows_by_run(runs_file, frame)
-        for name, given in by_row.items():
+        for name, given in _rows_by_run(runs_file, frame, source.notes).items():
             field = _target(str(name), frame)
             frame[field] = given.fillna(frame[field]) if field in frame else given
-    for name, typed in values.items():
+    for name, typed in source.options.values.items():
         check_field(name, "--set")
         if (name in PROGRESS and name not in ("run", "epochs")) or name.startswith(METRIC):
             raise AdvisorError(
@@ -80,8 +74,8 @@ def supply(
         elif frame[field].isna().any():
             frame[field] = frame[field].fillna(value)
         else:
-            notes.append(f"--set {name} was not needed; to overrule the source, add --column {field}=")
-    return frame, notes
+            source.notes.append(f"--set {name} was not needed; to overrule the source, add --column {field}=")
+    return frame
 
 
 def _target(field: str, frame: pd.DataFrame) -> str:
@@ -104,17 +98,18 @@ def _read_value(field: str, typed: str | float) -> Any:
     return label
 
 
-def _rows_by_run(given: RunsFile, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def _rows_by_run(given: RunsFile, frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """The file's values, with a row for each of the source's."""
     if "run" not in frame:
         raise AdvisorError(
             f"{given.name} is matched by run name; name the source's runs with --column run=NAME"
         )
-    rows, notes = given.rows, list(given.notes)
+    rows = given.rows
+    notes += given.notes
     names = frame["run"].dropna().unique()
     keys = frame["run"].map({name: given.row_for(name) for name in names})
     if not keys.isin(rows.index).any():
         raise AdvisorError(f"{given.name} names none of the source's runs, which are {listed(names)}")
     if len(strangers := rows.index.difference(keys.dropna().tolist())):
         notes.append(f"{given.name} names runs that the source lacks: {listed(strangers)}.")
-    return rows.reindex(keys.tolist()).reset_index(drop=True), notes
+    return rows.reindex(keys.tolist()).reset_index(drop=True)
