@@ -227,6 +227,27 @@ def test_an_mlflow_store_is_read_and_left_as_it_was(tmp_path, monkeypatch, cli, 
     assert "Read 3 evaluations of 1 run." in outcome.out
 
 
+def test_mlflows_files_with_a_diverged_run_and_then_a_damaged_one(tmp_path):
+    files = {
+        "meta.yaml": "name: digits",
+        "ab/meta.yaml": "status: 4",
+        "ab/tags/mlflow.runName": "fox",
+        "ab/metrics/val/loss": "1 2.0 0\n2 nan 1\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    table = read_table(tmp_path, values=SIZES)
+    assert table[["run", "seen", "status"]].to_numpy().tolist() == [
+        ["fox", 40, "failed"],
+        ["fox", 80, "failed"],
+    ]
+    assert table["loss"].isna().tolist() == [False, True]
+    (tmp_path / "ab/metrics/val/loss").write_text("1 x 0\n")
+    with pytest.raises(AdvisorError, match="MLflow's records are damaged"):
+        read_table(tmp_path, values=SIZES)
+
+
 def test_a_missing_library_is_named(tmp_path, monkeypatch):
     (tmp_path / "events.out.tfevents.1.host").touch()
     monkeypatch.setitem(sys.modules, "tensorboard.compat.proto.event_pb2", None)

@@ -115,7 +115,7 @@ def test_a_hyperparameter_is_taken_only_for_what_it_means(read, tmp_path, settin
         ("vocab_size: 30522\narchitectures: [BertForMaskedLM]", LOG, "tokens", None),
         ("vocab_size: 50257\narchitectures: [GPT2LMHeadModel]\nid2label: {0: a, 2: c}", LOG, None, None),
         ("vocab_size: 50257\narchitectures: [GPT2LMHeadModel]", "epoch,step,val_loss\n0,9,.6", None, None),
-        (f"vocab_size: 100\narchitectures: None\n{TWO_LABELS}", LOG, None, 100),
+        (f"vocab_size: 100\narchitectures: None\n{TWO_LABELS}", LOG, None, None),
         (f"vocab_size: 30522\narchitectures: None\n{TWO_LABELS}", LOG, None, None),
         ("vocab_size: 100\nid2label: \"{0: 'LABEL_0'}\"", LOG, None, None),
         ("vocab_size: 30522\nnum_labels: 100", LOG, "tokens", 100),
@@ -159,6 +159,14 @@ def test_checkpoints_of_one_trainer_are_one_run(tmp_path):
     assert table["run"].tolist() == ["big"] * 4 + ["small"]
     assert table["seen"].tolist() == [500, 1000, 1500, 2000, 500]
     assert table.iloc[3][["loss", "train_loss", "lr", "planned"]].tolist() == [2.5, 5, 0.1, 3000]
+
+
+def test_one_of_several_validation_sets_must_be_chosen(read):
+    text = json.dumps(
+        state(10, log_history=[{"step": 10, "eval_a_loss": 2, "eval_b_loss": 3}], best_metric=3)
+    )
+    with pytest.raises(AdvisorError, match="eval_a_loss, eval_b_loss; choose with --column loss="):
+        read(text, "trainer_state.json", values=SIZES)
 
 
 def test_the_epochs_of_a_stream_are_not_believed(read):

@@ -7,6 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def read_csv(text: str) -> Sheet:
     # pandas must be told the longest row's width. Separators and line ends between quotes do not count.
     bare = re.sub(rf'(^|[{separator}\n]) *(?:"[^"]*")+', r"\1", text) if '"' in text else text
     lines = bare.split("\n")
-    width = max(line.count(separator) for line in lines) + 1
+    width = max(map(str.count, lines, repeat(separator))) + 1
     check_rows(len(lines))
     check_grid(len(lines), width, CSV_CELL_BYTES)
     try:

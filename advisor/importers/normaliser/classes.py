@@ -10,7 +10,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...data.arrays import Floats
 from ...data.metrics import is_perplexity, is_score
 from ...data.numbers import read_numbers
 from ..fields import last_part, scale_word, unit_of
@@ -23,8 +22,6 @@ _OF_ANOTHER_HEAD = re.compile(r"(classes|n(um)?_labels|problem_type|finetuning_t
 _GENERATES = re.compile("CausalLM|LMHead|ConditionalGeneration")
 # A fine-tune keeps its base model's config, so that a binary classifier shows only in a loss below this.
 LEAST_LANGUAGE_LOSS = 1.0
-# A language model that is trained from scratch logs a loss of at least this share of log(vocabulary).
-UNTRAINED_SHARE = 0.75
 
 
 def counts_classes(found: Mapping[str, str], sheet: Sheet, options: ReadOptions) -> bool:
@@ -33,8 +30,8 @@ def counts_classes(found: Mapping[str, str], sheet: Sheet, options: ReadOptions)
     if name.lower() == "classes":
         return True
     count = np.nanmax(read_numbers(sheet.values(name), scale=scale_word(name)).values, initial=0)
-    losses = _losses(sheet, found.get("loss"))
-    losses = np.log(losses[losses >= 1]) if options.perplexity else losses
+    losses = read_numbers(sheet.column(found["loss"])).values if "loss" in found else np.empty(0)
+    losses = np.log(losses[losses >= 1]) if options.perplexity else losses[np.isfinite(losses)]
     if count < 2 or losses.min(initial=np.inf if len(losses) else 0) > np.log(count):
         return False
     if _OTHER_LOSS.search(f"{found.get('loss', '')} {_words(sheet, *_NAMES_THE_LOSS)}"):
@@ -42,11 +39,10 @@ def counts_classes(found: Mapping[str, str], sheet: Sheet, options: ReadOptions)
     if "vocab" not in name.lower():
         return True
     is_high = len(losses) > 0 and float(np.median(losses)) > LEAST_LANGUAGE_LOSS
-    highest = np.r_[losses, _losses(sheet, found.get("train_loss"))].max(initial=0)
-    return is_high and _predicts_text(found, sheet, options, highest > UNTRAINED_SHARE * np.log(count))
+    return is_high and _predicts_text(found, sheet, options)
 
 
-def _predicts_text(found: Mapping[str, str], sheet: Sheet, options: ReadOptions, from_scratch: bool) -> bool:
+def _predicts_text(found: Mapping[str, str], sheet: Sheet, options: ReadOptions) -> bool:
     """A classifier has a vocabulary too, for its input."""
     # Every Hugging Face config has these, and they are LABEL_0 and LABEL_1 until a head sets its own.
     labels = " ".join(_said(sheet, name) for name in sheet.names if "id2label" in name)
@@ -57,14 +53,9 @@ def _predicts_text(found: Mapping[str, str], sheet: Sheet, options: ReadOptions,
     if options.perplexity or any(map(is_perplexity, sheet.logged)):
         return True
     if (architectures := _words(sheet, "architectures")) or labels:
-        return from_scratch or bool(_GENERATES.search(architectures))
+        return bool(_GENERATES.search(architectures))
     units = {options.unit, *(unit_of(found.get(field, "")) for field in ("unique", "seen", "tokens"))}
     return "examples" not in units and ("tokens" in units or not any(map(is_score, sheet.logged)))
-
-
-def _losses(sheet: Sheet, name: str | None) -> Floats:
-    values = read_numbers(sheet.column(name).dropna()).values if name else np.empty(0)
-    return values[np.isfinite(values)]
 
 
 def _words(sheet: Sheet, *settings: str) -> str:

@@ -19,7 +19,6 @@ from ..fields import (
     match_metrics,
     scale_word,
     spelling_key,
-    squash,
     unit_of,
     validation_perplexities,
 )
@@ -62,8 +61,6 @@ def choose_columns(sheet: Sheet, options: ReadOptions) -> Source:
     if name_parts:
         chosen["run"] = name_parts[0]
     settled = {field: name for field, name in sheet.columns.items() if name not in chosen.values()}
-    if "loss" not in chosen and "loss" not in settled:
-        settled |= _monitored_loss(sheet)
     names = sheet.names
     while True:
         known = {field: name for field, name in settled.items() if name in names}
@@ -109,16 +106,6 @@ def require_metric(source: Source) -> None:
         raise NothingToImport(
             f"it has no validation loss; name one with --column loss=NAME, from {listed(likely_first)}"
         )
-
-
-def _monitored_loss(sheet: Sheet) -> dict[str, str]:
-    """Of several validation sets' losses, the one by which a Trainer picks its best model."""
-    name = f"{CONFIG}metric_for_best_model"
-    monitored = sheet.facts[name].dropna().unique() if name in sheet.facts else []
-    spellings = [f"{prefix}{squash(str(each))}" for each in monitored for prefix in ("", "eval")]
-    losses = [n for n in sheet.logged if squash(n) in spellings and is_loss(n) and n.startswith("eval")]
-    has_plain = any(squash(n) == "evalloss" for n in sheet.logged)
-    return {"loss": losses[0]} if len(losses) == 1 and not has_plain else {}
 
 
 def _is_misnamed(field: str, found: Mapping[str, str], sheet: Sheet, options: ReadOptions) -> bool:
