@@ -28,8 +28,6 @@ if TYPE_CHECKING:
     from ..api.tables import Runs
     from ..importers.tables import Imported
 
-UNIT_ASSUMED = "The table states no unit, so it is taken to be in tokens; --unit examples says otherwise."
-
 
 @dataclass(frozen=True)
 class Source:

@@ -211,6 +211,7 @@ def test_an_mlflow_store_is_read_and_left_as_it_was(tmp_path, monkeypatch, cli, 
         for epoch in range(2):
             client.log_metric(own, "val_loss", 2 - epoch, step=epoch)
         client.log_metric(client.create_run(other, run_name="scored once").info.run_id, "val_loss", 1)
+        client.create_logged_model(other, "saved", own)
         client.delete_run(client.create_run(other, run_name="gone").info.run_id)
     shutil.rmtree(tmp_path / "mlruns/.trash", ignore_errors=True)
     before = fingerprint(tmp_path)

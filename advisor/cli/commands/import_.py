@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...data.display import in_options
 from ...data.progress import working
 from ...data.quantities import counted
 from ...data.safe_text import printable
 from ...errors import AdvisorError
 from ...importers.locations import NO_LOGS, is_importable, is_other_folder
 from ..output import Json, print_json, say
-from ..sources import UNIT_ASSUMED, Source, reads_runs
+from ..sources import Source, reads_runs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +69,9 @@ def import_(
             f"to the study {study.name} in {study.store.location}."
         )
         if study.settings.unit is None:
-            lines.append(UNIT_ASSUMED)
+            from ...advice.findings import UNIT_ASSUMED
+
+            lines.append(in_options(UNIT_ASSUMED))
         lines.append(f"Next: advisor report {shlex.join([study.store.location, '--study', study.name])}")
     if as_json:
         print_json(read)

@@ -82,6 +82,8 @@ def _from_database(file: Path) -> Iterator[_Run]:
 
 def _from_folder(folder: Path) -> Iterator[_Run]:
     run, experiment = read_yaml(folder / "meta.yaml"), read_yaml(folder.parent / "meta.yaml")
+    if "model_id" in run:  # a logged model's folder is laid out like a run's
+        return
     if "name" not in experiment:
         raise AdvisorError(
             f"the MLflow run {folder.name} is apart from its experiment; give the mlruns folder"
