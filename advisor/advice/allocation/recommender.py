@@ -14,7 +14,7 @@ from ...data.quantities import epochs_text, format_quantity
 from ...fitting.holdout import repeats_data
 from ...forecast.distances import AXES, Reach
 from ...forecast.surface.base import departures
-from ..findings import Finding, FindingCode, run_text
+from ..findings import UNIT_ASSUMED, Finding, FindingCode, run_text
 from .costs import Budget
 from .fitted import Fitted
 from .recommendation import BestSoFar, Choice, Recommendation, Spans, plain_epochs
@@ -31,11 +31,6 @@ _NEIGHBOURHOOD = 3.0
 _RIVAL_GAP, _RIVAL_SPREAD, _SMALL_SPREAD = 0.1, 2.5, 0.03
 # A near-equal run is offered when it costs at most this share as much.
 _THRIFTY = 0.6
-_UNIT_ASSUMED = Finding(
-    FindingCode.UNIT_ASSUMED,
-    "The table states no unit, so it is taken to be in tokens.",
-    "If it counts examples, say so in a column named unit, or with --unit examples.",
-)
 _CONSTANTS_ALONE = Finding(
     FindingCode.FORM_ALONE,
     "This rests on the law's form and given constants alone.",
@@ -187,7 +182,7 @@ def _doubts(fit: Fitted, best: Recommendation) -> list[Finding]:
             Finding(FindingCode.UNSETTLED, message, "`advisor plan` names the runs that would settle it.")
         )
     if fit.settings.unit is None:
-        found.append(_UNIT_ASSUMED)
+        found.append(UNIT_ASSUMED)
     return found + fit.tuning_findings(best.tuned)
 
 
