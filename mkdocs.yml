@@ -27,30 +27,29 @@ plugins:
             docstring_options: { warnings: false }
 nav:
   - Start here: index.md
-  - Tasks:
-      - Attach it: callback.md
-      - Attach it in Hugging Face: huggingface.md
-      - Read a warning: advice.md
-      - End with a cooldown: cooldown.md
-      - Choose the big run: recommend.md
-      - Fit a score: metrics.md
-      - Plan a sweep: planning.md
-      - Tune the rate and decay: hyperparameters.md
-      - Import your runs: importing.md
-      - Read the report: report.md
-      - Work in a notebook: notebooks.md
-      - Share a study: stores.md
-      - Train on a cluster: clusters.md
-      - FAQ: faq.md
-  - Methods and measurements:
-      - What is counted: units-and-recipes.md
-      - Warnings against EarlyStopping: warnings.md
-      - Model card: model-card.md
-      - The default law: auto.md
-      - The published laws: laws.md
-      - The papers' figures: reproduction.md
-      - Speed: speed.md
-  - Reference:
-      - Tables and commands: reference.md
-      - Python API: api.md
-      - Contributing: development.md
+  - Watch a run:
+      - callback.md
+      - huggingface.md
+      - units-and-recipes.md
+      - advice.md
+      - cooldown.md
+  - Decide what to train:
+      - recommend.md
+      - hyperparameters.md
+      - planning.md
+  - Use runs you have:
+      - importing.md
+      - report.md
+      - laws.md
+  - Work in a team:
+      - stores.md
+      - clusters.md
+  - Judge the tool:
+      - method.md
+      - measurements.md
+      - model-card.md
+  - Look up:
+      - faq.md
+      - reference.md
+      - api.md
+      - development.md
