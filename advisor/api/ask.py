@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -43,12 +42,13 @@ _SPENT = "advisor: The sweep is complete: what is left of its budget buys no fur
 def ask(
     history: StudyHistory,
     budget: Quantity | None,
+    *,
     gpu_hours: Quantity | None,
     max_runs: int | None,
+    recipe: str | None,
     wait: float,
     heartbeat: float,
-    recipe: str | None,
-    options: Mapping[str, Any],
+    **options: Any,
 ) -> Claim | None:
     """See `Study.ask`. `options` are those of `plan`."""
     wait, heartbeat = parse_quantity(wait, "wait"), parse_quantity(heartbeat, "heartbeat")
@@ -67,12 +67,10 @@ def ask(
         if left <= 0:
             logger.info(_SPENT)
             return None
+        options |= {"gpu_hours" if gpu_hours else "budget": left if cap else None, "count": HORIZON}
         try:
             choices = plan(
                 runs,
-                budget=None if budget is None else left,
-                gpu_hours=None if gpu_hours is None else left,
-                count=HORIZON,
                 settings=runs.settings,
                 max_runs=int(min(room, HORIZON)),
                 pending=ledger.pending,

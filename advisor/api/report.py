@@ -76,12 +76,23 @@ def write_report(
     return write_page(report, target)
 
 
-def figures(table: Table | Runs, **options: Any) -> Mapping[str, Figure]:
-    """The report's figures as Plotly figures, under keys such as "map", "frontier/size" and "curve/RUN".
-
-    The options are those of `write_report`.
-    """
-    return Figures(build_report(table, **options))
+def figures(
+    table: Table | Runs,
+    *,
+    unique: Quantity | None = None,
+    compute: Quantity | None = None,
+    law: str = "auto",
+    recipe: str | None = None,
+    metric: str | None = None,
+    mode: str | None = None,
+    settings: Settings | None = None,
+) -> Mapping[str, Figure]:
+    """The report's figures as Plotly figures, under keys such as "map", "frontier/size" and "curve/RUN"."""
+    return Figures(
+        build_report(
+            table, settings, unique=unique, compute=compute, law=law, recipe=recipe, metric=metric, mode=mode
+        )
+    )
 
 
 def page_path(path: str | PathLike[str] | None) -> Path:

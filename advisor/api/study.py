@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,13 +24,15 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
     from ..advice.allocation.recommendation import Recommendation
-    from ..advice.planning.next_runs import Plan
+    from ..advice.planning.next_runs import Design, Plan
     from ..data.curves import Curves
+    from ..fitting.objectives import Protocol
     from ..laws.law import Law
     from ..store.adding import Added
+    from .arguments import Sizes
     from .claims import Claim
     from .fit import Fit
-    from .tables import Runs
+    from .tables import Runs, Table
 
 # A claim outlasts a weekend in a cluster's queue.
 QUEUE_SECONDS = 72 * 3600.0
@@ -106,29 +108,78 @@ class Study(Displayed):
         """Copy everything that the study holds into another store, or under another name."""
         return copy_study(self.store, open_store(store), self.name, name)
 
-    def fit(self, law: str | Law = "auto", **options: Any) -> Fit:
-        """`advisor.fit`, with its options, on the study's table and settings."""
+    def fit(
+        self,
+        law: str | Law = "auto",
+        *,
+        classes: int | None = None,
+        recipe: str | None = None,
+        draws: int = 200,
+        previous: Fit | None = None,
+        metric: str | None = None,
+        mode: str | None = None,
+        ceiling: float | None = None,
+        protocol: Protocol | None = None,
+    ) -> Fit:
+        """`advisor.fit` on the study's table and settings."""
+        options = _arguments(locals())
         from .fit import fit
 
-        return fit(self._to_fit(), law, **options)
+        return fit(self._to_fit(), **options)
 
     def recommend(
-        self, unique: Quantity | None = None, compute: Quantity | None = None, **options: Any
+        self,
+        unique: Quantity | None = None,
+        compute: Quantity | None = None,
+        *,
+        params: Quantity | None = None,
+        loss: float | None = None,
+        gpu_hours: Quantity | None = None,
+        work: float | None = None,
+        sizes: Sizes | None = None,
+        level: float = 0.9,
+        law: str | Law = "auto",
+        recipe: str | None = None,
+        metric: str | None = None,
+        mode: str | None = None,
     ) -> Recommendation:
-        """`Fit.recommend`, with its options, on a fresh fit; with no arguments, for the study's target.
+        """`Fit.recommend` on a fresh fit; with no arguments, for the study's target."""
+        options = _arguments(locals())
+        fitted = self.fit(**{name: options.pop(name) for name in ("law", "recipe", "metric", "mode")})
+        return fitted.recommend(**options)
 
-        `law`, `recipe`, `metric` and `mode` go to the fit.
-        """
-        fitting = {name: options.pop(name) for name in ("law", "recipe", "metric", "mode") if name in options}
-        return self.fit(**fitting).recommend(unique, compute, **options)
-
-    def plan(self, *, recipe: str | None = None, **options: Any) -> Plan:
-        """`advisor.plan`, with its options, on the study. Claimed runs count as bought."""
+    def plan(
+        self,
+        *,
+        candidates: Table | None = None,
+        targets: Table | None = None,
+        budget: Quantity | None = None,
+        count: int = 4,
+        classes: int | None = None,
+        gpu_hours: Quantity | None = None,
+        unique: Quantity | None = None,
+        compute: Quantity | None = None,
+        sizes: Sizes | None = None,
+        subsets: Sequence[Quantity] | None = None,
+        epochs: Sequence[float] | None = None,
+        tune: Mapping[str, Sequence[float]] | None = None,
+        batch_size: Quantity | None = None,
+        branches: bool | None = None,
+        max_runs: int | None = None,
+        design: Design = "informative",
+        law: str | Law = "auto",
+        recipe: str | None = None,
+        metric: str | None = None,
+        mode: str | None = None,
+        ceiling: float | None = None,
+    ) -> Plan:
+        """`advisor.plan` on the study's table and settings, with claimed runs counted as bought."""
+        options = _arguments(locals())
         from .ask import pending_in
         from .plan import plan
 
         pending = pending_in(self._current(), recipe)
-        return plan(self._to_fit(), recipe=recipe, pending=pending, **options)
+        return plan(self._to_fit(), pending=pending, **options)
 
     def ask(
         self,
@@ -138,28 +189,63 @@ class Study(Displayed):
         max_runs: int | None = None,
         wait: float = QUEUE_SECONDS,
         heartbeat: float = HEARTBEAT_SECONDS,
+        candidates: Table | None = None,
+        targets: Table | None = None,
+        classes: int | None = None,
+        unique: Quantity | None = None,
+        compute: Quantity | None = None,
+        sizes: Sizes | None = None,
+        subsets: Sequence[Quantity] | None = None,
+        epochs: Sequence[float] | None = None,
+        tune: Mapping[str, Sequence[float]] | None = None,
+        batch_size: Quantity | None = None,
+        design: Design = "informative",
+        law: str | Law = "auto",
         recipe: str | None = None,
-        **options: Any,
+        metric: str | None = None,
+        mode: str | None = None,
+        ceiling: float | None = None,
     ) -> Claim | None:
         """The next run to train, claimed so that parallel workers get distinct ones; None when done.
 
         `budget`, `gpu_hours` and `max_runs` cap the whole sweep, runs so far included, so every worker can
         pass the same ones. With none of them, the sweep is complete once more runs would change nothing.
-        A claim lasts `wait` seconds before `with`, and `heartbeat` inside it. The other options are those of
-        `advisor.plan`, except `count` and `branches`.
+        A claim lasts `wait` seconds before `with`, and `heartbeat` inside it. The rest are `plan`'s options.
         """
+        options = _arguments(locals())
         from .ask import ask
 
-        return ask(self._current(), budget, gpu_hours, max_runs, wait, heartbeat, recipe, options)
+        return ask(self._current(), **options)
 
-    def report(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Path:
-        """`advisor.write_report`, with its options, on the study's table and settings."""
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        unique: Quantity | None = None,
+        compute: Quantity | None = None,
+        law: str = "auto",
+        recipe: str | None = None,
+        metric: str | None = None,
+        mode: str | None = None,
+    ) -> Path:
+        """`advisor.write_report` on the study's table and settings."""
+        options = _arguments(locals())
         from .report import write_report
 
-        return write_report(self._to_fit(), path, name=self.name, **options)
+        return write_report(self._to_fit(), name=self.name, **options)
 
-    def figures(self, **options: Any) -> Mapping[str, Figure]:
-        """`advisor.figures`, with its options, on the study's table and settings."""
+    def figures(
+        self,
+        *,
+        unique: Quantity | None = None,
+        compute: Quantity | None = None,
+        law: str = "auto",
+        recipe: str | None = None,
+        metric: str | None = None,
+        mode: str | None = None,
+    ) -> Mapping[str, Figure]:
+        """`advisor.figures` on the study's table and settings."""
+        options = _arguments(locals())
         from .report import figures
 
         return figures(self._to_fit(), **options)
@@ -195,3 +281,8 @@ class Study(Displayed):
 
     def __reduce__(self) -> tuple[type[Study], tuple[Location, str]]:
         return Study, (self.store, self.name)
+
+
+def _arguments(given: dict[str, Any]) -> dict[str, Any]:
+    """A verb's `locals()` at its start, to be passed on."""
+    return {name: value for name, value in given.items() if name != "self"}

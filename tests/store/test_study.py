@@ -1,5 +1,7 @@
 """A study's settings, and the advice that it hands on."""
 
+from inspect import signature
+
 import numpy as np
 import pytest
 
@@ -75,9 +77,18 @@ def test_advice_is_that_of_the_table_and_settings(study, tmp_path):
     assert "<html" in study.report(tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize("verb", ["fit", "recommend", "plan", "ask", "report", "figures"])
-def test_a_verb_refuses_a_misspelt_option(verb, tmp_path):
-    study = Study(tmp_path, "s")
-    study.add(sweep())
-    with pytest.raises(TypeError, match="metrik"):
-        getattr(study, verb)(metrik="val_acc")
+@pytest.mark.parametrize(
+    ("verb", "function", "left_out"),
+    [
+        (Study.fit, advisor.fit, ""),
+        (Study.recommend, advisor.Fit.recommend, ""),
+        (Study.plan, advisor.plan, "pending fit"),
+        (Study.ask, advisor.plan, "pending count fit branches"),
+    ],
+)
+def test_a_verb_takes_the_options_of_its_function_with_the_same_defaults(verb, function, left_out):
+    def defaults(of):
+        skipped = ["self", "table", "settings", *left_out.split()]
+        return {name: each.default for name, each in signature(of).parameters.items() if name not in skipped}
+
+    assert defaults(function).items() <= defaults(verb).items()
