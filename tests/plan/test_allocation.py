@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.interpolate import CubicSpline
 
 import advisor
 from advisor import AdvisorError
 from advisor.advice.allocation.recommendation import Recommendation
-from advisor.advice.allocation.search import best_epochs, cubic_spline
+from advisor.advice.allocation.search import best_epochs
 from advisor.advice.allocation.targets import OutOfReach
 from advisor.data import serialization
 from advisor.data.settings import Settings
@@ -239,9 +238,3 @@ def test_more_compute_never_gives_a_worse_recommendation():
     fit = advisor.fit(sweep("chinchilla", epochs=(1,)))
     losses = [fit.recommend("1B", compute).forecast.loss for compute in np.geomspace(1e18, 1e23, 11)]
     assert (np.diff(np.log(losses)) < 1e-3).all()
-
-
-def test_the_spline_is_scipys():
-    knots, at = np.linspace(9, 25, 32), np.linspace(9, 25, 101)
-    rows = np.random.default_rng(0).random((32, 3))
-    assert cubic_spline(knots, rows, at) == pytest.approx(CubicSpline(knots, rows)(at), abs=1e-7)

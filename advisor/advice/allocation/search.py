@@ -235,11 +235,16 @@ class Search:
             np.geomspace(self.least_seen / self.unique, 1, STEPS)[:-1], np.geomspace(1, most, STEPS)
         ]
         # Interpolating between sizes also irons out the dip in doubt at each run that was trained.
+        from scipy.interpolate import CubicSpline
+
         scored = np.geomspace(sizes[0], sizes[-1], STEPS)
         scores = self.objective(Points.of(scored[:, None], self.unique, self.unique * epochs))
         scores = np.fmin(scores, np.nanmin(scores) + HOPELESS).reshape(STEPS, -1)
-        scores = cubic_spline(np.log(scored), scores, np.log(sizes))
-        return sizes, epochs, np.minimum.accumulate(scores, axis=1)
+        return (
+            sizes,
+            epochs,
+            np.minimum.accumulate(CubicSpline(np.log(scored), scores)(np.log(sizes)), axis=1),
+        )
 
     def _steady_size(self, budget: Budget) -> Floats:
         """A fitted surface has flat valleys with shallow dips, between which each budget alone would hop.
@@ -278,13 +283,6 @@ def steady_path(scores: Floats, sizes: Floats) -> list[int]:
     for total in reversed(totals):
         path.append(int((total + barred[path[-1]]).argmin()))
     return path[::-1]
-
-
-def cubic_spline(knots: Floats, rows: Floats, at: Floats) -> Floats:
-    """As SciPy's `CubicSpline`, whose import takes longer than ten recommendations."""
-    x = np.r_[knots, at] - knots.mean()
-    basis = np.c_[np.vander(x, 4), np.abs(x[:, None] - x[2 : len(knots) - 2]) ** 3]
-    return np.asarray(basis[len(knots) :] @ np.linalg.solve(basis[: len(knots)], rows))
 
 
 def round_epochs(epochs: Floats) -> Floats:
