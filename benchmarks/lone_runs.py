@@ -1,6 +1,6 @@
 """Score the advice on runs with no study, each by weights that never saw its person or task.
 
-Beside it stand patience and gradient-boosted trees on plain features. The method is in docs/warnings.md.
+Beside it stand patience and gradient-boosted trees on plain features. The method is in docs/measurements.md.
 """
 
 from dataclasses import replace

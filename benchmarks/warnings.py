@@ -1,4 +1,4 @@
-"""Score the warnings on real curves beside EarlyStopping, by the method in docs/warnings.md."""
+"""Score the warnings on real curves beside EarlyStopping, by the method in docs/measurements.md."""
 
 import time
 from pathlib import Path
