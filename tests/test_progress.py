@@ -14,7 +14,7 @@ def test_a_terminal_sees_each_step_and_the_result_stays_on_standard_output(monke
     with working("Reading [b]\x1b[2J"):
         print(*tracked("abc", "Runs"), *tracked(iter("de"), "Records"))
     assert capsys.readouterr().out == "a b c d e\n"
-    for text in (r"Reading [b]\x1b[2J", "Runs", "0 of 3", "Records"):
+    for text in (r"Reading [b]\x1b[2J", "Runs", "0%", "Records"):
         assert text in terminal.getvalue()
 
 

@@ -80,7 +80,7 @@ def test_a_finished_run_is_told_what_happened_and_not_its_chance():
 def test_a_study_names_other_classes_as_a_whole_number(tmp_path):
     study = advisor.Study(tmp_path, "lm")
     study.configure(classes=10)
-    with pytest.raises(advisor.AdvisorError, match="10 classes, not 50432;"):
+    with pytest.raises(advisor.AdvisorError, match="classes=10, not 50432;"):
         study.add(sweep().assign(classes=50432.0))
 
 
