@@ -35,7 +35,7 @@ class CooldownOptions:
     automatic: bool = False
     # The run may not end before it has seen this much.
     least_seen: float = 0.0
-    # The saved checkpoints' paths by the data seen. With None, every validation is taken to have one.
+    # The paths of the checkpoints that hold optimizer state, by the data seen; None where nobody knows.
     checkpoints: Mapping[float, str] | None = None
 
 

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...data.settings import Settings
 from ...errors import AdvisorError
 from ...forecast.schedule import Schedule
 from .cooldown import CooldownOptions
+
+OWN_AVERAGING = (
+    "validate an AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn({decay})) from torch.optim.swa_utils"
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,10 @@ class Options:
     length_option: str = "max_epochs"
     seen_per_length: float | None = None
     cooldown: CooldownOptions = field(default_factory=CooldownOptions)
+    # The paths of the weights that are on disk, by the data seen; None where nobody knows.
+    saved: Mapping[float, str] | None = None
+    # How to add weight averaging, ending the sentence "To add it, ..."; None where the run has it.
+    averaging: str | None = OWN_AVERAGING
 
     def __post_init__(self) -> None:
         Settings(tolerance=self.tolerance)

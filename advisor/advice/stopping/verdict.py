@@ -22,11 +22,12 @@ class Verdict(StrEnum):
     PLATEAUED = "plateaued"
     COUNTERPRODUCTIVE = "counterproductive"
     DIVERGED = "diverged"
+    FINISHED = "finished"
     UNKNOWN = "unknown"
 
     @property
     def should_stop(self) -> bool:
-        return self not in (Verdict.IMPROVING, Verdict.UNKNOWN)
+        return self in (Verdict.PLATEAUED, Verdict.COUNTERPRODUCTIVE, Verdict.DIVERGED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,15 @@ class ShorterPlan:
     # The better run for the same data and at most the same compute, where the study knows one.
     params: float | None = None
     epochs: float | None = None
+
+
+@dataclass(frozen=True)
+class OffTrack:
+    """The loss has been clearly above what the study foresaw since this epoch, by this share of it."""
+
+    message: str
+    since_epoch: float
+    excess: float
 
 
 @dataclass(frozen=True)
@@ -111,6 +121,9 @@ class Advice(Displayed):
     retuning: Retuning | None = None
     # The decay that would end the run better than a bare stop, once it is near.
     cooldown: Cooldown | None = None
+    # The loss that the study expected of this run, from its start to its planned end.
+    foreseen: Band | None = None
+    off_track: OffTrack | None = None
 
     @property
     def message(self) -> str:
