@@ -13,8 +13,19 @@ from numpy.typing import ArrayLike, NDArray
 from ..errors import AdvisorError
 from .arrays import Floats, Ints, Mask
 from .metrics import Mode, diverged, mode_of
-from .recipes import family
+from .recipes import choice, family
 from .settings import parse_setting
+from .sources import (
+    UNIQUE,
+    WEIGHT,
+    Source,
+    SourceArrays,
+    check_sources,
+    distinct_data,
+    epoch_size,
+    scarcest,
+    sources_at,
+)
 from .terms import read_label
 
 if TYPE_CHECKING:
@@ -29,8 +40,8 @@ CONFIG, METRIC = "config.", "metric."
 FINISHED_SHARE = 0.98
 # What a run may have at each validation beside `seen` and `loss`; and its numbers and words, if it has them.
 SERIES = ("lr", "train_loss", "seconds", "score")
-NUMBERS = ("planned", "devices", "branched_at")
-LABELS = ("schedule", "status", "recipe", "loss_name", "score_name", "mode", "trunk")
+NUMBERS = ("planned", "devices", "branched_at", "validation_size")
+LABELS = ("schedule", "status", "recipe", "loss_name", "score_name", "mode", "trunk", "base_model", "tuning")
 
 _ENDED_WELL = (None, "finished")
 
@@ -61,10 +72,28 @@ class Curve:
     branched_at: float | None = None
     config: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, Floats] = field(default_factory=dict)  # the other validation scalars
+    sources: dict[str, Source] = field(default_factory=dict)  # empty for a plain run
+    validation_size: float | None = None  # in examples
+    base_model: str | None = None
+    tuning: str | None = None  # how it is trained in part, such as "lora" or "frozen"
 
     @property
     def family(self) -> str | None:
-        return family(self.recipe, self.config)
+        return family(self.recipe, self.config, self.base_model, self.tuning)
+
+    @property
+    def choice(self) -> str | None:
+        return choice(self.base_model, self.tuning)
+
+    @property
+    def scarcest(self) -> str | None:
+        """The source whose epochs are the run's."""
+        return scarcest(self.sources)
+
+    @property
+    def epoch_size(self) -> float:
+        """The data seen in one epoch."""
+        return epoch_size(self.unique, self.sources)
 
     @property
     def finished(self) -> bool:
@@ -114,6 +143,7 @@ class Curves(Sequence[Curve]):
     planned: Floats
     devices: Floats
     branched_at: Floats
+    validation_size: Floats
     schedule: Labels
     status: Labels
     recipe: Labels
@@ -121,6 +151,9 @@ class Curves(Sequence[Curve]):
     score_name: Labels
     mode: Labels
     trunk: Labels
+    base_model: Labels
+    tuning: Labels
+    sources: dict[str, SourceArrays]  # a run that lacks one has NaN as its weight
     config: dict[str, Labels]
     series: dict[str, Floats]
     metrics: dict[str, Floats]
@@ -142,6 +175,7 @@ class Curves(Sequence[Curve]):
             names=given.get("run", []),
             first=lengths.cumsum() - lengths,
             last=lengths.cumsum() - 1,
+            sources=_sources(prefixed(WEIGHT, float), prefixed(UNIQUE, float)),
             config=prefixed(CONFIG, object),
             series=each((name for name in SERIES if name in given), float),
             metrics=prefixed(METRIC, float),
@@ -169,6 +203,7 @@ class Curves(Sequence[Curve]):
                 self.loss[rows],
                 config={name: x[index] for name, x in self.config.items() if x[index] is not None},
                 metrics=_logged(self.metrics, rows),
+                sources=sources_at(self.sources, index),
                 **known,
             )
         return self._made[index]
@@ -194,6 +229,7 @@ class Curves(Sequence[Curve]):
             last=lengths.cumsum() - 1,
             seen=self.seen[rows],
             loss=self.loss[rows],
+            sources={name: SourceArrays(x.unique[runs], x.weight[runs]) for name, x in self.sources.items()},
             config={name: values[runs] for name, values in self.config.items()},
             series={name: values[rows] for name, values in self.series.items()},
             metrics={name: values[rows] for name, values in self.metrics.items()},
@@ -206,8 +242,21 @@ class Curves(Sequence[Curve]):
         found = np.full(len(self), None)
         decay, dropout = (self.numeric_config(name) for name in ("weight_decay", "dropout"))
         for run in np.flatnonzero(self.recipe):
-            found[run] = family(self.recipe[run], {"weight_decay": decay[run], "dropout": dropout[run]})
+            config = {"weight_decay": decay[run], "dropout": dropout[run]}
+            found[run] = family(self.recipe[run], config, self.base_model[run], self.tuning[run])
         return found
+
+    @cached_property
+    def choice(self) -> Labels:
+        """Of each run; see `recipes.choice`."""
+        return np.array(list(map(choice, self.base_model, self.tuning)), dtype=object)
+
+    @cached_property
+    def epoch_size(self) -> Floats:
+        """`Curve.epoch_size` of every run."""
+        rates = [source.weight / source.unique for source in self.sources.values()]
+        fastest = np.fmax.reduce([np.zeros(len(self)), *rates])
+        return np.divide(1.0, fastest, out=self.unique.copy(), where=fastest > 0)
 
     @property
     def finished(self) -> Mask:
@@ -278,16 +327,20 @@ def _number(value: Any) -> float:
 def split_curves(table: pd.DataFrame) -> Curves:
     """The runs of a table, in order of first appearance.
 
-    Rows that share a name but differ in `params`, `unique` or `recipe` are different runs.
+    Rows that share a name but differ in their model, data or recipe are different runs.
     """
     columns = dict.fromkeys(map(str, table.columns))
     config, metrics = ([name for name in columns if name.startswith(prefix)] for prefix in (CONFIG, METRIC))
     needed = REQUIRED_COLUMNS[:3] if "score" in columns or metrics else REQUIRED_COLUMNS
-    if missing := [name for name in needed if name not in columns]:
+    mixed = {name: _numbers(table, name) for name in columns if name.startswith((WEIGHT, UNIQUE))}
+    if missing := [name for name in needed if name not in columns and not (mixed and name == "unique")]:
         raise AdvisorError(f"the table lacks {', '.join(missing)}; its columns are {list(table.columns)}")
     if not len(table):
         return Curves.of([])
-    params, unique, seen = (_numbers(table, name) for name in REQUIRED_COLUMNS[:3])
+    params, seen = _numbers(table, "params"), _numbers(table, "seen")
+    unique = _numbers(table, "unique") if "unique" in columns else np.full(len(seen), np.nan)
+    implied = np.isnan(unique) & _has_sources(table, mixed)
+    unique = np.where(implied, 1.0, unique)  # until each run's length is known
     _require_positive(table, "params", params)
     _require_positive(table, "unique", unique)
     _require_positive(table, "seen", seen + (seen == 0))  # a validation may come before the first step
@@ -296,7 +349,8 @@ def split_curves(table: pd.DataFrame) -> Curves:
 
     codes, names = _factorized(table, "run")
     # Sorting by a column that never varies is most of the cost of reading one long run.
-    keys = [x for x in (_factorized(table, "recipe")[0], unique, params, codes) if (x != x[0]).any()]
+    keys: list[Any] = [_factorized(table, name)[0] for name in ("recipe", "base_model", "tuning", *mixed)]
+    keys = [x for x in (*keys, unique, params, codes) if (x != x[0]).any()]
     order, starts = np.lexsort([seen, *keys]), np.arange(len(seen)) == 0
     for key in keys:
         starts[1:] |= np.diff(key[order]) != 0
@@ -321,7 +375,28 @@ def split_curves(table: pd.DataFrame) -> Curves:
     if "score" in found:
         scored = np.logical_or.reduceat(~np.isnan(found["score"]), first)
         found["mode"] = _modes(found["mode"], found["score_name"], scored.tolist())
-    return Curves.of(np.diff(first, append=len(order)), found)
+    found |= {name: values[heads] for name, values in mixed.items()}
+    curves = Curves.of(np.diff(first, append=len(order)), found)
+    check_sources(curves.sources)
+    length = np.fmax(curves.planned, np.maximum(curves.seen[curves.last], 1.0))
+    return replace(
+        curves, unique=np.where(implied[heads], distinct_data(curves.sources, length), curves.unique)
+    )
+
+
+def _sources(weights: dict[str, Floats], sizes: dict[str, Floats]) -> dict[str, SourceArrays]:
+    return {name: SourceArrays(sizes.get(name, np.full_like(x, np.nan)), x) for name, x in weights.items()}
+
+
+def _has_sources(table: pd.DataFrame, mixed: dict[str, Floats]) -> Mask:
+    """Which rows state a weight."""
+    found = np.zeros(len(table), bool)
+    for name, values in mixed.items():
+        weight = WEIGHT + name.partition(".")[2]
+        if weight not in mixed:
+            raise AdvisorError(f"the table has {name} but lacks {weight}, that source's share of seen")
+        found |= ~np.isnan(values) & (name == weight)
+    return found
 
 
 def only_value(table: pd.DataFrame, name: str) -> Any:

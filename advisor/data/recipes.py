@@ -2,6 +2,7 @@
 
 The callback names a recipe like `adamw-cosine-wd0.1-dropout0.2`. Weight decay and dropout are axes of a
 fit, so recipes whose names differ only by the values that their runs' `config` holds are one family.
+So are those that differ in how a base model is tuned, which is part of a run's choice of model.
 """
 
 from collections.abc import Mapping
@@ -18,9 +19,16 @@ def regularisation_part(config: Mapping[str, Any]) -> str:
     return "".join(_parts(config))
 
 
-def family(recipe: str | None, config: Mapping[str, Any]) -> str | None:
-    """The recipe without the weight decay and dropout that the run's `config` states."""
-    for part in _parts(config):
+def choice(base_model: str | None, tuning: str | None) -> str | None:
+    """Such as "distilbert-base-uncased + lora". None for a model that is trained from scratch."""
+    return f"{base_model} + {tuning}" if base_model and tuning else base_model
+
+
+def family(
+    recipe: str | None, config: Mapping[str, Any], base_model: str | None = None, tuning: str | None = None
+) -> str | None:
+    """The recipe without the weight decay and dropout that `config` states, and without the run's choice."""
+    for part in _parts(config) + ([f"-{tuning}"] if base_model and tuning else []):
         recipe = recipe and f"{recipe}-".replace(f"{part}-", "-", 1)[:-1]
     return recipe
 

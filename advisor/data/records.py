@@ -20,12 +20,15 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from ..errors import AdvisorError
+from .recipes import choice, family
 from .secrets import Scalar, mask_credentials, mask_label, masked_throughout, safe_config, safe_failure
 from .settings import ParamsConvention, Unit
+from .sources import Source, epoch_size
 
 # Raise it with any new field or kind of record: an older release would drop those when it copies a study.
 # Format 1 had no checksums, and of a validation's metrics only the loss.
-FORMAT = 2
+# Format 2 had no sources and no base models.
+FORMAT = 3
 
 Status = Literal["running", "finished", "stopped", "diverged", "failed", "preempted"]
 Positive = Annotated[float, Meta(gt=0)]
@@ -75,6 +78,10 @@ class Run(_Record, frozen=True, kw_only=True, tag="run"):
     embedding_params: Count | None = None
     unique: Positive
     unique_source: str | None = None  # how `unique` was learned
+    sources: dict[str, Source] = {}
+    validation_size: Positive | None = None  # in examples
+    base_model: str | None = None
+    tuning: str | None = None  # how it is trained in part, such as "lora" or "frozen"
     unit: Unit | None = None
     planned: Positive | None = None
     schedule: str | None = None
@@ -89,6 +96,18 @@ class Run(_Record, frozen=True, kw_only=True, tag="run"):
     reason: str | None = None  # why it ended
     started: float = field(default_factory=time.time)
     revision: int = 0
+
+    @property
+    def epoch_size(self) -> float:
+        return epoch_size(self.unique, self.sources)
+
+    @property
+    def choice(self) -> str | None:
+        return choice(self.base_model, self.tuning)
+
+    @property
+    def family(self) -> str | None:
+        return family(self.recipe, self.config, self.base_model, self.tuning)
 
     def revised(self, **changes: Any) -> Run:
         return replace(self, revision=self.revision + 1, **changes)
@@ -244,9 +263,11 @@ def _masked(record: Record) -> Record:
         return replace(record, metrics={mask_label(name): x for name, x in record.metrics.items()})
     if isinstance(record, Configure):
         return replace(record, changes=masked_throughout(record.changes))
-    labels = ("recipe", "loss_name", "score_name", "schedule")
+    labels = ("recipe", "loss_name", "score_name", "schedule", "base_model", "tuning")
     texts = {name: mask_credentials(text) for name in ("name", "reason") if (text := getattr(record, name))}
     texts |= {name: mask_label(text) for name in labels if (text := getattr(record, name, None))}
     if isinstance(record, Run) and record.reason and record.status in ("failed", "preempted"):
         texts["reason"] = safe_failure(record.reason)
+    if isinstance(record, Run):
+        record = replace(record, sources={mask_label(name): x for name, x in record.sources.items()})
     return replace(record, **texts)

@@ -61,6 +61,10 @@ class LiveCurve:
             recipe=run.recipe,
             devices=run.devices,
             config=run.config,
+            sources=run.sources,
+            validation_size=run.validation_size,
+            base_model=run.base_model,
+            tuning=run.tuning,
             **series,
         )
 

@@ -16,7 +16,6 @@ from ..advice.stopping.study_forecast import RunSpec, StudyForecast, forecast_ru
 from ..api.fit import Fit
 from ..data import serialization
 from ..data.curves import Curve
-from ..data.recipes import family
 from ..data.records import Configure, Label, Observation, Run, checked
 from ..errors import AdvisorError
 from ..forecast.curve.history import standing_plan
@@ -253,7 +252,7 @@ class Membership:
 
     @property
     def _family(self) -> str | None:
-        return family(self._run.recipe, self._run.config)
+        return self._run.family
 
     @property
     def _said_name(self) -> str:

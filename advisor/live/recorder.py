@@ -254,7 +254,7 @@ class Recorder:
         """The advice as numbers for a logger, under `prefix`."""
         seen = self._last_seen or 0.0
         values = readout.scalars(self.advice, self._member.outlook) if self.advice else {}
-        values |= {"T": seen, "epochs": seen / self.run.unique}
+        values |= {"T": seen, "epochs": seen / self.run.epoch_size}
         return {self.prefix + name: value for name, value in values.items()}
 
     @property

@@ -109,11 +109,14 @@ def _record(curve: Curve, name: str | None, keep_text: tuple[str, ...], **facts:
         "recipe": curve.recipe,
         "config": safe_config(dict(sorted(curve.config.items())), keep_text),
     }
+    # Only where stated, so that a plain run has the same id in every format.
+    fields |= {fact: x for fact in ("sources", "base_model", "tuning") if (x := getattr(curve, fact))}
     # From the content, so that two imports at once, or into two stores, write the same run.
     results = curve.loss if curve.has_loss or curve.score is None else curve.score
     key = digest(repr((name, fields)).encode() + curve.seen.tobytes() + results.tobytes()).hex()[:15]
     name = name or f"{format_quantity(curve.params)} on {format_quantity(curve.unique)} {key[:6]}"
-    fields |= {fact: getattr(curve, fact) for fact in ("schedule", "status", "devices", "loss_name")}
+    stated = ("schedule", "status", "devices", "loss_name", "validation_size")
+    fields |= {fact: getattr(curve, fact) for fact in stated}
     if curve.score is not None:
         fields |= {"score_name": curve.score_name, "mode": curve.mode}
     return checked(Run(run=key, attempt=key, name=name, **fields, **facts), keep_text)

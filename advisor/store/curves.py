@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.curves import CONFIG, Curves
 from ..data.settings import ParamsConvention, Settings
+from ..data.sources import source_columns
 from .lineage import StoredRun
 from .observations import Rows
 
@@ -41,6 +42,8 @@ def facts_of(runs: list[StoredRun], settings: Settings) -> dict[str, list[Any]]:
         "params": [record.count_params(settings.params_convention) for record in records],
         **each(records, "unique", "planned", "schedule"),
         **each(runs, "status", "recipe"),
+        **source_columns([record.sources for record in records]),
+        **each(records, "base_model", "tuning", "validation_size"),
         "unit": [record.unit or settings.unit for record in records],
         "classes": [settings.classes] * len(runs),
         **each(records, "devices", "loss_name", "score_name", "mode"),

@@ -61,7 +61,7 @@ class StoredRun:
 
     @property
     def family(self) -> str | None:
-        return family(self.recipe, self.record.config)
+        return family(self.recipe, self.record.config, self.record.base_model, self.record.tuning)
 
 
 def split_runs(attempts: list[StoredAttempt]) -> list[StoredRun]:

@@ -37,7 +37,7 @@ def _summarise(run: StoredRun) -> dict[str, Any]:
     summary = {
         "seen": seen,
         "loss": loss,
-        "epochs": seen / record.unique,
+        "epochs": seen / record.epoch_size,
         "best_loss": np.fmin.reduce(rows["loss"], initial=np.nan),
         "points": len(rows),
         "attempts": len(run.attempts),
