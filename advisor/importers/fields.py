@@ -17,6 +17,7 @@ from ..data.metrics import (
     mode_of,
     pick_loss,
 )
+from ..data.sources import UNIQUE, WEIGHT
 from ..data.terms import TERMS
 from ..errors import AdvisorError
 from .sheet import NothingToImport, listed
@@ -76,6 +77,9 @@ ALIASES: dict[str, tuple[str, ...]] = {
     "seconds": ("seconds", "(train)?runtime|walltime|elapsed(seconds)?"),
     "devices": ("devices", f"{_COUNT}?gpus|worldsize"),
     "recipe": ("recipe",),
+    "base_model": ("basemodel", "(base|pretrained)?modelnameorpath"),
+    "tuning": ("tuning",),
+    "validation_size": ("validationsize", f"{_COUNT}{_VALID}(examples|samples|images)"),
     "classes": ("classes", f"{_COUNT}(classes|labels)", "vocab(ulary)?size"),
     "unit": ("unit",),
     "trunk": ("trunk",),
@@ -104,6 +108,10 @@ PROGRESS = (
     "seconds",
 )
 
+# The fields of a mixture's sources start with these.
+MIXTURE = (WEIGHT, UNIQUE)
+
+_SOURCE = re.compile(r"(?:config\.)?(weight|unique)\.\s*(\S.*)", re.I)
 _ANY_ALIAS = "|".join(pattern for tiers in ALIASES.values() for pattern in tiers)
 # The epochs of a warm-up and the batch size of a validation loader are not the run's.
 _SIDE_SECTION = re.compile(
@@ -185,11 +193,27 @@ def match_metrics(names: Sequence[str], is_log: bool) -> dict[str, str]:
     return {METRIC + metric_name(name): name for name in names if name in held_out or name.startswith(METRIC)}
 
 
+def match_sources(names: Sequence[str], is_log: bool) -> dict[str, str]:
+    """The columns that hold a source's weight or size, as `weight.NAME` and `unique.NAME` fields.
+
+    One without the other may be something else: `weight.decay`, or a log's `weight.norm`.
+    """
+    parts = {name: _SOURCE.fullmatch(_SCALE.sub("", _REMARK.sub("", name))) for name in names}
+    found = {f"{part[1].lower()}.{part[2]}": name for name, part in parts.items() if part}
+    return {
+        field: name
+        for field, name in found.items()
+        if {prefix + field.partition(".")[2] for prefix in MIXTURE} <= found.keys()
+        or not (is_log or is_known(name) or name.startswith(CONFIG))
+    }
+
+
 def check_field(field: str, option: str) -> None:
-    if field not in ALIASES and not field.startswith((CONFIG, METRIC)):
+    if field not in ALIASES and (field in MIXTURE or not field.startswith((CONFIG, METRIC, *MIXTURE))):
         known = ", ".join(name for name in ALIASES if not name.startswith(CONFIG) and name != "tokens")
         raise AdvisorError(
-            f"{option} names {field!r}, which is no field; use {known}, config.NAME or metric.NAME"
+            f"{option} names {field!r}, which is no field; "
+            f"use {known}, weight.NAME, unique.NAME, config.NAME or metric.NAME"
         )
 
 
@@ -210,7 +234,9 @@ def match_columns(
     found = {field: find_column(name, names) for field, name in chosen.items() if name}
     if perplexity and "loss" not in chosen:
         found |= _pick("loss", validation_perplexities(names))
-    free = [name for name in names if not name.startswith(METRIC)]
+    sources = match_sources([name for name in names if name not in found.values()], is_log)
+    found |= {field: name for field, name in sources.items() if field not in chosen}
+    free = [name for name in names if not name.startswith(METRIC) and name not in sources.values()]
     usual = [name for name in free if is_known(name) or is_known(last_part(name))]
     for field in ALIASES:
         if field not in chosen and field not in found:
@@ -231,7 +257,8 @@ def match_columns(
 
 def _candidates(field: str, names: list[str]) -> list[str]:
     keys = [{name: squash(name) for name in names if not name.startswith(CONFIG)}]
-    if field not in (*PROGRESS, "tokens", "trunk"):  # as a hyperparameter, `n_tokens` is often the vocabulary
+    # As a hyperparameter, `n_tokens` is often the vocabulary.
+    if field not in (*PROGRESS, "tokens", "trunk", "tuning"):
         own = [name for name in names if field in ("score_name", "mode") or not _SIDE_SECTION.search(name)]
         # A setting is known by its last part, though never by a lone letter: d is a width.
         keys.append({name: last_part(name) for name in own if len(last_part(name)) > 1})

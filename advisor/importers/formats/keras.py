@@ -12,7 +12,7 @@ import pandas as pd
 
 from ...data.metrics import mode_of
 from ...data.numbers import read_numbers
-from ..fields import is_known, squash
+from ..fields import is_known, match_sources, squash
 from ..locations import run_name
 from ..sheet import Log, NothingToImport, Sheet, as_log
 
@@ -33,6 +33,8 @@ def is_history(sheet: Sheet) -> bool:
         and f"val{key}" not in keys
         and not mode_of(name)
     ]
+    if match_sources(others, is_log=True):
+        return False
     # Beside epochs, a column of numbers that we do not know is a metric of the user's own.
     if any(is_known(name) for name in others) or any(
         sheet.cells[name].nunique() > 1 and ("epoch" not in keys or _is_text(sheet, name)) for name in others

@@ -14,11 +14,12 @@ from ...data.arrays import Mask
 from ...data.curves import CONFIG, METRIC
 from ...data.numbers import TEXT, Numbers, read_numbers
 from ...data.safe_text import unquote_formula
+from ...data.sources import UNIQUE, WEIGHT
 from ...data.terms import TERMS, cell_text, term_for
 from ..fields import scale_word
 from .source import Flaw, Source
 
-LABELS = ("run", "recipe", "trunk", "loss_name", "score_name", *TERMS)
+LABELS = ("run", "recipe", "trunk", "base_model", "tuning", "loss_name", "score_name", *TERMS)
 SIZES = ("unique", "seen", "tokens", "per_step", "planned")
 COUNTS = (*SIZES, "params", "classes", "step", "step_index", "planned_steps", "branched_at")
 MAY_BE_ZERO = (
@@ -34,7 +35,7 @@ MAY_BE_ZERO = (
 )
 # Advice can do without these and the further metrics, so a cell that cannot be read costs only itself.
 DISPENSABLE = (
-    *("score", "train_loss", "lr", "seconds", "devices", "classes"),
+    *("score", "train_loss", "lr", "seconds", "devices", "classes", "validation_size"),
     *("planned", "planned_epochs", "planned_steps", "branched_at"),
 )
 # A size with a fraction below this was written in millions or billions.
@@ -46,12 +47,16 @@ def is_numeric(field: str) -> bool:
     return field not in LABELS and not field.startswith(CONFIG)
 
 
+def is_count(field: str) -> bool:
+    return field in (*COUNTS, "validation_size") or field.startswith(UNIQUE)
+
+
 def parse_cells(source: Source) -> tuple[pd.DataFrame, list[Flaw]]:
     """A column for each field and a row for each of the sheet's. `has_loss` holds for a NaN loss too."""
     fields: dict[str, Any] = {"has_loss": False}
     flaws: list[Flaw] = []
     for field in filter(is_numeric, source.names):
-        name, whole, told = source.names[field], field in COUNTS, source.options.decimal is not None
+        name, whole, told = source.names[field], is_count(field), source.options.decimal is not None
         scale = scale_word(name) if whole else ""
         numbers = read_numbers(source.sheet.column(name), source.mark, told=told, whole=whole, scale=scale)
         fields[field] = numbers.values
@@ -151,7 +156,9 @@ def _faults(source: Source, field: str, numbers: Numbers) -> dict[str, Mask]:
         "is not a number; write it like 124M, 1.5e9 or 2.95": numbers.bad,
         "is not a positive, finite number; correct it": _out_of_range(field, numbers),
     }
-    if field in ("params", "unique", "tokens"):
+    if field.startswith(WEIGHT):
+        faults["is over 1; write a source's share of the data seen like 0.2 or 20%"] = values > 1
+    if field in ("params", "unique", "tokens") or field.startswith(UNIQUE):
         with np.errstate(invalid="ignore"):
             scaled = (values < SMALLEST_ROUNDED_COUNT) & (values % 1 > 0)
         faults[f"is not a whole count; add M or B to it, or head the column '{name} (M)'"] = scaled
@@ -165,5 +172,5 @@ def _out_of_range(field: str, numbers: Numbers) -> Mask:
     values = numbers.values
     if field in ("loss", "train_loss", "score") or field.startswith(METRIC):
         return np.zeros(len(values), dtype=bool)
-    large_enough = values >= 0 if field in MAY_BE_ZERO else values > 0
+    large_enough = values >= 0 if field in MAY_BE_ZERO or field.startswith(WEIGHT) else values > 0
     return ~(large_enough & np.isfinite(values)) & ~numbers.blank

@@ -121,7 +121,7 @@ def _is_misnamed(field: str, found: Mapping[str, str], sheet: Sheet, options: Re
         sections = {found.get(each, name).rpartition(".")[0] for each in ("mode", "score_name")}
         words = sheet.values(name).astype(str).str.lower()
         return len(sections) > 1 or not words.str.match("m(in|ax)|true|false").any()
-    if field not in ("params", "unique", "score"):
+    if field not in ("params", "unique", "validation_size", "score"):
         return False
     numbers = read_numbers(sheet.values(name), whole=True, scale=scale_word(name))
     if field == "score":

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.curves import CONFIG, METRIC
-from ..fields import squash
+from ..fields import MIXTURE, squash
 from ..options import ReadOptions
 from ..sheet import NothingToImport, Sheet, listed
 from .cells import optional, parse_cells, read_config
@@ -31,6 +31,7 @@ COLUMNS = (
     *("run", "params", "unique", "seen", "loss", "planned", "schedule", "lr", "train_loss"),
     *("seconds", "devices", "status", "recipe", "classes", "unit"),
     *("loss_name", "score", "score_name", "mode", "trunk", "branched_at"),
+    *("base_model", "tuning", "validation_size"),
 )
 
 
@@ -71,7 +72,8 @@ def _as_table(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     config |= {name: frame[name].array for name in frame.columns if name.startswith(CONFIG)}
     if _is_peak_rate(frame, source) and "config.lr" not in config:
         config["config.lr"], frame = frame["lr"].array, frame.drop(columns="lr")
-    names = [name for name in COLUMNS if name in frame] + [n for n in frame.columns if n.startswith(METRIC)]
+    names = [name for name in COLUMNS if name in frame]
+    names += [name for name in frame.columns if name.startswith((*MIXTURE, METRIC))]
     kept = {name: frame[name].array for name in names}
     kept = {name: cells for name, cells in kept.items() if name == "loss" or not np.all(cells.isna())}
     return pd.DataFrame(

@@ -11,9 +11,9 @@ import pandas as pd
 from ...data.curves import CONFIG
 from ...data.numbers import decimal_mark, read_numbers
 from ...errors import AdvisorError
-from ..fields import match_columns, scale_word
+from ..fields import MIXTURE, match_columns, scale_word
 from ..sheet import Sheet
-from .cells import numbers_or_text, read_labels
+from .cells import is_count, numbers_or_text, read_labels
 from .evaluations import is_summary
 
 _SIZES = ("params", "unique", "seen", "epochs")
@@ -24,7 +24,7 @@ def normalise_planned(sheet: Sheet) -> pd.DataFrame:
     if sheet.bad_rows:
         raise AdvisorError(" ".join(next(iter(sheet.bad_rows.items()))))
     found = match_columns([n for n in sheet.names if not n.startswith(CONFIG)], {"run": "", "loss": ""})
-    sizes = {found[field]: field for field in _SIZES if field in found}
+    sizes = {name: field for field, name in found.items() if field in _SIZES or field.startswith(MIXTURE)}
     if "tokens" in found and len(lacking := {"unique", "seen"} - found.keys()) == 1:
         sizes[found["tokens"]] = lacking.pop()
     mark = decimal_mark([sheet.cells[name] for name in sheet.names], sheet.semicolons)
@@ -36,7 +36,7 @@ def normalise_planned(sheet: Sheet) -> pd.DataFrame:
         if name not in sizes:
             table["size" if name.lower() == "size" else name] = _setting(sheet.cells[name], mark)
             continue
-        numbers = read_numbers(sheet.cells[name], mark, whole=sizes[name] != "epochs", scale=scale_word(name))
+        numbers = read_numbers(sheet.cells[name], mark, whole=is_count(sizes[name]), scale=scale_word(name))
         if len(unread := np.flatnonzero(numbers.bad | numbers.doubtful)):
             raise AdvisorError(
                 f"{sheet.place(unread[0], name)} is not a clear number; write it like 124M or 1.5e9"

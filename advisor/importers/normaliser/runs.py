@@ -12,14 +12,19 @@ from ...data.arrays import Mask
 from ...data.numbers import TEXT
 from ...data.quantities import format_quantity
 from ...errors import AdvisorError
-from ..fields import squash
+from ..fields import MIXTURE, squash
 from .cells import JOINER, read_config, read_labels
 from .source import Source
 
 # Rows of one name that differ in one of these are different runs.
 QUALIFIERS = ("seed", "randomseed", "data", "dataset", "recipe")
 _PLANS = ("planned", "planned_epochs", "planned_steps")
-_POINT = ["run", "params", "unique", "seen"]
+
+
+def identity(frame: pd.DataFrame) -> list[str]:
+    """The fields in which the rows of one run cannot differ."""
+    fields = ("params", "unique", "base_model", "tuning")
+    return [field for field in frame.columns if field in fields or field.startswith(MIXTURE)]
 
 
 def group_runs(frame: pd.DataFrame, rows: Mask, source: Source) -> pd.DataFrame:
@@ -40,7 +45,7 @@ def group_runs(frame: pd.DataFrame, rows: Mask, source: Source) -> pd.DataFrame:
     if not named.all():
         others = [frame.index.to_series()]
         if is_curves := _is_curves(source):
-            fixed = [frame[field] for field in ("params", "unique", *_PLANS) if field in frame]
+            fixed = [frame[field] for field in (*identity(frame), *_PLANS) if field in frame]
             config = map(pd.Series, read_config(source, frame.index).values())
             others = [*fixed, *config, *qualifiers.values()]
         keys += [key.mask(named) for key in others]
@@ -64,15 +69,16 @@ def name_runs(frame: pd.DataFrame) -> pd.Series[Any]:
 
 def one_row_a_point(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     """A later row replaces an earlier one; but after its last step, a log may score an earlier checkpoint."""
-    again = frame.duplicated(_POINT, keep="last")
+    point = ["run", *identity(frame), "seen"]
+    again = frame.duplicated(point, keep="last")
     if not again.any():
         return frame
     if source.sheet.is_log:
         is_end = frame["seen"] == frame.groupby("group")["seen"].transform("max")
-        again = again.mask(is_end, frame.duplicated(_POINT))
+        again = again.mask(is_end, frame.duplicated(point))
     else:
-        clashes = frame.drop_duplicates([*_POINT, "loss"])
-        clashes = clashes[clashes.duplicated(_POINT, keep=False)].sort_values(_POINT, kind="stable")
+        clashes = frame.drop_duplicates([*point, "loss"])
+        clashes = clashes[clashes.duplicated(point, keep=False)].sort_values(point, kind="stable")
         if len(clashes):
             first, second = map(source.sheet.place, clashes.index[:2])
             raise AdvisorError(

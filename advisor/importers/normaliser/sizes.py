@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ...data.quantities import format_quantity
+from ...data.sources import UNIQUE, WEIGHT, SourceArrays, check_sources, distinct_data
 from ...errors import AdvisorError
 from ..fields import squash, unit_of
 from ..sheet import listed
 from .cells import SIZES, highest, optional
+from .runs import identity
 from .source import Flaw, Source
 from .supplied import RunsFile
 
@@ -27,9 +29,12 @@ def derive_sizes(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     given, runs = partial(optional, frame), frame["group"]
     epochs, unique, step = given("epochs"), given("unique"), given("step")
     seen = given("seen").fillna(step * given("per_step"))
+    sources = _sources(frame)
+    is_mixed = frame[[WEIGHT + name for name in sources]].notna().any(axis=1)
     if "tokens" in frame and (unique.isna().all() or seen.isna().all()):
         name = source.names.get("tokens", "tokens")
-        is_seen = _tokens_are_seen(frame, name, lacks_seen=bool(seen.isna().all()))
+        is_seen = is_mixed.all() and seen.isna().all()
+        is_seen = is_seen or _tokens_are_seen(frame, name, lacks_seen=bool(seen.isna().all()))
         seen, unique = (given("tokens"), unique) if is_seen else (seen, given("tokens"))
         source.notes.insert(0, f"Read {'seen' if is_seen else 'unique'} from {name}.")
     per_epoch = seen / epochs.where(epochs > 0)
@@ -39,25 +44,55 @@ def derive_sizes(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
         _refuse_doubtful_zero(frame, source)
         # From a run's last row, where rounding matters least, and only if its other rows agree.
         implied = highest(per_epoch.where(seen == highest(seen, runs)), runs).round()
-        unique = unique.fillna(implied.mask(runs.isin(runs[_disagree(seen, implied, epochs)])))
-        seen = seen.fillna(epochs * unique)
+        unique = unique.fillna(implied.mask(is_mixed | runs.isin(runs[_disagree(seen, implied, epochs)])))
+        seen = seen.fillna(epochs * _epoch_size(unique, sources, source))
     by_steps = given("planned_steps") * (highest(seen, runs) / highest(step.where(step > 0), runs))
     if source.options.one_epoch:
         length = pd.concat([seen, given("planned").fillna(by_steps)], axis=1).max(axis=1)
-        unique = unique.fillna(highest(length, runs))
+        unique = unique.fillna(highest(length, runs).mask(is_mixed))
         seen = seen.fillna(unique.mask(runs.duplicated(keep=False)))
     # A Trainer with both limits ends at the nearer.
-    by_epochs = given("planned_epochs") * unique
+    by_epochs = given("planned_epochs") * _epoch_size(unique, sources, source)
     planned = given("planned").fillna(pd.concat([by_steps, by_epochs], axis=1).min(axis=1))
+    if sources:
+        alike = frame.groupby(["group", *identity(frame)], dropna=False).ngroup()
+        length = highest(pd.concat([seen, planned], axis=1).max(axis=1), alike)
+        unique = unique.fillna(distinct_data(sources, length).where(is_mixed))
     return frame.assign(params=given("params"), unique=unique.where(unique > 0), seen=seen, planned=planned)
+
+
+def _sources(frame: pd.DataFrame) -> dict[str, SourceArrays]:
+    sources = {}
+    for name in dict.fromkeys(x.partition(".")[2] for x in frame.columns if x.startswith((WEIGHT, UNIQUE))):
+        if WEIGHT + name not in frame:
+            raise AdvisorError(
+                f"it gives the size of the source {name} but not its share of the data seen; "
+                f"add a column {WEIGHT}{name}, or --set {shlex.quote(WEIGHT + name)}=SHARE"
+            )
+        sources[name] = SourceArrays(*(optional(frame, x + name).to_numpy() for x in (UNIQUE, WEIGHT)))
+    check_sources(sources)
+    return sources
+
+
+def _epoch_size(
+    unique: pd.Series[float], sources: dict[str, SourceArrays], source: Source
+) -> pd.Series[float]:
+    """A table counts the epochs of a mixture's scarcest source. A Trainer counts passes over its loader."""
+    if source.sheet.is_log or not sources:
+        return unique
+    rates = pd.DataFrame({name: x.weight / x.unique for name, x in sources.items()}, unique.index).max(axis=1)
+    return (1 / rates.where(rates > 0)).fillna(unique)
 
 
 def missing_sizes(frame: pd.DataFrame, source: Source) -> list[Flaw]:
     """The rows that lack `params`, `unique` or `seen`. If all do, an error names the option to give."""
     missing = {field: optional(frame, field).isna() for field in ("params", "unique", "seen")}
     lacking = [field for field in missing if missing[field].all()]
-    if "unique" in lacking and "seen" in lacking and "epochs" in frame and frame["epochs"].notna().any():
-        lacking.remove("seen")  # it follows from `unique`
+    if "unique" in lacking and "seen" in lacking:  # one may follow from the other
+        if any(field.startswith(WEIGHT) for field in frame.columns):
+            lacking.remove("unique")
+        elif optional(frame, "epochs").notna().any():
+            lacking.remove("seen")
     if lacking:
         needs = "; and ".join(_need(field, frame) for field in lacking)
         runs = frame["run"][frame["named"]].unique()

@@ -9,7 +9,9 @@ from typing import Any
 import pandas as pd
 
 from ...data.curves import CONFIG, METRIC
+from ...data.numbers import read_numbers
 from ...data.quantities import parse_quantity
+from ...data.sources import WEIGHT
 from ...data.terms import TERMS
 from ...errors import AdvisorError
 from ..fields import PROGRESS, check_field
@@ -89,6 +91,10 @@ def _read_value(field: str, typed: str | float) -> Any:
             return float(typed)
         except ValueError:
             return typed
+    if field.startswith(WEIGHT):
+        if not 0 <= (share := read_numbers(pd.Series([typed]), ".").values[0]) <= 1:
+            raise AdvisorError(f"--set {field} takes a share of the data seen, such as 0.2, not {typed!r}")
+        return share
     if field not in LABELS:
         return parse_quantity(typed, f"--set {field}")
     label = in_our_terms(field, pd.Series([str(typed)])).iloc[0]
