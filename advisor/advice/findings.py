@@ -190,16 +190,16 @@ def examine_config(config: Mapping[str, Floats], tried: Mapping[str, tuple[float
 def _shows_overfitting(evidence: Evidence, surface: Surface) -> bool:
     """Whether a run ended worse than a shorter one of its size and data did, or by the fit would have."""
     points = evidence.points
-    cell = same_point(Points(points.params, points.unique, points.unique))
+    cell = same_point(points.at(seen=1.0))
     order = np.lexsort((points.seen, cell))
     # Each cell is shifted far below the one before it, so that one running minimum serves them all.
     shifted = np.log(evidence.loss[order]) - 1e3 * cell[order]
     rose = shifted - np.minimum.accumulate(shifted) > CLEAR + 2 * evidence.doubt[order]
     if (rose & repeats_data(points)[order]).any():
         return True
-    longest = points[np.argsort(-points.epochs * points.params / points.unique)[:50]]
+    longest = points[np.argsort(-points.epochs * points.params / points.epoch_size)[:50]]
     longest = longest[longest.epochs > 2]
-    shorter = Points(longest.params, longest.unique, longest.seen / 2)
+    shorter = longest.at(seen=longest.seen / 2)
     return bool(len(longest) and (surface.log_loss(longest) - surface.log_loss(shorter)).max() > 5 * CLEAR)
 
 

@@ -20,7 +20,7 @@ from .solver import Problem, solve, spread_evenly
 
 # Conditioning is cubic in the rows, and forecasts hardly improve past this many.
 MOST_ROWS = 400
-# The first fit: its starts and steps, the log-loss error it expects, and how many independent rows
+# The first fit: its starts and steps, the log-loss error it expects at most, and how many independent rows
 # it takes the study to be worth, since the form's errors are correlated.
 STARTS, FIRST_STEPS, FIRST_ERROR, FIRST_WORTH = 12, 15, 0.03, 30
 # Held-out error stops improving after about this many rounds, each moving the constants by this many steps.
@@ -54,6 +54,10 @@ class Form(ABC):
     @abstractmethod
     def with_errors(self, linear: Prior, values: Floats) -> Prior:
         """The linearised formula, with the parts and noises that describe what it gets wrong."""
+
+    def starts(self) -> Floats:
+        """The values from which the first fit descends; (starts, constants)."""
+        return 2 * spread_evenly(STARTS, len(self.mean)) - 1
 
     def symbols(self, constants: Iterable[Term]) -> Symbols:
         return SimpleNamespace(**dict(zip(self.constants, constants, strict=True)))
@@ -135,12 +139,13 @@ def first_fit(form: Form, inputs: Floats, log_loss: Floats, doubt: Floats | floa
     count, rows = len(form.mean), np.random.default_rng(0).permutation(len(inputs))[:MOST_ROWS]
     if not len(rows):
         return np.zeros(count)
-    usual = FIRST_ERROR * np.sqrt(max(len(rows) / FIRST_WORTH, 1))
+    usual = np.clip(log_loss.std() / 3, FIRST_ERROR / 10, FIRST_ERROR) * np.sqrt(
+        max(len(rows) / FIRST_WORTH, 1)
+    )
     error = np.hypot(usual, np.broadcast_to(doubt, len(inputs))[rows])
     problem = _problem(form, inputs[rows], log_loss[rows], lambda misses: misses / error)
     problem = replace(problem, delta=np.r_[np.ones(len(rows)), np.full(count, np.inf)])
-    starts = 2 * spread_evenly(STARTS, count) - 1
-    return np.asarray(solve(problem, starts, steps=FIRST_STEPS, tolerance=1e-3).best()[0])
+    return np.asarray(solve(problem, form.starts(), steps=FIRST_STEPS, tolerance=1e-3).best()[0])
 
 
 def regress(form: Form, start: Floats, rows: Rows) -> Regression:

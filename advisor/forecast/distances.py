@@ -12,7 +12,8 @@ AXES = ("params", "unique", "seen", "epochs", "compute")
 
 
 def _logs(points: Points) -> Floats:
-    return np.log([points.params, points.used, points.seen, points.seen / points.used, points.work])
+    epochs = np.maximum(points.epochs, 1)
+    return np.log([points.params, points.used, points.seen, epochs, points.work])
 
 
 @dataclass(frozen=True, eq=False)

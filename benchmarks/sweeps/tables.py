@@ -4,9 +4,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from advisor.data.arrays import Points
+
 TUNING, HELD_OUT = (Path(__file__).parent / name for name in ("tuning", "held_out"))
 # Curves of the M4 benchmark whose names start so are only ever scored.
 HELD_OUT_CURVES = ("bird", "cal_25")
+# So are these makers' pretrained models, and these mixtures.
+HELD_OUT_MODELS = ("flan|facebook/", "flan|microsoft/")
+HELD_OUT_MIXTURES = ("marin_wikipedia", "marin_starcoder_210m")
 
 
 def files_in(folder: Path) -> dict[str, Path]:
@@ -36,3 +41,21 @@ def data_curves(data: Path, held_out: bool) -> dict[str, pd.DataFrame]:
     return {
         name: rows for name, rows in table.groupby("curve") if name.startswith(HELD_OUT_CURVES) == held_out
     }
+
+
+def fine_tunes(data: Path, held_out: bool) -> dict[str, pd.DataFrame]:
+    """Each pretrained model's runs, by rising data."""
+    table = pd.read_csv(data / "large" / "finetune_sizes.csv.gz").sort_values("seen")
+    curves = {name: rows.drop(columns="curve") for name, rows in table.groupby("curve")}
+    return {name: rows for name, rows in curves.items() if name.startswith(HELD_OUT_MODELS) == held_out}
+
+
+def mixtures(data: Path, held_out: bool) -> dict[str, pd.DataFrame]:
+    files = {file.name.partition(".")[0]: file for file in sorted((data / "mixtures").glob("*.csv*"))}
+    return {name: pd.read_csv(x) for name, x in files.items() if (name in HELD_OUT_MIXTURES) == held_out}
+
+
+def mixture_points(table: pd.DataFrame) -> Points:
+    names = [column.removeprefix("weight.") for column in table.filter(like="weight.")]
+    sources = {name: (table[f"unique.{name}"], table[f"weight.{name}"]) for name in names}
+    return Points.of(table.params, None, table.seen, sources)

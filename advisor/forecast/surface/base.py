@@ -45,7 +45,7 @@ def forecast(
     loss, high = np.exp(centre), np.exp(centre + half)
     if ceiling and len(rows := np.flatnonzero((high > ceiling) & (loss < ceiling))):
         at = points[rows]
-        shorter = surface.log_loss(Points(at.params, at.unique, at.seen / 2))
+        shorter = surface.log_loss(at.at(seen=at.seen / 2))
         rows = rows[(at.epochs <= 1) | (centre[rows] <= shorter)]
         high[rows] = np.minimum(high[rows], np.maximum(ceiling, UNTRAINED * loss[rows]))
     return Forecast(loss, np.exp(centre - half), high)

@@ -38,7 +38,7 @@ def departures_from_trend(evidence: Evidence, slack: float = 0.0) -> Floats:
 
 def _place(evidence: Evidence) -> Floats:
     points = evidence.points
-    logs = np.log([points.params, points.used, points.seen / points.used]).T
+    logs = np.log([points.params, points.used, np.maximum(points.epochs, 1)]).T
     return np.asarray(logs - logs.mean(axis=0))
 
 
@@ -47,9 +47,12 @@ def _scatter(evidence: Evidence, slack: float) -> float:
     sample = evidence[np.random.default_rng(0).permutation(len(evidence))[:MOST_ROWS]]
     logs, misses = _place(sample), departures_from_trend(sample, slack)
     apart = np.where(sample.run[:, None] == sample.run, np.inf, squared_distances(logs, logs))
+    # Runs of another mixture or base model may differ by any amount.
+    kind = same_point(sample.points.at(np.ones(len(sample)), 1.0, 1.0))
+    apart[kind[:, None] != kind] = np.inf
     nearest = np.argpartition(apart, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
-    gaps = np.abs(misses[:, None] - misses[nearest])
-    twins = gaps[np.take_along_axis(apart, nearest, axis=1) < TWIN_DISTANCE**2]
+    gaps, apart = np.abs(misses[:, None] - misses[nearest]), np.take_along_axis(apart, nearest, axis=1)
+    gaps, twins = gaps[np.isfinite(apart)], gaps[apart < TWIN_DISTANCE**2]
     spread = np.log(sample.loss + slack).std()
     for pairs, (least, share) in ((gaps, NEIGHBOUR_GAP), (twins, TWIN_GAP)):
         if pairs.size >= NEIGHBOURS * FEWEST_RUNS:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ...data.arrays import Floats, Ints, Mask, Points
+from ...data.arrays import Floats, Ints, Mask, Points, Share
 from ...data.curves import Curves
 from .annealing import SHARED_ERRORS, as_if_finished
 from .branches import Decays, are_open_ended, borrowed_lengths
@@ -24,6 +24,16 @@ TUNING_MARGIN = (0.015, 0.1)
 NOT_A_LOSS = "not a positive loss"
 
 
+def curves_points(curves: Curves, runs: Ints, seen: Floats) -> Points:
+    """These runs, with their sources and choices, ending at `seen`."""
+    sources = {
+        name: Share(np.nan_to_num(x.unique[runs], nan=np.inf), x.weight[runs])
+        for name, x in curves.sources.items()
+    }
+    choice = np.array([x or "" for x in curves.choice], str)[runs] if curves.base_model.any() else None
+    return Points(curves.params[runs], curves.unique[runs], seen, sources, choice)
+
+
 @dataclass(frozen=True, eq=False)
 class Checkpoints:
     """The lowest losses reached so far: by rising data, each validation that beats all on less."""
@@ -38,7 +48,7 @@ class Checkpoints:
         run = np.repeat(np.arange(len(curves)), curves.last - curves.first + 1)
         rows = np.lexsort((loss, np.minimum(curves.unique[run], curves.seen)))
         rows = rows[loss[rows] < np.minimum.accumulate(np.append(np.inf, loss[rows]))[:-1]]
-        points = Points(curves.params[run[rows]], curves.unique[run[rows]], curves.seen[rows])
+        points = curves_points(curves, run[rows], curves.seen[rows])
         return cls(points, loss[rows], tuple([curves.names[index] for index in run[rows].tolist()]))
 
 
@@ -75,11 +85,11 @@ class Evidence:
         return [self.names[index] for index in self.run.tolist()]
 
     def positions_in(self, curves: Curves) -> Ints:
-        """The index of each row's run. Runs may share a name, if their size or data differ."""
-        keys = zip(curves.names, curves.params.tolist(), curves.unique.tolist(), strict=True)
-        index = {key: position for position, key in enumerate(keys)}
-        rows = zip(self.runs, self.points.params.tolist(), self.points.unique.tolist(), strict=True)
-        return np.array([index[key] for key in rows], dtype=int)
+        """The index of each row's run. Runs may share a name, if their model or data differ."""
+        every = curves_points(curves, np.arange(len(curves)), curves.unique)
+        kinds = same_point(Points.join(every, self.points).at(seen=1.0)).tolist()
+        index = {key: position for position, key in enumerate(zip(curves.names, kinds, strict=False))}
+        return np.array([index[key] for key in zip(self.runs, kinds[len(curves) :], strict=True)], dtype=int)
 
 
 def gather_evidence(
@@ -103,7 +113,7 @@ def gather_evidence(
     left_out["unfinished"] = len(curves) - sum(left_out.values()) - np.count_nonzero(np.bincount(run))
     counts = {reason: int(count) for reason, count in left_out.items() if count}
     points, shared = (
-        Points(sound.params[run], sound.unique[run], seen),
+        curves_points(sound, run, seen),
         np.transpose(errors) if doubt.any() else None,
     )
     found = Evidence(points, loss, run, tuple(sound.names), doubt, counts, shared, Checkpoints.of(curves))
@@ -175,8 +185,13 @@ def _observed(curves: Curves, owner: Ints, open_ended: Mask) -> tuple[Ints, Floa
 
 
 def same_point(points: Points) -> Ints:
-    """A label that rows share exactly when their params, unique and seen are equal."""
+    """A label that rows share exactly when they are equal in size, data, length, sources and choice."""
     columns = np.array([points.seen, points.unique, points.params])
+    if points.sources:  # which describe the data, whatever `unique` says
+        sizes, weights = points.scarce
+        columns = np.vstack([points.seen, weights, 1 / sizes, points.params])
+    if points.choice is not None:
+        columns = np.vstack([columns, np.unique(points.choice, return_inverse=True)[1]])
     order = np.lexsort(columns)
     labels = np.zeros(len(points), dtype=int)
     labels[order[1:]] = np.cumsum(np.diff(columns[:, order]).any(axis=0))

@@ -13,31 +13,44 @@ from ....data.arrays import Floats
 
 FILE = Path(__file__).with_name("calibration.json")
 
-# The constants of the form, term by term.
+# The constants of the form, term by term. Only a study of mixtures has these, and the last for each source.
+OF_MIXTURES, OF_EACH_SOURCE = ("dilution", "gap", "crowding"), ("worth", "harm")
 CONSTANTS = (
-    *("floor", "ceiling", "m"),
-    *("core", "size", "alpha", "data", "beta", "k", "reuse"),
+    *("floor", "ceiling", "m", "spent"),
+    *("core", "size", "alpha", "data", "beta", "prior", "k", "reuse"),
     *("steps", "omega", "eta"),
     *("exposure", "delta", "kappa", "gamma", "capacity", "lambda_", "height", "height_n", "height_u"),
+    *OF_MIXTURES,
+    *OF_EACH_SOURCE,
 )
 # What a study's priors depend on; see `AutoForm.around`.
-TRAITS = ("base", "large models", "params per unique", "repeats", "steepness", "one size")
+TRAITS = (
+    "base",
+    "large models",
+    "params per unique",
+    "repeats",
+    "steepness",
+    "one size",
+    "pretrained",
+    "mixture",
+)
 # The form errs most where a term is large. So each error has an amplitude for the log loss as a whole,
-# one for its sensitivity to each of these constants, and one for the first two times the e-folds of
-# compute below the study's centre: tiny runs say less about large ones.
+# one for its sensitivity to each of these constants, and two for the first two times the e-folds of
+# compute, or of length, below the study's centre: tiny runs say less about large ones.
 TERMS = ("core", "steps", "exposure", "height", "capacity")
-SHARES = ("whole", *TERMS, "cheapness")
+SHARES = ("whole", *TERMS, "cheapness", "shortness")
 # The parts of the residual, and the logs along which they vary.
-PARTS = ("broad", "size", "steps", "onset", "rise", "local")
-COORDINATES = ("params", "unique", "seen", "epochs", "steps", "pressure")
+PARTS = ("broad", "size", "steps", "onset", "rise", "choice", "weight")
+COORDINATES = ("params", "unique", "seen", "epochs", "steps", "pressure", "choice", "weight")
 # Beyond the runs, the form drifts from the truth in proportion to the distance along each of these.
 DIRECTIONS = {
-    "params": (1, 0, 0),
-    "unique": (0, 1, 0),
-    "seen": (0, 0, 1),
-    "epochs": (0, -1, 1),
-    "params per unique": (1, -1, 0),
-    "compute": (1, 0, 1),
+    "params": (1, 0, 0, 0),
+    "unique": (0, 1, 0, 0),
+    "seen": (0, 0, 1, 0),
+    "epochs": (0, -1, 1, 0),
+    "params per unique": (1, -1, 0, 0),
+    "compute": (1, 0, 1, 0),
+    "weight": (0, 0, 0, 1),
 }
 DRIFTS = tuple(f"{side} {axis}" for side in ("more", "less") for axis in DIRECTIONS)
 # What widens an interval: a factor on every variance, one more where data repeats, one on the doubt of

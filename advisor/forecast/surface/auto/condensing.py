@@ -7,12 +7,14 @@ import numpy as np
 from ....data.arrays import Floats, Ints
 from ....fitting.regression import MOST_ROWS, Rows
 from ..evidence import Evidence
-from .form import AutoForm
+from .form import CHOICE, FIRST_SOURCE, SLIGHT_WEIGHT, AutoForm
 
 # Cells start this narrow, in e-folds, and widen by this factor until few enough remain.
 FINEST_CELL, CELL_GROWTH = 0.02, 1.2
 # Runs in one cell are not true replicates, so pooling them cuts the noise by at most this factor.
 MOST_POOLED = 9
+# Choices share a cell only when there are too many for any other way; in e-folds.
+CHOICES_APART = 100
 
 
 def condense(evidence: Evidence, form: AutoForm, values: Floats) -> Rows:
@@ -34,10 +36,11 @@ def condense(evidence: Evidence, form: AutoForm, values: Floats) -> Rows:
 
 
 def _cells(inputs: Floats) -> Ints:
-    n, u, t = inputs.T
-    axes, width = np.array([n, u, t - u]), FINEST_CELL
+    (n, u, t), weights = inputs.T[:3], np.log(inputs.T[FIRST_SOURCE::2] + SLIGHT_WEIGHT)
+    axes, width = np.array([n, u, t - u, CHOICES_APART * inputs[:, CHOICE], *weights]), FINEST_CELL
+    strides = np.random.default_rng(0).integers(1 << 40, size=len(axes))
     while True:
-        keys = np.array([1 << 32, 1 << 16, 1]) @ np.round(axes / width).astype(int)
+        keys = strides @ np.round(axes / width).astype(int)
         if len(np.unique(keys)) <= MOST_ROWS:
             return np.unique(keys, return_inverse=True)[1]
         width *= CELL_GROWTH

@@ -1,17 +1,24 @@
-"""The form of `auto`, in logs centred on the study: n of params, u of unique data met, t of data seen.
+"""The form of `auto`, in logs centred on the study: n of params, t of data seen, u of the data in an epoch.
 
-L = ((E + g)^-m + L0^-m)^(-1/m) + height ln(1 + pressure)
+L = (g^-m + L0^-m)^(-1/m) + height ln(1 + pressure)
 
-g        = core + steps                      the loss still to be learned away; L0 caps it
-core     = (size / N^alpha + data / D'^beta)^k   D' counts repeats at a falling worth
+g        = (E + core + steps)^contrast       L0 caps it; the contrast is small once little is left to learn
+core     = (size / N^alpha + data / (D_prior + D'^beta))^k   D_prior is what pretraining is worth
 steps    = steps / (T^omega N^eta)           the steep start of training
 pressure = 1 / (1 / exposure + 1 / capacity) overfitting needs both repeats and room to memorise
 exposure = R^delta N^kappa / D^gamma,  capacity = (N / D)^lambda
+
+D' counts repeats at a falling worth. In a mixture it sums the scarce sources, each at a worth of its own, and
+the fresh data. Each scarce source has its own pressure, with D the data seen between its repeats. The focus
+is the mean worth of what is seen: less of it leaves less of the model for what the loss measures.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from zlib import crc32
 
 import numpy as np
 from numpy import exp, log, log1p
@@ -20,7 +27,16 @@ from ....data.arrays import Floats, Points
 from ....fitting.gaussian_process import Part, Prior
 from ....fitting.regression import Form
 from ....laws.law import Symbols, Term
-from .calibration import CONSTANTS, PARTS, TERMS, Calibration
+from .calibration import (
+    CONSTANTS,
+    COORDINATES,
+    OF_EACH_SOURCE,
+    OF_MIXTURES,
+    PARTS,
+    TERMS,
+    TRAITS,
+    Calibration,
+)
 
 # The repeats at which `exposure` is the constant of that name.
 TYPICAL_REPEATS = 16
@@ -28,10 +44,18 @@ TYPICAL_REPEATS = 16
 CEILING_SPREAD = 0.05
 # Priors pass from those of small models to those of large ones around 3M parameters, in ln params.
 LARGE_MODEL, LARGE_MODEL_WIDTH = 15.0, 3.0
+# Runs with thousands of parameters for each example get the priors of fine-tunes; in ln params per unique.
+PRETRAINED, PRETRAINED_WIDTH = 7.5, 1.0
 # The median log loss of a typical sweep is this far above its low ones.
 TYPICAL_STEEPNESS = 0.15
 # Below this ln pressure nothing overfits, so such runs are alike in that respect.
 NO_PRESSURE = -8.0
+# Weights below this are alike in their errors.
+SLIGHT_WEIGHT = 0.02
+# A study at its floor has a `spent` this many prior standard deviations up, where no usual start leads.
+AT_FLOOR = 2.2
+# The columns of the inputs. Two more follow for each scarce source: its weight and its own u.
+N, U, T, WEIGHT, CHOICE, FIRST_SOURCE = range(6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +63,12 @@ class AutoForm(Form):
     """The form placed on one study. Constants that must be positive are logs."""
 
     calibration: Calibration
-    centre: Floats  # ln of params, unique and seen
+    centre: Floats  # ln of params, epoch size and seen
     level: float  # ln of a low loss
     ceiling: float | None
     traits: Floats
+    sources: dict[str, float]  # the scarce ones, each with its weight at the centre
+    choices: tuple[str, ...]
 
     @classmethod
     def around(
@@ -50,50 +76,81 @@ class AutoForm(Form):
     ) -> AutoForm:
         # Questions are about large runs, so the priors are anchored among the largest.
         weights = (1.0 + np.searchsorted(np.sort(points.work), points.work)) ** 2
-        centre = log([points.params, points.used, points.seen]) @ weights / weights.sum()
+        weights /= weights.sum()
+        centre, (names, choices) = _logs(points) @ weights, cast_of(points)
+        sources = {name: float(weight @ weights) for name, (weight, _) in _drawn(points, names).items()}
         level = float(np.quantile(log(loss), 0.1)) if len(loss) else 0.0
         traits = _traits(centre, points, log(loss) - level)
-        mean, spread = calibration.priors[:, :-1] @ traits, calibration.priors[:, -1].copy()
+        constants = [x for x in CONSTANTS if x not in OF_EACH_SOURCE and (names or x not in OF_MIXTURES)]
+        constants += [f"{x}:{index}" for x in OF_EACH_SOURCE for index in range(len(names))]
+        priors = calibration.priors[prior_rows(constants)]
+        mean, spread = priors[:, :-1] @ traits, priors[:, -1]
         # A ceiling under the best losses belongs to another scale of loss, such as nats against bits.
         if ceiling and len(loss) and log(ceiling) > level - CEILING_SPREAD:
-            top = CONSTANTS.index("ceiling")
+            top = constants.index("ceiling")
             mean[top], spread[top] = log(ceiling) - level, CEILING_SPREAD
-        return cls(CONSTANTS, mean, spread, calibration, centre, level, ceiling, traits)
+        return cls(
+            tuple(constants), mean, spread, calibration, centre, level, ceiling, traits, sources, choices
+        )
 
     def inputs(self, points: Points) -> Floats:
-        """n, u and t; (points, 3). Seen shares unique's centre, so that t - u is ln epochs."""
-        inputs: Floats = log([points.params, points.used, points.seen]).T - self.centre[[0, 1, 1]]
-        return inputs
+        """Seen shares the centre of u, so that t - u is ln epochs; (points, columns)."""
+        weight = log((points.scarce[1].sum(axis=0) + SLIGHT_WEIGHT) / (1 + SLIGHT_WEIGHT))
+        columns = [*(_logs(points) - self.centre[[0, 1, 1], None]), weight, self._numbered(points)]
+        for share, size in _drawn(points, self.sources).values():
+            columns += [share, log(np.fmin(size / (share + 1e-30), points.seen)) - self.centre[1]]
+        return np.array(columns).T
 
     def formula(self, c: Symbols, inputs: Floats) -> Term:
-        n, u, t = inputs.T
-        repeats, reuse, m = _repeats(u, t), exp(c.reuse), exp(c.m)
-        effective = u + log1p(repeats * reuse / (repeats + reuse))
-        bottlenecks = exp(c.size - exp(c.alpha) * n) + exp(c.data - exp(c.beta) * effective)
-        core = exp(c.core + exp(c.k) * log(bottlenecks))
-        uncapped = log(exp(c.floor) + core + exp(self._log_steps(c, n, t)))
-        capped = -np.logaddexp(-m * uncapped, -m * c.ceiling) / m
-        height = exp(c.height + c.height_n * n + c.height_u * u)
-        return self.level + log(exp(capped) + height * log1p(exp(_log_pressure(c, n, u, t))))
+        n, t, m, beta = inputs[:, N], inputs[:, T], exp(c.m), exp(c.beta)
+        effective, size, floor = self._data(c, inputs)
+        rectified = (1 + (prior := exp(c.prior))) / (prior + exp(beta * effective))
+        core = exp(c.core + exp(c.k) * log(exp(size - exp(c.alpha) * n) + exp(c.data) * rectified))
+        uncapped = log(exp(floor) + core + exp(self._log_steps(c, n, t))) / (1 + exp(c.spent))
+        loss = exp(-np.logaddexp(-m * uncapped, -m * c.ceiling) / m)
+        for u, pressure in self._pressures(c, inputs):
+            loss = loss + exp(c.height + c.height_n * n + c.height_u * u) * log1p(exp(pressure))
+        return self.level + log(loss)
+
+    def starts(self) -> Floats:
+        starts = super().starts()
+        starts[-2:, self.constants.index("spent")] = AT_FLOOR
+        return starts
 
     def with_errors(self, linear: Prior, values: Floats) -> Prior:
         shares, where = self.shares(linear), self.coordinates(values, linear.inputs)
-        tables = zip(PARTS, self.calibration.inverse_lengths, self.calibration.amplitudes, strict=True)
-        parts = {name: Part(where * scale, (weights @ shares)[None]) for name, scale, weights in tables}
+        scales, amplitudes = self.calibration.inverse_lengths[:, self.axes], self.calibration.amplitudes
+        parts = {
+            PARTS[row]: Part((where * scales[row])[:, scales[row] > 0], (amplitudes[row] @ shares)[None])
+            for row in self.parts
+        }
         return replace(linear, parts=parts, noises=self.calibration.noise**2 @ shares**2)
+
+    @cached_property
+    def parts(self) -> list[int]:
+        """Those of `PARTS` that the study has."""
+        has = {"choice": self.choices, "weight": self.sources}
+        return [row for row, name in enumerate(PARTS) if has.get(name, True)]
+
+    @cached_property
+    def axes(self) -> list[int]:
+        """Which of `COORDINATES` each column of `coordinates` is."""
+        return [*range(len(COORDINATES) - 1), *[len(COORDINATES) - 1] * len(self.sources)]
 
     def shares(self, at: Prior) -> Floats:
         """What the errors' amplitudes multiply, as named in `SHARES`; (shares, points)."""
-        n, _, t = at.inputs.T
-        cheapness = np.logaddexp(0, self._epochs - n - t)
-        falling = self.sensitivity(at, ("core", "steps")).sum(axis=0)
-        return np.vstack([np.ones(len(at)), self.sensitivity(at, TERMS), falling * cheapness])
+        n, t = at.inputs[:, N], at.inputs[:, T]
+        cheapness, shortness = np.logaddexp(0, [self._epochs - n - t, self._epochs - t - 2])
+        terms = self.sensitivity(at, TERMS)
+        falling = terms[0] + terms[1]
+        return np.vstack([np.ones(len(at)), terms, falling * cheapness, falling * shortness])
 
     def coordinates(self, values: Floats, inputs: Floats) -> Floats:
-        """The logs along which the errors vary, as named in `COORDINATES`; (points, coordinates)."""
-        c, (n, u, t) = self.symbols(self.mean + self.spread * values), inputs.T
-        pressure = np.maximum(_log_pressure(c, n, u, t), NO_PRESSURE)
-        return np.column_stack([n, u, t, t - u, self._log_steps(c, n, t), pressure])
+        """The logs along which the errors vary; (points, `axes`)."""
+        c, (n, u, t, _, choice) = self.symbols(self.mean + self.spread * values), inputs.T[:FIRST_SOURCE]
+        pressure = np.max([x for _, x in self._pressures(c, inputs)], axis=0, initial=NO_PRESSURE)
+        weights = log(inputs[:, FIRST_SOURCE::2] + SLIGHT_WEIGHT)
+        return np.column_stack([n, u, t, t - u, self._log_steps(c, n, t), pressure, choice, weights])
 
     def study_traits(self, rows: int) -> Floats:
         """The columns of `Calibration.log_factors`. Params per unique has no bound, so it is squashed."""
@@ -108,16 +165,80 @@ class AutoForm(Form):
     def _log_steps(self, c: Symbols, n: Floats, t: Floats) -> Term:
         return c.steps - exp(c.omega) * (t - self._epochs) - c.eta * n
 
+    def _data(self, c: Symbols, inputs: Floats) -> tuple[Term, Term, Term]:
+        """ln D', and `size` and `floor` at this focus. Worth and focus are relative to the centre's."""
+        t, reuse = inputs[:, T], exp(c.reuse)
+
+        def effective(u: Floats) -> Term:
+            repeats = _repeats(u, t)
+            return u + log1p(repeats * reuse / (repeats + reuse))
+
+        if not self.sources:
+            return effective(inputs[:, U]), c.size, c.floor
+        focus = np.maximum(1 - inputs[:, FIRST_SOURCE::2].sum(axis=1), 0)
+        total, usual = focus * exp(t), max(1 - sum(self.sources.values()), 0)
+        for index, ((weight, u), central) in enumerate(
+            zip(_each(inputs), self.sources.values(), strict=True)
+        ):
+            worth = exp(getattr(c, f"worth:{index}"))
+            total = total + worth * weight * exp(effective(u))
+            focus, usual = focus + worth * weight, usual + worth * central
+        focus = log(focus / usual)
+        return log(total / usual), c.size - exp(c.dilution) * focus, c.floor - exp(c.gap) * focus
+
+    def _pressures(self, c: Symbols, inputs: Floats) -> Iterator[tuple[Floats, Term]]:
+        """Each scarce source's u and ln pressure."""
+        n, t = inputs[:, N], inputs[:, T]
+        for index, (weight, u) in enumerate(_each(inputs) if self.sources else [(1.0, inputs[:, U])]):
+            passes = log(_repeats(u, t) / TYPICAL_REPEATS)
+            exposure = c.exposure + exp(c.delta) * passes + exp(c.kappa) * n - c.gamma * u
+            capacity = c.capacity + exp(c.lambda_) * (n - u)
+            pressure = -np.logaddexp(-exposure, -capacity)
+            if self.sources:
+                pressure = pressure + getattr(c, f"harm:{index}") + c.crowding * log(weight + 1e-6)
+            yield u, pressure
+
+    def _numbered(self, points: Points) -> Floats:
+        """Each choice's place among the study's. Others get a place of their own, past those."""
+        if not self.choices:
+            return np.zeros(len(points))
+        names, which = np.unique(points.choices, return_inverse=True)
+        places = {x: len(self.choices) + crc32(x.encode()) % 997 for x in names.tolist()}
+        places |= {name: place for place, name in enumerate(self.choices)}
+        return np.array([places[name] for name in names.tolist()], float)[which]
+
+
+def cast_of(points: Points) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The scarce sources of these runs, and their choices if any is pretrained."""
+    sources = (name for name, x in points.sources.items() if np.isfinite(x.unique + x.weight).any())
+    choices = tuple(np.unique(points.choices).tolist())
+    return tuple(sorted(sources)), choices if any(choices) else ()
+
+
+def prior_rows(constants: Iterable[str]) -> list[int]:
+    return [CONSTANTS.index(name.partition(":")[0]) for name in constants]
+
+
+def _logs(points: Points) -> Floats:
+    return log([points.params, np.minimum(points.epoch_size, points.seen), points.seen])
+
+
+def _drawn(points: Points, sources: Iterable[str]) -> dict[str, tuple[Floats, Floats]]:
+    """The weight and size of each. A plain run has all its weight on the first."""
+    drawn, plain = {}, points.scarce[1][-1] > 0
+    for name in sources:
+        size, weight = points.share(name)
+        drawn[name] = np.where(plain, not drawn, np.nan_to_num(weight)), np.where(plain, points.unique, size)
+    return drawn
+
+
+def _each(inputs: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Each scarce source's weight and u."""
+    return zip(inputs.T[FIRST_SOURCE::2], inputs.T[FIRST_SOURCE + 1 :: 2], strict=True)
+
 
 def _repeats(u: Floats, t: Floats) -> Floats:
     return np.expm1(np.maximum(t - u, 0.0)) + 1e-9
-
-
-def _log_pressure(c: Symbols, n: Floats, u: Floats, t: Floats) -> Term:
-    passes = log(_repeats(u, t) / TYPICAL_REPEATS)
-    exposure = c.exposure + exp(c.delta) * passes + exp(c.kappa) * n - c.gamma * u
-    capacity = c.capacity + exp(c.lambda_) * (n - u)
-    return -np.logaddexp(-exposure, -capacity)
 
 
 def largeness(log_params: float) -> float:
@@ -127,7 +248,16 @@ def largeness(log_params: float) -> float:
 
 def _traits(centre: Floats, points: Points, above_level: Floats) -> Floats:
     """As named in `TRAITS`. All but ln params per unique lie between -1 and 1."""
-    repeats = 2 * np.tanh(centre[2] - centre[1]) - 1
     rise = np.median(above_level) + 0.01 if len(above_level) > 3 else TYPICAL_STEEPNESS
-    steepness, one_size = np.tanh(log(rise / TYPICAL_STEEPNESS)), exp(-4 * np.ptp(log(points.params)))
-    return np.array([1.0, largeness(centre[0]), centre[0] - centre[1], repeats, steepness, one_size])
+    (sources, choices), ratio = cast_of(points), log(points.params / points.used).mean()
+    traits = {
+        "base": 1.0,
+        "large models": largeness(centre[0]),
+        "params per unique": min(centre[0] - centre[1], PRETRAINED),
+        "repeats": 2 * np.tanh(centre[2] - centre[1]) - 1,
+        "steepness": np.tanh(log(rise / TYPICAL_STEEPNESS)),
+        "one size": exp(-4 * np.ptp(log(points.params))),
+        "pretrained": 1.0 if choices else (1 + np.tanh((ratio - PRETRAINED) / PRETRAINED_WIDTH)) / 2,
+        "mixture": bool(sources),
+    }
+    return np.array([traits[name] for name in TRAITS])

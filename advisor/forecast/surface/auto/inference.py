@@ -10,7 +10,7 @@ from ....threads import one_thread
 from ..evidence import Evidence
 from .calibration import CALIBRATION, Calibration
 from .condensing import condense
-from .form import AutoForm
+from .form import AutoForm, cast_of
 from .posterior import AutoSurface
 
 
@@ -30,7 +30,8 @@ def fit_auto(
 def refit_auto(evidence: Evidence, ceiling: float | None, previous: AutoSurface) -> AutoSurface:
     """Conditions on every run afresh, and estimates the rest again only when the new runs call for it."""
     form, earlier = previous.form, previous.regression
-    kept = ceiling == form.ceiling and updated(form, earlier, condense(evidence, form, earlier.start))
+    alike = ceiling == form.ceiling and cast_of(evidence.points) == (tuple(form.sources), form.choices)
+    kept = alike and updated(form, earlier, condense(evidence, form, earlier.start))
     return AutoSurface(form, kept) if kept else fit_auto(evidence, ceiling)
 
 

@@ -11,7 +11,7 @@ from ....data.arrays import Floats, Points
 from ....fitting.gaussian_process import Prior, squared_distances
 from ....fitting.regression import Regression
 from .calibration import DIRECTIONS, DRIFTS, FACTORS
-from .form import CEILING_SPREAD, AutoForm
+from .form import CEILING_SPREAD, CHOICE, AutoForm
 
 # Rows within about this many e-folds of size, data and epochs are a point's nearest.
 NEARBY = 0.7
@@ -24,8 +24,8 @@ UNLEARNED = 0.07
 LEVELLING = 0.4
 
 _DIRECTIONS = np.array(list(DIRECTIONS.values()), dtype=float)
-# From n, u and t to the logs of size, data and epochs.
-_PLACE = np.array([[1, 0, 0], [0, 1, 0], [0, -1, 1]]).T
+# From the first inputs to the logs of size, data, epochs and weight.
+_PLACE = np.array([DIRECTIONS[name] for name in ("params", "unique", "epochs", "weight")]).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +58,12 @@ class AutoSurface:
         return replace(self, regression=self.regression.without(run))
 
     def form_alone(self, points: Points) -> Floats:
-        """The log loss without the Gaussian process."""
-        return self.form.log_loss(self.regression.values, self.form.inputs(points))
+        """The log loss without the Gaussian process, except for each choice's own level."""
+        alone = self.form.log_loss(self.regression.values, self.form.inputs(points))
+        if not self.form.choices:
+            return alone
+        posterior, own = self.regression.posterior, self.at(points).parts["choice"]
+        return alone + posterior.pull @ posterior.observed.parts["choice"].covariance(own)
 
     def at(self, points: Points) -> Prior:
         return self.regression.prior(self.form, self.form.inputs(points))
@@ -67,16 +71,18 @@ class AutoSurface:
     def beyond(self, at: Prior) -> Floats:
         """E-folds outside the runs, as named in `DRIFTS`; (drifts, points)."""
         both = np.vstack([_DIRECTIONS, -_DIRECTIONS])
-        had = both @ self.regression.rows.inputs.T
+        had = both @ self.regression.rows.inputs.T[:CHOICE]
         limits = had.max(axis=1, keepdims=True) if had.size else np.inf
-        return np.asarray(np.maximum(both @ at.inputs.T - limits, 0))
+        return np.asarray(np.maximum(both @ at.inputs.T[:CHOICE] - limits, 0))
 
     def inherited(self, at: Prior) -> Floats:
         """The doubt of the nearest rows. Estimates along one curve agree too well to show how runs vary."""
         rows = self.regression.rows
         if not rows.shared.size:
             return np.zeros(len(at))
-        apart = squared_distances(at.inputs @ _PLACE, rows.inputs @ _PLACE) / NEARBY**2
+        apart = (
+            squared_distances(at.inputs[:, :CHOICE] @ _PLACE, rows.inputs[:, :CHOICE] @ _PLACE) / NEARBY**2
+        )
         weights = np.exp(apart.min(axis=1, keepdims=True) - apart)
         return np.asarray(weights @ (rows.doubt + (rows.shared**2).sum(axis=1)) / weights.sum(axis=1))
 
@@ -97,7 +103,7 @@ class AutoSurface:
         return np.vstack([drifts, self._levelling(at)])
 
     def _levelling(self, at: Prior) -> Floats:
-        above = self.beyond(at)[: len(DIRECTIONS)].max(axis=0)
+        above = self.beyond(at)[: DRIFTS.index("more weight")].max(axis=0)
         overfitting = self.form.sensitivity(at, ["height"])[0]
         return np.asarray(LEVELLING * overfitting**4 * 2 * np.tanh(above / 2))
 
@@ -105,5 +111,5 @@ class AutoSurface:
         return np.asarray(at.noises.sum(axis=0) + self._factors["estimates"] * self.inherited(at))
 
     def _widening(self, points: Points) -> Floats:
-        repeated = 1 - points.used / points.seen
+        repeated = 1 - 1 / np.maximum(points.epochs, 1)
         return np.asarray(self._factors["variance"] * self._factors["variance of repeats"] ** repeated)
