@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -201,7 +201,15 @@ def _trials(keys: Floats) -> Trials:
 
 def _aims(runs: list[StoredRun], built: Trials, claims: list[Lease], prefix: str) -> Trials:
     """What each run was asked to be. A real model is rarely quite its nominal size."""
-    aims = np.column_stack([*astuple(built.points), np.zeros(len(runs)), *built.config.values()])
+    aims = np.column_stack(
+        [
+            built.points.params,
+            built.points.unique,
+            built.points.seen,
+            np.zeros(len(runs)),
+            *built.config.values(),
+        ]
+    )
     free = np.ones(len(runs), bool)
     for index, run in enumerate(runs):
         if claimed := _claimed(run.record.claim, prefix):

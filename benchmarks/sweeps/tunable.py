@@ -31,7 +31,9 @@ class Transformer(nn.Module):
         x = self.embed(x) + self.place[: x.shape[1]]
         for attend, mix in zip(self.attend, self.mix, strict=True):
             heads = attend(_normed(x)).unflatten(2, (3, 2, -1)).permute(2, 0, 3, 1, 4)
-            x = x + nn.functional.scaled_dot_product_attention(*heads, is_causal=True).transpose(1, 2).flatten(2)
+            x = x + nn.functional.scaled_dot_product_attention(*heads, is_causal=True).transpose(
+                1, 2
+            ).flatten(2)
             x = x + mix(_normed(x))
         return self.head(_normed(x))
 
@@ -117,7 +119,9 @@ def params_at(name: str, width: int) -> int:
     return sum(weights.numel() for weights in build(name, width).parameters())
 
 
-def train(name: str, width: int, unique: float, epochs: float, lr: float, weight_decay: float) -> pd.DataFrame:
+def train(
+    name: str, width: int, unique: float, epochs: float, lr: float, weight_decay: float
+) -> pd.DataFrame:
     """One run's curve. It is kept on disk, so that each run is trained once."""
     task = TASKS[name]
     rows = max(1, round(unique / task.per_row))
