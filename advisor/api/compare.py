@@ -55,6 +55,8 @@ def compare(
         raise NotEnoughData(
             " ".join([f"a comparison needs two recipes, and {usable} can be fitted.", *notes])
         )
+    if metric is None and len({each.scale.name for each in fits.values()}) > 1:
+        fits = {name: (x.is_default_metric and x.of_loss) or x for name, x in fits.items()}
     first = next(iter(fits.values()))
     if len({(each.settings.effective_unit, each.settings.classes) for each in fits.values()}) > 1:
         raise AdvisorError("these recipes differ in unit or classes, so their losses are not comparable")
@@ -108,13 +110,15 @@ def _by_recipe(
             else select_runs(given, None, settings, metric=metric, mode=mode)
             for name, given in recipes.items()
         }
-    runs = load_runs(recipes, settings).of_metric(metric, mode)
+    logged = load_runs(recipes, settings)
+    runs = logged.of_metric(metric, mode)
     if not runs.recipes:
         raise AdvisorError("these runs name no recipe; add a recipe column, or give a table for each recipe")
-    return {
-        str(name): replace(runs, curves=runs.curves.select(runs.curves.recipe == name), recipe=name)
-        for name in runs.recipes
-    }
+
+    def only(runs: Runs, name: str) -> Runs:
+        return replace(runs, curves=runs.curves.select(runs.curves.recipe == name), recipe=name)
+
+    return {str(name): replace(only(runs, name), as_logged=only(logged, name)) for name in runs.recipes}
 
 
 def _penalty(given: Runs | Fit, level: float) -> Interval[float] | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..forecast.hyperparameters.response import Response
 from ..forecast.surface.consistency import disagreement
-from ..forecast.surface.evidence import Evidence, gather_evidence, well_tuned
+from ..forecast.surface.evidence import Checkpoints, Evidence, gather_evidence, well_tuned
 from ..laws.catalog import find_law
 from ..laws.law import Law
 from .hyperparameters import corrected_for_tuning
@@ -44,7 +44,8 @@ def evidence_for(runs: Runs, law: str | Law) -> Evidence:
 
 
 def _every_result(runs: Runs, law: str | Law) -> Evidence:
-    ceiling = runs.settings.uninformed_loss
-    return gather_evidence(
-        runs.curves, ceiling=ceiling, early_stopped=is_early_stopped(law), estimates=law == "auto"
+    ceiling, curves = runs.settings.uninformed_loss, runs.steadied[0] if law == "auto" else runs.curves
+    every = gather_evidence(
+        curves, ceiling=ceiling, early_stopped=is_early_stopped(law), estimates=law == "auto"
     )
+    return every if curves is runs.curves else replace(every, checkpoints=Checkpoints.of(runs.curves))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache, partial
@@ -32,6 +33,7 @@ from ..data.arrays import Floats, Points
 from ..data.curves import Curves
 from ..data.display import Displayed, Summary
 from ..data.intervals import Forecast, Interval, interval_tails
+from ..data.metrics import is_loss, is_training
 from ..data.quantities import Quantity, counted, parse_quantity, range_text
 from ..data.scales import MetricScale
 from ..data.settings import Settings
@@ -76,6 +78,53 @@ class Fit(Displayed):
     curves: Curves | Memory | None = None
     #: In a shared fit, whether any of the runs' curves ended overfitted.
     overfitted: bool = False
+    #: The runs that were fitted, or in a shared fit of a score the bytes of `of_loss`.
+    origin: Runs | bytes | None = None
+    #: How far one run's score strays from what its loss implies, which `surface` leaves out; in log error.
+    scatter: float = 0.0
+
+    @property
+    def is_default_metric(self) -> bool:
+        """Whether the metric was left to the study."""
+        return isinstance(self.origin, Runs) and self.origin.is_default_metric
+
+    @cached_property
+    def of_loss(self) -> Fit | None:
+        """The same runs' fit of their loss; None if they have too few losses."""
+        if self.scale.is_run_loss:
+            return self
+        if not isinstance(self.origin, Runs):
+            return Fit.from_bytes(self.origin) if self.origin else None
+        try:
+            return None if np.isnan(self._as_logged.curves.loss).all() else self.of_metric("loss")
+        except NotEnoughData:
+            return None
+
+    def of_metric(self, metric: str) -> Fit:
+        """The same law, fitted to another metric that these runs recorded."""
+        if metric not in self._other_fits:
+            law = self.surface.law if isinstance(self.surface, NamedSurface) else self.law
+            self._other_fits[metric] = fit(self._as_logged, law, metric=metric)
+        return self._other_fits[metric]
+
+    @property
+    def other_losses(self) -> list[str]:
+        """The names of the validation losses that the runs recorded beside the fitted metric."""
+        if not isinstance(self.origin, Runs):
+            return []
+        curves = self._as_logged.curves
+        names = [x for x in curves.metrics if is_loss(x) and not is_training(x) and x != self.scale.name]
+        return names if self.scale.is_run_loss or np.isnan(curves.loss).all() else ["loss", *names]
+
+    @property
+    def _as_logged(self) -> Runs:
+        if not (isinstance(self.origin, Runs) and self.origin.as_logged):
+            raise AdvisorError("this fit does not hold its runs; call `advisor.fit` on them with `metric=`")
+        return self.origin.as_logged
+
+    @cached_property
+    def _other_fits(self) -> dict[str, Fit]:
+        return {}
 
     @property
     def response(self) -> Response | None:
@@ -141,7 +190,7 @@ class Fit(Displayed):
         """Its curves, as a running curve is compared with them."""
         from ..forecast.curve.memory import remember
 
-        return remember(self.curves, self.scale)
+        return remember(self._as_logged.curves if isinstance(self.origin, Runs) else self.curves)
 
     @cached_property
     def _forecast_run(self) -> Callable[..., StudyForecast]:
@@ -187,9 +236,8 @@ class Fit(Displayed):
         given = {name: np.broadcast_to(x, shape).ravel() for name, x in given.items()}
         points = Points(*(given.pop(name) for name in ("params", "unique", "seen")))
         ceiling = None if given else self.settings.uninformed_loss  # a badly tuned run can end anywhere
-        flat = forecast(
-            self.surface_for(given), points, checked_level(level), ceiling, self.evidence.disagreement
-        )
+        scatter = math.hypot(self.evidence.disagreement, self.scatter)
+        flat = forecast(self.surface_for(given), points, checked_level(level), ceiling, scatter)
         values = self.scale.interval(flat.loss, flat.low, flat.high)
         return Forecast(*(x.reshape(shape) if shape else x.item() for x in values))
 
@@ -225,6 +273,7 @@ class Fit(Displayed):
         compute: Quantity | None = None,
         *,
         params: Quantity | None = None,
+        target: float | None = None,
         loss: float | None = None,
         gpu_hours: Quantity | None = None,
         work: float | None = None,
@@ -234,16 +283,25 @@ class Fit(Displayed):
         """The best size and epochs on `unique` data, or on fresh data without it; by default for the target.
 
         `compute` (FLOPs), `gpu_hours` or `work` (params x seen) caps the cost. `params` fixes the model.
-        With `loss`, a value of the fitted metric, it is the cheapest run that reaches it on `unique` data, or
+        With `target`, a value of the fitted metric, it is the cheapest run that reaches it on `unique` data, or
         without `unique` the run that needs the least data. If there is none, it raises OutOfReach.
+        `loss` is a target too: for the loss, unless the fit was asked for another metric.
         """
-        if all(given is None for given in (unique, compute, loss, gpu_hours, work)):
+        if loss is not None:
+            if target is not None:
+                raise AdvisorError("the target is given twice; give only `target=`")
+            self, target = self.for_loss_target(), loss
+        if all(given is None for given in (unique, compute, target, gpu_hours, work)):
             unique, compute = _stored_target(self)
         asked = search_for(self, unique, params, sizes, level)
         cap = one_budget(self.settings, self.logged.throughput, flops=compute, gpu_hours=gpu_hours, work=work)
-        if loss is None:
+        if target is None:
             return recommend(asked, cap)
-        return (least_data if unique is None else least_compute)(asked, self.scale.target(loss), cap)
+        return (least_data if unique is None else least_compute)(asked, self.scale.target(target), cap)
+
+    def for_loss_target(self) -> Fit:
+        """The fit that a target given as `loss=` is about."""
+        return (self.is_default_metric and self.of_loss) or self
 
     def allocate(
         self,
@@ -301,14 +359,27 @@ class Fit(Displayed):
         """An `auto` fit as plain data, for sharing through a store."""
         if not isinstance(self.surface, AutoSurface):
             raise AdvisorError(f"only auto fits are shared; keep a {self.law} fit by its constants")
-        shared = replace(self, curves=self.memory, overfitted=self._curve_overfitted)
+        loss = None if self.scale.is_run_loss else self.of_loss
+        origin = loss.to_bytes() if loss else None
+        shared = replace(self, curves=self.memory, overfitted=self._curve_overfitted, origin=origin)
         return serialization.encode([getattr(shared, each.name) for each in fields(self)[1:]])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Fit:
         from ..forecast.curve.memory import Memory
 
-        kinds: Any = tuple[AutoSurface, Evidence, Settings, str | None, Logged, MetricScale, Memory, bool]
+        kinds: Any = tuple[
+            AutoSurface,
+            Evidence,
+            Settings,
+            str | None,
+            Logged,
+            MetricScale,
+            Memory,
+            bool,
+            bytes | None,
+            float,
+        ]
         return cls("auto", *serialization.decode(data, kinds))
 
     @property
@@ -342,8 +413,8 @@ def fit(
     `draws` is the number of bootstrap resamples, and `protocol` departs from the paper's method; both are
     for named laws. `previous`, an earlier `auto` fit of the same study, makes a refit quicker.
 
-    `metric` is any recorded metric to fit in place of the loss, and `mode` says whether its "max" or its
-    "min" is best, where neither the table nor its name does.
+    `metric` is "loss" or any other recorded metric; by default the runs' score if they have one, else their
+    loss. `mode` says whether its "max" or its "min" is best, where neither the table nor its name does.
     """
     runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes, ceiling=ceiling)
     if previous is not None and previous.scale != runs.scale:
@@ -376,8 +447,18 @@ def fit_evidence(
         confounds = confounds_in(runs, evidence, surface, (*axes, worst.name))
     logged = Logged.of(runs, [*findings, *(each.finding() for each in confounds)], response)
     name = law if isinstance(law, str) else law.name
+    scale, scatter = runs.scale or MetricScale(), runs.steadied[1] if law == "auto" else 0.0
     return Fit(
-        name, surface, evidence, runs.settings, runs.recipe, logged, runs.scale or MetricScale(), runs.curves
+        name,
+        surface,
+        evidence,
+        runs.settings,
+        runs.recipe,
+        logged,
+        scale,
+        runs.curves,
+        origin=runs,
+        scatter=scatter,
     )
 
 
@@ -456,7 +537,7 @@ def _stored_target(fit: Fit) -> tuple[float | None, float | None]:
     unique, compute = fit.settings.target_unique, fit.settings.target_compute
     if unique is None and compute is None:
         raise AdvisorError(
-            "say what to recommend for, with `unique=`, `compute=` or `loss=`; or store a target in the study"
+            "say what to recommend for, with `unique=`, `compute=` or `target=`; or give the study a target"
         )
     return unique, compute
 

@@ -133,6 +133,7 @@ class Study(Displayed):
         compute: Quantity | None = None,
         *,
         params: Quantity | None = None,
+        target: float | None = None,
         loss: float | None = None,
         gpu_hours: Quantity | None = None,
         work: float | None = None,

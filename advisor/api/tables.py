@@ -14,6 +14,7 @@ from ..data.curves import METRIC, Curves, among, only_value, split_curves
 from ..data.recipes import ANY
 from ..data.scales import MetricScale, as_losses
 from ..data.settings import Settings
+from ..data.shrinkage import shrunk
 from ..errors import AdvisorError
 from ..forecast.hyperparameters.space import logged
 from ..forecast.schedule import OPEN_ENDED
@@ -36,6 +37,8 @@ class Runs:
     settings: Settings
     recipe: str | None = None
     scale: MetricScale | None = None  # set once the curves hold the metric to be fitted
+    as_logged: Runs | None = None  # and these are the runs from before
+    is_default_metric: bool = False
 
     @property
     def recipes(self) -> list[str]:
@@ -70,7 +73,12 @@ class Runs:
         if self.scale is not None:
             return self
         curves, settings, scale = as_losses(self.curves, self.settings, metric, mode)
-        return replace(self, curves=curves, settings=settings, scale=scale)
+        return Runs(curves, settings, self.recipe, scale, self, metric is None)
+
+    @cached_property
+    def steadied(self) -> tuple[Curves, float]:
+        """The curves to fit, and the noise in log loss that they lack; see `shrinkage`."""
+        return shrunk(self.curves) if self.scale and not self.scale.is_run_loss else (self.curves, 0.0)
 
     @property
     def families(self) -> list[str]:

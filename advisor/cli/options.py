@@ -16,7 +16,7 @@ LawName = Annotated[str, typer.Option(help="auto, or a published law.")]
 Level = Annotated[float, typer.Option(help="The intervals' coverage.")]
 Recipe = Annotated[str | None, typer.Option(help="The recipe, where the runs have several.")]
 Metric = Annotated[
-    str | None, typer.Option(help="Any recorded metric, such as val_acc, in place of the loss.")
+    str | None, typer.Option(help="loss, or any recorded metric. Default: the runs' score if they have one.")
 ]
 Mode = Annotated[str | None, typer.Option(help="max or min, where the metric's name does not tell.")]
 SizeList = Annotated[

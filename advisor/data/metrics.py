@@ -90,6 +90,20 @@ def is_training(name: str) -> bool:
     return bool(_TRAINING.search(_spelled(name)))
 
 
+def is_incidental(name: str) -> bool:
+    return bool(_INCIDENTAL.search(_spelled(name)))
+
+
+def find_metric(name: str, recorded: Iterable[str]) -> str:
+    """The recorded name that is meant: `accuracy` finds `eval_accuracy` or `val/acc`. Else `name` itself."""
+    keys = {x: metric_key(x).replace("accuracy", "acc") for x in recorded}
+    wanted = metric_key(name).replace("accuracy", "acc")
+    found = [name] if name in keys else [x for x, key in keys.items() if key == wanted]
+    if len(found) > 1:
+        raise AdvisorError(f"{name!r} could be {' or '.join(found)}; give `metric=` in full")
+    return found[0] if found else name
+
+
 def pick_loss(names: Iterable[str]) -> str | None:
     """The loss among a validation's metrics: the plain one such as `val/loss`, or else the only one."""
     losses = [name for name in names if is_loss(name) and not is_training(name)]
@@ -103,7 +117,7 @@ def pick_loss(names: Iterable[str]) -> str | None:
 
 def pick_score(names: Iterable[str]) -> str | None:
     """The score among a validation's metrics: the first well-known one, and F1 before precision."""
-    scores = [x for x in names if is_score(x) and not (is_training(x) or _INCIDENTAL.search(_spelled(x)))]
+    scores = [x for x in names if is_score(x) and not (is_training(x) or is_incidental(x))]
     return min(scores, key=lambda x: (bool(_PARTIAL.search(_spelled(x))), not is_validation(x)), default=None)
 
 

@@ -12,7 +12,16 @@ from numpy.typing import ArrayLike
 from ..errors import AdvisorError, NotComparable, NotEnoughData
 from .arrays import Floats
 from .curves import METRIC, Curves, Labels
-from .metrics import Mode, is_bounded, is_perplexity, is_score, mode_of, parse_mode
+from .metrics import (
+    Mode,
+    find_metric,
+    is_bounded,
+    is_incidental,
+    is_perplexity,
+    is_score,
+    mode_of,
+    parse_mode,
+)
 from .quantities import parse_quantity
 from .settings import Settings
 
@@ -75,8 +84,11 @@ class MetricScale:
         """The loss that stands for a wanted value of the metric."""
         if self.is_identity:
             return parse_quantity(value, f"the target {self.name}")
-        loss = float(self.to_loss(float(value)))
-        if not 0 < loss < math.inf:
+        try:
+            loss = float(self.to_loss(float(value)))
+        except (TypeError, ValueError):
+            loss = math.nan
+        if not 0 < loss < (1 + LEAST_ERROR if self.link == "linear" and self.mode == "max" else math.inf):
             raise AdvisorError(f"no run can have a {self.name} of {value}; give it as the runs logged it")
         return loss
 
@@ -110,24 +122,40 @@ def scale_of(values: Floats, name: str | None, mode: Mode) -> MetricScale:
     return replace(plain, link="exp", unit=_size(values)) if lowest <= 0 else plain
 
 
+def default_metric(curves: Curves) -> str:
+    """What every answer about these runs follows: their score, if most have the same one, else the loss."""
+    if "score" not in curves.series or not len(curves):
+        return "loss"
+    if np.isnan(curves.loss).all():
+        return "score"
+    ends = np.fmax.reduceat(curves.series["score"], curves.first)
+    scored = ~np.isnan(ends)
+    names = set(filter(None, curves.score_name[scored].tolist()))
+    is_shared = scored.mean() > 0.5 and len(names) <= 1 and not any(map(is_incidental, names))
+    # A score that is the same in every run, as when all are perfect, tells none from another.
+    return "score" if is_shared and (len(curves) == 1 or np.ptp(ends[scored]) > 0) else "loss"
+
+
 def as_losses(
     curves: Curves, settings: Settings, metric: str | None = None, mode: str | None = None
 ) -> tuple[Curves, Settings, MetricScale]:
-    """The runs with `metric` in place of their loss, the settings that hold for it, and the way back.
-
-    By default the metric is the loss, or the score where no run has a loss.
-    """
-    if metric is None and "score" in curves.series and np.isnan(curves.loss).all():
-        metric = "score"
-    is_run_loss = metric in (None, "loss") or set(curves.loss_name.tolist()) == {metric}
+    """The runs with `metric` in place of their loss, the settings that hold for it, and the way back."""
+    if metric is None:  # a mode by itself is that of the loss column
+        metric = "loss" if mode and not np.isnan(curves.loss).all() else default_metric(curves)
+    metric = str(metric).removeprefix(METRIC)
+    if metric not in ("loss", "score"):
+        metric = find_metric(metric, _names(curves))
+    is_run_loss = metric == "loss" or set(curves.loss_name.tolist()) == {metric}
     if is_run_loss:
         name = _only_name(curves.loss_name, "loss") or "loss"
         stated: Mode | None = mode_of(name) or "min"
     else:
-        name, stated, values = _recorded(curves, str(metric))
+        name, stated, values = _recorded(curves, metric)
         status = np.where(curves.diverged(settings.uninformed_loss), "diverged", curves.status)
         series = {key: curves.series[key] for key in curves.series.keys() & {"lr", "seconds"}}
-        curves = replace(curves, loss=values, status=status, series=series).with_rows(~np.isnan(values))
+        evidence = {"loss": curves.loss} if is_score(name) or name in (*curves.score_name, "score") else {}
+        curves = replace(curves, loss=values, status=status, series=series, metrics=evidence)
+        curves = curves.with_rows(~np.isnan(values))
     chosen = parse_mode(mode) if mode else stated or mode_of(name)
     if chosen is None:
         raise AdvisorError(f"is a higher or a lower {name} better? Give `mode=` as max or min")
@@ -141,7 +169,7 @@ def as_losses(
 
 def _recorded(curves: Curves, metric: str) -> tuple[str, Mode | None, Floats]:
     """The metric's name, its stated mode and its value in each row, wherever each run keeps it."""
-    name = metric.removeprefix(METRIC)
+    name = metric
     if name == "score" and name in curves.series:
         name = _only_name(curves.score_name, "score") or name
     values = (curves.series | curves.metrics).get(name, np.full(len(curves.seen), np.nan))
@@ -151,10 +179,13 @@ def _recorded(curves: Curves, metric: str) -> tuple[str, Mode | None, Floats]:
     if "score" in curves.series:
         values = np.where(np.repeat(scored, lengths), curves.series["score"], values)
     if np.isnan(values).all():
-        names = [*curves.loss_name.tolist(), *curves.score_name.tolist(), *curves.metrics]
-        known = dict.fromkeys(["loss", *curves.series.keys() & {"score"}, *filter(None, names)])
+        known = dict.fromkeys(["loss", *curves.series.keys() & {"score"}, *_names(curves)])
         raise AdvisorError(f"no run has recorded {metric!r}; they have {', '.join(known)}")
     return name, next(filter(None, curves.mode[scored].tolist()), None), values
+
+
+def _names(curves: Curves) -> list[str]:
+    return list(filter(None, [*curves.loss_name.tolist(), *curves.score_name.tolist(), *curves.metrics]))
 
 
 def _only_name(names: Labels, column: str) -> str | None:

@@ -79,7 +79,7 @@ def test_a_larger_model_is_forecast_in_the_metrics_own_terms(name):
 
 
 def test_a_score_is_recommended_for_at_its_highest():
-    by_loss = advisor.fit(SCORED).recommend("400M", 1e19)
+    by_loss = advisor.fit(SCORED, metric="loss").recommend("400M", 1e19)
     best = advisor.fit(SCORED, metric="accuracy").recommend("400M", 1e19)
     assert best.forecast.loss == pytest.approx(1 - by_loss.forecast.loss / 12, abs=0.01)
     assert best.forecast.low < best.forecast.loss < best.forecast.high

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.curves import Curve, Curves
-from ...data.scales import MetricScale
 from .history import history_of, validations
 from .neighbours import place_of
 from .outlook import PastRun
@@ -40,13 +39,12 @@ class Memory:
         return [self.runs[index] for index in order.tolist() if not own[index]][:MOST_NEIGHBOURS]
 
 
-def remember(curves: Curves | Memory | None, scale: MetricScale) -> Memory:
-    """`scale` is that by which a fit has put its metric in place of the curves' loss."""
+def remember(curves: Curves | Memory | None) -> Memory:
     if not isinstance(curves, Curves):
         return curves or Memory()
     kept = np.flatnonzero(curves.last > curves.first)[::-1].tolist()
     kept = kept[:: math.ceil(len(kept) / MOST_REMEMBERED) or 1]
-    return Memory(tuple(filter(None, (_remembered(_as_logged(curves[index], scale)) for index in kept))))
+    return Memory(tuple(filter(None, (_remembered(curves[index]) for index in kept))))
 
 
 def _remembered(curve: Curve) -> PastRun | None:
@@ -57,10 +55,3 @@ def _remembered(curve: Curve) -> PastRun | None:
     if history.planned:
         return PastRun(history)
     return PastRun(replace(history, planned=float(curve.seen[-1]), schedule="constant"))
-
-
-def _as_logged(curve: Curve, scale: MetricScale) -> Curve:
-    if scale.is_run_loss:
-        return curve if scale.is_identity else replace(curve, loss=scale.from_loss(curve.loss))
-    score = scale.from_loss(curve.loss) if scale.name in (curve.score_name, "score") else None
-    return replace(curve, loss=np.full(len(curve.seen), np.nan), loss_name=None, score=score, mode=scale.mode)
