@@ -1,4 +1,4 @@
-"""The weight of a scarce source in larger or longer runs, beside Sedova et al.'s law and two rules of thumb."""
+"""The weight of a scarce source in larger or longer runs, beside Sedova et al.'s law and two rules."""
 
 import numpy as np
 import pandas as pd

@@ -68,3 +68,36 @@ def random_sweep(rng):
     axes = params * 2.4 ** np.arange(5), unique * 2.8 ** np.arange(5)
     epochs = 2 ** np.arange(6 if LAWS[law].needs_repeats else 1)
     return sweep(law, *axes, epochs, np.exp(rng.uniform(-6, -4.3)), rng.integers(10**6), constants)
+
+
+def fine_tunes(amounts, params=(1e8,), floor=0.2, half=1e3, beta=0.5, epochs=1, noise=0.003, seed=0):
+    """Lin et al.'s law, half-way down at `half`. Several models each get a name and a level of their own."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(itertools.product(range(len(params)), amounts), columns=["model", "unique"])
+    model = table.pop("model").to_numpy()
+    level, later = np.exp(rng.normal(0, [[0.12], [0.4]], (2, len(params))) * (len(params) > 1))[:, model]
+    loss = level * (floor + (1 - floor) / (1 + (table.unique / half / later) ** beta))
+    loss *= np.exp(rng.normal(0, noise, len(table)))
+    table = table.assign(params=np.array(params)[model], seen=table.unique * epochs, loss=loss)
+    return table.assign(base_model=[f"model{index}" for index in model]) if len(params) > 1 else table
+
+
+def mixture_loss(params, seen, sources, worth=10.0, reuse=12.0, harm=0.03, alpha=0.34, beta=0.3):
+    """Sedova et al.'s effective data with a penalty on repeats. `sources` has a size and a weight for each."""
+    data, penalty = seen * (1 - sum(weight for _, weight in sources)), 0.0
+    for (size, weight), value in zip(sources, np.broadcast_to(worth, len(sources)), strict=True):
+        repeats = np.maximum(weight * seen / size - 1, 0)
+        data = data + value * (np.minimum(weight * seen, size) - size * reuse * np.expm1(-repeats / reuse))
+        penalty = penalty + harm * (repeats / 10) ** 1.6 * (weight * params / size) ** 0.7
+    return 1.6 + (1e8 / params) ** alpha * 0.5 + (1e10 / data) ** beta * 0.5 + np.log1p(penalty)
+
+
+def mixtures(sizes=(4e7,), params=(2e7, 6e7, 2e8), count=60, noise=0.003, seed=0, **constants):
+    """Runs at random lengths and weights, with a scarce source s0, s1, ... of each size."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"params": rng.choice(params, count), "seen": rng.choice([4e8, 1e9, 2.5e9], count)})
+    weights = np.exp(rng.uniform(-3.5, 0, (len(sizes), count))) / len(sizes)
+    loss = mixture_loss(table.params, table.seen, list(zip(sizes, weights, strict=True)), **constants)
+    for index, size in enumerate(sizes):
+        table[f"weight.s{index}"], table[f"unique.s{index}"] = weights[index], size
+    return table.assign(loss=loss * np.exp(rng.normal(0, noise, count)))

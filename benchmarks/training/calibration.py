@@ -26,10 +26,18 @@ from advisor.api.evidence import evidence_for
 from advisor.api.tables import select_runs
 from advisor.fitting.gaussian_process import JITTER
 from advisor.fitting.holdout import extrapolation_holdouts, largest, repeats_data
-from advisor.forecast.surface.auto.calibration import FILE, TABLES, TRAITS, Calibration
-from advisor.forecast.surface.auto.form import CEILING_SPREAD
+from advisor.forecast.surface.auto.calibration import (
+    CONSTANTS,
+    FILE,
+    OF_EACH_SOURCE,
+    OF_MIXTURES,
+    TABLES,
+    TRAITS,
+    Calibration,
+)
+from advisor.forecast.surface.auto.form import CEILING_SPREAD, prior_rows
 from advisor.forecast.surface.auto.inference import fit_auto
-from tests.synthetic import random_sweep
+from tests import synthetic
 
 from ..options import grid_files, parser
 from ..sweeps import tables
@@ -39,25 +47,31 @@ BATCH, RATE = 8, 0.035
 # Each study rescales the process and undoes what the gradient asks of it, so that is pulled back harder.
 PULL = dict.fromkeys(TABLES, 0.05) | {"priors": 0.005, "log_factors": 0.005}
 # How far a unit of shift moves the dependence on a trait, where that differs from most traits'.
-PRIOR_UNITS = {"base": 1.0, "one size": 3.0}
-FACTOR_UNITS = {"base": 1.5, "large models": 0.7, "steepness": 0.7, "one size": 1.5}
+PRIOR_UNITS = {"base": 1.0, "one size": 3.0, "pretrained": 1.2, "mixture": 0.4}
+FACTOR_UNITS = {"base": 1.5, "large models": 0.7, "steepness": 0.7, "one size": 1.5, "pretrained": 1.0}
 MOST_FITTED, MOST_SCORED = 140, 60
 # How often each kind of question is drawn. Sweeps from published laws with random constants keep the priors
 # open to exponents unlike the real ones.
 SHARES = {
-    "public multi-epoch": 0.17,
-    "public single-epoch": 0.13,
-    "small multi-epoch": 0.22,
-    "small single-epoch": 0.11,
-    "one length": 0.14,
-    "more data": 0.17,
-    "synthetic": 0.06,
+    "public multi-epoch": 0.12,
+    "public single-epoch": 0.09,
+    "small multi-epoch": 0.2,
+    "small single-epoch": 0.08,
+    "one length": 0.09,
+    "other epochs": 0.04,
+    "more data": 0.12,
+    "fine-tunes": 0.08,
+    "mixtures": 0.06,
+    "synthetic": 0.04,
+    "synthetic fine-tunes": 0.05,
+    "synthetic mixtures": 0.03,
 }
 # The 90% interval aims higher here, since new sweeps are covered less than these. It aims highest for sweeps
 # of one length, all of whose forecasts can err together, and lowest for single-epoch ones, where the
 # questions about a few cheap runs would otherwise make those about a whole sweep too wide.
 COVERAGE = dict.fromkeys(SHARES, 0.925) | {"one length": 0.95, "more data": 0.935}
 COVERAGE |= {"public single-epoch": 0.875, "small single-epoch": 0.91}
+COVERAGE |= {"fine-tunes": 0.95, "mixtures": 0.94}
 COVERAGE_WEIGHT = 60
 # Towards the first stage: of the drift and the base of each factor, and of a factor's dependence on traits.
 COVERAGE_PULL, TRAIT_PULL = 0.002, 0.012
@@ -74,6 +88,9 @@ CREDITS = {
     "qin_wd0.1": ("Qin, Hamidieh and Alvarez-Melis 2026", "Apache-2.0"),
     "qin_wd1.6": ("Qin, Hamidieh and Alvarez-Melis 2026", "Apache-2.0"),
     "m4": ("Alabdulmohsin et al. 2022, via DongWooLee-Eli/nslpfn", "MIT"),
+    "finetune_sizes": ("Lin et al. 2024", "Apache-2.0"),
+    "zhou_wikitext": ("Zhou et al. 2026", "none stated"),
+    "marin_starcoder": ("marin-community/marin", "Apache-2.0"),
 }
 
 
@@ -85,6 +102,9 @@ def shifted(shift):
     units = spreads * torch.tensor([PRIOR_UNITS.get(trait, 0.6) for trait in TRAITS])
     ratio = TRAITS.index("params per unique")
     units[:, ratio] = 0.3 * (means[:, ratio] != 0)
+    # Two sweeps of mixtures cannot show what their constants depend on, and only some priors follow the pace.
+    units[[CONSTANTS.index(name) for name in (*OF_MIXTURES, *OF_EACH_SOURCE)], 1:] = 0
+    units[:, TRAITS.index("pace")] *= means[:, TRAITS.index("pace")] != 0
     by = shift["priors"]
     moved["priors"] = torch.hstack([means + units * by[:, :-1], spreads * torch.exp(0.35 * by[:, -1:])])
     units = torch.tensor([FACTOR_UNITS.get(trait, 0.5) for trait in TABLES["log_factors"][1]])
@@ -133,6 +153,59 @@ def one_length(by_length, ends, ceiling, rng):
     return fitted, ends[(apart > 0.1) & (apart < 2.9)], ceiling
 
 
+def other_epochs(ends, ceiling, rng):
+    """The runs of fewest epochs and those of many more, or now and then the other way round."""
+    epochs = np.log(ends.points.epochs) * (1 if rng.random() < 0.7 else -1)
+    apart = epochs - np.quantile(epochs, 0.1, method="lower")
+    fitted = rng.permutation(np.flatnonzero(apart < 0.1))[: rng.integers(9, 40)]
+    return ends[fitted], ends[(apart > 0.1) & (apart < 3.5)], ceiling
+
+
+def smaller_mixtures(evidence, rng):
+    """The smaller or shorter runs and the rest, or any question that a grid is asked."""
+    if rng.random() < 0.5:
+        return part_of_grid(evidence, None, rng)
+    axis = evidence.points.params if rng.random() < 0.7 else evidence.points.seen
+    held = axis >= rng.choice(np.unique(axis)[1:][-2:])
+    return evidence[rng.permutation(np.flatnonzero(~held))[:MOST_FITTED]], evidence[held], None
+
+
+def random_mixtures(rng):
+    """The loss is mostly a scarce source's own, and sometimes that of the fresh data."""
+    sizes = 10 ** rng.uniform(7.2, 8.5, rng.choice([1, 1, 2]))
+    alpha, beta, reuse, harm = rng.uniform([0.25, 0.2, 4, -5], [0.5, 0.45, 25, -2])
+    worth = np.exp(rng.normal(rng.choice([2.5, 2.5, -1.5]), 1, len(sizes)))
+    constants = {"alpha": alpha, "beta": beta, "reuse": reuse, "harm": np.exp(harm), "worth": worth}
+    return smaller_mixtures(load(synthetic.mixtures(sizes, seed=rng.integers(10**6), **constants))[0], rng)
+
+
+def fewer_examples(table, most):
+    evidence = load(table)[0]
+    fitted = evidence.points.unique <= most
+    return evidence[fitted], evidence[~fitted], None
+
+
+def some_fine_tunes(curves, rng):
+    """One model or several. Their log losses are stretched, since other tasks are learned at other paces."""
+    names = rng.choice(list(curves), rng.choice([1, 1, 1, 2, 4]), replace=False)
+    last = rng.integers(5, 12)
+    first = rng.integers(last - 3) * (rng.random() < 0.4)
+    table = pd.concat([curves[name][first:].assign(base_model=name) for name in names], ignore_index=True)
+    table["loss"] **= np.exp(rng.uniform(-0.4, 0.6))
+    return fewer_examples(table, curves[names[0]].unique.iloc[last])
+
+
+def random_fine_tunes(rng):
+    """From before the steep part to near the floor, as on tasks with labels."""
+    fitted, step = rng.integers(4, 9), rng.uniform(1.7, 2.6)
+    amounts = np.round(10 ** rng.uniform(1.4, 2.7) * step ** np.arange(fitted + 4))
+    floor, beta, half, noise = rng.uniform([0.03, 0.3, -4, -5.3], [0.4, 0.85, 2, -3.3])
+    params, half = 10 ** rng.uniform(7, 9.3, rng.choice([1, 1, 2, 3])), amounts[fitted - 1] * np.exp(half)
+    epochs, seed = rng.choice([1, 3, 8]), rng.integers(10**6)
+    table = synthetic.fine_tunes(amounts, params, floor, half, beta, epochs, np.exp(noise), seed)
+    return fewer_examples(table, amounts[fitted - 1])
+
+
 def start_of_curve(evidence, fitted, rng):
     cut = round(fitted * rng.choice([1, rng.uniform(0.6, 1)]))
     first, end = (
@@ -145,8 +218,17 @@ def start_of_curve(evidence, fitted, rng):
 def questions(files: dict[str, Path], data: Path):
     """For each kind, functions that draw rows to fit, rows to score and the uninformed loss."""
     kinds = {kind: [] for kind in SHARES}
-    kinds["synthetic"].append(lambda rng: part_of_grid(*load(random_sweep(rng)), rng))
+    kinds["synthetic"].append(lambda rng: part_of_grid(*load(synthetic.random_sweep(rng)), rng))
+    kinds["synthetic fine-tunes"].append(random_fine_tunes)
+    kinds["synthetic mixtures"].append(random_mixtures)
     for name, file in files.items():
+        if name.startswith("large"):
+            kinds["fine-tunes"].append(partial(some_fine_tunes, tables.fine_tunes(data, held_out=False)))
+            continue
+        if name.startswith("mixtures"):
+            evidence = load(pd.read_csv(file))[0]
+            kinds["mixtures"] += [partial(smaller_mixtures, evidence)] * (len(evidence) // 60 or 1)
+            continue
         if name.startswith("more_data"):
             for curve in tables.data_curves(data, held_out=False).values():
                 evidence = load(curve.sort_values("seen")[["params", "unique", "seen", "loss"]])[0]
@@ -159,6 +241,7 @@ def questions(files: dict[str, Path], data: Path):
         if not name.startswith("curves"):
             size = "public" if name.startswith("grids") else "small"
             kinds[f"{size} {kind}"].append(partial(part_of_grid, ends, ceiling))
+            kinds["other epochs"] += [partial(other_epochs, ends, ceiling)] * (kind == "multi-epoch")
         if not name.startswith("grids") and (epochs := tables.planned_epochs(table)).nunique() > 1:
             by_length = {length: load(rows)[0] for length, rows in table.groupby(epochs)}
             kinds["one length"].append(partial(one_length, by_length, ends, ceiling))
@@ -168,11 +251,12 @@ def questions(files: dict[str, Path], data: Path):
 def held_out_cost(tensors, surface, held):
     """The surface's forecast again, in torch: log error plus a heavy-tailed negative log likelihood."""
     form, fitted = surface.form, surface.regression
-    observed, priors = fitted.rows, tensors["priors"]
+    observed, priors = fitted.rows, tensors["priors"][prior_rows(form.constants)]
     count = len(observed.log_loss)
     at = form.prior(fitted.values, np.vstack([observed.inputs, form.inputs(held.points)]))
     mean, slopes, shares = map(torch.tensor, (at.mean, at.slopes, form.shares(at)))
-    where = torch.tensor(form.coordinates(fitted.values, at.inputs)) * tensors["inverse_lengths"][:, None]
+    scales = tensors["inverse_lengths"][form.parts][:, form.axes]
+    where = torch.tensor(form.coordinates(fitted.values, at.inputs)) * scales[:, None]
     factors = torch.tensor(np.exp(fitted.log_factors))
 
     def relative(x):  # 1 in value, since `slopes` hold the spreads already
@@ -182,7 +266,7 @@ def held_out_cost(tensors, surface, held):
     moved = priors[:, :-1] @ torch.tensor(form.traits)
     mean = mean + (learned * (moved - moved.detach()) / torch.tensor(form.spread)) @ slopes
     slopes = slopes * torch.where(learned, relative(priors[:, -1]), 1.0)[:, None]
-    sizes = factors[:-1, None].sqrt() * (tensors["amplitudes"] @ shares)
+    sizes = factors[:-1, None].sqrt() * (tensors["amplitudes"][form.parts] @ shares)
     noises = factors[-1] * (tensors["noise"][0] ** 2 @ shares**2)
     norms = (where**2).sum(2)
     squared = 5 * (norms[:, :count, None] + norms[:, None] - 2 * where[:, :count] @ where.mT).clamp(1e-12)
@@ -206,7 +290,7 @@ def held_out_cost(tensors, surface, held):
 def circumstances(surface, held):
     """What the widening of each forecast depends on, with a row for each."""
     at, traits = surface.at(held.points), surface.form.study_traits(len(surface.regression.rows.runs))
-    repeats = 1 - held.points.used / held.points.seen
+    repeats = 1 - 1 / np.maximum(held.points.epochs, 1)
     columns = (
         np.tile(traits, (len(held), 1)),
         surface.beyond(at).T,
@@ -233,7 +317,7 @@ def draw(kinds, rng):
     while True:
         kind = rng.choice(list(kinds), p=weights / weights.sum())
         fitted, held, ceiling = kinds[kind][rng.integers(len(kinds[kind]))](rng)
-        if len(fitted) >= 7 and len(held):
+        if len(fitted) >= (4 if "fine-tunes" in kind else 7) and len(held):
             return kind, fitted, held[rng.permutation(len(held))[:MOST_SCORED]], ceiling
 
 
@@ -308,6 +392,8 @@ def with_coverage(calibration: Calibration, kinds, questions: int) -> Calibratio
 
 def sources(data: Path) -> dict[str, Path]:
     public = [*grid_files(data), data / "curves" / "kjv_cosine.csv", data / "more_data" / "m4.csv.gz"]
+    public += [data / "large" / "finetune_sizes.csv.gz", data / "mixtures" / "zhou_wikitext.csv.gz"]
+    public += [data / "mixtures" / "marin_starcoder.csv"]
     files = [file for file in (*public, *tables.files_in(tables.TUNING).values()) if file.exists()]
     return {f"{file.parent.name}/{file.name}": file for file in files}
 
@@ -343,7 +429,7 @@ def write(calibration: Calibration, trained_on: dict[str, dict], file: Path) -> 
 
 def main(argv: list[str] | None = None) -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--steps", type=int, default=420)
+    arguments.add_argument("--steps", type=int, default=600)
     arguments.add_argument("--out", type=Path, default=FILE)
     arguments.add_argument("--without", nargs="+", default=[], metavar="NAME", help="sweeps to do without")
     arguments.add_argument("--allow-partial", action="store_true", help="train on less than was shipped")

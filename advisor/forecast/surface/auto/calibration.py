@@ -32,6 +32,7 @@ TRAITS = (
     "steepness",
     "one size",
     "pretrained",
+    "pace",
     "mixture",
 )
 # The form errs most where a term is large. So each error has an amplitude for the log loss as a whole,

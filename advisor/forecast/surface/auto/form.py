@@ -48,6 +48,8 @@ LARGE_MODEL, LARGE_MODEL_WIDTH = 15.0, 3.0
 PRETRAINED, PRETRAINED_WIDTH = 7.5, 1.0
 # The median log loss of a typical sweep is this far above its low ones.
 TYPICAL_STEEPNESS = 0.15
+# A typical fine-tune's log loss falls by this for each e-fold of data.
+TYPICAL_PACE = 0.1
 # Below this ln pressure nothing overfits, so such runs are alike in that respect.
 NO_PRESSURE = -8.0
 # Weights below this are alike in their errors.
@@ -246,10 +248,19 @@ def largeness(log_params: float) -> float:
     return float(np.tanh((log_params - LARGE_MODEL) / LARGE_MODEL_WIDTH))
 
 
+def _pace(points: Points, log_loss: Floats) -> float:
+    """The fall of the log loss for each e-fold of data, drawn towards the typical where the data barely varies."""
+    if not len(log_loss):
+        return TYPICAL_PACE
+    data = log(points.used) - log(points.used).mean()
+    return max(float((TYPICAL_PACE - data @ log_loss) / (1 + data @ data)), TYPICAL_PACE / 10)
+
+
 def _traits(centre: Floats, points: Points, above_level: Floats) -> Floats:
     """As named in `TRAITS`. All but ln params per unique lie between -1 and 1."""
     rise = np.median(above_level) + 0.01 if len(above_level) > 3 else TYPICAL_STEEPNESS
     (sources, choices), ratio = cast_of(points), log(points.params / points.used).mean()
+    pretrained = 1.0 if choices else (1 + np.tanh((ratio - PRETRAINED) / PRETRAINED_WIDTH)) / 2
     traits = {
         "base": 1.0,
         "large models": largeness(centre[0]),
@@ -257,7 +268,8 @@ def _traits(centre: Floats, points: Points, above_level: Floats) -> Floats:
         "repeats": 2 * np.tanh(centre[2] - centre[1]) - 1,
         "steepness": np.tanh(log(rise / TYPICAL_STEEPNESS)),
         "one size": exp(-4 * np.ptp(log(points.params))),
-        "pretrained": 1.0 if choices else (1 + np.tanh((ratio - PRETRAINED) / PRETRAINED_WIDTH)) / 2,
+        "pretrained": pretrained,
+        "pace": pretrained * np.tanh(log(_pace(points, above_level) / TYPICAL_PACE)),
         "mixture": bool(sources),
     }
     return np.array([traits[name] for name in TRAITS])
