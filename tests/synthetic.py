@@ -83,7 +83,7 @@ def fine_tunes(amounts, params=(1e8,), floor=0.2, half=1e3, beta=0.5, epochs=1, 
 
 
 def mixture_loss(params, seen, sources, worth=10.0, reuse=12.0, harm=0.03, alpha=0.34, beta=0.3):
-    """Sedova et al.'s effective data with a penalty on repeats. `sources` has a size and a weight for each."""
+    """Sedova et al.'s effective data with a penalty on repeats. A source is a size and a weight."""
     data, penalty = seen * (1 - sum(weight for _, weight in sources)), 0.0
     for (size, weight), value in zip(sources, np.broadcast_to(worth, len(sources)), strict=True):
         repeats = np.maximum(weight * seen / size - 1, 0)

@@ -19,6 +19,7 @@ from ..forecast.hyperparameters.space import e_folds_outside
 from ..forecast.surface.base import Surface
 from ..forecast.surface.evidence import NOT_A_LOSS, Evidence, same_point
 from ..forecast.surface.named import NamedSurface
+from ..laws.catalog import is_mixed
 
 # An exponent and a floor cannot be told apart over less than this ratio, or from under three values.
 NARROW_SPAN = 4.0
@@ -28,6 +29,10 @@ LOCKSTEP = 0.98
 FAR = {"params": 5.0, "unique": 5.0, "seen": 5.0, "epochs": 3.0, "compute": 25.0}
 # A hyperparameter's effect is only guessed at this many times past the values tried.
 FAR_SETTING = 3.0
+# A run is missed by this much in log loss and by this share of the study's spread; so are this share of runs.
+MISSED, MISSED_SPREAD, MISSED_RUNS = 0.08, 0.4, 0.08
+# Misses are counted on about this many runs.
+MOST_CHECKED = 200
 _SEPARATE = (
     "If they are of different tasks, give each its own table or study; if they are trained differently, "
     "say how in a recipe column, or in columns such as config.lr."
@@ -45,10 +50,12 @@ class FindingCode(StrEnum):
     CONSTANT_NOT_IDENTIFIED = "constant-not-identified"
     NARROW_SIZES = "narrow-sizes"
     NARROW_DATA = "narrow-data"
+    NARROW_WEIGHTS = "narrow-weights"
     SIZE_AND_DATA_IN_LOCKSTEP = "size-and-data-in-lockstep"
     NO_OVERFITTING_SEEN = "no-overfitting-seen"
     LAW_CANNOT_TURN = "law-cannot-turn"
     SETTING_EXPLAINS_MISSES = "setting-explains-misses"
+    MISFIT = "misfit"
     RUNS_DISAGREE = "runs-disagree"
     RUNS_LEFT_OUT = "runs-left-out"
     FAR_OUTSIDE_DATA = "far-outside-data"
@@ -70,6 +77,8 @@ GUESSWORK = (
     FindingCode.NO_OVERFITTING_SEEN,
     FindingCode.LAW_CANNOT_TURN,
     FindingCode.SETTING_EXPLAINS_MISSES,
+    FindingCode.MISFIT,
+    FindingCode.NARROW_WEIGHTS,
     FindingCode.FAR_OUTSIDE_DATA,
 )
 
@@ -100,7 +109,7 @@ def examine_fit(
     if evidence.disagreement:
         return (Finding(FindingCode.RUNS_DISAGREE, f"Runs {_disagreement(evidence)}.", _SEPARATE),)
     points = evidence.points
-    found = _narrow(points, unit)
+    found = _narrow(points, unit) + _narrow_weights(points) + _misfit(evidence, surface)
     if not (overfitted or _shows_overfitting(evidence, surface)):
         runs = "No run of this recipe" if recipe else "No fitted run"
         message = f"{runs} has shown overfitting yet, so the best number of epochs is largely a guess."
@@ -109,9 +118,8 @@ def examine_fit(
         )
     elif isinstance(surface, NamedSurface) and not surface.law.turns_upward:
         message = "Some runs overfit, but this law can never say that another epoch hurts."
-        found.append(
-            Finding(FindingCode.LAW_CANNOT_TURN, message, "Use auto or a penalty law to choose epochs.")
-        )
+        laws = "auto" if surface.law.of_mixtures else "auto or a penalty law"
+        found.append(Finding(FindingCode.LAW_CANNOT_TURN, message, f"Use {laws} to choose epochs."))
     if evidence.left_out:
         message = f"The fit leaves out {left_out_text(evidence)}."
         found.append(Finding(FindingCode.RUNS_LEFT_OUT, message, "Repeat any that should have counted."))
@@ -187,6 +195,30 @@ def examine_config(config: Mapping[str, Floats], tried: Mapping[str, tuple[float
     return found
 
 
+def _misfit(evidence: Evidence, surface: Surface) -> list[Finding]:
+    """Whether the fit is far from several of the results that it was given."""
+    rows = np.flatnonzero(evidence.doubt < MISSED / 4)
+    ends = evidence[rows[:: len(rows) // MOST_CHECKED + 1]]
+    if len(ends) < 2:
+        return []
+    misses = np.log(ends.loss) - surface.log_loss(ends.points)
+    missed = len(np.unique(ends.run[np.abs(misses) > max(MISSED, MISSED_SPREAD * np.log(ends.loss).std())]))
+    if missed < max(2, MISSED_RUNS * len(ends.names)):
+        return []
+    worst = int(np.abs(misses).argmax())
+    message = (
+        f"The fit is far from {missed} of {len(ends.names)} of its own runs: {ends.runs[worst]} ended "
+        f"{abs(np.expm1(misses[worst])):.0%} {'worse' if misses[worst] > 0 else 'better'} than it says."
+    )
+    remedy = (
+        "If the runs differ in a way that is not recorded, such as a setting, a base model or a source's "
+        "weight, record it; otherwise repeat that run."
+    )
+    return [
+        Finding(FindingCode.MISFIT, message, "Use auto." if isinstance(surface, NamedSurface) else remedy)
+    ]
+
+
 def _shows_overfitting(evidence: Evidence, surface: Surface) -> bool:
     """Whether a run ended worse than a shorter one of its size and data did, or by the fit would have."""
     points = evidence.points
@@ -237,14 +269,31 @@ def _beyond(points: Points, constant: str, unit: Unit | None) -> str:
 
 def _longer(points: Points, unit: Unit | None) -> str:
     """The run that is likeliest to overfit."""
-    return run_text(points.params.max(), points.used.min(), 4 * max(points.epochs.max(), 4), unit)
+    epochs = 4 * max(points.epochs.max(), 4)
+    if is_mixed(points):
+        name = max(points.sources, key=lambda x: np.nan_to_num(points.source_epochs[x]).max())
+        return (
+            f"{format_quantity(points.params.max())} parameters with {epochs_text(round(epochs))} of {name}"
+        )
+    return run_text(points.params.max(), points.used.min(), epochs, unit)
+
+
+def _run_like(points: Points, params: float, unique: float, epochs: float, unit: Unit | None) -> str:
+    """As `run_text`. A mixture's data is set by its length, and a base model has a name."""
+    if is_mixed(points):
+        return f"{format_quantity(params)} parameters for {format_quantity(unique)} {unit or 'tokens'}"
+    text, name = (
+        run_text(params, unique, epochs, unit),
+        points.choices[np.abs(points.params - params).argmin()],
+    )
+    return name + text.partition(" parameters")[2] if name else text
 
 
 def _halfway(points: Points, asked: Points, unit: Unit | None) -> str:
     have, want = (np.log([x.params, x.used, x.seen]) for x in (points, asked))
     nearest = have[:, np.abs(have - want).sum(axis=0).argmin()]
     params, unique, seen = np.exp((nearest + want[:, 0]) / 2)
-    return f"A run halfway there would help: {run_text(params, unique, seen / unique, unit)}."
+    return f"A run halfway there would help: {_run_like(asked, params, unique, seen / unique, unit)}."
 
 
 def _narrow(points: Points, unit: Unit | None) -> list[Finding]:
@@ -257,17 +306,18 @@ def _narrow(points: Points, unit: Unit | None) -> list[Finding]:
             FindingCode.NARROW_SIZES,
             "model size",
             points.params,
-            run_text(4 * points.params.max(), unique, epochs, unit),
+            _run_like(points, 4 * points.params.max(), unique, epochs, unit),
         ),
         (
             FindingCode.NARROW_DATA,
             "data size",
             points.used,
-            run_text(params, points.used.min() / 4, epochs, unit),
+            _run_like(points, params, points.used.min() / 4, epochs, unit),
         ),
     ):
         distinct, span = len(np.unique(rough_logs(values))), values.max() / values.min()
-        if distinct < 3 or span < NARROW_SPAN:
+        # Base models are chosen by name, so no trend with size is needed.
+        if (distinct < 3 or span < NARROW_SPAN) and (points.choice is None or values is not points.params):
             spread = (
                 f"span only a factor of {span:.2g} in {noun}"
                 if distinct > 2
@@ -277,12 +327,26 @@ def _narrow(points: Points, unit: Unit | None) -> list[Finding]:
             found.append(Finding(code, message, f"Add a run of {run}."))
     if (
         not found
+        and np.ptp(points.params)
         and np.ptp(points.seen)
         and np.corrcoef(np.log([points.params, points.seen]))[0, 1] > LOCKSTEP
     ):
-        run = run_text(points.params.min(), points.used.max(), epochs, unit)
+        run = _run_like(points, points.params.min(), points.used.max(), epochs, unit)
         message = "Size and length grow together in every run, so their effects cannot be told apart."
         found.append(Finding(FindingCode.SIZE_AND_DATA_IN_LOCKSTEP, message, f"Add a run of {run}."))
+    return found
+
+
+def _narrow_weights(points: Points) -> list[Finding]:
+    found = []
+    for name, (size, weight) in points.sources.items():
+        tried = np.unique(weight[np.isfinite(size + weight)])
+        if 0 < len(tried) < 3:
+            other = tried[-1] / 3 if tried[-1] > 1 / 3 else 3 * tried[-1] or 0.1
+            message = f"The runs give {name} only {counted(len(tried), 'weight')}, too few to show the best."
+            found.append(
+                Finding(FindingCode.NARROW_WEIGHTS, message, f"Add a run with a weight of {other:.2g}.")
+            )
     return found
 
 

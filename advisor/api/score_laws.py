@@ -17,7 +17,7 @@ from ..fitting.holdout import HeldOut, extrapolation_holdouts, skaling_splits
 from ..fitting.objectives import Protocol
 from ..forecast.surface.evidence import Evidence
 from ..forecast.surface.slopes import Slopes, model_free_slopes
-from ..laws.catalog import LAWS, ONE_AXIS_LAWS, find_law, only_axis
+from ..laws.catalog import applicable, find_law, is_mixed
 from ..laws.law import Law
 from .evidence import checked_evidence, evidence_for, is_early_stopped
 from .fit import fit_evidence, fit_surface
@@ -101,14 +101,13 @@ def slopes(
     metric: str | None = None,
     mode: str | None = None,
 ) -> list[Slopes]:
-    """Slopes, mixed derivative and compute-optimal frontier, with no law assumed."""
-    return model_free_slopes(
-        evidence_for(select_runs(table, recipe, settings, metric=metric, mode=mode), "skaling")
-    )
+    """Slopes, mixed derivative and compute-optimal frontier, with no law assumed. Mixtures have none."""
+    evidence = evidence_for(select_runs(table, recipe, settings, metric=metric, mode=mode), "skaling")
+    return [] if is_mixed(evidence.points) else model_free_slopes(evidence)
 
 
 def _applicable(evidence: Evidence) -> list[str]:
-    return ["auto", *LAWS, *(ONE_AXIS_LAWS if only_axis(evidence.points) else ())]
+    return ["auto", *applicable(evidence.points)]
 
 
 def _sampled(evidence: Evidence) -> Evidence:

@@ -47,7 +47,7 @@ class Coordinates:
     def model(self, points: Points, single: bool = False) -> Model:
         """The centred log loss at these points. With `single`, hand-written derivatives use float32."""
         n, d, _ = self.units
-        inputs = points.params / n, points.used / d, points.seen / d
+        inputs = self.law.arguments(points, n, d)
         if self.law.derivatives and not self.held:
             dtype: Any = np.float32 if single else float
             return self.law.derivatives(*(x.astype(dtype, copy=False) for x in inputs))

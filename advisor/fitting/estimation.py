@@ -199,7 +199,7 @@ def _check(law: Law, points: Points, protocol: Protocol) -> None:
         raise AdvisorError(f"dominated pairs and the prior on E need a fitted E, which {law.name} lacks")
     if protocol.pairs and (protocol.floor_prior or "L0" in law.constants):
         raise AdvisorError("dominated pairs need an E that cancels: no prior on it, and a law that adds it")
-    distinct = _distinct(points, needed + 1)
+    distinct = _distinct(law, points, needed + 1)
     if distinct <= needed:
         raise NotEnoughData(
             f"{law.name} has {needed} constants and needs {needed + 1} runs "
@@ -211,9 +211,9 @@ def _check(law: Law, points: Points, protocol: Protocol) -> None:
         )
 
 
-def _distinct(points: Points, enough: int) -> int:
+def _distinct(law: Law, points: Points, enough: int) -> int:
     found = set()
-    for point in zip(points.params, points.used, points.seen, strict=True):
+    for point in zip(*law.arguments(points), strict=True):
         found.add(point)
         if len(found) == enough:
             break
@@ -223,6 +223,6 @@ def _distinct(points: Points, enough: int) -> int:
 def _fixes_base(base: Law, points: Points) -> bool:
     """A power law with a floor needs three values on its axis."""
     enough = len(base.constants) + 1
-    return _distinct(points, enough) == enough and all(
+    return _distinct(base, points, enough) == enough and all(
         len(np.unique(x)) >= 3 for x in (points.params, points.seen)
     )

@@ -14,7 +14,9 @@ from .law import Law
 from .m4 import M4
 from .muennighoff import MUENNIGHOFF, MUENNIGHOFF_DATA
 from .penalty import PENALTY1, PENALTY2, PENALTY4
+from .rectified import RECTIFIED
 from .saturating import SATURATING
+from .sedova import SEDOVA
 from .skaling import SKALING
 
 LAWS = {
@@ -24,7 +26,8 @@ LAWS = {
         *(PENALTY1, PENALTY2, PENALTY4, SATURATING),
     )
 }
-ONE_AXIS_LAWS = {law.name: law for law in (M4, BNSL)}
+ONE_AXIS_LAWS = {law.name: law for law in (M4, BNSL, RECTIFIED)}
+MIXTURE_LAWS = {SEDOVA.name: SEDOVA}
 # Runs that stray from a line by less than this many e-folds lie on it: shapes and batches round the counts.
 ON_A_LINE = 0.1
 
@@ -38,10 +41,27 @@ def only_axis(runs: Points) -> str | None:
     return ("compute" if seen else "params") if params else "unique" if unique else "seen"
 
 
+def is_mixed(runs: Points) -> bool:
+    """Whether any of them draws on a named source that can run out."""
+    return bool(runs.sources) and bool(runs.scarce[1][:-1].any())
+
+
+def applicable(runs: Points) -> list[str]:
+    """The published laws that can describe these runs."""
+    return [*MIXTURE_LAWS] if is_mixed(runs) else [*LAWS, *(ONE_AXIS_LAWS if only_axis(runs) else ())]
+
+
 def law_for(name: str | Law, runs: Points) -> Law:
     """As `find_law`, with a law of one variable laid along the axis of these runs."""
+    law, mixed = find_law(name), is_mixed(runs)
+    if law.of_mixtures and not mixed:
+        raise NotEnoughData(f"{law.name} describes mixtures; give it runs with weight. and unique. columns")
+    if mixed and not law.of_mixtures:
+        raise NotEnoughData(
+            f"{law.name} knows nothing of a source's weight; for a mixture use auto or sedova"
+        )
     if not (isinstance(name, str) and name in ONE_AXIS_LAWS):
-        return find_law(name)
+        return law
     if (axis := only_axis(runs)) is None:
         raise NotEnoughData(
             f"{name} describes one axis, and these runs vary several; "
@@ -54,14 +74,13 @@ def find_law(name: str | Law) -> Law:
     """A published law by its name, or the user's own as `module:attribute`."""
     if isinstance(name, Law):
         return name
-    if name in LAWS:
-        return LAWS[name]
+    if found := LAWS.get(name) or MIXTURE_LAWS.get(name):
+        return found
     if name in ONE_AXIS_LAWS:
         return ONE_AXIS_LAWS[name].along("seen")
     if ":" not in name:
-        raise AdvisorError(
-            f"there is no law {name!r}; use auto, {', '.join([*LAWS, *ONE_AXIS_LAWS])}, or module:attribute"
-        )
+        known = ", ".join([*LAWS, *ONE_AXIS_LAWS, *MIXTURE_LAWS])
+        raise AdvisorError(f"there is no law {name!r}; use auto, {known}, or module:attribute")
     try:
         law = resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:

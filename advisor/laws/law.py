@@ -9,13 +9,15 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
-from ..data.arrays import Floats
+import numpy as np
+
+from ..data.arrays import Floats, Points
 
 # An array, or one that is being traced for its derivatives.
 Term = Any
 # Constants by the paper's symbols, as in `c.alpha`; `c.L0` is the uninformed loss.
 Symbols = SimpleNamespace
-Formula = Callable[[Symbols, Floats, Floats, Floats], Term]
+Formula = Callable[..., Term]
 # Fitted values (batch, constants) -> log loss (batch, rows) and its Jacobian (constants, batch, rows).
 Model = Callable[[Floats], tuple[Floats, Floats]]
 
@@ -70,6 +72,16 @@ class Law:
     tested_up_to: Mapping[str, float] = field(default_factory=dict)
     # Exponents of "params" or "used" data that the formula's bend could feign from one value on that axis.
     exponents: Mapping[str, str] = field(default_factory=dict)
+    # The formula takes the scarce sources' weight as a fifth argument, and D is what was met of them alone.
+    of_mixtures: bool = False
+
+    def arguments(self, points: Points, n: float = 1.0, d: float = 1.0) -> tuple[Floats, ...]:
+        """The formula's, with params in units of `n` and data in units of `d`."""
+        if not self.of_mixtures:
+            return points.params / n, points.used / d, points.seen / d
+        sizes, weights = points.scarce
+        met = np.minimum(sizes, weights * points.seen).sum(axis=0)
+        return points.params / n, met / d, points.seen / d, np.minimum(weights.sum(axis=0), 1)
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,7 @@ class OneAxisLaw:
     constants: Mapping[str, Constant]
     # The constants that change when x and the loss are multiplied by these factors.
     rescale: Callable[[Symbols, float, float], dict[str, Term]]
+    huber_delta: float = 1.0  # which is to minimise squared errors of logs
 
     def along(self, axis: str) -> Law:
         """With x as one of "params", "unique", "seen" and "compute", which is params x seen."""
@@ -90,7 +103,7 @@ class OneAxisLaw:
             lambda c, N, D, T: self.formula(c, x(N, D, T)),
             self.constants,
             lambda c, n, d, s: self.rescale(c, x(n, d, d), s),
-            huber_delta=1.0,  # both papers minimise squared errors of logs
+            huber_delta=self.huber_delta,
         )
 
 

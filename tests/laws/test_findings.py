@@ -56,3 +56,10 @@ def test_a_setting_that_explains_the_misses_is_named(law):
     (finding,) = advisor.fit(runs, law, draws=0).findings
     assert finding.code == "setting-explains-misses"
     assert re.search(r"smoothing=0.1 end (3.[5-9]|4.[0-4])% higher than those with 0.0", finding.message)
+
+
+def test_a_fit_that_misses_its_own_runs_says_so():
+    runs = sweep(epochs=[1, 4])
+    runs.loc[[3, 10, 17, 24, 31], "loss"] *= [1.25, 1.3, 1.6, 1.25, 1.3]
+    (finding,) = (x for x in advisor.fit(runs).findings if x.code == "misfit")
+    assert re.search(r"far from 5 of 40 of its own runs: run17 ended [56]\d% worse", finding.message)

@@ -56,7 +56,7 @@ class NamedSurface:
     @np.errstate(all="ignore")
     def _evaluate(self, points: Points, draws: slice) -> Floats:
         symbols = SimpleNamespace(**{name: x[draws, None] for name, x in self.estimate.draws.items()})
-        log_loss: Floats = np.log(self.law.formula(symbols, points.params, points.used, points.seen))
+        log_loss: Floats = np.log(self.law.formula(symbols, *self.law.arguments(points)))
         return log_loss
 
     def _at(self, points: Points) -> Prior:

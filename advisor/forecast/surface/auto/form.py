@@ -249,7 +249,7 @@ def largeness(log_params: float) -> float:
 
 
 def _pace(points: Points, log_loss: Floats) -> float:
-    """The fall of the log loss for each e-fold of data, drawn towards the typical where the data barely varies."""
+    """The fall of the log loss for each e-fold of data, drawn towards the typical one."""
     if not len(log_loss):
         return TYPICAL_PACE
     data = log(points.used) - log(points.used).mean()
