@@ -77,8 +77,8 @@ ALIASES: dict[str, tuple[str, ...]] = {
     "seconds": ("seconds", "(train)?runtime|walltime|elapsed(seconds)?"),
     "devices": ("devices", f"{_COUNT}?gpus|worldsize"),
     "recipe": ("recipe",),
-    "base_model": ("basemodel", "(base|pretrained)?modelnameorpath"),
-    "tuning": ("tuning",),
+    "base_model": ("basemodel", "(base|pretrained)?modelnameorpath", "nameorpath"),
+    "tuning": ("tuning", "pefttype"),
     "validation_size": ("validationsize", f"{_COUNT}{_VALID}(examples|samples|images)"),
     "classes": ("classes", f"{_COUNT}(classes|labels)", "vocab(ulary)?size"),
     "unit": ("unit",),
@@ -257,8 +257,7 @@ def match_columns(
 
 def _candidates(field: str, names: list[str]) -> list[str]:
     keys = [{name: squash(name) for name in names if not name.startswith(CONFIG)}]
-    # As a hyperparameter, `n_tokens` is often the vocabulary.
-    if field not in (*PROGRESS, "tokens", "trunk", "tuning"):
+    if field not in (*PROGRESS, "tokens", "trunk"):  # as a hyperparameter, `n_tokens` is often the vocabulary
         own = [name for name in names if field in ("score_name", "mode") or not _SIDE_SECTION.search(name)]
         # A setting is known by its last part, though never by a lone letter: d is a width.
         keys.append({name: last_part(name) for name in own if len(last_part(name)) > 1})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -20,12 +20,15 @@ from ..data.curves import CONFIG
 from ..data.numbers import ROWS_SAMPLED
 from ..data.safe_text import unquote_formula
 from ..errors import AdvisorError
+from .limits import check_size
 
 # Enough names to recognise the source by, in a message that stays one line.
 NAMES_SHOWN = 12
 # The column that names a row's log, in a run that was resumed in another. No header starts with a space.
 ORIGIN = " origin"
 EMPTY = "it is empty; it needs a header and a row for each evaluation"
+# `one_of_many`, with its arguments given.
+Guard = Callable[[], AbstractContextManager[None]]
 
 
 class NothingToImport(AdvisorError):
@@ -104,15 +107,17 @@ def as_log(
 def join_logs(logs: Sequence[Log]) -> Sheet:
     """Logs of one format as one sheet. Of several with one run's name, the last gives its hyperparameters."""
     sheets = [log.sheet for log in logs]
+    names = set[str]().union(*(sheet.cells.columns for sheet in sheets))
+    check_size(rows=sum(len(sheet.cells) for sheet in sheets), columns=len(names))
     cells = pd.concat([sheet.cells for sheet in sheets])
     labels = np.array([[log.run, log.origin] for log in logs], object).repeat(
         [len(sheet.cells) for sheet in sheets], axis=0
     )
-    facts = {log.run: log.facts for log in logs}
+    facts = {log.run: dict(log.facts) for log in logs}
     return replace(
         sheets[0],
         cells=cells.assign(run=labels[:, 0], **{ORIGIN: labels[:, 1]}),
-        facts=pd.DataFrame(list(facts.values()), index=list(facts)).dropna(axis=1, how="all"),
+        facts=from_records(facts.values(), list(facts)).dropna(axis=1, how="all"),
         notes=tuple(dict.fromkeys(note for sheet in sheets for note in sheet.notes)),
         bad_rows={place: fault for sheet in sheets for place, fault in sheet.bad_rows.items()},
         is_log=True,
@@ -143,6 +148,7 @@ def flatten(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def from_records(records: Iterable[dict[str, Any]], rows: Sequence[Any]) -> pd.DataFrame:
     """Objects of JSON as rows."""
     flat = [each if {dict, list}.isdisjoint(map(type, each.values())) else flatten(each) for each in records]
+    check_size(rows=len(flat), columns=len(set[str]().union(*flat)))
     return pd.DataFrame(flat, index=np.array(rows))
 
 
@@ -171,6 +177,17 @@ def listed(items: Any, word: Callable[[Any], str] = str, limit: int = NAMES_SHOW
     """The first few of any sized collection."""
     rest = len(items) - limit
     return ", ".join(map(word, islice(items, limit))) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+@contextmanager
+def one_of_many(problems: list[str], skip: bool) -> Iterator[None]:
+    """Around the reading of one log in a folder. A damaged one is an error, unless the user lets it go."""
+    try:
+        yield
+    except AdvisorError as error:
+        if not (skip or isinstance(error, NothingToImport)):
+            raise AdvisorError(f"{error} (or leave out this log with --skip-bad-rows)") from None
+        problems.append(str(error))
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from advisor import AdvisorError, Study
+from advisor.data.curves import split_curves
 from advisor.importers.options import ReadOptions
 from advisor.importers.tables import read_source, read_table
 
@@ -362,3 +363,150 @@ def test_linked_runs_are_read_once_and_hidden_files_never(tmp_path):
     (folder / "latest").symlink_to(folder / "version_0")
     (folder / "._events.out.tfevents.1").write_bytes(b"\5" * 99)
     assert sorted(read_table(folder, values=SIZES)["loss"]) == [2, 3, 4, 5]
+
+
+def test_a_run_that_diverges_at_once_keeps_its_rows():
+    table = read_table(CASES / "diverged_at_once/training.csv", values=SIZES)
+    assert table["loss"].isna().tolist() == [False] + [True] * 19
+
+
+def test_a_preference_run_is_not_judged_by_its_token_accuracy():
+    with pytest.raises(AdvisorError, match="--unit examples"):
+        read_table(CASES / "dpo", values=SIZES)
+    table = read_table(CASES / "dpo", values=SIZES, unit="examples")
+    assert "score" not in table
+    assert table["loss"].iloc[[0, -1]].round(3).tolist() == [0.554, 0.002]
+    assert table["metric.eval_rewards/accuracies"].notna().all()
+
+
+@pytest.mark.parametrize("columns", [{}, {"epochs": "config.epochs"}])
+def test_mlflow_values_with_no_step_are_final_results_or_a_curve(columns):
+    final = read_table(CASES / "mlflow_step_zero/final", columns=columns).set_index("run")
+    assert len(final) == 6
+    assert final.loc["net5", ["unique", "seen", "loss"]].tolist() == [5000, 100_000, 0.28152]
+    curve = read_table(CASES / "mlflow_step_zero/curve", values=SIZES, columns=columns)
+    assert (curve["seen"] / 1000).tolist() == list(range(1, 17))
+    assert curve[["loss", "train_loss", "planned"]].iloc[-1].tolist() == [0.58044, 0.078221, 16_000]
+
+
+def mlflow_run(folder, **files):
+    """A finished run. A line of a metric's file has a time, a value and a step."""
+    files = {"../meta.yaml": "name: x", "meta.yaml": "status: 3\nrun_name: a"} | files
+    for name, text in files.items():
+        (path := folder / "a" / name.replace("__", "/")).resolve().parent.mkdir(parents=True, exist_ok=True)
+        path.resolve().write_text(text.replace(",", "\n"))
+    return folder
+
+
+def test_values_with_no_step_are_set_beside_an_evaluation_by_their_time(tmp_path):
+    metrics = {"metrics__epoch": "1 1 0,3 2 0,6 3 0,8 4 0", "metrics__val_loss": "4 0.9 0,9 0.7 0"}
+    table = read_table(mlflow_run(tmp_path, **metrics, metrics__test_acc="12 0.5 0"), values=SIZES)
+    assert curves(table) == {"a": [(2, 0.9), (4, 0.7)]}
+    assert "score" not in table
+
+
+def test_a_result_with_no_step_needs_its_epochs_and_to_come_last(tmp_path):
+    with pytest.raises(AdvisorError, match="add --set epochs=COUNT"):
+        read_table(mlflow_run(tmp_path, metrics__val_loss="5 0.9 0"), values=SIZES)
+    told = SIZES | {"epochs": 3}
+    assert curves(read_table(mlflow_run(tmp_path, metrics__loss="1 2 0,2 1 1"), values=told)) == {
+        "a": [(3, 0.9)]
+    }
+    with pytest.raises(AdvisorError, match="nothing was trained"):
+        read_table(mlflow_run(tmp_path, metrics__loss="6 2 0,7 1 1"), values=told)
+
+
+def test_restored_weights_are_no_further_epoch():
+    (curve,) = curves(read_table(CASES / "mlflow_restored", values=SIZES)).values()
+    assert (len(curve), curve[-1]) == (16, (16, 0.58044))
+
+
+def test_json_with_a_key_for_each_run():
+    assert curves(read_table(CASES / "keyed_json/history.json", values=SIZES)) == {
+        "small": numbered(2.6, 2.4, 2.3, 2.3),
+        "large": numbered(2.4, 2.1, 2.1, 2.2),
+    }
+    sizes = read_table(CASES / "keyed_json/sizes.json", values={"unique": 1000, "epochs": 1})
+    assert sizes[["run", "params", "loss"]].to_numpy().tolist() == [
+        ["tiny", 1e6, 1.31],
+        ["small", 4e6, 1.2],
+        ["medium", 16e6, 1.13],
+    ]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        {"epoch": [2, 4], "val_loss": [3, 2], "layers": [8, 8, 8]},
+        [{"epoch": 2, "val_loss": 3}, {"epoch": 4, "val_loss": 2}],
+    ],
+)
+def test_a_keyed_run_may_count_its_own_epochs(read, run):
+    table = read(json.dumps({"1": run, "2": run}), "runs.json", values=SIZES).table
+    assert curves(table) == {"1": [(2, 3), (4, 2)], "2": [(2, 3), (4, 2)]}
+
+
+def test_keyed_lists_of_different_lengths_are_refused(read):
+    with pytest.raises(AdvisorError, match="the lists of a differ in length"):
+        read(json.dumps({"a": {"loss": [3, 2, 1], "val_loss": [3]}}), "runs.json", values=SIZES)
+
+
+def test_a_damaged_log_is_left_out_on_request():
+    with pytest.raises(AdvisorError, match=r"version_1/hparams.yaml is not YAML.*--skip-bad-rows"):
+        read_table(CASES / "bad_hparams", values=SIZES)
+    imported = read_source(CASES / "bad_hparams", ReadOptions(values=SIZES, skip_bad_rows=True))
+    assert list(curves(imported.table)) == ["bad_hparams/version_0", "bad_hparams/version_2"]
+    assert any("Left out a log" in note and "version_1" in note for note in imported.notes)
+
+
+def test_a_table_with_several_scores_names_the_option_that_picks_one():
+    path = CASES / "no_score_shown/training_log.csv"
+    notes = " ".join(read_source(path, ReadOptions(values=SIZES)).notes)
+    assert "--column score=NAME" in notes
+    assert "only a score" not in notes
+    assert read_table(path, values=SIZES, columns={"score": "acc"})["score"][0] == 0.1
+
+
+def trainer_state(folder, *entries, **state):
+    folder.mkdir(parents=True, exist_ok=True)
+    history = [{"step": step, **entry} for step, entry in enumerate(entries, 1)]
+    state |= {"epoch": len(entries), "global_step": len(entries), "log_history": history}
+    (folder / "trainer_state.json").write_text(json.dumps(state))
+    return folder
+
+
+def test_of_several_losses_the_trainers_own_is_read(tmp_path):
+    entries = [{"eval_web_loss": 3, "eval_code_loss": 2}, {"eval_web_loss": 2.5, "eval_code_loss": 1}]
+    table = read_table(trainer_state(tmp_path, *entries, best_metric=1), values=SIZES)
+    assert table[["loss", "metric.eval_web_loss", "loss_name"]].iloc[1].tolist() == [1, 2.5, "eval_code_loss"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "choice"),
+    [
+        (
+            "checkpoint-1/adapter_config.json",
+            '{"base_model_name_or_path": "a/b", "peft_type": "LORA"}',
+            "a/b + lora",
+        ),
+        ("config.json", '{"_name_or_path": "a/b"}', "a/b"),
+        ("README.md", "---\nlicense: mit\nbase_model: a/b\ntags:\n- x\n---\n", "a/b"),
+        ("README.md", "---\nlicense: mit\n---\nbase_model: a/b\n", None),
+        ("config.json", '{"_name_or_path": ""}', None),
+        ("config.json", "[", None),
+    ],
+)
+def test_a_trainers_files_may_state_its_base_model(tmp_path, name, text, choice):
+    trainer_state(tmp_path / "checkpoint-1", {"eval_loss": 2})
+    (tmp_path / name).write_text(text)
+    assert split_curves(read_table(tmp_path, values=SIZES))[0].choice == choice
+
+
+def test_a_config_that_was_built_at_several_sizes_is_no_base_model(tmp_path):
+    for name in "ab":
+        (trainer_state(tmp_path / name, {"eval_loss": 2}) / "config.json").write_text(
+            '{"_name_or_path": "gpt2"}'
+        )
+    (sizes := tmp_path / "sizes.txt").write_text("run,params\na,1M\nb,2M")
+    assert read_table(tmp_path, values=SIZES)["base_model"].tolist() == ["gpt2"] * 2
+    assert "base_model" not in read_table(tmp_path, values=SIZES, runs_file=sizes)

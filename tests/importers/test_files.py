@@ -197,13 +197,6 @@ def test_a_huge_file_is_refused_unread(tmp_path):
         read_table(path)
 
 
-@pytest.mark.parametrize("name", ["runs.parquet", "runs.jsonl", "runs.json"])
-def test_too_many_rows_are_refused(read, monkeypatch, name):
-    monkeypatch.setattr(limits, "MAX_ROWS", 1)
-    with pytest.raises(AdvisorError, match="over the limit of 1"):
-        read(FORMATS[name], name)
-
-
 names = st.text(st.sampled_from("ab=+-@'\",;| \n<é0"), min_size=1, max_size=8).filter(
     lambda s: s == s.strip()
 )

@@ -335,3 +335,25 @@ def test_saved_arguments_run_no_code(tmp_path):
     (tmp_path / "trainer_state.json").write_text(json.dumps(state))
     assert read_table(tmp_path, values=SIZES)["loss"].tolist() == [2]
     assert not (tmp_path / "touched").exists()
+
+
+def test_an_evaluate_after_training_is_no_mlflow_run(trainer, tmp_path, monkeypatch):
+    import mlflow
+    from transformers import Trainer, TrainingArguments
+
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    mlflow.set_tracking_uri((tmp_path / "mlruns").as_uri())
+    options = {"eval_strategy": "epoch", "save_strategy": "no", "logging_steps": 5, "report_to": "mlflow"}
+    data = {"train_dataset": trainer.train_dataset, "eval_dataset": trainer.eval_dataset}
+    try:
+        for epochs in (2, 3):  # the second logs to the run that the first one's evaluate() opened
+            arguments = TrainingArguments(str(tmp_path), num_train_epochs=epochs, use_cpu=True, **options)
+            (own := Trainer(type(trainer.model)(), arguments, **data)).train()
+            own.evaluate()
+            mlflow.flush_async_logging()
+            table = read_table(tmp_path / "mlruns", values=SIZES)
+            lengths = table.groupby("run", sort=False)["seen"].agg(list).tolist()
+            assert lengths == [[40, 80], [40, 80, 120]][: epochs - 1]
+    finally:
+        mlflow.end_run()
+        mlflow.set_tracking_uri(None)

@@ -162,9 +162,7 @@ def test_checkpoints_of_one_trainer_are_one_run(tmp_path):
 
 
 def test_one_of_several_validation_sets_must_be_chosen(read):
-    text = json.dumps(
-        state(10, log_history=[{"step": 10, "eval_a_loss": 2, "eval_b_loss": 3}], best_metric=3)
-    )
+    text = json.dumps(state(10, log_history=[{"step": 10, "eval_a_loss": 2, "eval_b_loss": 3}]))
     with pytest.raises(AdvisorError, match="eval_a_loss, eval_b_loss; choose with --column loss="):
         read(text, "trainer_state.json", values=SIZES)
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from ...errors import AdvisorError
-from ..limits import check_bytes
+from ..limits import check_size
 from ..locations import is_sqlite
 from ..options import ReadOptions
 from ..sheet import EMPTY, Log, NothingToImport, Sheet
@@ -45,7 +45,7 @@ def read_cells(path: str | Path) -> Sheet:
 
 
 def _read(path: Path, options: ReadOptions) -> Sheet | Log:
-    check_bytes(path.stat().st_size)
+    check_size(path.stat().st_size)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".xlsx", ".xlsm"):
         return spreadsheets.read_workbook(path, options.sheet)

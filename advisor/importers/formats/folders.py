@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,10 @@ from ...data.metrics import is_validation, mode_of, pick_loss
 from ...data.numbers import read_numbers
 from ...data.progress import tracked
 from ...errors import AdvisorError
-from ..limits import check_bytes
+from ..limits import check_size
 from ..locations import NO_LOGS, LogFormat, run_folder
 from ..options import ReadOptions
-from ..sheet import Log, NothingToImport, Sheet, blaming, join_logs
+from ..sheet import Guard, Log, NothingToImport, Sheet, blaming, join_logs, one_of_many
 from .detect import read_file
 from .resumes import join_resumed
 from .tensorboard import read_runs
@@ -34,21 +35,20 @@ def read_logs(found: Sequence[tuple[LogFormat, Path]], folder: Path, options: Re
     kinds: dict[tuple[object, ...], list[Log]] = {}
     problems: list[str] = []
     read: set[Path] = set()
+    each = partial(one_of_many, problems, options.skip_bad_rows)
     for logger in LogFormat:
         if not (files := [path for kind, path in found if kind == logger]):
             continue
         try:
             if logger == LogFormat.TENSORBOARD:
                 # A framework's own file is exact, where event files hold 32-bit numbers.
-                logs = _event_files(files, set(map(run_folder, read)), folder)
+                logs = _event_files(files, set(map(run_folder, read)), folder, each)
             elif logger == LogFormat.MLFLOW:
                 from .mlflow import read_mlflow
 
-                logs = read_mlflow(files, options.experiment)
+                logs = read_mlflow(files, options.experiment, each)
             else:
-                logs, unread = _tables(files, folder, options)
-                problems += unread.values()
-                files = [path for path in files if path not in unread]
+                logs, files = _tables(files, folder, options, each)
         except NothingToImport as error:
             problems.append(str(error))
             continue
@@ -64,30 +64,26 @@ def read_logs(found: Sequence[tuple[LogFormat, Path]], folder: Path, options: Re
     return [first.noting(*(f"Left out a log: {problem.rstrip('.')}." for problem in problems)), *others]
 
 
-def _tables(files: list[Path], folder: Path, options: ReadOptions) -> tuple[list[Log], dict[Path, str]]:
-    """The files that are logs, and what is wrong with each of the others."""
-    check_bytes(sum(path.stat().st_size for path in files))
-    logs, unread = {}, {}
+def _tables(
+    files: list[Path], folder: Path, options: ReadOptions, each: Guard
+) -> tuple[list[Log], list[Path]]:
+    """The logs among these files, and the files that could be read."""
+    check_size(sum(path.stat().st_size for path in files))
+    logs = {}
     for path in tracked(files, "Logs"):
         place = path.relative_to(folder)
-        try:
-            with blaming(place):
-                log = read_file(path, options)
-                if isinstance(log, Sheet):
-                    why = (
-                        "has no rows yet" if log.cells.empty else "is in no logger's format; import it alone"
-                    )
-                    raise NothingToImport(f"it {why}")
-        except NothingToImport as error:
-            unread[path] = str(error)
-            continue
-        bad_rows = {f"{place}: {row}": why for row, why in log.sheet.bad_rows.items()}
-        logs[path] = replace(log, sheet=replace(log.sheet, bad_rows=bad_rows))
+        with each(), blaming(place):
+            log = read_file(path, options)
+            if isinstance(log, Sheet):
+                why = "has no rows yet" if log.cells.empty else "is in no logger's format; import it alone"
+                raise NothingToImport(f"it {why}")
+            bad_rows = {f"{place}: {row}": why for row, why in log.sheet.bad_rows.items()}
+            logs[path] = replace(log, sheet=replace(log.sheet, bad_rows=bad_rows))
     versions = {path: log for path, log in logs.items() if "step_index" in log.sheet.columns}
     others = _without_copies({path: log for path, log in logs.items() if path not in versions})
-    logs = _with_distinct_names(versions | others, folder)
-    joined = join_resumed({path.parent: logs[path] for path in versions})
-    return [*joined, *(logs[path] for path in others)], unread
+    named = _with_distinct_names(versions | others, folder)
+    joined = join_resumed({path.parent: named[path] for path in versions})
+    return [*joined, *(named[path] for path in others)], list(logs)
 
 
 def _without_copies(logs: dict[Path, Log]) -> dict[Path, Log]:
@@ -123,8 +119,8 @@ def _validations(sheet: Sheet) -> list[float]:
     return list(values[np.isfinite(values)].astype(np.float32).tolist())
 
 
-def _event_files(files: list[Path], read_already: set[Path], folder: Path) -> list[Log]:
-    logs = {home / "events": log for home, log in read_runs(files, read_already).items()}
+def _event_files(files: list[Path], read_already: set[Path], folder: Path, each: Guard) -> list[Log]:
+    logs = {home / "events": log for home, log in read_runs(files, read_already, each).items()}
     logs = _with_distinct_names(logs, folder.resolve())
     return join_resumed({path.parent: log for path, log in logs.items()})
 

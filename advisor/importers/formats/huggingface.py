@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import pickle
+import re
 import sys
 import zipfile
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +17,9 @@ import numpy as np
 from ...data.curves import as_numbers
 from ...data.metrics import is_score
 from ...errors import AdvisorError
-from ..locations import run_name
+from ..locations import run_folder, run_name
 from ..sheet import Log, Sheet, as_log, from_records
+from .text import read_text
 
 # Of some 120 training arguments, those that shape the loss or say how it is judged.
 ARGUMENTS = (
@@ -25,6 +29,8 @@ ARGUMENTS = (
 )
 LIMITS = ("num_train_epochs", "max_steps")
 _OUR_NAMES = {"loss": "train_loss", "learning_rate": "lr"}
+_NAMES_THE_BASE = {"adapter_config.json": "base_model_name_or_path", "config.json": "_name_or_path"}
+_CARD = re.compile(r"---\n(?:(?!---).*\n)*?base_model:\s+(?:- )?['\"]?([\w./-]+)")
 
 
 def read_trainer_state(state: dict[str, Any], path: Path) -> Log:
@@ -49,7 +55,20 @@ def read_trainer_state(state: dict[str, Any], path: Path) -> Log:
     plan = {"planned_epochs": max_steps * epoch / steps} if has_epochs else {"planned_steps": max_steps}
     arguments = _best_metric(state, kept.values()) | _saved_arguments(path.with_name("training_args.bin"))
     sheet = Sheet(from_records(entries, list(kept)), row_word="entry")
-    return as_log(sheet, run_name(path), arguments, {}, **plan)
+    return as_log(sheet, run_name(path), arguments, {}, **plan, **_base_model(path))
+
+
+def _base_model(log: Path) -> dict[str, Any]:
+    """From an adapter's config, the model's own, or the header of its card; beside the log or above it."""
+    for folder in (log.parent, run_folder(log)):
+        for name, key in _NAMES_THE_BASE.items():
+            with suppress(OSError, ValueError, AttributeError, RecursionError):  # the log is enough
+                if (config := json.loads(read_text(folder / name))).get(key):
+                    return {"name_or_path": config[key], "peft_type": config.get("peft_type")}
+        with suppress(OSError, ValueError):
+            if found := _CARD.match(read_text(folder / "README.md")):
+                return {"name_or_path": found[1]}
+    return {}
 
 
 def one_limit(config: Mapping[str, Any]) -> dict[str, Any]:

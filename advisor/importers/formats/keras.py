@@ -13,6 +13,7 @@ import pandas as pd
 from ...data.metrics import mode_of
 from ...data.numbers import read_numbers
 from ..fields import is_known, match_sources, squash
+from ..limits import check_size
 from ..locations import run_name
 from ..sheet import Log, NothingToImport, Sheet, as_log
 
@@ -85,9 +86,10 @@ def with_every_epoch(document: Any) -> Any:
             f"it has {epochs} epochs and {validations} validations, and does not say which epochs those "
             "followed; import the run's CSVLogger file or TensorBoard folder"
         )
+    check_size(rows=epochs, columns=len(document))
     gap, rest = [None] * (periods[0] - 1), [None] * (epochs % periods[0])
     return document | {
         key: [cell for value in values for cell in (*gap, value)] + rest
         for key, values in document.items()
-        if key.startswith("val_") and isinstance(values, list)
+        if key.startswith("val_") and isinstance(values, list) and len(values) == validations
     }

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import math
 import sqlite3
+from array import array
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from ...data.metrics import is_held_out
 from ...data.progress import tracked
 from ...errors import AdvisorError
-from ..sheet import Log, distinct_names, listed
+from ..sheet import Guard, Log, blaming, distinct_names, listed
 from .scalars import Scalars, new_scalars, scalar_log
 from .text import read_text, read_yaml
 
@@ -38,18 +43,19 @@ class _Run:
     scalars: Scalars
 
 
-def read_mlflow(places: Sequence[Path], experiment: str | None) -> list[Log]:
+def read_mlflow(places: Sequence[Path], experiment: str | None, each: Guard) -> list[Log]:
     """A log for each run that was not deleted. `places` are SQLite files, or the folders of runs."""
-    try:
-        found = [
-            run
-            for place in tracked([place.resolve() for place in places], "Reading runs")
-            for run in (_from_database(place) if place.is_file() else _from_folder(place))
-        ]
-    except (sqlite3.Error, ValueError) as error:
-        raise AdvisorError(
-            f"MLflow's records are damaged ({error}); check that `mlflow ui` opens it"
-        ) from None
+    found: list[_Run] = []
+    for place in tracked([place.resolve() for place in places], "Reading runs"):
+        with each(), blaming(place.name):
+            try:
+                found += _from_database(place) if place.is_file() else _from_folder(place)
+            except AdvisorError:
+                raise
+            except (sqlite3.Error, ValueError) as error:
+                raise AdvisorError(
+                    f"MLflow's records are damaged ({error}); check that `mlflow ui` opens it"
+                ) from None
     groups = sorted({run.experiment for run in found})
     if experiment is not None and experiment not in groups:
         raise AdvisorError(
@@ -60,7 +66,7 @@ def read_mlflow(places: Sequence[Path], experiment: str | None) -> list[Log]:
     runs = {run.id: run for run in found if experiment in (None, run.experiment)}.values()
     logs = []
     for run, name in zip(runs, distinct_names((run.name, run.id[:8]) for run in runs), strict=True):
-        log = scalar_log(run.scalars, name, run.params)
+        log = scalar_log(_along_training(run.scalars), name, run.params)
         logs.append(replace(log, facts={**log.facts, "status": run.status}))
     if logs and experiment is None and len(groups) > 1:
         note = (
@@ -68,6 +74,25 @@ def read_mlflow(places: Sequence[Path], experiment: str | None) -> list[Log]:
         )
         logs[0] = replace(logs[0], sheet=logs[0].sheet.noting(note))
     return logs
+
+
+def _along_training(scalars: Scalars) -> Scalars:
+    """Each value at the step that it was measured at, which is not always the one that MLflow gives it."""
+    events = {name: np.reshape(logged, (-1, 3)) for name, logged in scalars.items()}
+    if "restored_epoch" in events and "stopped_epoch" in events:
+        # Keras's autologging repeats the best epoch's metrics after the last epoch.
+        last = events["stopped_epoch"][-1, 2]
+        events = {name: own[own[:, 1] != last + 1] for name, own in events.items()}
+    times = max((own[:, 0] for name, own in events.items() if is_held_out(name)), key=len, default=[])
+    has_steps = any(own[:, 1].any() for name, own in events.items() if not name.startswith("system/"))
+    if len(times) > 1 and not has_steps and "eval_runtime" not in events:  # a Trainer always gives its step
+        # With no step, a value gets 0. So evaluations are counted, each with what came last before it.
+        for name, own in events.items():
+            latest = np.searchsorted(own[:, 0], times, "right") - 1
+            at = np.arange(len(times)) if len(own) == len(times) else latest
+            steps = np.flatnonzero(np.diff(at, prepend=-1))
+            events[name] = np.c_[np.take(times, steps), steps + 1, own[at[steps], 2]]
+    return defaultdict(None, {name: array("d", own.tobytes()) for name, own in events.items() if len(own)})
 
 
 def _from_database(file: Path) -> Iterator[_Run]:

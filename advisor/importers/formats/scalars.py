@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.arrays import Floats, Ints
-from ..limits import check_rows
+from ..limits import check_size
 from ..sheet import Log, Sheet, as_log, with_gaps
 from .huggingface import one_limit
 
@@ -31,14 +31,34 @@ def scalar_log(scalars: Scalars, run: str, config: Mapping[str, Any], is_lightni
     unwanted = ("hp_metric", STEP, "run", *(("train_loss", "train/train_loss") if is_trainer else ()))
     wanted = (name for name in scalars if name not in unwanted and not name.startswith("system/"))
     cells = _as_rows({name: scalars[name] for name in wanted})
+    notes: tuple[str, ...] = ()
+    if is_trainer and (strays := _of_an_earlier_run(cells, has_arguments=bool(config))):
+        cells, notes = (
+            cells.iloc[strays:],
+            (f"{run} has an evaluate() of an earlier run, which is left out.",),
+        )
     if is_trainer:
         columns = {"step": STEP, "epochs": "train/epoch" if "train/epoch" in cells else "epoch"}
     elif is_lightning:
         columns = {"step_index": STEP}
     else:
         cells, columns = _counters(cells)
-    sheet = Sheet(cells, row_word="step", steps_may_be_epochs=not is_trainer)
+    sheet = Sheet(cells, notes=notes, row_word="step", steps_may_be_epochs=not is_trainer)
     return as_log(sheet, run, one_limit(config), columns)
+
+
+def _of_an_earlier_run(cells: pd.DataFrame, has_arguments: bool) -> int:
+    """How many rows a Trainer logged here after its own run had ended.
+
+    MLflow then opens another run, with no arguments, which the next Trainer in that process goes on with.
+    """
+    steps = cells[STEP].to_numpy()
+    count = int((steps == steps[0]).cumprod().sum())
+    is_trained = (
+        cells.head(count).filter(regex="^(train.)?(loss|train_runtime|runtime)$").notna().any(axis=None)
+    )
+    is_apart = not has_arguments if count == len(steps) else steps[count] < steps[0]
+    return count if steps[0] > 0 and is_apart and not is_trained else 0
 
 
 def _as_rows(scalars: Mapping[str, array[float]]) -> pd.DataFrame:
@@ -50,7 +70,7 @@ def _as_rows(scalars: Mapping[str, array[float]]) -> pd.DataFrame:
     events["repeat"] = events.groupby(["stretch", "name"]).cumcount()
     events["row"] = events.groupby(["stretch", "repeat"]).ngroup()
     steps = events.groupby("row")[STEP].first().to_numpy(dtype=np.int64)
-    check_rows(len(steps))
+    check_size(rows=len(steps), columns=len(scalars))
     columns = {
         name: with_gaps(own["value"].to_numpy(), own["row"].to_numpy(), len(steps))
         for name, own in events.groupby("name", sort=False)

@@ -18,14 +18,14 @@ from numpy.typing import NDArray
 from ...data.arrays import Mask
 from ...errors import AdvisorError
 from ..fields import is_known
-from ..limits import check_bytes, check_grid, check_rows
+from ..limits import check_size
 from ..sheet import EMPTY, NothingToImport, Sheet, listed, named_columns
 
 SEPARATORS = ",;\t|"
 # Room for a title, a few remarks and the first rows of data.
 ROWS_SEARCHED = 50
-# What a cell takes in memory even when it is blank.
-CSV_CELL_BYTES, XLSX_CELL_BYTES = 8, 100
+# What a workbook's cell takes in memory even when it is blank.
+XLSX_CELL_BYTES = 100
 # The two halves of a cell's address in a sheet's XML.
 _COLUMN, _ROW = re.compile(rb"""r=["']([A-Z]{1,3})\d"""), re.compile(rb"""r=["'][A-Z]{1,3}(\d{1,9})""")
 
@@ -36,8 +36,7 @@ def read_csv(text: str) -> Sheet:
     bare = re.sub(rf'(^|[{separator}\n]) *(?:"[^"]*")+', r"\1", text) if '"' in text else text
     lines = bare.split("\n")
     width = max(map(str.count, lines, repeat(separator))) + 1
-    check_rows(len(lines))
-    check_grid(len(lines), width, CSV_CELL_BYTES)
+    check_size(len(text), len(lines), width)
     try:
         grid = pd.read_csv(
             io.BytesIO(text.encode()),
@@ -102,12 +101,12 @@ def read_workbook(path: Path, wanted: str | None) -> Sheet:
 def _check_extent(path: Path) -> None:
     """Calamine holds every cell between a sheet's corners, and ends the process if they do not fit."""
     with zipfile.ZipFile(path) as archive:
-        check_bytes(sum(member.file_size for member in archive.infolist()))
+        check_size(sum(member.file_size for member in archive.infolist()))
         for name in (name for name in archive.namelist() if "worksheets/" in name):
             xml = archive.read(name)
             last = max(set(_COLUMN.findall(xml)), key=lambda letters: (len(letters), letters), default=b"")
             width = sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(last)))
-            check_grid(max(map(int, _ROW.findall(xml)), default=0), width, XLSX_CELL_BYTES)
+            check_size(0, max(map(int, _ROW.findall(xml)), default=0), width, XLSX_CELL_BYTES)
 
 
 def _choose(heads: Mapping[str, Sequence[Sequence[object]]]) -> str:

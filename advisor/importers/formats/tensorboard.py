@@ -15,7 +15,7 @@ from typing import Any
 from ...data.metrics import is_held_out, is_training
 from ...data.progress import tracked
 from ..locations import folder_name, is_dated
-from ..sheet import Log, NothingToImport
+from ..sheet import Guard, Log, NothingToImport
 from .huggingface import ARGUMENTS, LIMITS
 from .lightning import HPARAMS
 from .scalars import STEP, Scalars, new_scalars, scalar_log
@@ -44,14 +44,17 @@ class _Events:
     by_epoch: bool = False
 
 
-def read_runs(files: Iterable[Path], read_already: Collection[Path]) -> dict[Path, Log]:
+def read_runs(files: Iterable[Path], read_already: Collection[Path], each: Guard) -> dict[Path, Log]:
     """Each run's log, by its folder."""
     folders: dict[Path, _Events] = {}
     for file in tracked([file.resolve() for file in files], "Event files"):
         if _output_folder(file.parent) not in read_already and file.parent not in read_already:
             _read_file(file, folders.setdefault(file.parent, _Events()))
-    runs = _as_runs(folders)
-    return {home: _as_log(home, runs[home]) for home in tracked(runs, "Logs") if home not in read_already}
+    runs, logs = _as_runs(folders), {}
+    for home in tracked([home for home in runs if home not in read_already], "Logs"):
+        with each():
+            logs[home] = _as_log(home, runs[home])
+    return logs
 
 
 def _as_log(folder: Path, events: _Events) -> Log:

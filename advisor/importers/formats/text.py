@@ -2,28 +2,36 @@
 
 import gzip
 import zlib
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ...errors import AdvisorError
-from ..limits import check_bytes
+from ..limits import CELL_BYTES, COLUMN_BYTES, check_size
 from ..sheet import blaming
 
 _PIECE = 1 << 16
 
 
 def read_text(path: Path) -> str:
-    pieces: list[str] = []
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            while piece := str(file.read(_PIECE)):  # a pipe or an archive has no size to check beforehand
-                pieces.append(piece)
-                check_bytes(len(pieces) * _PIECE)
+            if path.is_file():  # measured before any of it is kept, which a pipe does not allow
+                deque(_pieces(file), maxlen=0)
+                file.seek(0)
+            return "".join(_pieces(file))
     except UnicodeDecodeError:
         raise AdvisorError("it is not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise AdvisorError(f"it is not a whole gzip file ({error}); copy or compress it again") from None
-    return "".join(pieces)
+
+
+def _pieces(file: IO[Any] | gzip.GzipFile) -> Iterator[str]:
+    size = 0
+    while piece := str(file.read(_PIECE)):
+        check_size(size := size + len(piece) + CELL_BYTES * (piece.count(",") + piece.count("\n")))
+        yield piece
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -36,10 +44,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
         with blaming(path.name):
             # Lightning dumps Python objects. Their nodes are only read here, and none is built.
             document = _plain(yaml.compose(read_text(path), yaml.CBaseLoader), {})
-    except yaml.YAMLError as error:
-        raise AdvisorError(
-            f"{path} is not YAML ({' '.join(str(error).split())}); correct or remove it"
-        ) from None
+            check_size(_size(document, {}))
+    except (yaml.YAMLError, RecursionError) as error:
+        cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        raise AdvisorError(f"{path} is not YAML ({cause}); correct or remove it") from None
     return document if isinstance(document, dict) else {}
 
 
@@ -54,3 +62,13 @@ def _plain(node: Any, met: dict[Any, Any]) -> Any:
         else:
             met[node] = {key.value: _plain(item, met) for key, item in node.value if key.id == "scalar"}
     return met[node]
+
+
+def _size(value: Any, met: dict[int, int]) -> int:
+    """With every alias written out, and a column for each key."""
+    if not isinstance(value, list | dict):
+        return CELL_BYTES + len(value or "")
+    if id(value) not in met:
+        keys, items = (value, value.values()) if isinstance(value, dict) else ((), value)
+        met[id(value)] = sum(COLUMN_BYTES + len(key) for key in keys) + sum(_size(x, met) for x in items)
+    return CELL_BYTES + met[id(value)]

@@ -19,7 +19,7 @@ from ...data.progress import tracked, working
 from ...errors import AdvisorError
 from ...store.files import file_name, replacing
 from ..fields import PROGRESS, find_column, match_columns, match_metrics
-from ..limits import check_rows
+from ..limits import check_size
 from ..locations import WANDB_SCHEME
 from ..options import ReadOptions
 from ..sheet import Log, NothingToImport, Sheet, distinct_names, flatten, join_logs
@@ -75,7 +75,7 @@ def _read_runs(runs: list[Any], options: ReadOptions, server: str) -> Sheet:
             cells = _history(run, {key: logged[key] for key in changing if key in logged}, server)
         else:
             cells = pd.DataFrame({key: summary.get(key) for key in changing}, index=[0])
-        check_rows(rows := rows + len(cells))
+        check_size(rows=(rows := rows + len(cells)), columns=len(cells.columns))
         facts = configs[at] | {key: summary.get(key) for key in fixed} | {"status": run.state}
         logs.append(Log(names[at], Sheet(cells, columns={"status": "status"}, row_word="step"), facts))
     if not is_evaluated:  # the normaliser says which option names the loss, from among all the keys

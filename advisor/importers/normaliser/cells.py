@@ -15,7 +15,7 @@ from ...data.curves import CONFIG, METRIC
 from ...data.numbers import TEXT, Numbers, read_numbers
 from ...data.safe_text import unquote_formula
 from ...data.sources import UNIQUE, WEIGHT
-from ...data.terms import TERMS, cell_text, term_for
+from ...data.terms import BLANKS, TERMS, cell_text, term_for
 from ..fields import scale_word
 from .source import Flaw, Source
 
@@ -76,7 +76,8 @@ def parse_cells(source: Source) -> tuple[pd.DataFrame, list[Flaw]]:
         for name in source.name_parts[1:] if field == "run" else ():
             labels = labels + JOINER + read_labels(source.sheet.column(name)).fillna("")
         fields[field] = in_our_terms(field, labels)
-        _ignore(source, field, (fields[field].isna() & labels.notna()).to_numpy(), fields[field])
+        if field in TERMS:
+            _ignore(source, field, (fields[field].isna() & labels.notna()).to_numpy(), fields[field])
     return pd.DataFrame(fields, index=pd.RangeIndex(len(source.sheet.cells))), flaws
 
 
@@ -120,6 +121,10 @@ def read_labels(cells: pd.Series[Any]) -> pd.Series[Any]:
 
 def in_our_terms(field: str, labels: pd.Series[Any]) -> pd.Series[Any]:
     """Missing for a word that the field cannot take."""
+    if field in ("base_model", "tuning"):
+        labels = labels.mask(labels.str.lower().isin([*BLANKS, "full", "false"]))
+    if field == "tuning":  # as the callback spells PEFT's `PeftType.PREFIX_TUNING`
+        return labels.str.lower().str.replace(r"^pefttype\.|_", "", regex=True)
     return relabelled(labels, partial(term_for, field)) if field in TERMS else labels
 
 

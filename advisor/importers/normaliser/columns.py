@@ -19,6 +19,7 @@ from ..fields import (
     match_metrics,
     scale_word,
     spelling_key,
+    squash,
     unit_of,
     validation_perplexities,
 )
@@ -61,6 +62,8 @@ def choose_columns(sheet: Sheet, options: ReadOptions) -> Source:
     if name_parts:
         chosen["run"] = name_parts[0]
     settled = {field: name for field, name in sheet.columns.items() if name not in chosen.values()}
+    if "loss" not in chosen:
+        settled = _monitored_loss(sheet) | settled
     names = sheet.names
     while True:
         known = {field: name for field, name in settled.items() if name in names}
@@ -83,6 +86,15 @@ def choose_columns(sheet: Sheet, options: ReadOptions) -> Source:
     numeric = (sheet.column(name) for field, name in fields.items() if is_numeric(field))
     mark = options.decimal or decimal_mark(numeric, sheet.semicolons)
     return Source(sheet, options, fields, frozenset({*known, *chosen}), name_parts, mark, list(sheet.notes))
+
+
+def _monitored_loss(sheet: Sheet) -> dict[str, str]:
+    """Of several validation sets' losses, the one by which a Trainer picks its best model."""
+    name = f"{CONFIG}metric_for_best_model"
+    monitored = {squash(str(each)).removeprefix("eval") for each in sheet.facts.get(name, ())}
+    losses = {squash(n).removeprefix("eval"): n for n in sheet.logged if n.startswith("eval") and is_loss(n)}
+    named = [] if "loss" in losses else [losses[key] for key in monitored & losses.keys()]
+    return {"loss": named[0]} if len(named) == 1 else {}
 
 
 def require_metric(source: Source) -> None:

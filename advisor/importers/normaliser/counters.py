@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.arrays import Floats, Mask
+from ...data.curves import CONFIG
 from ...data.numbers import TEXT
 from ..sheet import NothingToImport, listed
 from .cells import JOINER, anywhere, highest, optional
@@ -31,6 +32,25 @@ def find_epochs_from_zero(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     if not from_zero.any():
         return frame
     return frame.assign(epoch_index=epochs.where(from_zero), epochs=epochs.mask(from_zero))
+
+
+def place_results(frame: pd.DataFrame, rows: Mask, source: Source) -> pd.DataFrame:
+    """A log's number of epochs places a run's one result, and is merely the plan of a run with a curve."""
+    runs, epochs, planned = frame["run"], optional(frame, "epochs"), optional(frame, "planned_epochs")
+    is_curve = pd.Series(rows).groupby(runs).transform("sum") > 1
+    if source.names.get("epochs", "").startswith(CONFIG):
+        return frame.assign(epochs=epochs.mask(is_curve), planned_epochs=planned.fillna(epochs))
+    if "step" not in frame or not source.sheet.steps_may_be_epochs:
+        return frame
+    # What is logged with no step gets 0, as does an evaluation that training follows.
+    is_last = frame["step"][::-1].groupby(runs).cummax().sort_index() == 0
+    has_ended = "status" in frame and frame["status"].isin(["finished"])
+    is_result = is_last & rows & ~is_curve & (has_ended | ("epochs" in source.options.values))
+    is_result &= planned.notna() & epochs.isna() & optional(frame, "epoch_index").isna()
+    if not is_result.any():
+        return frame
+    source.notes.append(f"A result with no step is taken for the last epoch's in {listed(runs[is_result])}.")
+    return frame.assign(epochs=epochs.mask(is_result, planned), step=frame["step"].mask(is_result))
 
 
 def count_steps(frame: pd.DataFrame, rows: Mask, source: Source) -> pd.DataFrame:
@@ -90,7 +110,10 @@ def within_training(frame: pd.DataFrame, rows: Mask, source: Source) -> tuple[pd
     no_epoch = epochs.isna() & optional(frame, "epoch_index").isna() & source.sheet.steps_may_be_epochs
     before = before | rows & ((step == 0) & ((epochs == 0) | no_epoch) & ~(seen > 0)).to_numpy()
     if not (rows := rows & ~before & ~after).any():
-        raise NothingToImport("nothing was trained: its only evaluations come before the first step")
+        raise NothingToImport(
+            "nothing was trained: its only evaluations come before the first step; "
+            "if they are final results that were logged with no step, add --set epochs=COUNT"
+        )
     source.leave_out(before, "evaluated before anything was trained")
     source.leave_out(after, "logged by validate() or test() after training")
     return frame, rows

@@ -17,11 +17,12 @@ from .counters import (
     count_epochs,
     count_steps,
     find_epochs_from_zero,
+    place_results,
     split_restarts,
     within_training,
 )
 from .evaluations import complete_rows, evaluation_rows
-from .runs import QUALIFIERS, find_branch_points, group_runs, name_runs, one_row_a_point
+from .runs import QUALIFIERS, find_branch_points, group_runs, name_runs, one_row_a_point, without_templates
 from .scores import name_metrics
 from .sizes import derive_sizes, find_unit, missing_sizes
 from .source import Source, unsplit_rows
@@ -48,7 +49,7 @@ def normalise(
 
     rows = evaluation_rows(frame, source)
     logged = find_epochs_from_zero(frame, source)
-    frame = count_steps(logged, rows, source)
+    frame = count_steps(place_results(logged, rows, source) if sheet.is_log else logged, rows, source)
     if "epoch_index" in logged:
         name = source.names.get("epoch_index") or source.names["epochs"]
         source.notes.append(f"The epochs in {name!r} count from 0, so one is added to them.")
@@ -63,7 +64,7 @@ def normalise(
     frame = frame[source.sound_rows(rows, missing_sizes(frame, source))[frame.index]]
     frame = frame.assign(loss=optional(frame, "loss"), unit=find_unit(frame, runs_file, source))
     frame = one_row_a_point(frame.assign(run=name_runs(frame)), source)
-    table = _as_table(find_branch_points(frame), source)
+    table = _as_table(find_branch_points(without_templates(frame, source)), source)
     return table, [*_describe(table, source), *source.notes]
 
 
@@ -107,10 +108,13 @@ def _describe(table: pd.DataFrame, source: Source) -> list[str]:
     ]
     if renamed:
         notes.append(f"Read {', '.join(renamed)}.")
-    if "loss" not in source.names:
+    if "loss" not in source.names and "score" in table:
         notes.append(
             "It has no validation loss, so its runs have only a score; --column loss=NAME names one."
         )
+    elif "loss" not in source.names:
+        metrics = listed([source.names[field] for field in source.metrics])
+        notes.append(f"It has no validation loss; --column score=NAME says which to judge by, of {metrics}.")
     used = {*source.names.values(), *source.name_parts}
     if unused := [
         name for name in source.sheet.logged if name not in used and squash(name) not in QUALIFIERS

@@ -12,7 +12,8 @@ from ...data.arrays import Mask
 from ...data.numbers import TEXT
 from ...data.quantities import format_quantity
 from ...errors import AdvisorError
-from ..fields import MIXTURE, squash
+from ..fields import MIXTURE, last_part, squash
+from ..sheet import listed
 from .cells import JOINER, read_config, read_labels
 from .source import Source
 
@@ -88,6 +89,18 @@ def one_row_a_point(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     repeated = again.reindex(range(len(source.sheet.cells)), fill_value=False).to_numpy()
     source.leave_out(repeated, "that repeat a point of their run")
     return frame[~again]
+
+
+def without_templates(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
+    """Hugging Face also notes the model whose config a new one was built from. A base model has one size."""
+    if last_part(source.names.get("base_model", "")) != "nameorpath" or "base_model" in source.stated:
+        return frame
+    whole = frame["params"].mask(frame["tuning"].notna()) if "tuning" in frame else frame["params"]
+    is_template = whole.notna() & (whole.groupby(frame["base_model"]).transform("nunique") > 1)
+    if is_template.any():
+        names = listed(frame["base_model"][is_template].unique())
+        source.notes.append(f"Runs of {names} differ in size, so they count as trained from scratch.")
+    return frame.assign(base_model=frame["base_model"].mask(is_template))
 
 
 def find_branch_points(frame: pd.DataFrame) -> pd.DataFrame:

@@ -158,7 +158,8 @@ def _tokens_are_seen(frame: pd.DataFrame, name: str, lacks_seen: bool) -> bool:
         return True
     raise AdvisorError(
         f"column {name} could count the data set or all that training processed; "
-        f"say which with --column unique={shlex.quote(name)} or --column seen={shlex.quote(name)}"
+        f"say which with --column unique={shlex.quote(name)} or --column seen={shlex.quote(name)}, "
+        "or add --unit examples if the sizes do not count tokens"
     )
 
 

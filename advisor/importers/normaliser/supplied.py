@@ -98,7 +98,7 @@ def _read_value(field: str, typed: str | float) -> Any:
     if field not in LABELS:
         return parse_quantity(typed, f"--set {field}")
     label = in_our_terms(field, pd.Series([str(typed)])).iloc[0]
-    if pd.isna(label) or not label:
+    if not str(typed) or (field in TERMS and pd.isna(label)):
         choices = f"one of {', '.join(TERMS[field])}" if field in TERMS else "a name"
         raise AdvisorError(f"--set {field} takes {choices}, not {typed!r}")
     return label
