@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Callable
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 from advisor.advice.stopping.verdict import Advice
 from advisor.data.metrics import Mode
@@ -14,6 +14,7 @@ from advisor.data.settings import Unit
 from advisor.errors import AdvisorError
 from advisor.forecast.schedule import Schedule
 
+from .base_models import built_afresh
 from .options import Options, StopOption, StoreOption, study_settings
 from .tracker import Tracker
 
@@ -46,15 +47,33 @@ class ScalingAdvisorCallback(TrainerCallback):
         cooldown: tuple[int, int] | None = None,
         count: Unit | Callable[[Any], Any] | None = None,
         unique: Quantity | None = None,
+        sources: dict[str, dict[str, Any]] | None = None,
         params: Quantity | None = None,
+        base_model: str | Literal[False] | None = None,
         recipe: str | None = None,
         schedule: str | Schedule | None = None,
         name: str | None = None,
+        overview: bool = True,
         **settings: Any,
     ) -> None:
         monitor, given = monitor and f"eval_{monitor.removeprefix('eval_')}", study_settings(**settings)
         self._options = Options(
-            store, study, monitor, mode, stop, cooldown, count, unique, params, recipe, schedule, name, given
+            store,
+            study,
+            monitor,
+            mode,
+            stop,
+            cooldown,
+            count,
+            unique,
+            sources,
+            params,
+            base_model,
+            recipe,
+            schedule,
+            name,
+            overview,
+            given,
         )
         self._state_key = f"ScalingAdvisor[{monitor or HuggingFaceLoop.usual_loss}]"
         self._run: _Run | None = None
@@ -67,8 +86,7 @@ class ScalingAdvisorCallback(TrainerCallback):
         return self._run.tracker.advice if self._run else self._advice
 
     def on_init_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        """A model from a named configuration bears that name too, but only a loaded one is in eval mode."""
-        self._built_afresh = all(layer.training for layer in given["model"].modules())
+        self._built_afresh = built_afresh(given["model"])
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         # The Trainer reports no exceptions, so an earlier call of `train` may never have ended.
@@ -110,6 +128,10 @@ class ScalingAdvisorCallback(TrainerCallback):
     def on_evaluate(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self._run and self._run.tracker.begun:
             self._run.evaluated(given["metrics"])
+
+    def on_save(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if self._run:
+            self._run.loop.saved_steps.add(state.global_step)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if run := self._run:

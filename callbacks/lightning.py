@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import lightning.pytorch as unified
 import pytorch_lightning as standalone
@@ -19,6 +19,7 @@ from advisor.errors import AdvisorError
 from advisor.forecast.schedule import Schedule
 from advisor.live.recorder import ending_of
 
+from .base_models import built_afresh
 from .monitor import Monitor
 from .options import Options, StopOption, StoreOption, study_settings
 from .tracker import Tracker
@@ -48,10 +49,14 @@ class ScalingAdvisor(Callback):
         cooldown: The optimizer steps at which to start such a decay and to end, if you choose them yourself.
         count: What data is counted in: "examples" (the default), "tokens", or a function of the batch.
         unique: The distinct training data in that unit, where the loader cannot tell.
+        sources: A mixture's scarce sources, as `{"code": {"unique": "2B", "weight": 0.2}}`. The rest of the
+            weight is data that never repeats.
         params: The model's size, in place of a count of its parameters.
+        base_model: The pretrained model's name, where `from_pretrained` gave none or the wrong one; or False.
         recipe: Runs that one law describes. By default from the optimizer, schedule and regularisation.
         schedule: The rate still to come, in place of what the Trainer's scheduler says.
-        name: The run's name. By default its name in W&B, else a random one.
+        name: The run's name. By default its name in W&B, its trial's number, or the folder of its logs.
+        overview: Keep one run in the W&B project up to date with the study's answer.
         **settings: What holds for the whole study, such as `classes` or `tolerance`; see `Settings`.
     """
 
@@ -66,20 +71,39 @@ class ScalingAdvisor(Callback):
         cooldown: tuple[int, int] | None = None,
         count: Unit | Callable[[Any], Any] | None = None,
         unique: Quantity | None = None,
+        sources: dict[str, dict[str, Any]] | None = None,
         params: Quantity | None = None,
+        base_model: str | Literal[False] | None = None,
         recipe: str | None = None,
         schedule: str | Schedule | None = None,
         name: str | None = None,
+        overview: bool = True,
         **settings: Any,
     ) -> None:
         given = study_settings(**settings)
         self._options = Options(
-            store, study, monitor, mode, stop, cooldown, count, unique, params, recipe, schedule, name, given
+            store,
+            study,
+            monitor,
+            mode,
+            stop,
+            cooldown,
+            count,
+            unique,
+            sources,
+            params,
+            base_model,
+            recipe,
+            schedule,
+            name,
+            overview,
+            given,
         )
         self._state: dict[str, Any] = {}
         self._advice: Advice | None = None
         self._advice_file = AdviceFile()
         self._sanity_checked: list[str] = []
+        self._built_afresh = False
         # While it trains.
         self._tracker: Tracker | None = None
         self._logged: Logged | None = None
@@ -97,12 +121,15 @@ class ScalingAdvisor(Callback):
     def state_key(self) -> str:
         return f"ScalingAdvisor[{self._options.monitor or LightningLoop.usual_loss}]"
 
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._built_afresh = built_afresh(pl_module)
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         names, self._sanity_checked = self._sanity_checked, []
         if trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
         first = next(each for each in trainer.callbacks if isinstance(each, ScalingAdvisor))  # type: ignore[attr-defined]
-        loop = LightningLoop(trainer, is_first_advisor=first is self)
+        loop = LightningLoop(trainer, is_first_advisor=first is self, built_afresh=self._built_afresh)
         self._tracker = tracker = Tracker(loop, self._options, self._state, names)
         loop.logs_at_epoch_end = loop.broadcast(logs_late(trainer, tracker.monitor))
         self._logged = Logged(loop, tracker.monitor, tracker.notices)

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, IterableDataset
 from advisor.data.recipes import regularisation_part
 from advisor.data.records import digest
 
+from . import base_models
 from .counting.loaders import chosen_parts
 from .trainers.loop import Loop
 
@@ -21,12 +22,15 @@ _OPTIMIZER_WRAPPERS = ("accelerate", "deepspeed", "fairscale", "lightning", "pyt
 _WRAPPED = ("optim", "optimizer", "_optimizer")
 
 
-def study(loop: Loop, metric: str, unit: str) -> str | None:
-    """None until the Trainer has its validation data."""
+def study(loop: Loop, metric: str, unit: str, *, pretrained: bool) -> str | None:
+    """None until the Trainer has its validation data. Base models for one task share a study."""
     if (sets := loop.validation_sets()) is None:
         return None
-    mark = digest(repr([loop.objective, *map(_validation_set, sets)]).encode()).hex()[:6]
-    return f"{_model_class(loop.model)}-{metric}-{unit}-{mark}"
+    facts, kind = [loop.objective, *map(_validation_set, sets)], _model_class(loop.model)
+    if pretrained:
+        facts += sorted(base_models.vocabularies(loop.model))
+    name = base_models.task(kind) if pretrained and _package(kind) == "transformers" else kind.__name__
+    return f"{name}-{metric}-{unit}-{digest(repr(facts).encode()).hex()[:6]}"
 
 
 def recipe(loop: Loop, shape: str, config: Mapping[str, Any], tuning: str | None, *, warm: bool) -> str:
@@ -60,9 +64,9 @@ def _validation_set(source: Any) -> object:
     ]
 
 
-def _model_class(model: nn.Module) -> str:
+def _model_class(model: nn.Module) -> type:
     kinds = (kind for layer in model.modules() for kind in type(layer).__mro__ if issubclass(kind, nn.Module))
-    return next((kind for kind in kinds if _package(kind) not in _MODEL_WRAPPERS), type(model)).__name__
+    return next((kind for kind in kinds if _package(kind) not in _MODEL_WRAPPERS), type(model))
 
 
 def _optimizer_name(optimizer: Any) -> str:

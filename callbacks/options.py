@@ -10,6 +10,7 @@ from advisor.data.metrics import parse_mode
 from advisor.data.quantities import Quantity, parse_quantity
 from advisor.data.secrets import hide_password
 from advisor.data.settings import ParamsConvention, Unit
+from advisor.data.sources import parse_sources
 from advisor.errors import AdvisorError
 from advisor.forecast.schedule import Schedule
 from advisor.live.cooling import parse_span
@@ -56,10 +57,13 @@ class Options:
         cooldown: tuple[int, int] | None,
         count: CountOption,
         unique: Quantity | None,
+        sources: dict[str, dict[str, Any]] | None,
         params: Quantity | None,
+        base_model: str | Literal[False] | None,
         recipe: str | None,
         schedule: str | Schedule | None,
         name: str | None,
+        overview: bool,
         settings: dict[str, Any],
     ) -> None:
         if study is not None:
@@ -73,6 +77,11 @@ class Options:
             raise AdvisorError(f"count is {count!r}; give 'examples', 'tokens' or a function")
         if isinstance(count, str) and settings.get("unit", count) != count:
             raise AdvisorError(f"count is {count!r}, but unit is {settings['unit']!r}; drop unit")
+        if not (base_model is None or base_model is False or (base_model and isinstance(base_model, str))):
+            raise AdvisorError(
+                "`base_model=` is the pretrained model's name, such as 'resnet18', or False if there is none"
+            )
+        self.sources, self.base_model, self.overview = parse_sources(sources), base_model, overview
         self.address, self.study, self.recipe, self.name = open_store(store).address, study, recipe, name
         self.monitor, self.mode = monitor, None if mode is None else parse_mode(mode)
         self.stop, self.cooldown = stop, (start, end) if end else None

@@ -7,23 +7,26 @@ any guard, so that one rank's failure strands no other.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
+from torch.optim.swa_utils import AveragedModel
 
 from advisor.advice.stopping.verdict import Advice
+from advisor.data.sources import FROM_SOURCES
 from advisor.errors import AdvisorError
 from advisor.live.console import Notices
 from advisor.live.recorder import Recorder, ending_of
+from advisor.live.resume import same_sources
 
-from . import naming
+from . import base_models, naming
 from .counting.batches import BatchCounter, Count
 from .counting.flops import FlopMeter
 from .counting.horizon import Horizon
 from .counting.length import Length, plan_cautions
-from .counting.loaders import global_batch_size
+from .counting.loaders import global_batch_size, validation_size
 from .counting.params import Model
 from .counting.tally import Tally
 from .counting.unique import Unique
@@ -32,7 +35,7 @@ from .monitor import Monitor
 from .options import Options
 from .schedule.cooldown import Decay, obstacle, set_rates
 from .schedule.rates import SAME_PEAK, Rates
-from .trainers.loop import Loop
+from .trainers.loop import Checkpoint, Loop
 
 # An estimate is stored again only when it has moved by this share.
 REVISED_SHARE = 0.005
@@ -54,6 +57,8 @@ class Tracker:
         self._saved: dict[str, Any] = saved if resumes else {}
         if resumes:  # the first release's state does not name its metric
             self._saved = {"loss_name": options.monitor or loop.usual_loss} | saved
+            loop.recall([Checkpoint(*each) for each in saved.get("checkpoints", [])])
+        self._checkpoints: list[Checkpoint] = []
 
         self.monitor = Monitor(options.monitor, options.mode, loop.followed, loop.usual_loss)
         #: The names of the validation metrics so far, the same on all ranks.
@@ -168,6 +173,7 @@ class Tracker:
                 }
                 state |= recorder.state_dict(self._length.seen) | self._rates.state()
                 state |= {"recipe": recorder.run.recipe, "measured": measured, "named": self._named}
+                state["checkpoints"] = list(map(list, self._checkpoints))
         decay = self.decay.state() if self.decay else None
         return state | {"step": self.loop.position.step, "decay": decay} if state else {}
 
@@ -241,19 +247,27 @@ class Tracker:
         self._model = model = Model.of(loop)
         self._horizon = Horizon(loop, self._start)
         self._length = length = Length(loop, self._horizon, counted)
-        self._unique = Unique(loop, length, self._counter, options.unique)
+        self._unique = Unique(loop, length, self._counter, options.unique, options.sources)
         self._params = options.params or model.total
-        self._warm = model.pretrained
+        self._base_model = options.base_model
+        if self._base_model is None and not loop.built_afresh:
+            self._base_model = base_models.base_model(loop.model)
+        self._warm = bool(self._base_model)
         if identity := saved.get("identity"):
             # The same networks keep the size that they were first given.
             if not options.params and model.held == saved.get("held", identity[0]):
                 self._params = identity[0]
-            if [self._params, self._counter.unit] != identity[::2] or not self._unique.resume(saved):
+            alike = [self._params, self._counter.unit] == identity[::2] and same_sources(
+                saved, options.sources
+            )
+            if not (alike and self._unique.resume(saved)):
                 self.notices.once("state", "the checkpoint had other params or data, so this is a new run.")
                 self._saved, self._warm = {}, True
         elif self._start.batches and not saved:
             self.notices.once("state", "the checkpoint has no count of the data seen; steps stand in for it.")
             self._saved = {"seen": length.estimate_before()}
+        if options.base_model is None:  # a resume may load its model from the checkpoint's folder
+            self._base_model = self._saved.get("base_model", self._base_model)
         length.resume(self._saved)
         self._rates.resume(self._saved)
         self._schedule = options.schedule
@@ -269,9 +283,8 @@ class Tracker:
             return
         loop, options, saved = self.loop, self._options, self._saved
         with self.notices.surviving("describe this run, so it is not recorded"):
-            self._named = (
-                None if options.study else naming.study(loop, self.monitor.label, self._counter.unit)
-            )
+            label, unit, pretrained = self.monitor.label, self._counter.unit, bool(self._base_model)
+            self._named = None if options.study else naming.study(loop, label, unit, pretrained=pretrained)
             # Default names have changed between releases, and a resume stays where its run is.
             stays = saved.get("named", self._named) == self._named and saved.get("study")
             if study := options.study or stays or self._named:
@@ -290,12 +303,15 @@ class Tracker:
             options.address,
             study,
             params=self._params,
-            unique=self._unique.size,
+            unique=None if self._unique.source == FROM_SOURCES else self._unique.size,
+            sources=options.sources,
+            base_model=self._base_model or None,
+            validation_size=validation_size(loop),
             planned=length.plan(),
             schedule=self._schedule,
             recipe=options.recipe or saved.get("recipe") or recipe,
             name=options.name,
-            default_name=loggers.run_name(),
+            default_name=loggers.run_name() or loop.run_name,
             monitor=self._watched.loss,
             score=self._watched.score,
             mode=self._watched.mode,
@@ -306,6 +322,7 @@ class Tracker:
                 "embedding_params": None if options.params else model.embedding,
                 "flops_factor": self._flops_factor,
                 "unique_source": self._unique.source,
+                "tuning": model.tuning if self._base_model else None,
                 "devices": loop.world_size,
                 "warm_start": self._warm,
                 "config": config,
@@ -321,9 +338,20 @@ class Tracker:
         with self.notices.surviving("check the run's plan"):
             self._revise_data(recorder)
             self._revise_cooldown(recorder)
-            for caution in plan_cautions(loop, self._horizon):
+            averaged = any(isinstance(each, AveragedModel) for each in loop.model.modules())
+            recorder.averaging = None if averaged else loop.averaging
+            for caution in self._cautions():
                 self.notices.once(caution, caution)
             self._publisher.publish()
+
+    def _cautions(self) -> Iterator[str]:
+        yield from plan_cautions(self.loop, self._horizon)
+        yield from self._unique.cautions()
+        watched = self._watched
+        metric, mode = (watched.score, watched.mode) if watched.score else (watched.loss, "min")
+        fix = self.loop.how_to_keep_best(metric or self.monitor.label, mode or "min")
+        if fix and self._options.stop and not self._may_cool:  # a cooldown's result is its last weights
+            yield f"`stop=True` ends a run past its best weights, and nothing saves those. To do so, {fix}."
 
     def _config(self) -> dict[str, Any]:
         """What is measured overrules a hyperparameter of its name, which may be per device or scaled."""
@@ -360,6 +388,8 @@ class Tracker:
         self._unique.update()
         self._revise_data(recorder)
         self._revise_cooldown(recorder)
+        if not recorder.run.validation_size and (size := validation_size(self.loop)):
+            recorder.revise(validation_size=size)
         recorder.seen_per_step, recorder.seen_per_length = self._length.per_step, self._length.per_option
         if not recorder.cooling.span:
             planned, before = self._length.plan(), recorder.run.planned
@@ -375,6 +405,8 @@ class Tracker:
         unique, run = self._unique, recorder.run
         if problem := self._counter.problem or unique.problem:
             recorder.keep_out(problem)
+        if unique.source == FROM_SOURCES:  # the recorder works it out
+            return
         # No fit may take the rest of the first pass for repeats.
         moved = _moved(unique.size, run.unique, REVISED_SHARE) or run.unique < min(
             unique.size, self._length.seen
@@ -403,10 +435,12 @@ class Tracker:
         if self._options.cooldown and not cooling.span:
             start, end = map(length.seen_at, self._options.cooldown)
             recorder.cool(max(start, 0), end)
+        self._checkpoints = checkpoints = loop.checkpoints()
+        recorder.saved = {length.seen_at(each.step): each.path for each in checkpoints}
         cooling.options = replace(
             cooling.options,
             least_seen=max(loop.min_steps * length.per_step, loop.min_epochs * (length.per_epoch or 0)),
-            checkpoints={length.seen_at(step): path for step, path in loop.checkpoints().items()},
+            checkpoints={length.seen_at(each.step): each.path for each in checkpoints if each.has_optimizer},
         )
 
     def _close(self, recorder: Recorder) -> None:

@@ -23,7 +23,7 @@ from ..errors import AdvisorError
 from .recipes import choice, family
 from .secrets import Scalar, mask_credentials, mask_label, masked_throughout, safe_config, safe_failure
 from .settings import ParamsConvention, Unit
-from .sources import Source, epoch_size
+from .sources import FROM_SOURCES, Source, distinct_data, epoch_size
 
 # Raise it with any new field or kind of record: an older release would drop those when it copies a study.
 # Format 1 had no checksums, and of a validation's metrics only the loss.
@@ -108,6 +108,12 @@ class Run(_Record, frozen=True, kw_only=True, tag="run"):
     @property
     def family(self) -> str | None:
         return family(self.recipe, self.config, self.base_model, self.tuning)
+
+    def after(self, seen: float) -> Run:
+        """With `unique` up to date: a mixture's distinct data grows with its length."""
+        if self.unique_source != FROM_SOURCES:
+            return self
+        return replace(self, unique=float(distinct_data(self.sources, max(self.planned or 1.0, seen))))
 
     def revised(self, **changes: Any) -> Run:
         return replace(self, revision=self.revision + 1, **changes)

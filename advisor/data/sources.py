@@ -16,6 +16,8 @@ from .quantities import parse_quantity
 WEIGHT, UNIQUE = "weight.", "unique."
 # Weights that were rounded to be typed may add up to a little over 1.
 MOST_WEIGHT = 1.005
+# The `unique_source` of a run whose `unique` is worked out from its sources.
+FROM_SOURCES = "sources"
 
 _EXAMPLE = "`sources={'code': {'unique': '2B', 'weight': 0.2}}`"
 

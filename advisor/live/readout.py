@@ -4,21 +4,41 @@ from ..advice.stopping.verdict import Advice
 from ..data.intervals import Forecast
 from ..data.quantities import epochs_text, format_quantity
 from ..data.records import Run
+from ..data.sources import scarcest
 from .membership import Outlook
 from .refits import Outline
 
 
 def opening_line(study: str, run: Run, outline: Outline | None) -> str:
     """What was counted and whose runs it joins, where a user who knows better will see it."""
-    plan = f"{epochs_text(run.planned / run.unique)} planned" if run.planned else "no planned end"
-    resumed = f", resumed after {epochs_text(run.resumed_at / run.unique)}" if run.resumed_at else ""
-    company = f" {_company(outline)}" if outline and not run.parent else ""
-    about = "about " if run.unique_source == "estimated" else ""
-    recipe = f", recipe {run.recipe}" if run.recipe else ""
-    return (
-        f"{run.name} in study {study}{recipe}: {format_quantity(run.params)} params, "
-        f"{about}{format_quantity(run.unique)} unique {run.unit}, {plan}{resumed}.{company}"
+    of_source = f" of {name}" if (name := scarcest(run.sources)) else ""
+    plan = (
+        f"{epochs_text(run.planned / run.epoch_size)}{of_source} planned" if run.planned else "no planned end"
     )
+    resumed = f", resumed after {epochs_text(run.resumed_at / run.epoch_size)}" if run.resumed_at else ""
+    company = f" {_company(outline)}" if outline and not run.parent else ""
+    recipe = f", recipe {run.recipe}" if run.recipe else ""
+    model = f"{run.choice} with " if run.choice else ""
+    # Only the user knows how the examples were cut from the text.
+    assumed = " Pass `unique=` if examples overlap or are drawn at random." * (
+        run.unique_source == "estimated"
+    )
+    return (
+        f"{run.name} in study {study}{recipe}: {model}{format_quantity(run.params)} params, "
+        f"{_data(run)}, {plan}{resumed}.{assumed}{company}"
+    )
+
+
+def _data(run: Run) -> str:
+    if not run.sources:
+        size = f"{format_quantity(run.unique)} unique {run.unit}"
+        return f"about {size} if no two examples share text" if run.unique_source == "estimated" else size
+    parts = []
+    for name, source in run.sources.items():
+        size = f"{format_quantity(source.unique)} unique {run.unit}" if source.unique else "never repeated"
+        parts.append(f"{name} ({size}) at weight {source.weight:.3g}")
+    rest = round(1 - sum(source.weight for source in run.sources.values()), 3)
+    return ", ".join(parts) + (f", fresh data at {rest:.3g}" if rest > 0 else "")
 
 
 def _company(outline: Outline) -> str:

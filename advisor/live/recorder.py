@@ -15,18 +15,20 @@ import msgspec
 
 from ..advice.stopping.cooldown import rate_factor
 from ..advice.stopping.judge import judge
-from ..advice.stopping.options import Options
+from ..advice.stopping.options import OWN_AVERAGING, Options
 from ..advice.stopping.verdict import Advice, Verdict
 from ..api.claims import current_claim, sets_hyperparameters
 from ..data.curves import Curve, rows_of
 from ..data.quantities import Quantity, parse_quantity
 from ..data.records import Observation, Run, Status, checked
+from ..data.secrets import mask_label, safe_config
 from ..data.settings import Unit
+from ..data.sources import FROM_SOURCES, parse_sources
 from ..errors import AdvisorError
 from ..forecast.schedule import COOLDOWN, Schedule
 from ..store import Location, open_store
 from ..store.lineage import same_plan
-from . import readout
+from . import readout, tuners
 from .alerts import Alert, Said, calls_for_a_stop, is_over, next_alert
 from .console import Notices, describe, say
 from .cooling import Cooling, parse_span
@@ -48,12 +50,16 @@ class Recorder:
     Args:
         params: The model's size.
         unique: The distinct training data, in `unit`. Like `planned` and `seen`, it is summed over all ranks.
+        sources: A mixture's scarce sources, as `{"code": {"unique": "2B", "weight": 0.2}}`. The rest of the
+            weight is data that never repeats. With these, `unique` may be left out.
+        base_model: The name of the pretrained model that the run starts from.
+        validation_size: The number of examples in the validation set, which sets the noise of a score.
         monitor: The name of the loss, by default `val_loss`; or of a score, if the run is judged by that.
         score: The name of the score. With neither this nor `monitor`, a well-known one among `metrics`.
         mode: Whether the score's "max" or "min" is best. It is inferred for well-known names.
         state: The `state_dict()` in the checkpoint that the run resumes from.
         name: The run's name. A resume under a new one is a branch.
-        default_name: The name if neither `name` nor `state` gives one.
+        default_name: The name if neither `name` nor `state` gives one; by default an Optuna trial's number.
         cooldown: Follow the advice on a cooldown: scale your rate by `rate_factor`, and end on `should_stop`.
         under_way: Training has begun, so a mismatch with the study is printed instead of raised.
         details: Further fields of the run's record, such as `config` and `devices`.
@@ -68,8 +74,11 @@ class Recorder:
         study: str,
         *,
         params: Quantity,
-        unique: Quantity,
         unit: Unit,
+        unique: Quantity | None = None,
+        sources: Mapping[str, Any] | None = None,
+        base_model: str | None = None,
+        validation_size: Quantity | None = None,
         planned: Quantity | None = None,
         schedule: Schedule | str | None = None,
         recipe: str | None = None,
@@ -97,13 +106,30 @@ class Recorder:
         #: Whether figures are drawn when the advice changes and at the end, into `drawing`.
         self.draws = False
         self.drawing: Any = None
+        #: The paths of the saved weights by the data seen, and how to add weight averaging; see `Options`.
+        self.saved: Mapping[float, str] | None = None
+        self.averaging: str | None = OWN_AVERAGING
+        #: By `time.monotonic`.
+        self.closed_at: float | None = None
         self.advice: Advice | None = None
         self.news: list[Alert] = []
 
         self._roles = MetricRoles(monitor, score, mode)
+        if unique is None and not sources:
+            raise AdvisorError("give `unique=`, the distinct training data, or for a mixture `sources=`")
+        sampled: dict[str, Any] = {}
+        with self.notices.surviving("read the tuner's settings"):
+            sampled, default_name = tuners.sampled_settings(), default_name or tuners.trial_name()
+        facts: dict[str, Any] = {
+            "unique_source": FROM_SOURCES if unique is None else None,
+            "base_model": base_model,
+            "validation_size": validation_size and parse_quantity(validation_size, "validation_size"),
+            **(details or {}),
+        }
         run = Run(
             params=parse_quantity(params, "params"),
-            unique=parse_quantity(unique, "unique"),
+            unique=1.0 if unique is None else parse_quantity(unique, "unique"),
+            sources=parse_sources(sources),
             unit=unit,
             planned=None if planned is None else parse_quantity(planned, "planned"),
             schedule=self.schedule.name if self.schedule else None,
@@ -111,13 +137,14 @@ class Recorder:
             claim=current_claim(),
             status="running",
             **self._roles.fields,
-            **(details or {}),
-        )
+            **facts | {"config": sampled | dict(facts.get("config", {}))},
+        ).after(0.0)
         run, state = resume(_valid(run), state or {}, self.store, study, self.notices)
         self.cooling = Cooling.of(cooldown, state.get("cooldown"))
         if span := self.cooling.span:
             run = msgspec.structs.replace(run, planned=span[1], schedule=COOLDOWN)
-        name = name or state.get("name") or default_name or f"run-{run.run[-6:]}"
+        stem = (run.choice or "run").rpartition("/")[2].replace(" ", "")
+        name = name or state.get("name") or default_name or f"{stem}-{run.run[-6:]}"
         self.run = _valid(msgspec.structs.replace(run, name=name))
         self._live = LiveCurve(state.get("trace", {}))
         self._last_seen = max(state.get("trace", {}).get("seen", ()), default=None)
@@ -131,6 +158,7 @@ class Recorder:
         self._member.join(self.curve, self._forecast_arrived, under_way=under_way)
         with self._lock:
             say(readout.opening_line(study, self.run, self._member.outline))
+            self._mention_withheld(sampled)
             if reason := state.get("kept_out"):
                 self.keep_out(reason)
             self._open = True
@@ -179,7 +207,7 @@ class Recorder:
         with self._lock, self.notices.surviving("revise the run"):
             if names := {key: changes.pop(key) for key in ("monitor", "score", "mode") if key in changes}:
                 changes |= self._roles.revise(**names)
-            self.run = _valid(self.run.revised(**changes))
+            self.run = _valid(self.run.revised(**changes).after(self._last_seen or 0.0))
             self._member.revise(self.run)
 
     def keep_out(self, reason: str) -> None:
@@ -196,7 +224,7 @@ class Recorder:
         with self._lock:
             if not self._open:
                 return
-            self._open = False
+            self._open, self.closed_at = False, time.monotonic()
             self._at_exit.cancel()
             orderly = status not in ("failed", "preempted")
             if self.advice and self.advice.verdict == Verdict.DIVERGED and status != "preempted":
@@ -219,6 +247,8 @@ class Recorder:
             "claim": run.claim,
             "identity": identity(run),
             "unique_source": run.unique_source,
+            "sources": msgspec.to_builtins(run.sources),
+            "base_model": run.base_model,
             "kept_out": self._member.kept_out,
             "loss_name": run.loss_name,
             "score_name": run.score_name,
@@ -254,16 +284,23 @@ class Recorder:
         """The advice as numbers for a logger, under `prefix`."""
         seen = self._last_seen or 0.0
         values = readout.scalars(self.advice, self._member.outlook) if self.advice else {}
-        values |= {"T": seen, "epochs": seen / self.run.epoch_size}
+        values |= {"T": seen, "epochs": seen / self.run.after(seen).epoch_size}
         return {self.prefix + name: value for name, value in values.items()}
 
     @property
     def summary(self) -> dict[str, Any]:
         """The advice in words, and what the run is, under `prefix`."""
-        run = self.run
+        run = self.run.after(self._last_seen or 0.0)
         texts = readout.summary(self.advice, self._member.outlook) if self.advice else {}
         facts = {"study": self.study, "recipe": run.recipe, "params": run.params, "unique": run.unique}
+        facts |= {"base_model": run.choice} if run.choice else {}
         return {self.prefix + name: value for name, value in (texts | facts).items()}
+
+    def _mention_withheld(self, sampled: Mapping[str, Any]) -> None:
+        kept = safe_config(sampled, self._member.settings.keep_text)
+        names = [name for name, x in sampled.items() if isinstance(x, str) and mask_label(name) not in kept]
+        if names:
+            say(f"a tuner's text might be secret, so is left out. To store it, pass `keep_text={names}`.")
 
     def _add(
         self, seen: float, loss: float | None, score: float | None, metrics: Mapping[str, float], **more: Any
@@ -300,6 +337,8 @@ class Recorder:
                 length_option=self.length_option,
                 seen_per_length=self.seen_per_length,
                 cooldown=cooling.options,
+                saved=self.saved,
+                averaging=self.averaging,
             )
             advice = judge(curve, None if cooling.span else self._member.outlook.forecast, options)
             if sets_hyperparameters(self.run.claim):  # the sweep chose them, to learn from them

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..data.records import Run
+from ..data.sources import FROM_SOURCES, Source, parse_sources
 from ..errors import AdvisorError
 from ..store import Store
 from ..store.history import same_loss
@@ -23,13 +24,18 @@ def identity(run: Run) -> list[Any]:
     return [run.params, run.unique, run.unit]
 
 
+def same_sources(state: State, sources: Mapping[str, Source]) -> bool:
+    """One weight could not describe a run that changes its mixture."""
+    return parse_sources(state.get("sources")) == sources
+
+
 def resume(run: Run, state: State, store: Store, study: str, notices: Notices) -> tuple[Run, State]:
     """The run as a resume of `state`, and as much of the state as holds for it."""
     saved = state.get("identity") or _stored_identity(store, study, state.get("attempt"))
     params, unique, unit = saved or identity(run)
-    if "estimated" in (run.unique_source, state.get("unique_source")):
+    if {"estimated", FROM_SOURCES} & {run.unique_source, state.get("unique_source")}:
         unique = run.unique
-    if [params, unique, unit] != identity(run):
+    if [params, unique, unit] != identity(run) or (state and not same_sources(state, run.sources)):
         notices.once("state", "the checkpoint had other params or unique data, so this is a new run.")
         return replace(run, warm_start=True), {}
     run = replace(run, resumed_at=state.get("seen", 0.0))

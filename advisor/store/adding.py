@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, product
-from math import isfinite
+from math import isclose, isfinite
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,11 @@ from ..data.quantities import format_quantity
 from ..data.records import Record, Run, checked, digest
 from ..data.secrets import mask_label, safe_config
 from ..data.settings import Settings
+from ..data.sources import FROM_SOURCES
 from ..errors import AdvisorError
 from .contract import logger
 from .history import StudyHistory, require_loss, study_loss
-from .legacy import same_name
+from .legacy import in_todays_format, same_name
 from .lineage import StoredRun
 from .observations import NO_ROWS, Rows
 from .study_settings import require_same_meaning, settings_change
@@ -28,6 +29,7 @@ from .tables import run_table
 
 # What a later table may add to a stored run.
 _COMPLETED = ("planned", "schedule", "recipe", "devices", "unit", "status", "loss_name", "score_name", "mode")
+_SINCE_FORMAT_3 = ("sources", "base_model", "tuning", "validation_size")
 
 
 @dataclass(frozen=True)
@@ -119,18 +121,23 @@ def _record(curve: Curve, name: str | None, keep_text: tuple[str, ...], **facts:
     fields |= {fact: getattr(curve, fact) for fact in stated}
     if curve.score is not None:
         fields |= {"score_name": curve.score_name, "mode": curve.mode}
-    return checked(Run(run=key, attempt=key, name=name, **fields, **facts), keep_text)
+    run = Run(run=key, attempt=key, name=name, **fields, **facts)
+    implied = replace(run, unique_source=FROM_SOURCES)
+    if run.sources and isclose(implied.after(curve.seen[-1]).unique, run.unique):
+        run = implied
+    return checked(run, keep_text)
 
 
 def _match(
     incoming: list[StoredRun], stored: list[StoredRun], settings: Settings
 ) -> dict[StoredRun, StoredRun]:
     """The stored run of each that has one. It is known by its name, or else by its first row."""
-    known: dict[tuple[object, float, float], list[StoredRun]] = {}
+    known: dict[tuple[object, float, object], list[StoredRun]] = {}
     for run in stored:
         for mark in {run.name, run.record.name, next(_points(run.rows), None)}:
-            for params in {run.record.params, run.record.count_params(settings.params_convention)}:
-                known.setdefault((mark, params, run.record.unique), []).append(run)
+            counts = {run.record.params, run.record.count_params(settings.params_convention)}
+            for params, data in product(counts, _data(run.record)):
+                known.setdefault((mark, params, data), []).append(run)
     given = {new.record.name for new in incoming}
     matches: dict[StoredRun, StoredRun] = {}
     taken = set()
@@ -138,12 +145,17 @@ def _match(
         if by_name and not new.name:
             continue
         mark = new.record.name if by_name else next(_points(new.rows))
-        for run in known.get((mark, new.record.params, new.record.unique), ()):
+        for run in chain(*(known.get((mark, new.record.params, data), ()) for data in _data(new.record))):
             free = new not in matches and run not in taken
             if free and (by_name or _may_be_renamed(run, new, given)) and _is_same(run, new):
                 matches[new] = run
                 taken.add(run)
     return matches
+
+
+def _data(record: Run) -> list[object]:
+    """A mixture is also known by its sources, since its `unique` may have grown."""
+    return [record.unique, *([frozenset(record.sources.items())] if record.sources else [])]
 
 
 def _may_be_renamed(stored: StoredRun, new: StoredRun, given: set[str | None]) -> bool:
@@ -159,6 +171,8 @@ def _is_same(stored: StoredRun, new: StoredRun) -> bool:
     """No fact and no result contradicts the stored run."""
     old, record = stored.record, new.record
     if new.recipe and old.recipe and not any(same_name(new.recipe, x) for x in (old.recipe, stored.recipe)):
+        return False
+    if any(a and b and a != b for a, b in ((old.sources, record.sources), (old.choice, record.choice))):
         return False
     known = set(_points(stored.rows))
     validated = {seen for seen, _ in known}
@@ -204,7 +218,9 @@ def _metrics(rows: Rows) -> set[str]:
 
 def _completed(stored: Run, run: Run, *, grew: bool) -> list[Run]:
     """A revision with what the table adds. An old export must not undo what was learned since."""
-    changes = {
+    later = {name: x for name in _SINCE_FORMAT_3 if (x := getattr(run, name)) and not getattr(stored, name)}
+    stored = in_todays_format(stored) if later else stored
+    changes = later | {
         name: getattr(run, name)
         for name in _COMPLETED
         if getattr(run, name) not in (None, getattr(stored, name))

@@ -75,7 +75,7 @@ class StudyHistory:
         ]
         runs.sort(key=attrgetter("started", "id"))
         for run in runs:
-            run.record = legacy.with_regularisation(run.record)
+            run.record = legacy.with_regularisation(run.record).after(run.rows["seen"].max(initial=0))
             _end_at_last_loss(run)
         included = _apply_labels(runs, self.labels)
 

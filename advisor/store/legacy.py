@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..data.metrics import is_score, mode_of
 from ..data.recipes import REGULARISERS
-from ..data.records import Record, Run, checked
+from ..data.records import FORMAT, Record, Run, checked
 from ..data.secrets import HIDDEN
 from .observations import Rows
 
@@ -53,6 +53,13 @@ def with_regularisation(record: Run) -> Run:
         elif named[name] and (isinstance(stated, str) or f"{stated:.3g}" != named[name]):
             config |= {name: float(named[name]), f"hparams.{name}": stated}
     return replace(record, config=config)
+
+
+def in_todays_format(record: Run) -> Run:
+    """For a revision that gains fields of a later format. A score that was kept as a loss needs its own."""
+    if record.format == 1 and is_score(record.loss_name or ""):
+        return record
+    return replace(with_regularisation(record), format=FORMAT)
 
 
 def without_secrets(record: Record, keep_text: tuple[str, ...]) -> Record:

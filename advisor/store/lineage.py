@@ -14,6 +14,7 @@ import numpy as np
 
 from ..data.recipes import family
 from ..data.records import Run, Status
+from ..data.sources import FROM_SOURCES
 from .legacy import same_name
 from .observations import NO_ROWS, Rows
 
@@ -22,7 +23,7 @@ SAME_PLAN = 0.02
 # A change in one of these makes another run even where no row would be lost.
 DEFINING = ("lr", "weight_decay", "dropout")
 # A `unique` from these sources is corrected as a run goes on, so it may differ between attempts.
-_REVISED_UNIQUE = ("estimated", "pass", "unknown")
+_REVISED_UNIQUE = ("estimated", "pass", "unknown", FROM_SOURCES)
 _ENDED_BY_CHOICE = ("finished", "stopped", "diverged")
 _CRASHED = ("failed", "preempted", "diverged")
 _WITHOUT_AN_END = (None, "constant", "plateau")
@@ -170,7 +171,8 @@ def _take_in(run: StoredRun, attempt: StoredAttempt, rows: Rows, tree: _Tree) ->
 
 def _same_task(one: Run, other: Run) -> bool:
     counted = {one.unique_source, other.unique_source}.isdisjoint(_REVISED_UNIQUE)
-    return _agree(one, other, ("params", "unit", "loss_name")) and (one.unique == other.unique or not counted)
+    alike = _agree(one, other, ("params", "unit", "loss_name", "sources"))
+    return alike and (one.unique == other.unique or not counted)
 
 
 def _agree(one: Run, other: Run, fields: Iterable[str]) -> bool:

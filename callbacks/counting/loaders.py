@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence, Sized
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -17,9 +18,10 @@ from torch.utils.data import (
     SequentialSampler,
     Subset,
     SubsetRandomSampler,
+    WeightedRandomSampler,
 )
 
-from advisor.data.arrays import Ints
+from advisor.data.arrays import Floats, Ints
 
 from ..trainers.loop import Loop
 
@@ -28,6 +30,8 @@ Indices = range | Ints
 # Hugging Face's samplers that give every example once, in an order that changes.
 _PERMUTATIONS = ("SeedableRandomSampler", "LengthGroupedSampler")
 _LIBRARIES = ("builtins", "numpy", "torch", "lightning", "pytorch_lightning", "accelerate", "transformers")
+# Of a sampler's weights, so many are enough to see how they are spread.
+MOST_WEIGHTS = 1_000_000
 
 
 class Unknowable(Exception):
@@ -71,20 +75,65 @@ def global_batch_size(loop: Loop) -> int | None:
 def distinct_examples(loop: Loop) -> int:
     if loop.reloads:
         raise Unknowable("the loaders are reloaded and may bring new data")
-    taken: dict[int, Indices] = {}
-    for loader in loop.training_loaders():
-        for dataset, indices in _sources(*_drawn(loader, loop)):
-            taken[id(dataset)] = _union(taken[id(dataset)], indices) if id(dataset) in taken else indices
-    return sum(map(len, taken.values()))
+    return _distinct(part for x in loop.training_loaders() for part in _parts(*_drawn(x, loop)))
+
+
+def examples_held(loop: Loop) -> int | None:
+    """The most that training can reach, in whatever way the loaders sample."""
+    loaders = loop.training_loaders()
+    if loop.reloads or not all(map(is_sized, loaders)):
+        return None
+    return _distinct(part for loader in loaders for part in chosen_parts(loader))
+
+
+def validation_size(loop: Loop) -> float | None:
+    """The examples in the first validation set, which gives the run's loss."""
+    source = next(iter(loop.validation_sets() or []), None)
+    if not ((limit := loop.validation_limit(source)) and isinstance(source, Sized)):
+        return None
+    return min(_distinct(chosen_parts(source)), limit) or None
+
+
+def draws(loader: Any) -> tuple[Floats, Floats]:
+    """Of groups of a loader's examples: how often each example is drawn, in proportion, and their sizes."""
+    sampler = _batch_sampler(loader)[0].sampler
+    own = getattr(getattr(sampler, "dataset", None), "_sampler", sampler)
+    if type(own) is WeightedRandomSampler and own.replacement:
+        step = len(own.weights) // MOST_WEIGHTS + 1
+        weights = own.weights[::step].cpu().numpy()
+        return weights, np.full(len(weights), float(step))
+    whole: Counter[tuple[int, range]] = Counter()
+    listed: dict[int, list[Ints]] = {}
+    for dataset, indices in _parts(*_picked(loader)):
+        if isinstance(indices, range):
+            whole[id(dataset), indices] += 1
+        else:
+            listed.setdefault(id(dataset), []).append(indices)
+    counts = [np.unique(np.concatenate(each), return_counts=True)[1] for each in listed.values()]
+    times = np.concatenate([list(whole.values()), *counts])
+    return times, np.concatenate([[len(indices) for _, indices in whole], *map(np.ones_like, counts)])
 
 
 def chosen_parts(source: Any) -> list[tuple[Any, Indices]]:
     """The examples that a loader's or a dataset's subsets and samplers pick from each dataset beneath."""
+    return [(dataset, _each_once(indices)) for dataset, indices in _parts(*_picked(source))]
+
+
+def _picked(source: Any) -> tuple[Any, Indices]:
     dataset: Any = source.dataset if isinstance(source, DataLoader) else source
     indices: Indices = range(len(dataset))
     with suppress(Unknowable, AttributeError):
         indices = _order(_batch_sampler(source)[0].sampler)[0]
-    return list(_sources(dataset, indices))
+    return dataset, indices
+
+
+def _distinct(parts: Iterable[tuple[Any, Indices]]) -> int:
+    taken: dict[int, Indices] = {}
+    for dataset, indices in parts:
+        taken[id(dataset)] = (
+            _union(taken[id(dataset)], indices) if id(dataset) in taken else _each_once(indices)
+        )
+    return sum(map(len, taken.values()))
 
 
 def _batch_sampler(loader: Any) -> tuple[Any, Any]:
@@ -136,7 +185,7 @@ def _order(sampler: Any) -> tuple[Indices, bool]:
     raise Unknowable(f"its {type(sampler).__name__} may repeat or skip examples")
 
 
-def _sources(dataset: Any, indices: Indices) -> Iterator[tuple[Any, Indices]]:
+def _parts(dataset: Any, indices: Indices) -> Iterator[tuple[Any, Indices]]:
     """Look through subsets and concatenations, which may hold one example several times."""
     if type(dataset) is Subset:
         inner = _as_indices(dataset.indices)
@@ -145,19 +194,17 @@ def _sources(dataset: Any, indices: Indices) -> Iterator[tuple[Any, Indices]]:
             if isinstance(indices, range) and indices.step > 0
             else np.asarray(inner)[indices]
         )
-        yield from _sources(dataset.dataset, chosen)
+        yield from _parts(dataset.dataset, chosen)
     elif type(dataset) is ConcatDataset:
         ends = dataset.cumulative_sizes
         for part, start, end in zip(dataset.datasets, [0, *ends], ends, strict=False):
             if isinstance(indices, range) and indices.step == 1:
-                yield from _sources(
-                    part, range(max(indices.start - start, 0), min(indices.stop, end) - start)
-                )
+                yield from _parts(part, range(max(indices.start - start, 0), min(indices.stop, end) - start))
             else:
                 listed = np.asarray(indices)
-                yield from _sources(part, listed[(start <= listed) & (listed < end)] - start)
+                yield from _parts(part, listed[(start <= listed) & (listed < end)] - start)
     elif len(indices):
-        yield dataset, indices if isinstance(indices, range) else np.unique(indices % len(dataset))
+        yield dataset, indices if isinstance(indices, range) else indices % len(dataset)
 
 
 def _is_a_librarys(sampler: Any) -> bool:
@@ -167,6 +214,10 @@ def _is_a_librarys(sampler: Any) -> bool:
 
 def _as_indices(indices: Any) -> Indices:
     return indices if isinstance(indices, range) else np.asarray(indices, dtype=np.int64)
+
+
+def _each_once(indices: Indices) -> Indices:
+    return indices if isinstance(indices, range) else np.unique(indices)
 
 
 def _union(a: Indices, b: Indices) -> Indices:

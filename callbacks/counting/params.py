@@ -34,7 +34,6 @@ class Model(NamedTuple):
     embedding: int
     held: int  # with the weights beside the model
     tuning: str | None  # how it is trained in part, such as "frozen" or "lora"
-    pretrained: bool
 
     @classmethod
     def of(cls, loop: Loop) -> Model:
@@ -54,8 +53,6 @@ class Model(NamedTuple):
             embedding=count_weights(each for each in weights if isinstance(each.owner, EMBEDDINGS)),
             held=count_weights(held),
             tuning=min(methods, default="frozen" if frozen else None),
-            # Hugging Face's `from_pretrained` notes where a model came from.
-            pretrained=not loop.built_afresh and any(vars(each).get("name_or_path") for each in layers),
         )
 
 

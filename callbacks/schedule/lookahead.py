@@ -1,13 +1,17 @@
 """The learning rates still to come, read from deep copies of the schedulers on a stand-in optimizer."""
 
 import copy
+import dis
 import random
+import sys
 import warnings
+from argparse import Namespace
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from types import CellType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -25,6 +29,8 @@ SAMPLES = 300
 # A scheduler that must be stepped one step at a time takes about a second for each 200,000.
 MOST_STEPS = 400_000
 _WITHOUT_MEMORY = (lr_scheduler.LambdaLR, lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
+# Their functions keep no count of their calls, and lead to much that cannot be copied.
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "torch"}
 
 _Memo = dict[int, Any]
 
@@ -87,25 +93,39 @@ def _copies(loop: Loop, schedulers: list[Any]) -> list[Any]:
     stand_in = _StandIn(groups, copy.deepcopy(getattr(optimizer, "defaults", {}), memo))
     memo |= {id(optimizer): stand_in, id(optimizer.param_groups): groups}
     memo |= dict(zip(map(id, optimizer.param_groups), groups, strict=True))
-    _copy_closures(schedulers, memo, set())
+    _copy_functions(schedulers, memo, set())
     return copy.deepcopy(schedulers, memo)
 
 
-def _copy_closures(value: Any, memo: _Memo, visited: set[int]) -> None:
-    """`deepcopy` shares functions, and with them the variables that they have captured."""
+def _copy_functions(value: Any, memo: _Memo, visited: set[int]) -> None:
+    """`deepcopy` shares functions, and with them the globals and captured variables that they use."""
     if id(value) in memo or id(value) in visited:
         return
     visited.add(id(value))
     inner: Sequence[Any] = []
-    if isinstance(value, FunctionType) and value.__closure__:
-        cells = tuple(CellType() for _ in value.__closure__)
-        memo[id(value)] = twin = FunctionType(
-            value.__code__, value.__globals__, None, value.__defaults__, cells
-        )
-        twin.__kwdefaults__ = value.__kwdefaults__
-        for cell, original in zip(cells, value.__closure__, strict=True):
-            _copy_closures(content := original.cell_contents, memo, visited)
-            cell.cell_contents = content if isinstance(content, ModuleType) else copy.deepcopy(content, memo)
+
+    def copied(content: Any) -> Any:
+        _copy_functions(content, memo, visited)
+        return content if isinstance(content, ModuleType) else copy.deepcopy(content, memo)
+
+    if (
+        isinstance(value, FunctionType)
+        and value.__globals__.get("__name__", "").partition(".")[0] not in _LIBRARIES
+    ):
+        cells = tuple(CellType() for _ in value.__closure__ or ())
+        names = memo.setdefault(id(value.__globals__), dict(value.__globals__))
+        memo[id(value)] = twin = FunctionType(value.__code__, names, None, None, cells)
+        twin.__defaults__, twin.__kwdefaults__ = copied(value.__defaults__), value.__kwdefaults__
+        for cell, original in zip(cells, value.__closure__ or (), strict=True):
+            cell.cell_contents = copied(original.cell_contents)
+        for name in _globals_read(value.__code__) & value.__globals__.keys():
+            content = value.__globals__[name]
+            if id(content) not in memo and _holds_state(content, value.__module__):
+                memo[id(content)] = copy.copy(content)  # not deep: a global may hold all the data
+            _copy_functions(content if callable(content) else None, memo, visited)
+            names[name] = memo.get(id(content), content)
+    elif isinstance(value, MethodType):
+        memo[id(value)] = MethodType(copied(value.__func__), copy.deepcopy(value.__self__, memo))
     elif isinstance(value, partial):
         inner = [value.func, *value.args, *value.keywords.values()]
     elif isinstance(value, list | tuple):
@@ -113,7 +133,18 @@ def _copy_closures(value: Any, memo: _Memo, visited: set[int]) -> None:
     elif hasattr(value, "step") and hasattr(value, "optimizer"):
         inner = list(vars(value).values())
     for each in inner:
-        _copy_closures(each, memo, visited)
+        _copy_functions(each, memo, visited)
+
+
+def _holds_state(content: Any, module: str) -> bool:
+    """A plain container, or an object of one of the script's own classes."""
+    plain = isinstance(content, list | dict | set | deque | SimpleNamespace | Namespace)
+    return plain or type(content).__module__ == module
+
+
+def _globals_read(code: CodeType) -> set[str]:
+    names = {each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
+    return names.union(*(_globals_read(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 def _can_jump(scheduler: Any) -> bool:

@@ -13,9 +13,11 @@ from lightning.pytorch.utilities.types import LRSchedulerConfig
 from transformers.integrations.integration_utils import MLflowCallback, TensorBoardCallback, WandbCallback
 from transformers.trainer_utils import has_length
 
+from advisor.live.tuners import trial_name
+
 from ..loggers import Logger, Loggers
 from ..monitor import Followed
-from .loop import Loop, Position, Validations
+from .loop import Checkpoint, Loop, Position, Validations
 
 T = TypeVar("T")
 
@@ -68,6 +70,15 @@ class HuggingFaceLoop(Loop):
         self._batches = steps * each + (self._epoch and self._epoch * int(self.epoch_batches))
         self._place = 0 if args.ignore_data_skip else steps * each
         self.replays = bool(steps and args.ignore_data_skip)
+
+        #: Those at which this run has saved. An earlier run may have left checkpoints in the same folder.
+        self.saved_steps: set[int] = set()
+        self._first_step = step
+        # Older releases name a run after its folder.
+        named = args.run_name if args.run_name != args.output_dir else None
+        self.run_name = "-".join(filter(None, [named, trainer.state.trial_name or trial_name()])) or None
+        if any(type(each).__name__ == "BEMACallback" for each in trainer.callback_handler.callbacks):
+            self.averaging = None
 
     def batch_ended(self) -> None:
         self._batches += 1
@@ -123,9 +134,28 @@ class HuggingFaceLoop(Loop):
         """The Trainer logs its scheduler's rates."""
         self.schedulers[0].scheduler._last_lr = [group["lr"] for group in self.optimizers[0].param_groups]
 
-    def checkpoints(self) -> dict[int, str]:
-        folders = Path(self._args.output_dir).glob("checkpoint-*")
-        return {int(step): str(x) for x in folders if (step := x.name.partition("-")[2]).isdecimal()}
+    def checkpoints(self) -> list[Checkpoint]:
+        trainer, args, state = self.trainer, self._args, self.trainer.state
+        folder = Path(trainer._get_output_dir(getattr(trainer, "_trial", None)))
+        found = (
+            int(x) for path in folder.glob("checkpoint-*") if (x := path.name.partition("-")[2]).isdecimal()
+        )
+        steps = sorted(step for step in found if step in self.saved_steps or step <= self._first_step)
+        if trainer.control.should_save and args.save_strategy != "best":  # it saves after this evaluation
+            steps.append(state.global_step)
+            if limit := args.save_total_limit:
+                best = [step for step in steps[:-1] if step == state.best_global_step]
+                steps = best + [step for step in steps if step not in best][-max(limit - len(best), 1) :]
+        return [Checkpoint(x, str(folder / f"checkpoint-{x}"), not args.save_only_model) for x in steps]
+
+    def how_to_keep_best(self, metric: str, mode: str) -> str | None:
+        args, state = self._args, self.trainer.state
+        in_step = args.save_strategy == "epoch" or 0 < state.save_steps <= state.eval_steps
+        keeps_all = args.save_strategy == args.eval_strategy and in_step and not args.save_total_limit
+        if keeps_all or args.load_best_model_at_end or args.save_strategy == "best":
+            return None
+        by = f"metric_for_best_model={metric!r}, greater_is_better={mode == 'max'}"
+        return f"give TrainingArguments save_strategy='best', {by}"
 
     def validations(self, batches: int | None, epoch_batches: float) -> Validations | None:
         strategy = self._args.eval_strategy
@@ -144,8 +174,12 @@ class HuggingFaceLoop(Loop):
         sets = self.trainer.eval_dataset
         return list(sets.values()) if isinstance(sets, dict) else [] if sets is None else [sets]
 
+    def validation_limit(self, source: Any) -> float | None:
+        return None if isinstance(source, torch.utils.data.IterableDataset) else math.inf
+
     def hyperparameters(self) -> dict[str, Any]:
         found = {name: getattr(self._args, name) for name in _HYPERPARAMETERS}
+        found |= self.trainer.state.trial_params or {}
         for adapter in getattr(self.model, "peft_config", {}).values():
             found["lora_rank"] = getattr(adapter, "r", None)
         return {name: value for name, value in found.items() if value is not None}

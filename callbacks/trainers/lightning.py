@@ -9,6 +9,7 @@ import math
 import sys
 from functools import partial
 from operator import attrgetter
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import lightning.pytorch as unified
@@ -16,9 +17,12 @@ import pytorch_lightning as standalone
 import torch
 from lightning.pytorch import Trainer
 
+from advisor.live.tuners import trial_name
+
+from ..counting.loaders import batching, is_sized
 from ..loggers import Logger, Loggers
 from ..monitor import Followed
-from .loop import Loop, Position, Validations
+from .loop import Checkpoint, Loop, Position, Validations
 
 T = TypeVar("T")
 
@@ -47,10 +51,10 @@ class LightningLoop(Loop):
     epochs_option = "max_epochs"
     validation_option = "val_check_interval"
 
-    def __init__(self, trainer: Trainer, *, is_first_advisor: bool) -> None:
+    def __init__(self, trainer: Trainer, *, is_first_advisor: bool, built_afresh: bool) -> None:
         self.trainer, self._loop = trainer, trainer.fit_loop.epoch_loop
         self._loaders = cast(Any, trainer.fit_loop._combined_loader)
-        self.is_first_advisor = is_first_advisor
+        self.is_first_advisor, self.built_afresh = is_first_advisor, built_afresh
         self.module = module = trainer.lightning_module
         self.model = cast(torch.nn.Module, trainer.strategy.model)
         self.optimizers, self.schedulers = trainer.optimizers, trainer.lr_scheduler_configs
@@ -68,12 +72,20 @@ class LightningLoop(Loop):
         inside = 0 < progress.current.processed < self.epoch_batches and not progress.is_last_batch
         keeps_place = all(hasattr(loader, "load_state_dict") for loader in self._loaders.flattened)
         self.replays = inside and self._loop.restarting and not keeps_place
-        averaging = both("callbacks.StochasticWeightAveraging")
-        if any(isinstance(each, averaging) for each in trainer.callbacks):  # type: ignore[attr-defined]
-            self.rate_owner = "StochasticWeightAveraging"
+        if self._callbacks("StochasticWeightAveraging"):
+            self.rate_owner, self.averaging = "StochasticWeightAveraging", None
+        elif hasattr(unified.callbacks, "EMAWeightAveraging"):  # from Lightning 2.6
+            line = "give the Trainer EMAWeightAveraging(decay={decay}) from lightning.pytorch.callbacks"
+            self.averaging = None if self._callbacks("WeightAveraging") else line
+        if self.is_main and isinstance(
+            trainer.logger, both("loggers.TensorBoardLogger") + both("loggers.CSVLogger")
+        ):
+            folder = Path(trainer.logger.log_dir).name
+            logs = f"{trainer.logger.name}/{folder}".removeprefix("lightning_logs/").lstrip("/")
+            self.run_name = trial_name() or logs
         self._epochs_between_validations = trainer.check_val_every_n_epoch
         self._frequencies = [config.frequency for config in self.schedulers]
-        self._saved_at: dict[str, int] = {}
+        self._saved: dict[str, Checkpoint] = {}
         #: The step at which loggers got the latest validation.
         self.logged_step = self._loop._batches_that_stepped
 
@@ -117,9 +129,7 @@ class LightningLoop(Loop):
 
     @property
     def seconds_left(self) -> float | None:
-        callbacks: list[Any] = self.trainer.callbacks  # type: ignore[attr-defined]
-        timers: list[Any] = [each for each in callbacks if isinstance(each, both("callbacks.Timer"))]
-        return next((timer.time_remaining() for timer in timers), None)
+        return next((timer.time_remaining() for timer in self._callbacks("Timer")), None)
 
     @property
     def at_last_batch(self) -> bool:
@@ -142,19 +152,32 @@ class LightningLoop(Loop):
         for config in self.schedulers:
             config.frequency = sys.maxsize
 
-    def checkpoints(self) -> dict[int, str]:
+    def checkpoints(self) -> list[Checkpoint]:
         """A `ModelCheckpoint` knows the step of its latest file only."""
         kept: set[str] = set()
-        savers: list[Any] = list(self.trainer.checkpoint_callbacks)
-        for saver in savers:
-            if step := getattr(saver, "_last_global_step_saved", 0):
-                self._saved_at[saver._last_checkpoint_saved] = step
-                self._saved_at.setdefault(saver.best_model_path, step)
-                kept |= {saver.best_model_path, *saver.best_k_models}
-                kept |= {x for x in self._saved_at if saver.save_top_k == -1 and x.startswith(saver.dirpath)}
-                kept -= {saver.last_model_path, ""}  # the next validation writes over it
-        self._saved_at = {path: step for path, step in self._saved_at.items() if path in kept}
-        return {step: path for path, step in self._saved_at.items()}
+        for saver in filter(_keeps_earlier_files, self._callbacks("ModelCheckpoint")):
+            if step := saver._last_global_step_saved:
+                latest, best = saver._last_checkpoint_saved, saver.best_model_path
+                self._saved[latest] = Checkpoint(step, latest, not saver.save_weights_only)
+                self._saved.setdefault(best, Checkpoint(step, best, not saver.save_weights_only))
+            kept |= {saver.best_model_path, *saver.best_k_models}
+            kept |= {x for x in self._saved if saver.save_top_k == -1 and x.startswith(saver.dirpath)}
+            kept -= {saver.last_model_path, ""}  # the next validation writes over it
+        self._saved = {path: each for path, each in self._saved.items() if path in kept}
+        return list(self._saved.values())
+
+    def recall(self, checkpoints: list[Checkpoint]) -> None:
+        """A best file that is not among them was saved with the checkpoint that the run resumes from."""
+        for saver in self._callbacks("ModelCheckpoint"):
+            best = saver.best_model_path
+            self._saved[best] = Checkpoint(self.position.step, best, not saver.save_weights_only)
+        self._saved |= {each.path: each for each in checkpoints}
+
+    def how_to_keep_best(self, metric: str, mode: str) -> str | None:
+        savers = self._callbacks("ModelCheckpoint")
+        if any(map(_keeps_earlier_files, savers)) or len(savers) < len(self.trainer.checkpoint_callbacks):
+            return None
+        return f"give the Trainer ModelCheckpoint(monitor={metric!r}, mode={mode!r})"
 
     def release(self) -> None:
         self.trainer.check_val_every_n_epoch = self._epochs_between_validations
@@ -205,6 +228,14 @@ class LightningLoop(Loop):
         combined = loaders if hasattr(loaders, "flattened") else unified.utilities.CombinedLoader(loaders)
         return list(map(_unwrapped, combined.flattened))
 
+    def validation_limit(self, source: Any) -> float | None:
+        limit, size = self.trainer.limit_val_batches, batching(source).size
+        if not (size and is_sized(source)):
+            return None
+        if isinstance(limit, float) and limit == 1:
+            return math.inf
+        return (limit if isinstance(limit, int) else int(limit * len(source))) * size * self.replicas
+
     def hyperparameters(self) -> dict[str, Any]:
         data = getattr(self.trainer, "datamodule", None)
         logged = {**getattr(data, "hparams", {}), **self.module.hparams}
@@ -224,6 +255,9 @@ class LightningLoop(Loop):
 
     def broadcast(self, value: T) -> T:
         return self.trainer.strategy.broadcast(value)
+
+    def _callbacks(self, name: str) -> list[Any]:
+        return [x for x in self.trainer.callbacks if isinstance(x, both(f"callbacks.{name}"))]  # type: ignore[attr-defined]
 
     def _logger(self, logger: Any) -> Logger:
         def scalars(row: dict[str, float]) -> None:
@@ -256,6 +290,11 @@ class Drawn:
     def finish(self) -> list[Any]:
         self._fetcher.iterator = self._source
         return self._batches
+
+
+def _keeps_earlier_files(saver: Any) -> bool:
+    """By default a `ModelCheckpoint` replaces its one file each time."""
+    return bool(saver.save_top_k == -1 or (saver.monitor and saver.save_top_k))
 
 
 def _unwrapped(loader: Any) -> Any:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 from lightning.pytorch.utilities.types import LRSchedulerConfig
 from torch import nn
 
+from advisor.advice.stopping.options import OWN_AVERAGING
+
 from ..loggers import Loggers
 from ..monitor import Followed
 
@@ -27,6 +29,12 @@ class Position(NamedTuple):
 class Validations(NamedTuple):
     number: int
     last: int  # the batch after which the last one comes
+
+
+class Checkpoint(NamedTuple):
+    step: int
+    path: str
+    has_optimizer: bool
 
 
 class Loop(ABC):
@@ -69,6 +77,10 @@ class Loop(ABC):
     rate_owner: str | None = None
     #: What the Trainer itself adds to the meaning of the validation loss.
     objective: object = None
+    #: How to add weight averaging, with a place for the decay; None if the Trainer averages already.
+    averaging: str | None = OWN_AVERAGING
+    #: The run's name in the Trainer's own options.
+    run_name: str | None = None
 
     @property
     @abstractmethod
@@ -143,8 +155,15 @@ class Loop(ABC):
         """The groups' rates are ours from here on, also in what the Trainer logs."""
 
     @abstractmethod
-    def checkpoints(self) -> dict[int, str]:
-        """The paths of those that are saved, by their step. Call it at every validation."""
+    def checkpoints(self) -> list[Checkpoint]:
+        """This run's, without those that the Trainer is about to delete. Call it at every validation."""
+
+    def recall(self, checkpoints: list[Checkpoint]) -> None:  # noqa: B027
+        """At a resume, what `checkpoints` gave before."""
+
+    @abstractmethod
+    def how_to_keep_best(self, metric: str, mode: str) -> str | None:
+        """What would make the Trainer save the best validation's weights; None if it does."""
 
     def release(self) -> None:  # noqa: B027
         """Undo any change to the Trainer's options."""
@@ -167,6 +186,10 @@ class Loop(ABC):
     @abstractmethod
     def validation_sets(self) -> list[Any] | None:
         """Loaders or datasets. None until the Trainer has made them, since that runs the user's code."""
+
+    @abstractmethod
+    def validation_limit(self, source: Any) -> float | None:
+        """The most examples that all ranks take from one of `validation_sets`; None if it has no count."""
 
     @abstractmethod
     def hyperparameters(self) -> dict[str, Any]: ...

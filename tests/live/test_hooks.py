@@ -123,7 +123,8 @@ def test_a_stop_near_the_end_keeps_the_plan(store, epoch, status):
 def test_a_healthy_run_is_neither_warned_nor_stopped(store, said):
     losses = [4 * (epoch + 1) ** -0.3 for epoch in range(12)]
     done = train(store, Model(losses), advisor={"stop": True}, max_epochs=12)
-    assert (done.run.status, done.trainer.should_stop, len(said())) == ("finished", False, 1)
+    lines = [line for line in said() if "nothing saves" not in line]
+    assert (done.run.status, done.trainer.should_stop, len(lines)) == ("finished", False, 1)
 
 
 def test_a_stop_from_a_batch_hook_records_its_extra_validation(store):

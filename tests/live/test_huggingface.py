@@ -211,7 +211,7 @@ def test_only_loaded_weights_make_a_recipe_warm(store):
         GPT2LMHeadModel.from_pretrained("saved"),
     ):
         model.name_or_path = "saved"  # as `AutoConfig` has it
-        train(store, model=model, num_train_epochs=1)
+        train(store, {"study": "s"}, model=model, num_train_epochs=1)
     assert Study(store).runs().recipe.str.endswith("-warm").tolist() == [False, True]
 
 

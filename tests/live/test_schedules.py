@@ -1,6 +1,7 @@
 """The schedule read at a run's start, against the rates that the run then really used."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -284,3 +285,25 @@ def test_an_end_without_validation_is_announced_at_the_start(store, said, limits
 def test_a_run_too_short_for_a_verdict_is_told_at_its_start(store, said, options, told):
     train(store, **options)
     assert any("val_check_interval" in line for line in said()[:2]) == told
+
+
+CALLS, LOG, CLOCK = 0, [], SimpleNamespace(steps=0)
+
+
+def tick():
+    CLOCK.steps += 1
+    return 0.99**CLOCK.steps
+
+
+def by_globals(step):
+    global CALLS
+    CALLS += 1
+    LOG.append(step)
+    return tick() / (CALLS + len(LOG))
+
+
+def test_a_function_that_changes_globals_never_sees_the_look_ahead(store):
+    done = train(store, Model(scheduler=lambda optimizer: lrs.LambdaLR(optimizer, by_globals)))
+    assert (CALLS, CLOCK.steps, LOG) == (16, 16, list(range(16)))
+    assert done.model.rates == pytest.approx([0.1 * 0.99**call / (2 * call) for call in range(1, 16)])
+    assert done.table["config.lr"][0] == pytest.approx(done.model.rates[0])
