@@ -156,7 +156,7 @@ def named_columns(header: Iterable[object], columns: Iterable[Any]) -> dict[str,
     """Arrays of cells by their headings, without those that are blank or merely repeated."""
     named: dict[str, Any] = {}
     for number, (heading, cells) in enumerate(zip(header, columns, strict=True), 1):
-        name = unquote_formula(str(heading).strip()) or f"column {number}"
+        name = unquote_formula(str("" if heading is None else heading).strip()) or f"column {number}"
         # Primes vanish when names are matched, so twins are reported as such rather than one winning.
         while name in named and not pd.Series(named[name]).equals(pd.Series(cells)):
             name += "'"

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import json
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from advisor import AdvisorError
 from advisor.data.safe_text import to_csv
 from advisor.importers import limits
+from advisor.importers.formats.spreadsheets import _split
 from advisor.importers.tables import read_table
 
 CLEAN = "run,params,unique,seen,loss\na,124000000,1000000,1500000000,2.95\n007,350000,2000000,4000000,3.125\n"
@@ -220,3 +222,12 @@ def test_reading_a_csv_loads_no_other_formats_library(tmp_path):
     loaded = subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
     others = {"yaml", "rich", "sqlite3", "python_calamine", "pyarrow.json", "pyarrow.parquet", "tensorboard"}
     assert others.isdisjoint(loaded)
+
+
+@given(st.lists(st.lists(st.text('a,"\n 1', max_size=4), min_size=1, max_size=4), min_size=1, max_size=5))
+def test_ragged_rows_are_split_as_the_csv_module_wrote_them(rows):
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    columns, widths = _split(text.getvalue(), ",")
+    assert widths.tolist() == list(map(len, rows))
+    for at, column in enumerate(columns):
+        assert column.to_pylist() == ["".join(row[at : at + 1]).lstrip(" ") or None for row in rows]

@@ -13,9 +13,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 from numpy.typing import NDArray
+from pandas.arrays import ArrowStringArray
 
-from ...data.arrays import Mask
+from ...data.arrays import Ints, Mask
 from ...errors import AdvisorError
 from ..fields import is_known
 from ..limits import check_size
@@ -24,6 +28,8 @@ from ..sheet import EMPTY, NothingToImport, Sheet, listed, named_columns
 SEPARATORS = ",;\t|"
 # Room for a title, a few remarks and the first rows of data.
 ROWS_SEARCHED = 50
+# In bytes. Arrow parses a block at a time, and no row may be longer.
+LONGEST_ROW = 1 << 26
 # What a workbook's cell takes in memory even when it is blank.
 XLSX_CELL_BYTES = 100
 # The two halves of a cell's address in a sheet's XML.
@@ -32,39 +38,58 @@ _COLUMN, _ROW = re.compile(rb"""r=["']([A-Z]{1,3})\d"""), re.compile(rb"""r=["']
 
 def read_csv(text: str) -> Sheet:
     separator = _separator(text)
-    # pandas must be told the longest row's width. Separators and line ends between quotes do not count.
-    bare = re.sub(rf'(^|[{separator}\n]) *(?:"[^"]*")+', r"\1", text) if '"' in text else text
-    lines = bare.split("\n")
-    width = max(map(str.count, lines, repeat(separator))) + 1
-    check_size(len(text), len(lines), width)
-    try:
-        grid = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=separator,
-            names=range(width),
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        ).to_numpy()
-    except pd.errors.ParserError as error:
-        if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):
-            raise AdvisorError(
-                f"row {int(found[1]) + 1} opens a quote that is never closed; close it"
-            ) from None
-        raise AdvisorError(f"it is not a table of text ({str(error).strip()}); save it as CSV") from None
-    top, filled = _header_row(grid), grid != ""
+    grid, widths = _split(text, separator)
+    head = np.array([column[:ROWS_SEARCHED].to_pylist() for column in grid], object).T
+    top, filled = _header_row(head), np.array([column.is_valid() for column in grid]).T
     # The cells of a row that is longer than the header may have shifted, so none of them is read.
-    named = lines[top].count(separator) + 1
-    long = [at for at in np.flatnonzero(filled[:, named:].any(axis=1)) if at > top]
+    long = [at for at in np.flatnonzero(filled[:, widths[top] :].any(axis=1)) if at > top]
     bad_rows = {
-        f"row {at + 1}": f"has {np.flatnonzero(filled[at])[-1] + 1} cells but the header has {named}; "
+        f"row {at + 1}": f"has {np.flatnonzero(filled[at])[-1] + 1} cells but the header has {widths[top]}; "
         f"put quotes around any value that holds {separator!r}"
         for at in long
-        if not grid[at, 0].startswith("#")
+        if not str(grid[0][at]).startswith("#")
     }
     filled[long] = False
-    return Sheet(_table(grid, filled, top), bad_rows=bad_rows, semicolons=separator == ";")
+    rows = _body(filled, top)
+    cells = named_columns(head[top], (ArrowStringArray(column.take(rows)) for column in grid))
+    return Sheet(pd.DataFrame(cells, index=rows + 1), bad_rows=bad_rows, semicolons=separator == ";")
+
+
+def _split(text: str, separator: str) -> tuple[list[pa.ChunkedArray], Ints]:
+    """The columns of text, with blanks missing, and the number of cells in each row."""
+    bare = text = text.removesuffix("\n")
+    if '"' in text:
+        # Until it is parsed, a line end between quotes is a \r, of which reading the file has left none.
+        quoted = re.compile(rf'(^|[{separator}\n]) *((?:"[^"]*")+)')
+        text = quoted.sub(lambda cell: cell[1] + cell[2].replace("\n", "\r"), text)
+        bare = quoted.sub("\\1\0", text)
+        if opened := re.search(rf'(?:^|[{separator}\n]) *\0?"', bare):
+            row = bare.count("\n", 0, opened.end()) + 1
+            raise AdvisorError(f"row {row} opens a quote that is never closed; close it")
+    widths = np.fromiter(map(str.count, bare.split("\n"), repeat(separator)), int) + 1
+    check_size(len(text), len(widths), width := int(widths.max()))
+    if widths.min() < width:
+        text = "\n".join(
+            line + separator * (width - x) for line, x in zip(text.split("\n"), widths, strict=True)
+        )
+    names, data = list(map(str, range(width))), f"{text}\n".encode()
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=LONGEST_ROW, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise AdvisorError(f"it is not a table of text ({str(error)[:100]}); save it as CSV") from None
+    if " " not in text and "\r" not in text:
+        return table.columns, widths
+    columns = (pc.utf8_ltrim(pc.replace_substring(column, "\r", "\n"), " ") for column in table.columns)
+    return [pc.if_else(pc.equal(column, ""), None, column) for column in columns], widths
 
 
 def _separator(text: str) -> str:
@@ -72,6 +97,8 @@ def _separator(text: str) -> str:
     head = "\n".join(text.split("\n", ROWS_SEARCHED)[:ROWS_SEARCHED])
     lines = re.sub('"[^"]*"', lambda cell: re.sub(r"\W", "", cell[0]), head).split("\n")
     marks = [mark for mark in SEPARATORS if mark in head] or [","]
+    if len(marks) == 1:
+        return marks[0]
     return max(marks, key=lambda mark: max(_header_score(line.split(mark)) for line in lines))
 
 
@@ -93,7 +120,10 @@ def read_workbook(path: Path, wanted: str | None) -> Sheet:
     title = _choose({title: page.to_python(nrows=ROWS_SEARCHED) for title, page in pages.items()})
     rows = pages[title].to_python(skip_empty_area=False, preserve_errors=True)
     grid = np.array([[x.value if isinstance(x, CellError) else x for x in row] for row in rows], object)
-    cells = _table(grid, grid != "", _header_row(grid)).infer_objects()
+    top, filled = _header_row(grid), grid != ""
+    body = _body(filled, top)
+    columns = named_columns(grid[top], np.where(filled[body], grid[body], None).T)
+    cells = pd.DataFrame(columns, index=body + 1, dtype=object).infer_objects()
     notes = (f"Read the sheet {title}.",) if len(pages) > 1 else ()
     return Sheet(cells, notes=notes)
 
@@ -126,11 +156,9 @@ def _header_row(grid: NDArray[Any]) -> int:
     return scores.index(max(scores))
 
 
-def _table(grid: NDArray[Any], filled: Mask, top: int) -> pd.DataFrame:
-    """The rows under the header that are not blank, by the numbers that the user sees."""
-    rows = top + 1 + np.flatnonzero(filled[top + 1 :].any(axis=1))
-    columns = (np.where(has[rows], cells[rows], None) for has, cells in zip(filled.T, grid.T, strict=True))
-    return pd.DataFrame(named_columns(grid[top], columns), index=rows + 1, dtype=object)
+def _body(filled: Mask, top: int) -> Ints:
+    """The rows under the header that are not blank."""
+    return top + 1 + np.flatnonzero(filled[top + 1 :].any(axis=1))
 
 
 def _header_score(row: Iterable[object]) -> tuple[int, int]:

@@ -17,10 +17,11 @@ _PIECE = 1 << 16
 def read_text(path: Path) -> str:
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            if path.is_file():  # measured before any of it is kept, which a pipe does not allow
-                deque(_pieces(file), maxlen=0)
-                file.seek(0)
-            return "".join(_pieces(file))
+            if not path.is_file():  # a pipe can be read only once
+                return "".join(_pieces(file))
+            deque(_pieces(file), maxlen=0)  # measured before any of it is kept
+            file.seek(0)
+            return str(file.read())
     except UnicodeDecodeError:
         raise AdvisorError("it is not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
