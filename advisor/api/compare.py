@@ -10,7 +10,7 @@ import numpy as np
 from ..advice.allocation.comparison import STEPS, Comparison, RecipeSummary, crossovers
 from ..advice.allocation.costs import Budget, cost_text
 from ..advice.allocation.frontier import default_works
-from ..advice.allocation.recommender import recommend
+from ..advice.allocation.recommender import forecast_of, recommend
 from ..advice.findings import require_comparable
 from ..data.intervals import Interval
 from ..data.progress import tracked
@@ -66,6 +66,10 @@ def compare(
 
     if unique is None and compute is None:
         unique, compute = first.settings.target_unique, first.settings.target_compute
+    if any(each.is_mixture for each in fits.values()):
+        raise AdvisorError(
+            "recipes are compared on one source; for mixtures, ask `recommend` of each `recipe=`"
+        )
     data = optional(unique, "unique") or _shared(fits, "used")
     searches = {name: search_for(each, data, level=level) for name, each in fits.items()}
     cap = one_budget(first.settings, None, flops=compute, gpu_hours=None)
@@ -87,7 +91,7 @@ def compare(
             name,
             len(each.evidence.names),
             penalties[name],
-            each.predict(size, data, data, level),
+            forecast_of(each, best[name].point.at(size, data, data), level),
             best[name],
             ranked.index(name) + 1,
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
@@ -11,11 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..advice.allocation.base_models import model_called, tried_models
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.data_worth import DataWorth, data_needed, data_worth
 from ..advice.allocation.frontier import Frontier, frontier, ratio_exponent
-from ..advice.allocation.recommendation import Recommendation
-from ..advice.allocation.recommender import recommend
+from ..advice.allocation.mixture import scarce_names
+from ..advice.allocation.recommendation import OtherLoss, Recommendation
+from ..advice.allocation.recommender import forecast_of, recommend
 from ..advice.allocation.search import Search
 from ..advice.allocation.targets import least_compute, least_data
 from ..advice.findings import (
@@ -49,7 +52,17 @@ from ..forecast.surface.evidence import Evidence, gather_evidence, same_point
 from ..forecast.surface.named import NamedSurface
 from ..laws.catalog import find_law, law_for
 from ..laws.law import Law
-from .arguments import Sizes, checked_level, one_budget, optional, several, with_sizes
+from .arguments import (
+    Sizes,
+    Sources,
+    checked_level,
+    one_budget,
+    optional,
+    read_points,
+    read_sources,
+    several,
+    with_sizes,
+)
 from .evidence import checked_evidence
 from .hyperparameters import read_config
 from .logged import Logged, at_best_value, confounds_in
@@ -62,6 +75,8 @@ if TYPE_CHECKING:
 # With fewer distinct runs than this, a forecast from `auto` would be mostly its priors.
 FEWEST_POINTS = 5
 DRAWS = 200
+# Each takes a fit of its own.
+MOST_OTHER_LOSSES = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,6 +102,15 @@ class Fit(Displayed):
     def is_default_metric(self) -> bool:
         """Whether the metric was left to the study."""
         return isinstance(self.origin, Runs) and self.origin.is_default_metric
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether the runs start from trained weights, so that other sizes cannot be built."""
+        return self.evidence.points.choice is not None or "-warm" in (self.recipe or "")
+
+    @property
+    def is_mixture(self) -> bool:
+        return bool(scarce_names(self.evidence.points))
 
     @cached_property
     def of_loss(self) -> Fit | None:
@@ -211,41 +235,54 @@ class Fit(Displayed):
 
     def predict(
         self,
-        params: ArrayLike,
-        unique: ArrayLike,
-        seen: ArrayLike,
+        params: ArrayLike | None = None,
+        unique: ArrayLike | None = None,
+        seen: ArrayLike | None = None,
         level: float = 0.9,
         *,
         config: Mapping[str, ArrayLike] | None = None,
+        sources: Sources | None = None,
+        base_model: str | None = None,
     ) -> Forecast[Any]:
         """The fitted metric of a run that is planned for, and ends at, `seen`. Arrays broadcast.
 
         `config` gives its `lr`, `weight_decay`, `batch_size` or `dropout`. Those left out are well tuned.
+        A mixture has `sources` in place of `unique`. A `base_model` that was tried needs no `params`.
         """
         if config and self.law != "auto":
             raise AdvisorError(f"{self.law} describes well-tuned runs only; fit auto to forecast a config")
-        given = {
-            name: _counts(x, name) for name, x in (("params", params), ("unique", unique), ("seen", seen))
-        }
-        given |= read_config({} if config is None else config, self.logged.ranges)
-        try:
-            shape = np.broadcast_shapes(*(x.shape for x in given.values()))
-        except ValueError:
-            shapes = [x.shape for x in given.values()]
-            raise AdvisorError(f"{', '.join(given)} differ in shape: {shapes}") from None
-        given = {name: np.broadcast_to(x, shape).ravel() for name, x in given.items()}
-        points = Points(*(given.pop(name) for name in ("params", "unique", "seen")))
-        ceiling = None if given else self.settings.uninformed_loss  # a badly tuned run can end anywhere
+        given = read_config({} if config is None else config, self.logged.ranges)
+        points, shape = read_points(self.evidence.points, params, unique, seen, sources, base_model, given)
+        flat = self.predict_at(
+            points, level, {name: np.broadcast_to(x, shape).ravel() for name, x in given.items()}
+        )
+        return Forecast(*(x.reshape(shape) if shape else x.item() for x in (flat.loss, flat.low, flat.high)))
+
+    def predict_at(
+        self, points: Points, level: float = 0.9, config: Mapping[str, Floats] | None = None
+    ) -> Forecast[Floats]:
+        ceiling = None if config else self.settings.uninformed_loss  # a badly tuned run can end anywhere
         scatter = math.hypot(self.evidence.disagreement, self.scatter)
-        flat = forecast(self.surface_for(given), points, checked_level(level), ceiling, scatter)
-        values = self.scale.interval(flat.loss, flat.low, flat.high)
-        return Forecast(*(x.reshape(shape) if shape else x.item() for x in values))
+        flat = forecast(self.surface_for(config or {}), points, checked_level(level), ceiling, scatter)
+        return Forecast(*self.scale.interval(flat.loss, flat.low, flat.high))
 
     def tuned(
-        self, params: Quantity, unique: Quantity, seen: Quantity, level: float = 0.9
+        self,
+        params: Quantity | None = None,
+        unique: Quantity | None = None,
+        seen: Quantity | None = None,
+        level: float = 0.9,
+        *,
+        sources: Sources | None = None,
+        base_model: str | None = None,
     ) -> dict[str, Interval[float]]:
         """The best value for this run of each hyperparameter that the study varies, and its range."""
-        run = Points.of(*map(parse_quantity, (params, unique, seen), ("params", "unique", "seen")))
+        run, shape = read_points(self.evidence.points, params, unique, seen, sources, base_model)
+        if shape:
+            raise AdvisorError("the best hyperparameters are for one run; give numbers, not arrays")
+        return self.tuned_at(run, level)
+
+    def tuned_at(self, run: Points, level: float = 0.9) -> dict[str, Interval[float]]:
         response = self.logged.response
         return best_values(response, run, checked_level(level)) if response else {}
 
@@ -278,26 +315,39 @@ class Fit(Displayed):
         gpu_hours: Quantity | None = None,
         work: float | None = None,
         sizes: Sizes | None = None,
+        seen: Quantity | None = None,
+        sources: Sources | None = None,
+        base_model: str | None = None,
         level: float = 0.9,
     ) -> Recommendation:
-        """The best size and epochs on `unique` data, or on fresh data without it; by default for the target.
+        """The best model and length on `unique` data, or on fresh data without it; by default for the target.
 
-        `compute` (FLOPs), `gpu_hours` or `work` (params x seen) caps the cost. `params` fixes the model.
-        With `target`, a value of the fitted metric, it is the cheapest run that reaches it on `unique` data, or
-        without `unique` the run that needs the least data. If there is none, it raises OutOfReach.
+        `compute` (FLOPs), `gpu_hours` or `work` (params x seen) caps the cost. `params` or `base_model` fixes
+        the model, and `seen` the length. With `sources`, it also chooses each weight that is left out.
+
+        With `target`, a value of the fitted metric, it is the cheapest run that reaches it on this data, or
+        with none given the run that needs the least. If none is expected to, it raises OutOfReach.
         `loss` is a target too: for the loss, unless the fit was asked for another metric.
         """
-        if loss is not None:
-            if target is not None:
-                raise AdvisorError("the target is given twice; give only `target=`")
-            self, target = self.for_loss_target(), loss
-        if all(given is None for given in (unique, compute, target, gpu_hours, work)):
-            unique, compute = _stored_target(self)
-        asked = search_for(self, unique, params, sizes, level)
+        if loss is not None and target is not None:
+            raise AdvisorError("the target is given twice; give only `target=`")
+        fitted, target = (self, target) if loss is None else (self.for_loss_target(), loss)
+        if all(given is None for given in (unique, compute, target, gpu_hours, work, seen)):
+            unique, compute = _stored_target(self, is_mixed=bool(sources) or self.is_mixture)
+        asked = search_for(
+            fitted, unique, params, sizes, level, sources=sources, seen=seen, base_model=base_model
+        )
         cap = one_budget(self.settings, self.logged.throughput, flops=compute, gpu_hours=gpu_hours, work=work)
         if target is None:
-            return recommend(asked, cap)
-        return (least_data if unique is None else least_compute)(asked, self.scale.target(target), cap)
+            if not (cap or asked.unique or (asked.seen and asked.named_sizes.size)):
+                raise AdvisorError("give a budget with `compute=`, or fix the run with `params=` and `seen=`")
+            best = recommend(asked, cap)
+        elif seen is not None:
+            raise AdvisorError("a target decides the run's length; leave out `seen=`")
+        else:
+            least = least_compute if asked.unique or asked.mixture else least_data
+            best = least(asked, fitted.scale.target(target), cap)
+        return replace(best, other_losses=_other_losses(fitted, asked, best)) if asked.mixture else best
 
     def for_loss_target(self) -> Fit:
         """The fit that a target given as `loss=` is about."""
@@ -314,6 +364,8 @@ class Fit(Displayed):
         level: float = 0.9,
     ) -> Recommendation:
         """The best params, unique and seen for a sum of money, given the price of one unit of unique data."""
+        if self.is_mixture:
+            raise AdvisorError("money is split for runs of one source; for a mixture, give `compute=`")
         cap = _money(self, budget, data_price, flop_price, hour_price)
         return recommend(search_for(self, None, None, sizes, level), cap)
 
@@ -387,11 +439,19 @@ class Fit(Displayed):
         return self.surface.estimate.constants if isinstance(self.surface, NamedSurface) else {}
 
 
-def _counts(given: ArrayLike, name: str) -> Floats:
-    values = np.asarray(given)
-    if values.dtype.kind not in "iuf" or not ((values > 0) & np.isfinite(values)).all():
-        return np.reshape([parse_quantity(value, name) for value in values.ravel().tolist()], values.shape)
-    return values.astype(float)
+def _other_losses(fit: Fit, asked: Search, best: Recommendation) -> dict[str, OtherLoss]:
+    """Each is set against its own best weights for the same model and length."""
+    found = {}
+    for name in fit.other_losses[:MOST_OTHER_LOSSES] if asked.mixture and asked.mixture.free else ():
+        with suppress(NotEnoughData):
+            other, run = fit.of_metric(name), best.point
+            fixed = replace(asked, params=best.params, seen=best.seen, choice=best.choice)
+            own = replace(fixed, fit=other, surface=other.surface).best(None)
+            chosen, least = other.predict_at(Points.join(run, own)).loss.tolist()
+            weights = {source: float(x.weight[0]) for source, x in own.sources.items()}
+            cost = max(chosen - least, 0.0) / abs(least)
+            found[name] = OtherLoss(forecast_of(other, run, asked.level), cost, weights)
+    return found
 
 
 def fit(
@@ -522,19 +582,35 @@ def search_for(
     params: Quantity | None = None,
     sizes: Sizes | None = None,
     level: float = 0.9,
+    *,
+    sources: Sources | None = None,
+    seen: Quantity | None = None,
+    base_model: str | None = None,
 ) -> Search:
-    data = optional(unique, "unique")
+    data, mixed = optional(unique, "unique"), read_sources(sources, unique, fit.evidence.points)
     search = fit._last_search.get(data) or Search.of(fit, data)
     fit._last_search.clear()
     fit._last_search[data] = search
-    if params is None and sizes is None and level == search.level:
+    if all(x is None for x in (params, sizes, seen, base_model)) and not mixed and level == search.level:
         return search
-    settings = with_sizes(fit.settings, sizes)
-    return replace(search, params=optional(params, "params"), settings=settings, level=checked_level(level))
+    size, choice = optional(params, "params"), None
+    if base_model is not None:
+        size, choice = model_called(base_model, size, tried_models(fit.evidence.points))
+    return replace(
+        search,
+        params=size,
+        choice=choice,
+        seen=optional(seen, "seen"),
+        sources=mixed,
+        settings=with_sizes(fit.settings, sizes),
+        level=checked_level(level),
+    )
 
 
-def _stored_target(fit: Fit) -> tuple[float | None, float | None]:
+def _stored_target(fit: Fit, *, is_mixed: bool) -> tuple[float | None, float | None]:
     unique, compute = fit.settings.target_unique, fit.settings.target_compute
+    if is_mixed:
+        return None, compute
     if unique is None and compute is None:
         raise AdvisorError(
             "say what to recommend for, with `unique=`, `compute=` or `target=`; or give the study a target"

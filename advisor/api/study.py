@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ..fitting.objectives import Protocol
     from ..laws.law import Law
     from ..store.adding import Added
-    from .arguments import Sizes
+    from .arguments import Sizes, Sources
     from .claims import Claim
     from .fit import Fit
     from .tables import Runs, Table
@@ -138,6 +138,9 @@ class Study(Displayed):
         gpu_hours: Quantity | None = None,
         work: float | None = None,
         sizes: Sizes | None = None,
+        seen: Quantity | None = None,
+        sources: Sources | None = None,
+        base_model: str | None = None,
         level: float = 0.9,
         law: str | Law = "auto",
         recipe: str | None = None,

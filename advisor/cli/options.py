@@ -26,6 +26,15 @@ SizeList = Annotated[
         help="A size you can build, such as small=124M:width=768:depth=12; give them all.",
     ),
 ]
+SourceList = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--source",
+        metavar="NAME=UNIQUE[:WEIGHT]",
+        help="A scarce source of a mixture, such as code=2B or code=2B:0.2; may repeat.",
+    ),
+]
+BaseModel = Annotated[str | None, typer.Option(help="A pretrained model; add ' + lora' for that tuning.")]
 
 
 def split_pairs(option: str, given: list[str] | None) -> dict[str, str]:
@@ -49,6 +58,15 @@ def _size(text: str) -> dict[str, Any]:
         with suppress(ValueError):
             config[key] = json.loads(value)
     return {"name": name, "params": params, "config": config}
+
+
+def read_sources(given: list[str] | None) -> dict[str, dict[str, Any]] | None:
+    """From options such as `code=2B:0.2`. One without a size, as in `web=:0.5`, never repeats."""
+    sources = {}
+    for name, text in split_pairs("--source", given).items():
+        unique, _, weight = text.partition(":")
+        sources[name] = {"unique": unique or None, "weight": _number(weight, "--source") if weight else None}
+    return sources or None
 
 
 def read_values(given: list[str] | None, option: str) -> dict[str, float]:

@@ -62,17 +62,25 @@ class Objective:
         """The log loss to expect, and the standard deviation of its forecast where that has a price."""
         if not self.risk_price:
             return self.surface.log_loss(points), np.zeros(len(points))
-        params, longest = points.params.clip(*self.params_tried), points.unique * self.epochs_tried
-        tried = Points(params, points.unique, points.seen.clip(points.unique, longest))
+        params, longest = points.params.clip(*self.params_tried), points.epoch_size * self.epochs_tried
+        if points.sources:  # a mixture repeats less by a lower weight
+            most = self.epochs_tried / points.seen
+            sources = {
+                name: (x.unique, np.minimum(x.weight, most * x.unique)) for name, x in points.sources.items()
+            }
+            tried = Points.of(params, None, points.seen, sources, points.choice)
+        else:
+            tried = points.at(params, seen=points.seen.clip(points.unique, longest))
         beyond = np.abs(np.log(params / points.params)) + np.log(np.maximum(points.seen / longest, 1))
-        other = (beyond > 0) | (points.seen < points.unique)
+        unread = points.seen * (1 + 1e-9) < points.unique
+        other = (beyond > 0) | unread
         (expected, variance), gain = self.surface.moments(points), np.zeros(len(points))
         if other.any():
             # Most of a grid is clipped to the same few runs.
             _, first, cell = np.unique(same_point(tried[other]), return_index=True, return_inverse=True)
             gain[other] = np.maximum(self.surface.log_loss(tried[other][first])[cell] - expected[other], 0)
         # Fresh data never hurts, so nothing is gained by stopping within the first pass.
-        believed = np.exp(-beyond / BELIEF_LENGTH) * (points.seen >= points.unique)
+        believed = np.exp(-beyond / BELIEF_LENGTH) * ~unread
         return expected + TURN_COST * beyond**2 + (1 - believed) * gain, np.sqrt(variance)
 
 

@@ -12,7 +12,9 @@ from ...data.display import Displayed, Row, Summary
 from ...data.intervals import Forecast, Interval
 from ...data.quantities import epochs_text, format_quantity, metric_text, value_text
 from ..findings import GUESSWORK, Finding, FindingCode, times_text
+from .base_models import base_of
 from .costs import CostUnit, cost_text
+from .trainer_arguments import call_text
 
 # Data this many e-folds from any run's is another amount.
 _OTHER_DATA = 0.25
@@ -35,6 +37,44 @@ class Choice:
     epochs: float
     unique: float
     cost: float
+    choice: str | None = None
+
+
+@dataclass(frozen=True)
+class Portion:
+    """A source in a recommended mixture. `unique` is None, and `epochs` is 1, if it never repeats."""
+
+    unique: float | None
+    weight: float
+    epochs: float
+    interval: Interval[float]
+    """Where the best weight may lie, at the recommended size and length."""
+
+    def __str__(self) -> str:
+        repeats = (
+            f" ({epochs_text(self.epochs)} of its {format_quantity(self.unique)})" if self.unique else ""
+        )
+        return f"weight {self.weight:.3g}{repeats}"
+
+
+@dataclass(frozen=True)
+class OtherLoss:
+    """What a recommended mixture does to another loss that the runs recorded."""
+
+    forecast: Forecast[float]
+    cost: float
+    """The share by which it is higher than at the weights that are best for it."""
+    weights: dict[str, float]
+    """Those weights."""
+
+    def sentence(self, name: str) -> str:
+        weights = " and ".join(f"{source} at {weight:.2g}" for source, weight in self.weights.items())
+        cost = (
+            f"{self.cost:.1%} more than with {weights}"
+            if self.cost >= 5e-4
+            else "which no other weight would lower"
+        )
+        return f"That leaves {name} at {self.forecast.text()}, {cost}."
 
 
 @dataclass(frozen=True)
@@ -49,6 +89,7 @@ class BestSoFar:
     unique: float
     allowed: bool = True
     """Whether its size is among those asked about."""
+    choice: str | None = None
 
     def __str__(self) -> str:
         return self.sentence()
@@ -58,7 +99,7 @@ class BestSoFar:
         chance = (
             "over 95%" if self.chance > 0.95 else "under 5%" if self.chance < 0.05 else f"{self.chance:.0%}"
         )
-        model = f"{format_quantity(self.params)} parameters after {epochs_text(self.epochs)}"
+        model = f"{model_text(self.params, self.choice)} after {epochs_text(self.epochs)}"
         model += f" on {format_quantity(self.unique)} unique {unit}" if unit else ""
         keep = ", so that checkpoint may be all you need" if self.allowed and self.chance < 1 / 3 else ""
         best = f"The best so far is {metric_text(self.value)} ({model})"
@@ -108,15 +149,34 @@ class Recommendation(Displayed):
     """The unique data that reaches `target`, where that was the question; `high` may be infinite."""
     level: float = 0.9
     """The coverage of its intervals."""
+    choice: str | None = None
+    """The base model and how to tune it, such as "distilbert-base-uncased + lora"."""
+    sources: dict[str, Portion] = field(default_factory=dict)
+    """Of a mixture, whose `epochs` are those of the most repeated one, and whose `unique` is all its data."""
+    other_losses: dict[str, OtherLoss] = field(default_factory=dict)
+    training_arguments: dict[str, Any] = field(default_factory=dict)
+    """For Hugging Face's `TrainingArguments`."""
+    trainer_arguments: dict[str, Any] = field(default_factory=dict)
+    """For Lightning's `Trainer`."""
+
+    @property
+    def base_model(self) -> str | None:
+        return self.choice and base_of(self.choice)
+
+    @property
+    def tuning(self) -> str | None:
+        """Such as "lora"; None where every weight is trained."""
+        return (self.choice or "").partition(" + ")[2] or None
 
     @property
     def point(self) -> Points:
-        return Points.of(self.params, self.unique, self.seen)
+        sources = {name: (x.unique or math.inf, x.weight) for name, x in self.sources.items()}
+        return Points.of(self.params, self.unique, self.seen, sources, self.choice)
 
     @property
     def model(self) -> str:
         params = f"{format_quantity(self.params)} parameters"
-        return f"{self.size} ({params})" if self.size else params
+        return f"{name} ({params})" if (name := self.choice or self.size) else params
 
     @property
     def savings(self) -> list[str]:
@@ -132,13 +192,13 @@ class Recommendation(Displayed):
                 else f"Spending {unspent} is not expected to help."
             )
         if self.cheaper:
-            params, epochs = format_quantity(self.cheaper.params), self.cheaper.epochs
+            model, epochs = model_text(self.cheaper.params, self.cheaper.choice), self.cheaper.epochs
             length = f"for {epochs_text(epochs)}"
             if epochs < 1 or self.cheaper.unique != self.unique:
                 data = f"on {format_quantity(min(epochs, 1) * self.cheaper.unique)} {self.unit}"
                 length = data if epochs <= 1 else f"{length} {data}"
             sentences.append(
-                f"{params} parameters {length} "
+                f"{model} {length} "
                 f"is nearly as good, at {max(self.cheaper.cost / self.cost, 0.01):.0%} of the cost."
             )
         return sentences
@@ -148,7 +208,10 @@ class Recommendation(Displayed):
         """The run, as the command line, the report and `message` all open."""
         data = f"{format_quantity(self.unique)} unique {self.unit}"
         length = f"for {epochs_text(self.epochs)} on {data}"
-        if self.epochs < 1:
+        if self.sources:
+            weights = " and ".join(f"{name} at {x}" for name, x in self.sources.items())
+            length = f"on {format_quantity(self.seen)} {self.unit}, with {weights}"
+        elif self.epochs < 1:
             length = f"on {format_quantity(self.seen)} of the {data}, in one pass"
         return f"Train {self.model} {length}{', as a best guess' * self._is_guess}"
 
@@ -179,6 +242,14 @@ class Recommendation(Displayed):
         sentences = []
         if config := self.config | {name: x.text(value_text) for name, x in self.tuned.items()}:
             sentences.append(f"Use {', '.join(f'{name}={value}' for name, value in config.items())}.")
+        if self.choice:
+            calls = {
+                "TrainingArguments": self.training_arguments,
+                "Lightning's Trainer": self.trainer_arguments,
+            }
+            if given := [call_text(name, x) for name, x in calls.items() if x]:
+                sentences.append(f"That is {', or '.join(given)}.")
+        sentences += [x.sentence(name) for name, x in self.other_losses.items()]
         if rival := self.best_so_far:
             same_data = format_quantity(rival.unique) == format_quantity(self.unique)
             sentences.append(rival.sentence(None if same_data else self.unit))
@@ -187,14 +258,25 @@ class Recommendation(Displayed):
     @property
     def row(self) -> Row:
         """For a table of several recommendations."""
-        return {"params": self.params, "epochs": format_quantity(self.epochs), self.metric: self.forecast}
+        row = {"base model": self.choice, "params": self.params, "epochs": format_quantity(self.epochs)}
+        return (
+            row
+            | {f"weight of {name}": x.weight for name, x in self.sources.items()}
+            | {self.metric: self.forecast}
+        )
 
     def summary(self) -> Summary:
         """A row for each choice and for the forecast. The report shows them as tiles."""
         rows = [self._choice("Model size", "params", "smallest", "largest")]
-        if any(x.unique.low < x.unique.high for x in (self.near_equal, self.interval)):
-            rows.append(self._choice(f"Unique {self.unit}", "unique", "least", "most"))
-        rows.append(self._choice("Epochs", "epochs", "fewest", "most"))
+        if self.choice:
+            rows = [{"": "Base model", "value": self.choice} | dict.fromkeys(list(rows[0])[2:])]
+        for name, x in self.sources.items():
+            note = epochs_text(x.epochs) if x.unique else "never repeats"
+            rows.append(figure_row(f"Weight of {name}", x.interval, "{:.2g}".format, self.level, note))
+        if not self.sources:
+            if any(x.unique.low < x.unique.high for x in (self.near_equal, self.interval)):
+                rows.append(self._choice(f"Unique {self.unit}", "unique", "least", "most"))
+            rows.append(self._choice("Epochs", "epochs", "fewest", "most"))
         rival = f"best so far: {metric_text(self.best_so_far.value)}" if self.best_so_far else None
         rows.append(figure_row(expected_label(self.metric), self.forecast, metric_text, self.level, rival))
         rows += [figure_row(name, x, value_text, self.level) for name, x in self.tuned.items()]
@@ -233,6 +315,10 @@ def figure_row(
         differ = span and write(span.low) != write(span.high)
         row[heading] = f"{write(span.low)} to {write(span.high)}" if span and differ else None
     return row | {"note": note}
+
+
+def model_text(params: float, choice: str | None) -> str:
+    return choice or f"{format_quantity(params)} parameters"
 
 
 def expected_label(metric: str) -> str:

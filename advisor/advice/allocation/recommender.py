@@ -8,17 +8,21 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ...data.arrays import Floats, Mask, Points
-from ...data.intervals import Interval
+from ...data.arrays import Mask, Points
+from ...data.curves import Curves
+from ...data.intervals import Forecast, Interval
 from ...data.quantities import epochs_text, format_quantity
 from ...fitting.holdout import repeats_data
 from ...forecast.distances import AXES, Reach
 from ...forecast.surface.base import departures
+from ...forecast.surface.evidence import same_point
 from ..findings import UNIT_ASSUMED, Finding, FindingCode, run_text
+from .base_models import TYPED, models_of, tried_models
 from .costs import Budget
 from .fitted import Fitted
-from .recommendation import BestSoFar, Choice, Recommendation, Spans, plain_epochs
-from .search import Search, nearest
+from .recommendation import BestSoFar, Choice, Portion, Recommendation, Spans, model_text, plain_epochs
+from .search import Search, nearest, never_varied
+from .trainer_arguments import most_alike, trainer_arguments
 
 # Runs on up to this many times the data count as runs on it: batches round the amount.
 SAME_DATA = 1.05
@@ -45,17 +49,31 @@ def recommend(search: Search, budget: Budget | None) -> Recommendation:
     near, (winners, regret) = _near_equal(search, best, budget), _winners(search, best, budget)
     meter = budget or Budget.compute(float(best.work[0]), settings)
     cost, factor = float(meter.cost(best)[0]), settings.known_flops_factor
-    size = next((size for size in settings.sizes if size.params == params), None)
+    choice, tried = str(best.choices[0]), tried_models(search.runs) if search.models else []
+    named = (
+        x
+        for x in settings.sizes
+        if ((params, choice) in models_of(x, tried) if tried else x.params == params)
+    )
+    size = next(named, None)
     lean = near[[int(meter.cost(near).argmin())]]
     cheaper = Choice(
-        float(lean.params[0]), plain_epochs(lean.epochs[0]), float(lean.unique[0]), float(meter.cost(lean)[0])
+        float(lean.params[0]),
+        plain_epochs(lean.epochs[0]),
+        float(lean.unique[0]),
+        float(meter.cost(lean)[0]),
+        str(lean.choices[0]) or None,
     )
-    held = ("params",) * search.holds_size + ("epochs",) * bool(search.held_epochs(budget))
-    tuned = fit.tuned(params, unique, seen, search.level)
+    held = ("params",) * search.holds_size + ("epochs",) * bool(
+        search.held_epochs(budget) and not search.seen
+    )
+    tuned = fit.tuned_at(best, search.level)
+    like = most_alike(fit.curves, best) if isinstance(fit.curves, Curves) else None
+    training, trainer = trainer_arguments(best, {name: x.value for name, x in tuned.items()}, like, settings)
     answer = Recommendation(
         params=params,
         epochs=plain_epochs(best.epochs[0]),
-        forecast=fit.predict(params, unique, seen, search.level),
+        forecast=forecast_of(fit, best, search.level),
         unique=unique,
         seen=seen,
         unit=settings.effective_unit,
@@ -64,7 +82,7 @@ def recommend(search: Search, budget: Budget | None) -> Recommendation:
         unspent=meter.amount - cost if cost < (1 - _LEFT_OVER) * meter.amount else 0.0,
         cost_unit=meter.unit,
         near_equal=_spans(near, best, 1.0),
-        cheaper=cheaper if cheaper.cost <= _THRIFTY * cost else None,
+        cheaper=cheaper if cheaper.cost <= _THRIFTY * cost and not search.mixture else None,
         interval=_spans(winners, best, search.level),
         regret=regret,
         extrapolation=_extrapolation(best, search.fit.evidence.points),
@@ -77,31 +95,77 @@ def recommend(search: Search, budget: Budget | None) -> Recommendation:
         held=held,
         best_so_far=_best_so_far(search, best),
         level=search.level,
+        choice=choice or None,
+        sources=_portions(search, best),
+        training_arguments=training,
+        trainer_arguments=trainer,
     )
     findings = (
         *_edge_findings(search, answer.edges, budget),
         *_restraints(search, best, held),
+        *_weight_doubts(search, best),
         *_doubts(search.fit, answer),
     )
     return replace(answer, findings=findings)
 
 
+def forecast_of(fit: Fitted, run: Points, level: float) -> Forecast[float]:
+    flat = fit.predict_at(run, level)
+    return Forecast(flat.loss.item(), flat.low.item(), flat.high.item())
+
+
+def _portions(search: Search, best: Points) -> dict[str, Portion]:
+    if not search.mixture:
+        return {}
+    fixed = replace(
+        search, params=float(best.params[0]), seen=float(best.seen[0]), choice=str(best.choices[0])
+    )
+    winners = _winners(fixed, best, None, 81)[0]
+    return {
+        name: Portion(
+            float(size[0]) if size[0] < np.inf else None,
+            float(weight[0]),
+            float(best.source_epochs[name][0]) if size[0] < np.inf else 1.0,
+            Interval.around(float(weight[0]), winners.sources[name].weight, search.level),
+        )
+        for name, (size, weight) in best.sources.items()
+    }
+
+
 def _neighbours(search: Search, best: Points, budget: Budget | None, steps: int) -> Points:
     """The best run, then a grid of allowed runs that is densest around it."""
+    if (variants := search.variants(budget)) != [search]:
+        grids = (_neighbours(x, x.best(budget), budget, steps) for x in variants)
+        return _distinct(Points.join(best, *grids))
     offsets = np.linspace(-1, 1, steps)
     factors, sizes = np.exp(_NEIGHBOURHOOD * offsets * np.abs(offsets)), search.sizes(budget)
     params = (best.params * factors).clip(sizes[0], sizes[-1])
     params = nearest(params, sizes) if search.named_sizes.size else params
-    runs = search.candidates(params[:, None], best.epochs * factors, budget)
-    runs = Points.join(best, runs[search.long_enough(runs, budget)])
-    distinct = np.unique(np.log([runs.params, runs.seen]).round(6), axis=1, return_index=True)[1]
-    return runs[np.sort(distinct)]
+    runs = _distinct(search.candidates(params[:, None], best.epochs * factors, budget))
+    if mixture := search.mixture:
+        rows = np.repeat(np.arange(len(runs)), steps)
+        grid = runs[rows]
+        if mixture.length_matters:  # a run that was cut short is compared with others as short
+            grid = replace(grid, seen=np.minimum(grid.seen, best.seen * (best.params / grid.params).clip(1)))
+        grid = mixture.runs_with(grid, mixture.weights(best[0 * rows]))
+        moved = {x: grid.sources[x].weight * np.tile(factors, len(runs)) for x in mixture.free}
+        grids = [mixture.moved(grid, x, moved[x].clip(*search.weight_range(x, grid.seen))) for x in moved]
+        runs = Points.join(*grids or [grid])
+    return _distinct(Points.join(best, runs[search.long_enough(runs, budget)]))
 
 
-def is_allowed(search: Search, params: Floats) -> Mask:
-    """Whether each size is among those asked about."""
-    named = search.named_sizes
-    return np.isclose(params, nearest(params, named), rtol=0.05) if named.size else np.isfinite(params)
+def _distinct(runs: Points) -> Points:
+    labels = same_point(
+        runs.at(params=np.log(runs.params).round(6), seen=np.log(runs.seen).round(6), unique=1.0)
+    )
+    return runs[np.sort(np.unique(labels, return_index=True)[1])]
+
+
+def is_allowed(search: Search, runs: Points) -> Mask:
+    """Whether each run's model is among those asked about."""
+    named, params = search.named_sizes, runs.params
+    sized = np.isclose(params, nearest(params, named), rtol=TYPED) if named.size else np.isfinite(params)
+    return sized & np.isin(runs.choices, [x.choice for x in search.models] or [""])
 
 
 def _near_equal(search: Search, best: Points, budget: Budget | None) -> Points:
@@ -113,9 +177,9 @@ def _near_equal(search: Search, best: Points, budget: Budget | None) -> Points:
     return runs[(expected <= expected[0] + margin) & (scores <= scores[0] + margin)]
 
 
-def _winners(search: Search, best: Points, budget: Budget | None) -> tuple[Points, float]:
+def _winners(search: Search, best: Points, budget: Budget | None, steps: int = 21) -> tuple[Points, float]:
     """The best run under each draw of the surface, and the share of the loss that those save."""
-    runs = _neighbours(search, best, budget, 21)
+    runs = _neighbours(search, best, budget, steps)
     expected, spread = search.objective.assess(runs)[0], np.sqrt(search.surface.moments(runs)[1])
     # Far-off runs are uncertain mostly in how bad they are, which symmetric draws would turn into wins.
     close = (expected - expected[0] <= _RIVAL_GAP) & (spread <= max(_RIVAL_SPREAD * spread[0], _SMALL_SPREAD))
@@ -130,37 +194,66 @@ def _best_so_far(search: Search, best: Points) -> BestSoFar | None:
         return None
     at, loss = found.points[rows[-1:]], found.loss[rows[-1]]
     (centre,), (variance,) = search.surface.moments(best, noise=True)
-    chance = NormalDist(centre, math.sqrt(variance) + 1e-12).cdf(math.log(loss))
+    chance = NormalDist(centre, math.hypot(math.sqrt(variance), search.fit.scatter) + 1e-12).cdf(
+        math.log(loss)
+    )
     run = (
         float(at.params[0]),
         float(at.epochs[0]),
         float(at.unique[0]),
-        bool(is_allowed(search, at.params)[0]),
+        bool(is_allowed(search, at)[0]),
+        str(at.choices[0]) or None,
     )
     return BestSoFar(found.runs[rows[-1]], float(search.fit.scale.from_loss(loss)), chance, *run)
 
 
 def _restraints(search: Search, best: Points, held: tuple[str, ...]) -> list[Finding]:
-    params, epochs = float(np.median(search.runs.params)), float(best.epochs[0])
+    params, epochs = (
+        float(np.median(best.params if search.models else search.runs.params)),
+        float(best.epochs[0]),
+    )
     unique = min(float(search.runs.used.max()), float(best.unique[0]))
-    unit, found = search.settings.unit, []
+    found = []
+
+    def described(params: float, epochs: float) -> str:
+        model = model_text(params, str(best.choices[0]))
+        if best.sources:
+            return f"{model} that gives its scarcest source {epochs_text(max(1, round(epochs)))}"
+        return run_text(params, unique, epochs, search.settings.unit).replace(
+            model_text(params, None), model, 1
+        )
+
     if "params" in held:
         message = f"The size is held, because every run has about {format_quantity(params)} parameters."
-        run = run_text(2 * params, unique, epochs, unit)
+        run = described(2 * params, epochs)
         found.append(Finding(FindingCode.SIZE_HELD, message, f"To get advice on size, add a run of {run}."))
     if "epochs" in held:
         message = f"The length is held, because every result is for {epochs_text(epochs)}."
-        run = run_text(params, unique, epochs / 3 if epochs > 3 else 3 * epochs, unit)
+        run = described(params, epochs / 3 if epochs > 3 else 3 * epochs)
         remedy = f"To get advice on epochs, add a run of {run}."
         found.append(Finding(FindingCode.EPOCHS_HELD, message, remedy))
-    elif epochs >= 0.98 * search.objective.epochs_tried:
+    elif not (search.seen and search.unique) and epochs >= 0.98 * search.objective.epochs_tried:
         tried = epochs_text(round(search.objective.epochs_tried))
         message = (
             f"The runs say little about more than {tried} on this much data, so the answer stays "
             "near that, and more epochs may do better."
         )
-        run = run_text(min(params, best.params[0]), unique, 2 * epochs, unit)
+        run = described(min(params, best.params[0]), 2 * epochs)
         found.append(Finding(FindingCode.EPOCHS_HELD_BACK, message, f"To find out, add a run of {run}."))
+    return found
+
+
+def _weight_doubts(search: Search, best: Points) -> list[Finding]:
+    found = []
+    for name in search.mixture.free if search.mixture and len(search.fit.evidence) else ():
+        weight, tried = float(best.sources[name].weight[0]), search.runs.sources[name].weight
+        tried = tried[tried >= 0]
+        if never_varied(tried) or not tried.any():
+            message = f"Every run gave {name} about the same weight, so they say little about other weights."
+            found.append(Finding(FindingCode.NARROW_WEIGHTS, message, "Add runs at half and at twice that."))
+        elif weight < 1.1 * search.weight_range(name, best.seen)[0][0]:
+            message = f"This is the least weight of {name} that was searched."
+            found.append(Finding(FindingCode.EDGE_OF_SEARCH, message, "A run without it may do as well."))
     return found
 
 
@@ -172,6 +265,8 @@ def _doubts(fit: Fitted, best: Recommendation) -> list[Finding]:
     )
     moot = [*(() if epochs_matter else _ABOUT_EPOCHS)]
     moot += [FindingCode.NARROW_SIZES] * ("params" in best.held or not size_matters)
+    # Their remedy is a size, which a pretrained model cannot be given.
+    moot += [FindingCode.NARROW_SIZES, FindingCode.SIZE_AND_DATA_IN_LOCKSTEP] * fit.is_pretrained
     found = [*fit.findings_at(best.point), *(x for x in fit.findings if x.code not in moot)]
     if not len(fit.evidence):
         return [*found, _CONSTANTS_ALONE]
@@ -201,7 +296,8 @@ def _edge_findings(search: Search, edges: tuple[str, ...], budget: Budget | None
     if not edges:
         return ()
     if search.named_sizes.size and all("model" in edge for edge in edges):
-        message = f"This is the {edges[0]} among the sizes that you named."
+        among = "those tried or named" if search.models else "the sizes that you named"
+        message = f"This is the {edges[0]} among {among}."
         remedy = f"A {'larger' if 'largest' in edges[0] else 'smaller'} one may do better."
     else:
         message = f"This is the {' and '.join(edges)} that was searched, so it is not a true optimum."

@@ -1,4 +1,4 @@
-"""The best run under a budget: candidates of every allowed size and length are scored, and the lowest wins.
+"""The best run under a budget: every allowed model, length and mix is scored, and the lowest wins.
 
 It needs no derivatives, so it serves any law.
 """
@@ -6,21 +6,25 @@ It needs no derivatives, so it serves any law.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...data.arrays import Floats, Mask, Points
-from ...data.settings import Settings
+from ...data.settings import Settings, Size
+from ...data.sources import SourceArrays
 from ...errors import AdvisorError
 from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import Surface
+from ...forecast.surface.evidence import same_point
 from ..findings import require_comparable
+from .base_models import TYPED, Model, models_of, tried_models
 from .costs import Budget, cost_text
 from .fitted import Fitted
+from .mixture import Mixture, scarce_names
 from .objective import Objective
 from .recommendation import plain_epochs
 
@@ -43,11 +47,15 @@ RUNG, GROWTH = math.sqrt(2), 1.68
 HOPELESS = 5.0
 # Values scored along an axis at a time.
 STEPS = 32
+# Several weights are improved one at a time, each this many times.
+ROUNDS = 3
+# Sizes, and values of each other axis, among the `options`.
+COARSE = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """Without `unique`, data is fresh, and a run spends its whole budget."""
+    """Without `unique`, data is fresh or a mixture, and a run spends its whole budget unless that hurts."""
 
     fit: Fitted
     surface: Surface
@@ -59,6 +67,12 @@ class Search:
     epochs: float | None = None
     """Fixes the length, where there is `unique` data and the budget allows it."""
     level: float = 0.9
+    seen: float | None = None
+    """Fixes the length, whatever the budget."""
+    sources: Mapping[str, SourceArrays] = field(default_factory=dict)
+    """Those without a weight are free. In a study of mixtures they are by default its own."""
+    choice: str | None = None
+    """Fixes the base model, whose size is `params`."""
 
     @classmethod
     def of(cls, fit: Fitted, unique: float | None) -> Search:
@@ -77,13 +91,61 @@ class Search:
             return Objective(self.surface)
         return Objective.cautious(self.surface, self.runs, self.unique, self.settings.effective_tolerance)
 
+    @cached_property
+    def mixture(self) -> Mixture | None:
+        is_mixed = self.sources or (self.unique is None and scarce_names(self.runs))
+        return Mixture.of(self.sources, self.runs) if is_mixed else None
+
+    @cached_property
+    def models(self) -> list[Model]:
+        """In a study of pretrained models, those named, or else those tried. Otherwise none."""
+        if self.choice is not None:
+            return [Model(self.params or 0.0, self.choice)]
+        if not self.fit.is_pretrained:
+            return []
+        tried, named = (
+            tried_models(self.runs),
+            [Size("", self.params)] if self.params else self.settings.sizes,
+        )
+        return sorted({model for size in named for model in models_of(size, tried)}) or tried
+
+    def variants(self, budget: Budget | None) -> list[Search]:
+        """A search for each base model that the budget allows, or else this one."""
+        return [x for x in self._variants if not budget or budget.cost(x.cheapest)[0] <= budget.amount] or [
+            self
+        ]
+
+    @cached_property
+    def _variants(self) -> list[Search]:
+        return [replace(self, params=x.params, choice=x.choice) for x in self.models if self.choice is None]
+
+    def options(self, budget: Budget | None) -> Points:
+        """A coarse grid of the allowed runs."""
+        if (variants := self.variants(budget)) != [self]:
+            return Points.join(*(x.options(budget) for x in variants))
+        sizes, (low, high) = self.sizes(budget), self.epoch_range(budget)
+        if not self.named_sizes.size:
+            near = np.geomspace(self.runs.params.min() / PAST_TRIED, sizes[-1], COARSE)
+            sizes = np.unique(nearest(near, sizes))
+        epochs = np.unique(np.geomspace(max(low, min(high, 1.0)), min(high, REACH**2), COARSE))
+        runs = self.candidates(sizes[:, None], epochs, budget)
+        if self.mixture and self.mixture.free:
+            runs = Points.join(
+                *(self.reweighted(runs, x, np.linspace(0, 1, COARSE)) for x in self.mixture.free)
+            )
+        runs = runs[self.long_enough(runs, budget)]
+        return runs[np.sort(np.unique(same_point(runs), return_index=True)[1])]
+
     def best(self, budget: Budget | None) -> Points:
         sizes = self.sizes(budget)
-        if budget and (least := budget.cost(self.cheapest)[0]) > budget.amount:
+        if budget and (least := budget.cost(self.cheapest)[0]) > budget.amount * (1 + 1e-9):
             raise AdvisorError(
                 f"a budget of {budget} buys no run that this study can speak for; even the smallest "
                 f"costs {cost_text(least, budget.unit)}, so raise the budget"
             )
+        if (variants := self.variants(budget)) != [self]:
+            runs = Points.join(*(x.best(budget) for x in variants))
+            return runs[[int(self._score(runs, budget).argmin())]]
 
         def score(params: Floats) -> Floats:
             return self._score(self._best_lengths(params.ravel(), budget), budget).reshape(params.shape)
@@ -105,23 +167,64 @@ class Search:
         most = np.full(len(params), high)
         if budget and self.unique:
             most = np.minimum(most, budget.amount / budget.rate(params) / self.unique)
-        return self.candidates(params, self._minimise(score, np.minimum(low, most), most), budget)
+        runs = self.candidates(params, self._minimise(score, np.minimum(low, most), most), budget)
+        return self._best_weights(runs, self.mixture) if self.mixture else runs
+
+    def _best_weights(self, runs: Points, mixture: Mixture) -> Points:
+        """Each of these runs with its best weights, and cut short where that is better."""
+
+        def along(axis: str | None, values: Floats) -> Points:
+            grid = runs[np.repeat(np.arange(len(runs)), values.size // len(runs))]
+            if axis is None:
+                return mixture.runs_with(replace(grid, seen=values.ravel()), mixture.weights(grid))
+            return mixture.moved(grid, axis, values.ravel())
+
+        def score(axis: str | None, values: Floats) -> Floats:
+            return np.nan_to_num(self.objective(along(axis, values)), nan=np.inf).reshape(values.shape)
+
+        longest, axes = runs.seen, [*mixture.free, *[None] * (mixture.length_matters and not self.seen)]
+        for axis in axes * (ROUNDS if len(axes) > 1 else 1):
+            ends = (
+                self.weight_range(axis, runs.seen)
+                if axis
+                else (np.minimum(self.least_seen, longest), longest)
+            )
+            runs = along(axis, self._minimise(partial(score, axis), *ends))
+        return mixture.runs_with(runs, mixture.weights(runs), rounded=self.cautious)
+
+    def weight_range(self, source: str, seen: Floats) -> tuple[Floats, Floats]:
+        assert self.mixture is not None
+        most = PAST_TRIED * self.objective.epochs_tried if self.cautious else math.inf
+        return self.mixture.bounds(source, seen, most)
+
+    def reweighted(self, runs: Points, source: str, places: Floats) -> Points:
+        """Each run with this source's weight at each of these places, from 0 to 1, along its range."""
+        assert self.mixture is not None
+        low, high = self.weight_range(source, runs.seen)
+        weights = low[:, None] * (high / low)[:, None] ** places
+        return self.mixture.moved(runs[np.repeat(np.arange(len(runs)), len(places))], source, weights.ravel())
 
     def candidates(self, params: Floats, epochs: Floats, budget: Budget | None) -> Points:
         """These sizes and epochs, which broadcast, as runs that are allowed: cut to the budget, and round."""
         epochs = epochs.clip(*self.epoch_range(budget))
         rounds = self.cautious and not self.held_epochs(budget)
         amount = budget.amount * (1 - 1e-12) if budget else math.inf  # rounding must not cross the cap
+        choice = self.choice or None
         if self.unique is None:
-            assert budget is not None
             epochs = round_epochs(epochs) if rounds else epochs
-            seen = amount / (budget.rate(params) + budget.data_price / epochs)
-            return Points.of(params, seen / epochs, seen)
+            seen = amount / (budget.rate(params) + budget.data_price / epochs) if budget else np.inf * epochs
+            seen = np.where(seen * (1 + 1e-9) >= self.seen, self.seen, seen) if self.seen else seen
+            runs = Points.of(params, seen / epochs, seen, choice=choice)
+            if not self.mixture:
+                return runs
+            middles = {x: np.sqrt(np.multiply(*self.weight_range(x, runs.seen))) for x in self.mixture.free}
+            return self.mixture.runs_with(runs, middles)
         if rounds:  # most of a pass is no saving on all of it
             epochs = np.where(epochs > 0.5, np.maximum(epochs, 1), epochs)
         if budget:
             epochs = np.minimum(epochs, amount / budget.rate(params) / self.unique)
-        return Points.of(params, self.unique, self.unique * (round_epochs(epochs) if rounds else epochs))
+        seen = self.unique * (round_epochs(epochs) if rounds else epochs)
+        return Points.of(params, self.unique, seen, choice=choice)
 
     def long_enough(self, runs: Points, budget: Budget | None) -> Mask:
         """False for a candidate that the budget has cut too short."""
@@ -134,11 +237,13 @@ class Search:
 
     @cached_property
     def holds_size(self) -> bool:
-        return self.cautious and self.params is None and never_varied(self.runs.params)
+        return self.cautious and self.params is None and not self.models and never_varied(self.runs.params)
 
     @cached_property
     def named_sizes(self) -> Floats:
         """The only models that may be chosen, unless there are none."""
+        if self.models:
+            return np.unique([x.params for x in self.models])
         sizes = np.unique([self.params] if self.params else [float(x.params) for x in self.settings.sizes])
         if not self.holds_size:
             return sizes
@@ -163,7 +268,7 @@ class Search:
 
     @cached_property
     def least_seen(self) -> float:
-        return max(1.0, min(float(self.runs.seen.min()), self.unique or math.inf) / REACH)
+        return self.seen or max(1.0, min(float(self.runs.seen.min()), self.unique or math.inf) / REACH)
 
     @cached_property
     def cheapest(self) -> Points:
@@ -173,6 +278,8 @@ class Search:
 
     def held_epochs(self, budget: Budget | None) -> float | None:
         """The one length that is allowed, if there is one and the budget can buy it."""
+        if self.unique and self.seen:
+            return self.seen / self.unique
         if not (self.unique and (epochs := self.epochs or self._only_epochs)):
             return None
         sizes = self.named_sizes if self.named_sizes.size else self.runs.params
@@ -194,9 +301,11 @@ class Search:
     def edges(self, run: Points, budget: Budget | None) -> tuple[str, ...]:
         """The limits of the search that this run touches. The budget and one epoch are not such limits."""
         sizes, (low, high) = self.sizes(budget), self.epoch_range(budget)
+        near = 1 + TYPED if self.models else 1.001  # an adapter makes no other size
+        several = sizes[-1] > near * sizes[0]
         touched = {
-            "smallest model": len(sizes) > 1 and run.params[0] < 1.001 * sizes[0],
-            "largest model": len(sizes) > 1 and run.params[0] > 0.999 * sizes[-1],
+            "smallest model": several and run.params[0] < near * sizes[0],
+            "largest model": several and run.params[0] * near > sizes[-1],
             "shortest run": low < high and run.seen[0] < 1.02 * self.least_seen,
             "longest run" if self.unique else "most epochs": low < high < 1.001 * run.epochs[0],
         }
@@ -264,9 +373,11 @@ class Search:
         return sizes[[steady_path(np.transpose(within), sizes)[-first]]]
 
 
-def best_epochs(fit: Fitted, params: float, unique: float, surface: Surface | None = None) -> float | None:
+def best_epochs(
+    fit: Fitted, params: float, unique: float, surface: Surface | None = None, choice: str | None = None
+) -> float | None:
     """The epochs that `recommend` gives this model; None where it finds no best length."""
-    search = replace(Search.of(fit, unique), params=params, surface=surface or fit.surface)
+    search = replace(Search.of(fit, unique), params=params, surface=surface or fit.surface, choice=choice)
     epochs = plain_epochs(search.best(None).epochs[0])
     return epochs if 1.001 * epochs < search.epoch_range(None)[1] else None
 

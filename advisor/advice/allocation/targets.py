@@ -32,6 +32,8 @@ class OutOfReach(AdvisorError):
 
 def least_compute(search: Search, loss: float, cap: Budget | None) -> Recommendation:
     """The least costly run whose central forecast reaches `loss`, in the cap's unit."""
+    if search.mixture and not cap:  # fresh data would take any budget
+        cap = Budget.compute(REACH**2 * float(search.runs.work.max()), search.settings)
     budget = least_budget(search, math.log(loss), cap, cap or Budget.compute(1.0, search.settings))
     if budget is None:
         raise _out_of_reach(search, loss, cap)
@@ -108,7 +110,7 @@ def _least_shown(search: Search, loss: float, cap: Budget | None) -> float:
     found = search.fit.evidence.checkpoints
     if found is None:
         return math.inf
-    reached = (found.loss <= loss) & is_allowed(search, found.points.params)
+    reached = (found.loss <= loss) & is_allowed(search, found.points)
     if cap:
         reached &= cap.cost(found.points) <= cap.amount
     return float(found.points.used[reached].min(initial=math.inf))

@@ -15,9 +15,13 @@ from ..sources import Source, reads_runs
 @reads_runs
 def predict(
     source: Source,
-    params: Annotated[str, typer.Option(help="Model parameters, like 124M.")],
-    unique: Annotated[str, typer.Option(help="Unique tokens or examples, like 1.5B.")],
-    epochs: Annotated[float | None, typer.Option(help="The run's length in epochs.")] = None,
+    params: Annotated[str | None, typer.Option(help="Model parameters, like 124M.")] = None,
+    base_model: options.BaseModel = None,
+    unique: Annotated[str | None, typer.Option(help="Unique tokens or examples, like 1.5B.")] = None,
+    mixed: options.SourceList = None,
+    epochs: Annotated[
+        float | None, typer.Option(help="The run's length in epochs, of its scarcest source.")
+    ] = None,
     seen: Annotated[str | None, typer.Option(help="Or its length in tokens or examples.")] = None,
     config: Annotated[
         list[str] | None,
@@ -32,21 +36,27 @@ def predict(
     level: options.Level = 0.9,
     as_json: Json = False,
 ) -> None:
-    """Forecast the final loss of a run planned for this size, data and length."""
+    """Forecast the final score or loss of a run planned for this model, data and length."""
+    from ...advice.allocation.recommendation import model_text
     from ...advice.tuning.best_values import config_text
-    from ...data.arrays import Points
+    from ...api.arguments import read_points
 
-    size, data = parse_quantity(params, "--params"), parse_quantity(unique, "--unique")
-    if seen is not None and epochs is None:
-        length = parse_quantity(seen, "--seen")
-    elif epochs is not None and seen is None:
-        length = data * parse_quantity(epochs, "--epochs")
-    else:
+    if (seen is None) == (epochs is None):
         raise AdvisorError("give the run's length once, with --epochs or --seen")
-    given = options.read_values(config, "--config")
+    given, sources = options.read_values(config, "--config"), options.read_sources(mixed)
     fitted = source.fit(law, recipe, metric, mode)
-    forecast = fitted.predict(size, data, length, level, config=given)
-    findings = (*fitted.findings_at(Points.of(size, data, length), given), *fitted.findings)
+    run = read_points(fitted.evidence.points, params, unique, seen or 1, sources, base_model)[0]
+    length = float(run.seen[0] if epochs is None else run.epoch_size[0] * parse_quantity(epochs, "--epochs"))
+    run = read_points(fitted.evidence.points, params, unique, length, sources, base_model)[0]
+    forecast = fitted.predict(
+        params, unique, length, level, config=given, sources=sources, base_model=base_model
+    )
+    findings = (*fitted.findings_at(run, given), *fitted.findings)
+    size, data, choice = float(run.params[0]), float(run.unique[0]), str(run.choices[0]) or None
+    weights = {
+        name: {"unique": x.unique[0], "weight": x.weight[0], "epochs": run.source_epochs[name][0]}
+        for name, x in run.sources.items()
+    }
     if as_json:
         asked = {
             "law": fitted.law,
@@ -54,14 +64,20 @@ def predict(
             "params": size,
             "unique": data,
             "seen": length,
-            "config": given,
-            "level": level,
         }
+        asked |= {"choice": choice, "sources": weights, "config": given, "level": level}
         print_json(asked | vars(forecast) | {"findings": findings})
-    else:
-        run = f"{format_quantity(size)} parameters on {format_quantity(data)} unique "
-        run += f"{fitted.settings.effective_unit} for {epochs_text(length / data)}"
-        run += f" with {config_text(given)}" if given else ""
-        bounds = f"{level:.0%} interval {metric_text(forecast.low)} to {metric_text(forecast.high)}"
-        text = f"{run}: {fitted.scale.name} {metric_text(forecast.loss)} ({bounds})."
-        show(Summary(text, notes=findings))
+        return
+    unit = fitted.settings.effective_unit
+    text = f"{format_quantity(data)} unique {unit} for {epochs_text(length / data)}"
+    if weights:
+        repeats = {
+            name: f" ({epochs_text(x['epochs'])})" if x["epochs"] else "" for name, x in weights.items()
+        }
+        shares = " and ".join(
+            f"{name} at weight {x['weight']:g}{repeats[name]}" for name, x in weights.items()
+        )
+        text = f"{format_quantity(length)} {unit}, with {shares}"
+    text = f"{model_text(size, choice)} on {text}" + (f" with {config_text(given)}" if given else "")
+    bounds = f"{level:.0%} interval {metric_text(forecast.low)} to {metric_text(forecast.high)}"
+    show(Summary(f"{text}: {fitted.scale.name} {metric_text(forecast.loss)} ({bounds}).", notes=findings))

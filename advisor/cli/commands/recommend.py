@@ -19,13 +19,18 @@ def recommend(
     unique: options.Unique = None,
     compute: options.Compute = None,
     gpu_hours: options.GpuHours = None,
+    work: Annotated[float | None, typer.Option(help="The budget in parameters times data seen.")] = None,
     params: Annotated[str | None, typer.Option(help="Fix the model, and ask for its best epochs.")] = None,
-    loss: Annotated[
+    base_model: options.BaseModel = None,
+    seen: Annotated[str | None, typer.Option(help="Fix the run's length, in tokens or examples.")] = None,
+    mixed: options.SourceList = None,
+    target: Annotated[
         float | None,
         typer.Option(
-            help="Find the least data that reaches this loss or metric; with --unique, the least compute."
+            help="Find the least data that reaches this score or loss; on given data, the least compute."
         ),
     ] = None,
+    loss: Annotated[float | None, typer.Option(help="A target for the loss, or for the --metric.")] = None,
     size: options.SizeList = None,
     money: Annotated[str | None, typer.Option(help="Split this sum between data and compute.")] = None,
     data_price: Annotated[float | None, typer.Option(help="Price of one unique token or example.")] = None,
@@ -48,7 +53,7 @@ def recommend(
     level: options.Level = 0.9,
     as_json: Json = False,
 ) -> None:
-    """Recommend a size and epochs for your data and compute; by default for the study's target."""
+    """Recommend a model, epochs and weights for your data and compute; by default for the study's target."""
     from ...advice.allocation.recommendation import amount_text
     from ...advice.allocation.targets import OutOfReach
 
@@ -57,11 +62,17 @@ def recommend(
         raise AdvisorError("prices need a sum to spend; give --money")
     if money is not None and data_price is None:
         raise AdvisorError("--money needs prices; give --data-price, and --flop-price or --hour-price")
-    if money is not None and (unique or compute or gpu_hours or params or loss):
+    if money is not None and any(
+        (unique, compute, gpu_hours, work, params, base_model, seen, mixed, target, loss)
+    ):
         raise AdvisorError("--money chooses the data, size and length itself; give it only prices and sizes")
     fitted = source.fit(law, recipe, metric, mode)
-    sizes = options.read_size_options(size)
-    if all(given is None for given in (unique, compute, gpu_hours, loss, money)):
+    fitted = fitted if loss is None else fitted.for_loss_target()
+    sizes, sources = options.read_size_options(size), options.read_sources(mixed)
+    if (sources or fitted.is_mixture) and (frontier or more_data or overfit_share or trends):
+        raise AdvisorError("--frontier, --more-data, --overfit-share and --trends are for runs of one source")
+    asked = (unique, compute, gpu_hours, work, seen, sources, target, loss, money)
+    if all(given is None for given in asked) and not fitted.is_mixture:
         unique, compute = fitted.settings.target_unique, fitted.settings.target_compute  # type: ignore[assignment]
     if unique is None and (frontier or more_data):
         raise AdvisorError("--frontier and --more-data are for a fixed amount of data; give --unique")
@@ -79,7 +90,18 @@ def recommend(
             )
         else:
             best = fitted.recommend(
-                unique, compute, params=params, loss=loss, gpu_hours=gpu_hours, sizes=sizes, level=level
+                unique,
+                compute,
+                params=params,
+                target=target,
+                loss=loss,
+                gpu_hours=gpu_hours,
+                work=work,
+                sizes=sizes,
+                seen=seen,
+                sources=sources,
+                base_model=base_model,
+                level=level,
             )
         summary = best.summary()
     except OutOfReach as error:
@@ -110,7 +132,7 @@ def recommend(
             vars(best)
             | {"message": str(best), "law": fitted.law, "out_of_reach": out_of_reach, "frontier": steps}
             | {"more_data": worths, "overfit_share": overfit_share, "data_needed": needed}
-            | {"exponents": exponents}
+            | {"exponents": exponents, "base_model": best.base_model, "tuning": best.tuning}
         )
     else:
         show(*summaries)
