@@ -72,7 +72,6 @@ class FindingCode(StrEnum):
 
 # With one of these, the runs themselves do not decide a recommended size or length.
 GUESSWORK = (
-    FindingCode.NARROW_WEIGHTS,
     FindingCode.NARROW_SIZES,
     FindingCode.SIZE_AND_DATA_IN_LOCKSTEP,
     FindingCode.NO_OVERFITTING_SEEN,

@@ -196,7 +196,9 @@ class Fit(Displayed):
 
         if not isinstance(curves := self.curves, Curves):
             return self.overfitted
-        repeating = (curves.last > curves.first) & (curves.seen[curves.last] > curves.unique)
+        if not self.scale.is_run_loss and self.scale.name in (*curves.score_name, "score"):
+            curves = self._as_logged.curves  # a score overfits by points, not by a share of its error
+        repeating = (curves.last > curves.first) & (curves.seen[curves.last] > curves.epoch_size)
         return any(overfitted(curves[index]) for index in np.flatnonzero(repeating).tolist())
 
     @property

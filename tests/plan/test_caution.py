@@ -29,7 +29,7 @@ def study(source):
     table = (
         tables.end_points(curves(source)) if source in REAL else random_sweep(np.random.default_rng(source))
     )
-    return table, advisor.fit(table)
+    return table, advisor.fit(table, metric="loss")
 
 
 def planned_for(name, epochs):
@@ -73,7 +73,7 @@ def test_with_no_budget_the_length_stays_near_those_tried(fitted, place):
 
 def test_runs_that_are_all_past_their_best_give_a_shorter_one():
     runs = planned_for("mixture_onecycle", 64).query("params > 1000 and unique < 3000")
-    best = advisor.fit(runs).recommend(640)
+    best = advisor.fit(runs, metric="loss").recommend(640)
     assert 3 < best.epochs < 16
     assert (
         best.forecast.low
@@ -114,7 +114,7 @@ def test_fresh_data_spends_the_whole_budget_near_the_true_optimum():
 
 def test_the_answer_stands_beside_the_best_checkpoint_on_no_more_data():
     runs = planned_for("code_cosine", 32)
-    fit = advisor.fit(runs)
+    fit = advisor.fit(runs, metric="loss")
     best = fit.recommend(640)
     row = runs.loc[runs.query("unique <= 640").loss.idxmin()]
     assert (best.best_so_far.run, best.best_so_far.value) == (row.run, row.loss)
@@ -126,7 +126,7 @@ def test_the_answer_stands_beside_the_best_checkpoint_on_no_more_data():
 
 def test_bounds_pass_the_uninformed_loss_only_by_overfitting():
     runs = planned_for("mixture_onecycle", 64)
-    fit = advisor.fit(runs)
+    fit = advisor.fit(runs, metric="loss")
     assert fit.predict(1e3, 1e5, 1e3).high <= 1.051 * math.log(6)
     assert fit.predict(runs.params.max(), 256, 256 * 64).low > math.log(6)
 

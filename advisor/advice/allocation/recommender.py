@@ -21,7 +21,7 @@ from .base_models import TYPED, models_of, tried_models
 from .costs import Budget
 from .fitted import Fitted
 from .recommendation import BestSoFar, Choice, Portion, Recommendation, Spans, model_text, plain_epochs
-from .search import Search, nearest, never_varied
+from .search import Search, nearest
 from .trainer_arguments import most_alike, trainer_arguments
 
 # Runs on up to this many times the data count as runs on it: batches round the amount.
@@ -103,7 +103,7 @@ def recommend(search: Search, budget: Budget | None) -> Recommendation:
     findings = (
         *_edge_findings(search, answer.edges, budget),
         *_restraints(search, best, held),
-        *_weight_doubts(search, best),
+        *_least_weights(search, best),
         *_doubts(search.fit, answer),
     )
     return replace(answer, findings=findings)
@@ -243,18 +243,16 @@ def _restraints(search: Search, best: Points, held: tuple[str, ...]) -> list[Fin
     return found
 
 
-def _weight_doubts(search: Search, best: Points) -> list[Finding]:
-    found = []
-    for name in search.mixture.free if search.mixture and len(search.fit.evidence) else ():
-        weight, tried = float(best.sources[name].weight[0]), search.runs.sources[name].weight
-        tried = tried[tried >= 0]
-        if never_varied(tried) or not tried.any():
-            message = f"Every run gave {name} about the same weight, so they say little about other weights."
-            found.append(Finding(FindingCode.NARROW_WEIGHTS, message, "Add runs at half and at twice that."))
-        elif weight < 1.1 * search.weight_range(name, best.seen)[0][0]:
-            message = f"This is the least weight of {name} that was searched."
-            found.append(Finding(FindingCode.EDGE_OF_SEARCH, message, "A run without it may do as well."))
-    return found
+def _least_weights(search: Search, best: Points) -> list[Finding]:
+    return [
+        Finding(
+            FindingCode.EDGE_OF_SEARCH,
+            f"This is the least weight of {name} that was searched.",
+            "A run without it may do as well.",
+        )
+        for name in (search.mixture.free if search.mixture else ())
+        if best.sources[name].weight < 1.1 * search.weight_range(name, best.seen)[0]
+    ]
 
 
 def _doubts(fit: Fitted, best: Recommendation) -> list[Finding]:
