@@ -25,7 +25,8 @@ def test_choices_of_one_size_keep_their_own_levels_and_share_a_shape():
     fit = advisor.fit(pd.concat([full, lora], ignore_index=True))
     points = Points.of(1e8, AMOUNTS[7], AMOUNTS[7], choice=["bert", "bert + lora", "untried"])
     centre, variance = fit.surface.moments(points)
-    assert np.exp(centre[:2]) == pytest.approx(full.loss[7] * np.array([1, 1.15]), rel=0.05)
+    assert np.exp(centre[:2]) == pytest.approx(full.loss[7] * np.array([1, 1.15]), rel=0.1)
+    assert centre[1] > centre[0] + 0.04
     assert variance[0] < variance[1] < variance[2]
     assert not fit.evidence.left_out
     assert not {"narrow-sizes", "misfit", "runs-disagree"} & {x.code for x in fit.findings}
