@@ -126,6 +126,7 @@ class Recorder:
             "validation_size": validation_size and parse_quantity(validation_size, "validation_size"),
             **(details or {}),
         }
+        facts["config"] = sampled | dict(facts.get("config", {}))
         run = Run(
             params=parse_quantity(params, "params"),
             unique=1.0 if unique is None else parse_quantity(unique, "unique"),
@@ -137,7 +138,7 @@ class Recorder:
             claim=current_claim(),
             status="running",
             **self._roles.fields,
-            **facts | {"config": sampled | dict(facts.get("config", {}))},
+            **facts,
         ).after(0.0)
         run, state = resume(_valid(run), state or {}, self.store, study, self.notices)
         self.cooling = Cooling.of(cooldown, state.get("cooldown"))

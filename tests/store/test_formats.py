@@ -3,7 +3,8 @@
 first_release/ holds what version 0.1.0 wrote: one study in each kind of store, a store of resumed runs, and
 states from its checkpoints. format_2/ holds a study with every field of that format. format_2_resumes/ holds
 what version 0.2.0 wrote to each kind of store, with the tables that it read back. default_recipes/ holds five
-Lightning runs of each release under an optimizer called Ranger. Never regenerate them.
+Lightning runs of each release under an optimizer called Ranger. format_3/ holds mixtures and fine-tunes, with
+resumes and a checkpoint's state. Never regenerate them.
 """
 
 import io
@@ -210,6 +211,33 @@ def test_runs_under_default_recipes_are_pooled_with_their_values(release):
     np.testing.assert_allclose(runs.config["weight_decay"], [0, 0.1, 0.012345, 0.3, 0.1], rtol=0.005)
     np.testing.assert_allclose(runs.config["dropout"], [0, 0, 0.2, 0, 0.25])
     assert set(table["config.hparams.weight_decay"].dropna()) == {3.0}
+
+
+def test_a_store_of_format_3_opens_whole_and_its_checkpoint_resumes(store, caplog):
+    frozen = FIRST_RELEASE.with_name("format_3")
+    Study(frozen / "folder").copy_to(store)
+    study = Study(store)
+    for name, read_now in (("table", study.table()), ("runs", study.runs())):
+        then, now = pd.read_csv(frozen / f"{name}.csv"), pd.read_csv(io.StringIO(read_now.to_csv()))
+        pd.testing.assert_frame_equal(now[then.columns], then)
+    assert study.runs().epochs.tolist() == [10, 7.5, 2, 20]
+    assert study.curves().choice.tolist() == [None, None, "lab/bert + lora", None] and not caplog.text
+    state = json.loads((frozen / "state.json").read_text())
+    with Recorder(
+        store, "study", params=1000, unit="tokens", sources=state["sources"], state=state
+    ) as resumed:
+        resumed.record(500, 2.0)
+    assert study.runs()[["run", "points", "unique"]].iloc[0].tolist() == ["mixture", 5, 385]
+
+
+@pytest.mark.parametrize(("written_in", "decay"), [(1, 0.1), (2, 0.1), (3, None)])
+def test_only_earlier_formats_have_their_settings_read_from_a_recipes_name(study, written_in, decay):
+    study.store.append("s", [run(recipe="adamw-cosine-wd0.1", format=written_in), *points("a", [100])])
+    assert study.curves()[0].config.get("weight_decay") == decay
+    study.add(study.table().filter(regex="^(?!config)").assign(base_model="bert"))
+    (curve,) = study.curves()
+    assert (curve.config.get("weight_decay"), curve.base_model) == (decay, "bert")
+    assert study.history.runs()[0].record.format == FORMAT
 
 
 def test_a_name_that_the_user_chose_says_nothing_of_regularisation(study):
