@@ -244,7 +244,7 @@ class Tracker:
         """The first batch shows what is counted, and gives lazy modules their size."""
         loop, options, saved = self.loop, self._options, self._saved
         self._rates.update()
-        self._model = model = Model.of(loop)
+        self._model = model = Model.of(loop.model, loop.param_groups)
         self._horizon = Horizon(loop, self._start)
         self._length = length = Length(loop, self._horizon, counted)
         self._unique = Unique(loop, length, self._counter, options.unique, options.sources)

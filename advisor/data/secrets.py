@@ -5,10 +5,12 @@ the study's `keep_text`. In what the user typed, such as a run's name, only pass
 tokens are masked.
 """
 
+import os
 import re
 import zlib
 from collections.abc import Collection, Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 Scalar = bool | int | float | str | None
@@ -36,6 +38,8 @@ _ISSUED = re.compile(
 )
 # A W&B key, but also a git commit, which its first seven digits still name.
 _FORTY_HEX = re.compile(r"(?<![A-Za-z0-9])([0-9a-f]{7})[0-9a-f]{33}(?![A-Za-z0-9])")
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+_IN_HUB_CACHE = re.compile(r"models--([^/\\]+)[/\\]snapshots[/\\]\w+[/\\]?$")
 _CAUSES = re.compile(
     r"out of memory|no space left on device|disk quota exceeded|too many open files|permission denied"
     r"|no such file or directory|timed out|device-side assert|illegal memory access|NCCL error|CUDA error"
@@ -69,6 +73,15 @@ def safe_config(config: Mapping[str, Any], keep_text: Collection[str] = ()) -> d
         elif value is None or (isinstance(value, int | float) and abs(value) < 2**63):
             kept[mask_label(name)] = value
     return kept
+
+
+def public_model_name(name_or_path: str, kind: str = "model") -> str:
+    """What was given to `from_pretrained`. A folder's path is private, so a checksum of it stands in."""
+    if cached := _IN_HUB_CACHE.search(name_or_path):
+        return cached[1].replace("--", "/")
+    if _HUB_NAME.fullmatch(name_or_path) and not Path(name_or_path).exists():
+        return name_or_path
+    return f"local-{kind}-{zlib.crc32(os.fsencode(Path(name_or_path).resolve())) >> 16:04x}"
 
 
 def safe_failure(message: str) -> str:

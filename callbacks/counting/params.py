@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from torch import nn
@@ -11,8 +11,6 @@ from torch.nn.modules.loss import _Loss
 from torch.nn.parameter import is_lazy
 from torch.optim.swa_utils import AveragedModel
 from torchmetrics import Metric
-
-from ..trainers.loop import Loop
 
 EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)
 # What a module may hold beside its model.
@@ -36,13 +34,13 @@ class Model(NamedTuple):
     tuning: str | None  # how it is trained in part, such as "frozen" or "lora"
 
     @classmethod
-    def of(cls, loop: Loop) -> Model:
+    def of(cls, model: nn.Module, param_groups: Sequence[dict[str, Any]] = ()) -> Model:
         """Lazy modules have no size before the first batch. This needs no other rank."""
-        modules, held = list(loop.model.modules()), _weights(loop)
+        modules, held = list(model.modules()), _weights(model, param_groups)
         beside = {inner for each in modules if isinstance(each, _BESIDE) for inner in each.modules()}
         layers = [each for each in modules if each not in beside]
         weights = [each for each in held if each.owner not in beside]
-        adapters = [config for each in layers for config in vars(each).get("peft_config", {}).values()]
+        adapters = [config for each in layers for config in getattr(each, "peft_config", {}).values()]
         methods = [config.peft_type.value.lower().replace("_", "") for config in adapters]
         frozen = any(len(each.shape) > 1 and not each.trained for each in weights)
         return cls(
@@ -67,12 +65,12 @@ def whole_shape(parameter: Any) -> tuple[int, ...]:
     return tuple(getattr(getattr(parameter, "quant_state", None), "shape", parameter.shape))
 
 
-def _weights(loop: Loop) -> list[Weight]:
-    optimized = {id(param) for group in loop.param_groups for param in group["params"]}
+def _weights(model: nn.Module, param_groups: Sequence[dict[str, Any]]) -> list[Weight]:
+    optimized = {id(param) for group in param_groups for param in group["params"]}
     # An optimizer that works on flattened copies, as DeepSpeed's does, says nothing of the originals.
-    telling = optimized and optimized <= set(map(id, loop.model.parameters()))
+    telling = optimized and optimized <= set(map(id, model.parameters()))
     weights: list[Weight] = []
-    for module in loop.model.modules():
+    for module in model.modules():
         if (flat := getattr(vars(module).get("_handle"), "flat_param", None)) is not None:
             weights += _flattened(flat)
         for param in module.parameters(recurse=False):

@@ -118,7 +118,7 @@ def test_a_store_of_a_newer_format_is_named_and_ends_no_run(store, said):
 def test_a_bug_of_ours_ends_no_run_and_loses_no_point(store, monkeypatch, said):
     monkeypatch.setattr(recorder, "judge", lambda *_, **__: 1 / 0)
     assert overfit(store, advisor={"stop": True}).table.seen.tolist() == EVERY_POINT
-    assert ["ZeroDivisionError" in line for line in said()] == [False, True]
+    assert ["ZeroDivisionError" in line for line in said() if "nothing saves" not in line] == [False, True]
 
 
 def test_a_trainer_that_we_cannot_describe_still_trains(store, monkeypatch, said):

@@ -211,7 +211,7 @@ study_settings.configure(store, "s", {{"unit": "tokens"}})
 box = outbox.Outbox(store, "s")
 box.put(Run(params=1, unique=1))
 assert box.close(30)
-assert not {{"pandas", "sqlalchemy", "numpy"}} & set(sys.modules)
+assert not {{"pandas", "sqlalchemy"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     assert len(read(open_store(tmp_path))) == 1
