@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from callbacks import ScalingAdvisor as ScalingAdvisor
+    from callbacks.sizes import sizes_of as sizes_of
 
     from .advice.allocation.recommendation import Recommendation as Recommendation
     from .advice.allocation.targets import OutOfReach as OutOfReach
@@ -73,6 +74,7 @@ _HOMES = {
     "read_table": ".importers.tables",
     "replay": ".api.replay",
     "score_laws": ".api.score_laws",
+    "sizes_of": ".callbacks.sizes",
     "slopes": ".api.score_laws",
     "to_hydra": ".advice.launching",
     "to_jsonl": ".advice.launching",

@@ -77,9 +77,13 @@ class Claim(PlannedRun):
         """Give the run back untrained."""
         self._lease.release()
 
-    def __enter__(self) -> Self:
+    def hold(self) -> None:
+        """Keep the claim until `release`, or until this process dies, for a run that another one trains."""
         self._lease.renew(self._lease.heartbeat)
         self._lease.thread.start()
+
+    def __enter__(self) -> Self:
+        self.hold()
         _current.set(self.key)
         os.environ[ENVIRONMENT] = self.key
         return self

@@ -16,7 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..data.arrays import Floats, Ints, Mask
-from ..data.curves import CONFIG
+from ..data.curves import CONFIG, METRIC
 from ..data.numbers import ROWS_SAMPLED
 from ..data.safe_text import unquote_formula
 from ..errors import AdvisorError
@@ -157,6 +157,7 @@ def named_columns(header: Iterable[object], columns: Iterable[Any]) -> dict[str,
     named: dict[str, Any] = {}
     for number, (heading, cells) in enumerate(zip(header, columns, strict=True), 1):
         name = unquote_formula(str("" if heading is None else heading).strip()) or f"column {number}"
+        name = next((x + name[len(x) :] for x in (CONFIG, METRIC) if name.lower().startswith(x)), name)
         # Primes vanish when names are matched, so twins are reported as such rather than one winning.
         while name in named and not pd.Series(named[name]).equals(pd.Series(cells)):
             name += "'"

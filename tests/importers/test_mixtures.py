@@ -108,6 +108,16 @@ def test_a_wrong_source_is_refused(read, columns, cells, values, message):
         read(f"params,seen,loss,{columns}\n1M,1000,2.5,{cells}", values=values)
 
 
+def test_prefixes_and_tunings_are_read_in_any_case(read):
+    table = read("N,U,T,L,Metric.web,CONFIG.width,Base Model,Tuning\n1M,1k,1k,2,3,8,gpt2,LoRA.").table
+    assert table.iloc[0][["metric.web", "config.width", "base_model", "tuning"]].tolist() == [
+        3,
+        8,
+        "gpt2",
+        "lora",
+    ]
+
+
 def test_planned_runs_may_have_sources(tmp_path):
     (path := tmp_path / "plan.csv").write_text("params,seen,weight.code,unique.code\n1M,1B,20%,2M")
     assert read_planned_runs(path).iloc[0].tolist() == [1e6, 1e9, 0.2, 2e6]

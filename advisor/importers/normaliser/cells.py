@@ -124,7 +124,7 @@ def in_our_terms(field: str, labels: pd.Series[Any]) -> pd.Series[Any]:
     if field in ("base_model", "tuning"):
         labels = labels.mask(labels.str.lower().isin([*BLANKS, "full", "false"]))
     if field == "tuning":  # as the callback spells PEFT's `PeftType.PREFIX_TUNING`
-        return labels.str.lower().str.replace(r"^pefttype\.|_", "", regex=True)
+        return labels.str.normalize("NFKC").str.lower().str.replace(r"^pefttype\.|_|\.$", "", regex=True)
     return relabelled(labels, partial(term_for, field)) if field in TERMS else labels
 
 
