@@ -40,8 +40,9 @@ def key_prefix(label: str, *, is_first: bool) -> str:
 
 
 class Publisher:
-    def __init__(self, loggers: Loggers, recorder: Recorder, prefix: str) -> None:
+    def __init__(self, loggers: Loggers, recorder: Recorder, prefix: str, *, overview: bool = True) -> None:
         self._loggers, self._recorder, self._prefix = loggers, recorder, prefix
+        self._owes_overview = overview
         self._axis = f"{prefix}T"
         self._defined: set[tuple[int, str]] = set()
         self._news_sent = 0
@@ -82,6 +83,20 @@ class Publisher:
                     from advisor.report.wandb_panels import log_panels
 
                     log_panels(wandb_run(), drawing, prefix=self._prefix)
+        # A run that failed or was pre-empted brings no result, and its process is wanted gone.
+        if self._owes_overview and recorder.run.status in ("finished", "stopped", "diverged"):
+            self._owes_overview = False
+            self._update_overview()
+
+    def _update_overview(self) -> None:
+        recorder = self._recorder
+        for wandb_run in self._loggers.wandb_runs[:1]:
+            with recorder.notices.surviving("log to W&B"):
+                from advisor.live.overview import update_overview
+
+                if not (run := wandb_run()).disabled:
+                    ended = recorder.closed_at or 0.0
+                    update_overview(run, recorder.store.address, recorder.study, recorder.notices, ended)
 
     def _log(self, run: Any, row: dict[str, float]) -> None:
         for key in row:

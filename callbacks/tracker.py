@@ -334,7 +334,7 @@ class Tracker:
             under_way=True,
             **options.settings | {"unit": self._counter.unit},
         )
-        self._publisher = Publisher(loggers, recorder, prefix)
+        self._publisher = Publisher(loggers, recorder, prefix, overview=options.overview)
         with self.notices.surviving("check the run's plan"):
             self._revise_data(recorder)
             self._revise_cooldown(recorder)

@@ -2,36 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
-from ..advice.allocation.recommendation import Recommendation
 from ..advice.planning.next_runs import Plan
 from ..data.display import as_sentence, option_name
 from ..data.quantities import Quantity, counted
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotComparable, NotEnoughData
+from ..forecast.surface.branches import Decays
 from ..laws.catalog import find_law
-from ..report.answers import NO_RUNS, build_controls, default_question, without_fit
-from ..report.content import Answer, Report, Section
+from ..report.answers import NO_RUNS, Answers, without_fit
+from ..report.content import Amount, Answer, Controls, Report, Section
 from ..report.notebook import Figures
 from ..report.page import render_page
+from ..report.questions import Questions
 from ..report.results import Results
 from ..report.run_summary import RunSummary
 from ..report.sections.curves import curves_section
 from ..report.sections.epochs import epochs_section
-from ..report.sections.hyperparameters import sensitivity_section, trends_section
+from ..report.sections.hyperparameters import trends_section
 from ..report.sections.laws import holdout_section
 from ..report.tables import plan_section, runs_section
 from ..store.files import replacing
 from .arguments import with_target
 from .evidence import evidence_for
-from .fit import Fit, fit
+from .fit import fit
 from .plan import plan
 from .report_runs import summarise
 from .score_laws import compute_holdout
@@ -55,11 +55,13 @@ def write_report(
     mode: str | None = None,
     settings: Settings | None = None,
     name: str = "runs",
+    source: Sequence[str] | None = None,
 ) -> Path:
     """Write the report as one HTML file that works offline, and return its path.
 
     The page opens on the best run for `unique` and `compute`, by default the study's target. `law`, `recipe`,
-    `metric` and `mode` are as for `fit`. `name` titles the page.
+    `metric` and `mode` are as for `fit`. `name` titles the page, and `source` holds the words that name
+    the runs in the commands that it shows.
     """
     target = page_path(path)
     report = build_report(
@@ -72,6 +74,7 @@ def write_report(
         recipe=recipe,
         metric=metric,
         mode=mode,
+        source=source,
     )
     return write_page(report, target)
 
@@ -120,10 +123,18 @@ def build_report(
     recipe: str | None = None,
     metric: str | None = None,
     mode: str | None = None,
+    source: Sequence[str] | None = None,
+    earlier: Controls | None = None,
+    brief: bool = False,
 ) -> Report:
-    """The fit is of `recipe`, by default the one with the most runs. Runs of every recipe get a verdict."""
+    """The fit is of `recipe`, by default the one with the most runs. Runs of every recipe get a verdict.
+
+    `source` is how the command line names these runs. `earlier` are the controls of the page that this one
+    replaces. A `brief` report has one answer, and of the runs only their results.
+    """
     if law != "auto":
         find_law(law)
+    named = source or _named(table, settings)
     table = table if isinstance(table, Runs) else load_table(table)
     study = load_runs(table, settings)
     study = replace(study, settings=with_target(study.settings, unique, compute))
@@ -141,8 +152,10 @@ def build_report(
             else runs.of_metric(None, mode)
         )
         fitted = fit(runs, law)
-        data, cap = default_question(fitted)
-        best = fitted.recommend(data, work=cap)
+        given = {"law": law if law != "auto" else None, "recipe": recipe, "metric": metric, "mode": mode}
+        questions = Questions(fitted, named, given)
+        data, cap = questions.opening(earlier)
+        best = questions.recommend(data, cap)
     except AdvisorError as lack:
         # What is wrong with the request is for the caller to mend. What the runs lack is for the page to say.
         if not isinstance(lack, NotEnoughData) and any((unique, compute, metric, mode)):
@@ -151,21 +164,38 @@ def build_report(
         answer, sections = _without_recommendation(runs, summaries, lack)
         return Report(name, _scope(study, summaries, recipe), answer, None, sections, tuple(summaries))
 
-    given = {"law": law if law != "auto" else None, "recipe": recipe, "metric": metric, "mode": mode}
     results, scale = Results.of(runs.curves, runs.config, fitted), fitted.scale
-    controls = build_controls(fitted, results, data, cap, given)
-    summaries = summarise(study, runs, fitted)
+    next_runs = partial(_next_runs, runs, questions, (data, cap))
+    answers = Answers(questions, results, next_runs, cooled=bool(Decays.of(runs.curves)))
+    evidence, tuned = fitted.evidence, bool(fitted.response)
+    tried = (
+        answers.weights.tried_section()
+        if answers.weights
+        else epochs_section(evidence, fitted.surface, scale, unit, best.point, tuned=tuned, alone=brief)
+    )
+    if brief:
+        (answer,) = answers.on(data, [cap])
+        return Report(name, _scope(study, [], recipe), answer, None, _present(tried))
+
+    controls, summaries = answers.controls(data, cap, earlier), summarise(study, runs, fitted)
     sections = _present(
         curves_section(summaries, unit, ranked=True),
-        epochs_section(fitted.evidence, fitted.surface, scale, unit, best.point, tuned=bool(fitted.response)),
-        sensitivity_section(fitted, results, best),
+        tried,
         trends_section(fitted, unit),
         holdout_section(compute_holdout(runs), law, scale),
-        _next_runs(runs, fitted, best, cap),
         runs_section(summaries, ranked=True),
     )
     scope, answer = _scope(study, summaries, recipe), controls.answers[controls.chosen]
     return Report(name, scope, answer, controls, sections, tuple(summaries))
+
+
+def _named(table: Table | Runs, settings: Settings | None) -> Sequence[str] | str:
+    """A file as the command line names it. Anything else takes Python, which names it as the caller might."""
+    path = str(Path(table).expanduser().absolute()) if isinstance(table, str | PathLike) else None
+    path = str(table) if "://" in str(path and table) else path
+    if path and settings is None:
+        return [path]
+    return (repr(path) if path else "table") + ", settings=settings" * (settings is not None)
 
 
 def _without_recommendation(
@@ -191,22 +221,29 @@ def _first_runs(runs: Runs) -> Section | None:
     return _planned(runs, "") if runs.settings.has_target else None
 
 
-def _next_runs(runs: Runs, fitted: Fit, best: Recommendation, cap: float | None) -> Section:
-    opening = "The target is the run that this page opened with, and the budget is"
-    if runs.settings.has_target or not cap:
-        return _planned(runs, f"{opening} about a tenth of its cost.", law=fitted.law, fit=fitted)
-    # A tenth of a run this small, the usual budget, would buy nothing worth knowing. A budget is in
-    # FLOPs, and where those are unknown any factor gives the same plan.
-    factor = runs.settings.known_flops_factor or 1.0
-    return _planned(
-        runs,
-        f"{opening} the compute of your costliest run.",
-        targets=pd.DataFrame([{"params": best.params, "unique": best.unique, "seen": best.seen}]),
-        budget=cap * factor,
-        settings=replace(runs.settings, flops_factor=factor),
-        law=fitted.law,
-        fit=fitted,
-    )
+def _next_runs(
+    runs: Runs, questions: Questions, opening: tuple[Amount, Amount], data: Amount, cap: Amount
+) -> Section:
+    """Planning takes too long to be done for every answer, so all but the `opening` one get its command."""
+    # A tenth of a run as small as the sweep's, the usual budget, would buy nothing worth knowing.
+    budget = None if runs.settings.has_target else opening[1]
+    if (data, cap) != opening:
+        text = "This command plans the runs that would make this answer surer."
+        section = Section("next", "Next runs", "Next runs", text)
+    else:
+        factor = runs.settings.known_flops_factor or 1.0  # where FLOPs are unknown, any gives the same plan
+        share = "the compute of your costliest run" if budget else "about a tenth of its cost"
+        section = _planned(
+            runs,
+            f"These would make the answer above surer, within {share}.",
+            unique=data,
+            compute=cap and cap * factor,
+            budget=budget and budget * factor,
+            settings=replace(runs.settings, flops_factor=factor),
+            law=questions.fit.law,
+            fit=questions.fit,
+        )
+    return replace(section, command=questions.plan_command(data, cap, budget))
 
 
 def _planned(runs: Runs, opening: str, **arguments: Any) -> Section:
@@ -218,7 +255,7 @@ def _planned(runs: Runs, opening: str, **arguments: Any) -> Section:
 
 
 def _scope(study: Runs, summaries: list[RunSummary], recipe: str | None) -> str:
-    parts = [counted(len(summaries), "run"), counted(len(study.curves.seen), "evaluation")]
+    parts = [counted(len(study.curves), "run"), counted(len(study.curves.seen), "evaluation")]
     if live := sum(run.under_way for run in summaries):
         parts.append(f"{live:,} under way")
     if len(study.families) > 1:

@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from ..data.arrays import Points
 from ..data.curves import Curve
 from ..data.progress import tracked
 from ..data.recipes import ANY
@@ -56,12 +57,12 @@ def summarise(study: Runs, runs: Runs, fitted: Fit | None) -> list[RunSummary]:
 
 
 def _judge(live: list[RunSummary], study: Runs, runs: Runs, fitted: Fit | None) -> None:
-    """As their callbacks do: with the `auto` fit of each one's recipe and loss."""
+    """As their callbacks do: with the `auto` fit of each one's recipe."""
     main = next(filter(None, runs.curves.family), None)
 
     @cache
     def fit_of(recipe: str | None) -> Fit | None:
-        if fitted and fitted.law == "auto" and fitted.scale.is_run_loss and recipe == main:
+        if fitted and fitted.law == "auto" and fitted.is_default_metric and recipe == main:
             return fitted
         with suppress(AdvisorError):
             return fit(study, recipe=recipe and f"{recipe}{ANY}")
@@ -83,14 +84,14 @@ def _with_plan_to_forecast(run: RunSummary) -> Curve:
 
 def _expect(ended: list[RunSummary], fitted: Fit, *, cooled: bool) -> None:
     """At each run's own length, and at a longer one or, if it overfitted, a shorter."""
-    rows = [(run.curve.params, run.curve.unique, run.curve.seen[-1], run.overfitted) for run in ended]
-    params, unique, seen, overfitted = np.array(rows).T[:, :, None]
-    seen = np.hstack([seen, seen * np.where(overfitted, 1 / LONGER, LONGER)])
-    said = fitted.predict(params, unique, seen)
-    table = np.stack([seen / unique, said.loss, said.low, said.high], axis=2)
+    own = Points.join(*(run.point for run in ended))
+    other = own.seen * np.where([run.overfitted for run in ended], 1 / LONGER, LONGER)
+    asked = Points.join(own, own.at(seen=other))
+    said = fitted.predict_at(asked)
+    table = np.stack([asked.epochs, said.loss, said.low, said.high], axis=1).reshape(2, -1, 4).swapaxes(0, 1)
     known = np.isfinite(table).all(axis=2)
     if not repeats_data(fitted.evidence.points).any():
-        known &= seen / unique <= ONE_EPOCH
-    for run, own, kept in zip(ended, table, known, strict=True):
+        known &= table[:, :, 0] <= ONE_EPOCH
+    for run, rows, kept in zip(ended, table, known, strict=True):
         if kept[0]:
-            run.expected = Expected(fitted.scale, own if kept[1] else own[:1], cooled)
+            run.expected = Expected(fitted.scale, rows if kept[1] else rows[:1], cooled)

@@ -236,7 +236,8 @@ class Study(Displayed):
         options = _arguments(locals())
         from .report import write_report
 
-        return write_report(self._to_fit(), name=self.name, **options)
+        source = [self.store.location, "--study", self.name]
+        return write_report(self._to_fit(), name=self.name, source=source, **options)
 
     def figures(
         self,

@@ -1,8 +1,9 @@
 """The advice for a run as a sentence, and as the numbers that loggers get."""
 
+from ..advice.allocation.recommendation import Recommendation
 from ..advice.stopping.verdict import Advice
 from ..data.intervals import Forecast
-from ..data.quantities import epochs_text, format_quantity
+from ..data.quantities import epochs_text, format_quantity, value_text
 from ..data.records import Run
 from ..data.sources import scarcest
 from .membership import Outlook
@@ -49,15 +50,22 @@ def _company(outline: Outline) -> str:
 
 
 def summary(advice: Advice, study: Outlook) -> dict[str, str]:
-    """The texts that go with `scalars`. The recommendations come with all their cautions."""
+    """The texts that go with `scalars`. Only `advice` tells the reader what to do: it is about this run."""
+    best, target = study.recommendation, study.target
     texts = {
         "verdict": advice.verdict,
         "advice": advice.message,
         "cooldown": advice.cooldown and advice.cooldown.message,
-        "recommendation": study.recommendation,
-        "target_advice": study.target,
+        "recommendation": best and f"On this run's data and compute, the best would be {_in_brief(best)}.",
+        "target_advice": target and f"As this run last saw the study, its big run is {_in_brief(target)}.",
     }
     return {name: str(text) for name, text in texts.items() if text}
+
+
+def _in_brief(run: Recommendation) -> str:
+    settings = ", ".join(f"{name}={value_text(x.value)}" for name, x in run.tuned.items())
+    what = run.headline.removeprefix("Train ")
+    return f"{what}{f', with {settings}' * bool(settings)}: {run.metric} {run.forecast.text()}"
 
 
 def scalars(advice: Advice, study: Outlook) -> dict[str, float]:

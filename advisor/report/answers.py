@@ -2,104 +2,125 @@
 
 from __future__ import annotations
 
-import math
-import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-import numpy as np
-
-from ..advice.allocation.costs import Budget
-from ..advice.allocation.fitted import Fitted
 from ..advice.allocation.recommendation import Recommendation
-from ..data.display import as_sentence, option_name
+from ..data.arrays import Points
+from ..data.display import as_sentence
 from ..data.progress import tracked
-from ..data.quantities import format_quantity, parse_quantity
+from ..data.quantities import format_quantity
 from ..errors import AdvisorError
-from .content import Answer, ComputeScale, Controls, Section, Tile, data_text
-from .plotting import round_values
+from ..fitting.holdout import repeats_data
+from .content import Amount, Answer, ComputeScale, Controls, Section, Tile
+from .questions import Questions
 from .results import Results
 from .run_summary import RunSummary
+from .sections.base_models import BaseModels
 from .sections.frontier import frontier_sections
+from .sections.hyperparameters import SettingCosts
 from .sections.loss_map import LossMap
+from .sections.mixtures import Weights
 from .tables import settings_text
 
 NO_RUNS = Answer(
     "This study has no evaluations yet",
     ("Train with the ScalingAdvisor callback, or bring runs with `advisor import`.",),
 )
-# Each pair of options costs a recommendation when the page is written.
-MOST_BUDGETS = 5
-# Options closer than this ratio would give much the same answer.
-_DISTINCT = 1.6
-# Fewer epochs than this say little about repeating that data.
-_REPEATED = 1.5
-
-Amount = float | None
-"""Unique data, or a cap on params x seen. None is fresh data, or no cap."""
 
 
-def default_question(fit: Fitted) -> tuple[Amount, Amount]:
-    """The study's target; without one, a question that the runs answer without extrapolating."""
-    settings, runs = fit.settings, fit.evidence.points
-    factor = settings.known_flops_factor
-    if settings.has_target:
-        flops = settings.target_compute
-        return settings.target_unique, flops and Budget.flops(flops, settings).work_at(1.0)
-    repeated, work = runs.unique[runs.epochs >= _REPEATED], float(runs.work.max())
-    unique = float(repeated.max()) if len(repeated) else None
-    return unique, float(f"{factor * work:.3g}") / factor if factor else work
+class Answers:
+    """`cooled` says that the study's cooldowns have made its fit one of runs that end with a decay.
 
+    `next_runs` gives the section of that name for an amount of data and a cap.
+    """
 
-def build_controls(
-    fit: Fitted, results: Results, unique: Amount, cap: Amount, arguments: Mapping[str, str | None]
-) -> Controls:
-    """Around the question `unique` and `cap`. `arguments` are those that the fit was made with."""
-    scale, unit = ComputeScale.of(fit.evidence.points, fit.settings), fit.settings.effective_unit
-    amounts = _data_options(fit, unique)
-    caps = _compute_options(scale, cap, fit.recommend(unique, work=None) if unique else None)
-    recipe = f", with the recipe {arguments['recipe']}" if arguments["recipe"] else ""
-    answers: dict[tuple[int, int], Answer] = {}
-    for row, amount in enumerate(tracked(amounts, "Answering other budgets")):
-        steps = {}
-        for column, limit in enumerate(caps):
+    def __init__(
+        self,
+        questions: Questions,
+        results: Results,
+        next_runs: Callable[[Amount, Amount], Section],
+        *,
+        cooled: bool,
+    ) -> None:
+        self._questions, self._results, self._next_runs, self._cooled = questions, results, next_runs, cooled
+        fit = questions.fit
+        self._costs = SettingCosts(fit, results)
+        #: Of a mixture's sources.
+        self.weights = Weights(fit, results) if questions.source_name else None
+        # A map of size against epochs shows neither weights nor models that have names.
+        self._by_name = self.weights or (
+            BaseModels(fit, results) if any(fit.evidence.points.choices) else None
+        )
+
+    def controls(self, data: Amount, cap: Amount, earlier: Controls | None) -> Controls:
+        """Around the question `data` and `cap`. A watched page keeps the options that it had `earlier`."""
+        amounts = self._questions.data_options(data, earlier.data if earlier else ())
+        caps = self._questions.compute_options(data, cap, earlier.compute if earlier else ())
+        answers = {
+            (row, column): answer
+            for row, amount in enumerate(tracked(amounts, "Answering other budgets"))
+            for column, answer in enumerate(self.on(amount, list(caps)))
+        }
+        return Controls(amounts, caps, answers, (list(amounts).index(data), list(caps).index(cap)))
+
+    def on(self, data: Amount, caps: Sequence[Amount]) -> list[Answer]:
+        """For each cap."""
+        questions, fit = self._questions, self._questions.fit
+        steps, answers = {}, {}
+        for cap in caps:
             try:
-                if not (amount or limit):
+                if not (data or cap):
                     raise AdvisorError("with no limit on either, a larger run is always better; choose one")
-                steps[limit] = fit.recommend(amount, work=limit)
+                steps[cap] = questions.recommend(data, cap)
             except AdvisorError as error:
-                answers[row, column] = Answer("There is no run to recommend here", (as_sentence(error),))
-        if not steps:
-            continue
-        loss_map = LossMap(fit, results, amount, list(steps.values()))
-        frontiers = frontier_sections(steps, amount, scale, fit.scale)
-        for limit, best in steps.items():
-            within = f"within {scale.text(limit)}" if limit else "at any compute"
-            question = f"This is the run to choose on {data_text(amount, unit)} {within}{recipe}."
-            sections = filter(None, (loss_map.section(best, limit), frontiers.get(limit)))
-            command = _command(scale, amount, limit, arguments)
-            answers[row, caps.index(limit)] = _answer(best, question, scale, command, tuple(sections))
-    largest = float(fit.evidence.points.unique.max())
-    return Controls(
-        tuple(_data_label(amount, largest, unit) for amount in amounts),
-        tuple(_compute_label(limit, scale) for limit in caps),
-        answers,
-        (amounts.index(unique), caps.index(cap)),
-    )
+                answers[cap] = Answer("There is no run to recommend here", (as_sentence(error),))
+        if steps:
+            marked = Points.join(*(best.point for best in steps.values()))
+            landscape = self._by_name or LossMap(fit, self._results, data, marked)
+            frontiers = frontier_sections(
+                steps, questions.data_text(data), questions.scale, fit.scale, fresh=not data
+            )
+        for cap, best in steps.items():
+            sections = (
+                landscape.section(best, cap),
+                self._next_runs(data, cap),
+                self._costs.section(best),
+                frontiers.get(cap),
+            )
+            opening = [f"This is the run to choose on {questions.text(data, cap)}.", *self._premises(data)]
+            answers[cap] = replace(
+                _answer(best, " ".join(opening), questions.scale),
+                command=questions.recommend_command(data, cap),
+                sections=tuple(filter(None, sections)),
+            )
+        return [answers[cap] for cap in caps]
+
+    def _premises(self, data: Amount) -> list[str]:
+        premises = ["The forecast assumes that it ends with a cooldown of the learning rate."] * self._cooled
+        if data and not repeats_data(self._questions.fit.evidence.points).any():
+            premises.append("No run has repeated its data, so nothing past one epoch has been tested.")
+        return premises
 
 
-def _answer(
-    best: Recommendation, question: str, scale: ComputeScale, command: str, sections: tuple[Section, ...]
-) -> Answer:
+def _answer(best: Recommendation, opening: str, scale: ComputeScale) -> Answer:
     tiles = [Tile.of(row) for row in best.summary().rows]
     cost, unit = scale.write(scale.shown(best.params * best.seen)), "FLOPs"
     if not scale.flops_factor:
         cost, unit = f"{cost}\N{MULTIPLICATION SIGN}", "your costliest run"
-    tiles.insert(len(tiles) - len(best.tuned), Tile("Cost", cost, (unit,)))
-    figures = {"params": best.params, "epochs": best.epochs, "unique": best.unique}
-    figures |= {"loss": best.forecast.loss} | {name: value.value for name, value in best.tuned.items()}
+    tiles.append(Tile("Cost", cost, (unit,)))
+    figures: dict[str, float | str] = {
+        "params": best.params,
+        "epochs": best.epochs,
+        "unique": best.unique,
+        "seen": best.seen,
+    }
+    figures |= {"loss": best.forecast.loss, "loss_low": best.forecast.low, "loss_high": best.forecast.high}
+    figures |= {name: value.value for name, value in best.tuned.items()}
+    figures |= {f"weight_{name}": source.weight for name, source in best.sources.items()}
+    figures |= {"base_model": best.choice} if best.choice else {}
     figures = {f"recommended_{name}": value for name, value in figures.items()}
-    sentences = (question, *best.remarks)
-    return Answer(best.headline, sentences, tuple(tiles), best.findings, figures, command, sections)
+    return Answer(best.headline, (opening, *best.remarks), tuple(tiles), best.findings, figures)
 
 
 def without_fit(runs: Sequence[RunSummary], lack: AdvisorError, *, ranked: bool) -> Answer:
@@ -117,68 +138,11 @@ def without_fit(runs: Sequence[RunSummary], lack: AdvisorError, *, ranked: bool)
     own = {
         name: x for name, x in best.curve.config.items() if any(y.curve.config.get(name) != x for y in runs)
     }
-    described = (
-        f"It has {format_quantity(best.curve.params)} parameters{f', with {settings_text(own)}' * bool(own)}."
+    own |= {f"weight.{name}": source.weight for name, source in best.curve.sources.items()}
+    model = (
+        f"tunes {x}" if (x := best.curve.choice) else f"has {format_quantity(best.curve.params)} parameters"
     )
+    described = f"It {model}{f', with {settings_text(own)}' * bool(own)}."
     sentence = best.outcome if best.needs_action else best.sentence
     headline = f"{best.name} has the best {best.judged.name} so far"
     return Answer(headline, (described, sentence, reason), tuple(map(Tile.of, best.rows)))
-
-
-def _data_options(fit: Fitted, unique: Amount) -> list[Amount]:
-    tried = np.unique(fit.evidence.points.unique)
-    largest = float(tried[-1])
-    if unique is None:
-        return [*_spaced([_round(largest / 10), _round(largest), _round(10 * largest)]), None]
-    smaller = tried[tried < unique / _DISTINCT].tolist()
-    less = min(smaller, key=lambda amount: abs(math.log(3 * amount / unique)), default=_round(unique / 3))
-    return list(_spaced([unique, largest, less, _round(3 * unique), _round(10 * unique)]))
-
-
-def _compute_options(scale: ComputeScale, cap: Amount, unlimited: Recommendation | None) -> list[Amount]:
-    """From well under the cap to past what the data can use."""
-    usable = unlimited.params * unlimited.seen if unlimited else math.inf
-    centre = cap or min(usable, 10 * scale.costliest)
-    low, high = min(centre, usable) / 200, float(np.clip(3 * usable, 15 * centre, 150 * centre))
-    ladder = round_values(scale.shown(low), scale.shown(high), MOST_BUDGETS)
-    return [*_spaced([*([cap] if cap else []), *(amount / scale.per_work for amount in ladder)]), None]
-
-
-def _spaced(values: Iterable[float]) -> list[float]:
-    """In ascending order, without those too near an earlier one."""
-    kept: list[float] = []
-    for value in values:
-        if all(max(value / other, other / value) >= _DISTINCT for other in kept):
-            kept.append(value)
-    return sorted(kept)
-
-
-def _round(value: float) -> float:
-    return float(f"{value:.1g}")
-
-
-def _typed(value: float, write: Callable[[float], str] = format_quantity) -> str:
-    """In short, if that reads back as the same amount."""
-    short = write(value)
-    return short if math.isclose(parse_quantity(short), value, rel_tol=1e-12) else f"{value:.15g}"
-
-
-def _command(scale: ComputeScale, unique: Amount, cap: Amount, arguments: Mapping[str, str | None]) -> str:
-    if cap and not scale.flops_factor:
-        return f"fit.recommend({f'{unique:.15g}, ' if unique else ''}work={cap:.15g})"
-    asked = {"unique": unique and _typed(unique), "compute": cap and _typed(scale.shown(cap), scale.write)}
-    options = (f"{option_name(name)} {shlex.quote(x)}" for name, x in {**asked, **arguments}.items() if x)
-    return f"advisor recommend {' '.join(options)}"
-
-
-def _data_label(unique: Amount, largest: float, unit: str) -> str:
-    if unique is None:
-        return "fresh data, never repeated"
-    return f"{format_quantity(unique)} {unit}" + (" (your largest)" if unique == largest else "")
-
-
-def _compute_label(cap: Amount, scale: ComputeScale) -> str:
-    if cap is None:
-        return "no limit"
-    own = scale.flops_factor and math.isclose(cap, scale.costliest, rel_tol=0.01)
-    return scale.text(cap) + (" (your costliest)" if own else "")

@@ -19,6 +19,9 @@ from .run_summary import RunSummary
 # More warnings than this would push the advice off the first screen; the table of runs has the rest.
 MOST_WARNINGS = 3
 
+Amount = float | None
+"""Unique data, or a cap on params x seen. None is fresh data, or no cap."""
+
 
 @dataclass(frozen=True)
 class Column:
@@ -66,6 +69,7 @@ class Section:
     charts: tuple[Chart, ...] = ()
     size: Literal["wide", "half", "medium", "small"] = "medium"
     listing: Listing | None = None
+    command: str = ""
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class Answer:
     sentences: tuple[str, ...]
     tiles: tuple[Tile, ...] = ()
     findings: tuple[Finding, ...] = ()
-    figures: dict[str, float] = field(default_factory=dict)
+    figures: dict[str, float | str] = field(default_factory=dict)
     command: str = ""
     sections: tuple[Section, ...] = ()
 
@@ -100,10 +104,10 @@ class Answer:
 
 @dataclass(frozen=True)
 class Controls:
-    """The labels of each control's options, and the answer for every pair of them."""
+    """Each control's amounts with their labels, and the answer for every pair of places among them."""
 
-    data: tuple[str, ...]
-    compute: tuple[str, ...]
+    data: dict[Amount, str]
+    compute: dict[Amount, str]
     answers: dict[tuple[int, int], Answer]
     chosen: tuple[int, int]
 
@@ -134,7 +138,7 @@ class Report:
 
     @property
     def listings(self) -> dict[str, Listing]:
-        return {section.key: section.listing for section in self.study_sections if section.listing}
+        return {section.key: section.listing for section in self.sections if section.listing}
 
 
 @dataclass(frozen=True)

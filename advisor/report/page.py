@@ -30,8 +30,11 @@ RUNS_IN_PACK = 100
 _COMMAND = re.compile(r"`(advisor [\w -]+)`")
 
 
-def render_page(report: Report, watching: tuple[float, float] | None = None) -> str:
-    """`watching` is the seconds between an open page's looks at its file, and until it stalls."""
+def render_page(report: Report, watching: tuple[float, float] | None = None, *, private: bool = False) -> str:
+    """`watching` is the seconds between an open page's looks at its file, and until it stalls.
+
+    A `private` page leaves out the commands, which say where the runs are kept.
+    """
     answers = report.controls.answers if report.controls else {(0, 0): report.answer}
     pool, starts = _Pool(), range(0, len(report.runs), RUNS_IN_PACK)
     data = {
@@ -49,10 +52,11 @@ def render_page(report: Report, watching: tuple[float, float] | None = None) -> 
         "packs": [_pack(report.runs[at : at + RUNS_IN_PACK]) for at in tracked(starts, "Drawing curves")],
         "pool": pool.items,
     }
-    return _template().render(
+    return _template("page.html").render(
         report=report,
         answers=answers,
         watched=bool(watching),
+        private=private,
         warnings=list(report.warnings.items()),
         most_warnings=MOST_WARNINGS,
         written=data["written"],
@@ -61,9 +65,12 @@ def render_page(report: Report, watching: tuple[float, float] | None = None) -> 
         plotly=Markup(_asset("plotly.min.js", "plotly", "package_data") if pool.items else ""),
         # Only scripts that bear this may run, so nothing else could even if it reached the page.
         nonce=secrets.token_hex(16),
-        commands=_COMMAND.split,
-        in_options=in_options,
     )
+
+
+def render_card(report: Report) -> str:
+    """The answer and the next runs alone, with no scripts."""
+    return _template("card.html").render(report=report, private=True, style=Markup(_asset("page.css")))
 
 
 class _Pool:
@@ -104,17 +111,20 @@ def _pack(runs: Sequence[RunSummary]) -> str:
 
 
 @cache
-def _template() -> jinja2.Template:
+def _template(name: str) -> jinja2.Template:
     def one_line(value: object) -> object:
         return printable(value) if type(value) is str else value
 
-    return jinja2.Environment(
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
         finalize=one_line,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-    ).from_string(_asset("page.html"))
+    )
+    environment.globals |= {"commands": _COMMAND.split, "in_options": in_options}
+    return environment.get_template(name)
 
 
 def _asset(name: str, package: str = __package__, folder: str = "assets") -> str:

@@ -22,6 +22,7 @@ Hover = str | list[str]
 PAPER, INK, MUTED, FAINT, RULE = "#ffffff", "#1c2430", "#66707f", "#a9b1bd", "#e8ebf0"
 BLUE, BLUE_WASH = "#2458d3", "rgba(36,88,211,0.13)"
 RED, RED_HATCH, RED_WASH = "#c8372d", "rgba(200,55,45,0.45)", "rgba(200,55,45,0.08)"
+GREY_WASH = "rgba(128,138,152,0.2)"
 GOLD, GREEN, VEIL = "#ffc233", "#12805c", "rgba(255,255,255,0.6)"
 ORANGE, ORANGE_WASH = "#e07b12", "rgba(224,123,18,0.12)"
 SHADES = ("#3fa796", "#66bba8", "#8dcdba", "#b0ddcd", "#cde9de", "#e2f1eb", "#f1f6f4", "#fafbfb")
@@ -46,7 +47,7 @@ LOOK: Spec = {
 }
 
 # Small to large; it falls in lightness, so that it reads without colour vision, yet shows on a dark page.
-_RAMP = np.array([(240, 176, 40), (232, 110, 66), (200, 62, 130), (132, 74, 200), (44, 96, 200)])
+_RAMP = np.array([(240, 176, 40), (232, 110, 66), (200, 62, 130), (140, 84, 214), (52, 116, 226)])
 _MANTISSAS = ((1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))
 # Characters in a line of a hover label that fits on a phone.
 _HOVER_WIDTH = 36
@@ -151,12 +152,18 @@ def star(x: float, y: float, name: str, hover: Hover) -> Spec:
     return dots(x, y, GOLD, name, hover, symbol="star", size=18, line=edge) | {"cliponaxis": False}
 
 
+def own_run(x: float, y: float, hover: Hover) -> Spec:
+    """On a run's own page, where a star would read as advice on another."""
+    edge = {"color": PAPER, "width": 1.5}
+    return dots(x, y, BLUE, "this run", hover, symbol="diamond", size=14, line=edge) | {"cliponaxis": False}
+
+
 def area(x: ArrayLike, y: ArrayLike, colour: str, name: str = "") -> Spec:
     return line(x, y, colour, name, width=0) | {"fill": "toself", "fillcolor": colour}
 
 
-def band(x: ArrayLike, low: ArrayLike, high: ArrayLike) -> Spec:
-    return area(np.r_[x, np.flip(x)], np.r_[low, np.flip(high)], BLUE_WASH)
+def band(x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: str = BLUE_WASH, name: str = "") -> Spec:
+    return area(np.r_[x, np.flip(x)], np.r_[low, np.flip(high)], colour, name)
 
 
 def banded_line(x: ArrayLike, y: ArrayLike, low: ArrayLike, high: ArrayLike, hover: Hover) -> list[Spec]:

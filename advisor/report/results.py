@@ -13,6 +13,7 @@ from ..data.curves import Curves, among
 from ..data.quantities import epochs_text, format_quantity, metric_text
 from ..data.scales import MetricScale
 from ..forecast.surface.branches import are_open_ended
+from ..forecast.surface.evidence import curves_points
 from .plotting import escaped, hover_name
 from .tables import settings_text
 
@@ -36,7 +37,7 @@ class Results:
         whole = curves.finished | (cut_short & are_open_ended(curves))
         rows = np.flatnonzero(whole & np.isfinite(loss) & (loss > 0) & (seen > 0))
         varied = {name: config[name][rows] for name in fit.varied}
-        points = Points(curves.params, curves.unique, seen)[rows]
+        points = curves_points(curves, rows, seen[rows])
         return cls([curves.names[row] for row in rows.tolist()], points, loss[rows], varied, fit.scale)
 
     @classmethod
@@ -51,11 +52,16 @@ class Results:
         return cls(ends.runs, ends.points, ends.loss, {}, fit.scale)
 
     def hover(self, row: int) -> str:
-        params, unique, seen = (x[row] for x in (self.points.params, self.points.unique, self.points.seen))
+        run = self.points[[row]]
+        model = escaped(str(run.choices[0])) or f"{format_quantity(run.params[0])} parameters"
+        weights = {
+            f"weight.{name}": float(x.weight[0]) for name, x in run.sources.items() if x.weight[0] >= 0
+        }
+        data = f"{format_quantity(run.seen[0])} seen" if weights else format_quantity(run.unique[0])
         lines = (
             self.names[row] and hover_name(self.names[row]),
-            f"{format_quantity(params)} parameters, {epochs_text(seen / unique)} "
-            f"on {format_quantity(unique)}",
+            f"{model}, {epochs_text(run.epochs[0])} {'in' if weights else 'on'} {data}",
+            escaped(settings_text(weights)),
             settings_text({name: float(values[row]) for name, values in self.config.items()}),
             f"{escaped(self.scale.name)} {metric_text(float(self.scale.from_loss(self.loss[row])))}",
         )

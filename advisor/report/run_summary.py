@@ -11,7 +11,7 @@ import numpy as np
 from ..advice.allocation.recommendation import figure_row
 from ..advice.stopping.hindsight import overfitted
 from ..advice.stopping.verdict import Advice, Band, Verdict
-from ..data.arrays import Floats
+from ..data.arrays import Floats, Points
 from ..data.curves import Curve
 from ..data.display import Row
 from ..data.intervals import Forecast
@@ -27,6 +27,7 @@ _HEADLINES = {
     "improving": "This run is still improving",
     "plateaued": "This run has little left to gain",
     "counterproductive": "More epochs will make this run worse",
+    "off track": "This run is doing worse than its study foresaw",
     "diverged": "This run has diverged",
 }
 
@@ -110,7 +111,7 @@ class RunSummary:
 
     @classmethod
     def of(cls, curve: Curve, *, finished: bool, diverged: bool, advice: Advice | None = None) -> RunSummary:
-        own, epochs, loss, score = with_score(curve), curve.seen / curve.unique, None, None
+        own, epochs, loss, score = with_score(curve), curve.seen / curve.epoch_size, None, None
         if own.score is not None and (logged := ~np.isnan(own.score)).any():
             score = Series.of(own.score_name or "score", own.mode or "max", epochs[logged], own.score[logged])
         if own.has_loss or not score:
@@ -139,7 +140,14 @@ class RunSummary:
 
     @property
     def epochs(self) -> float:
-        return float(self.curve.seen[-1]) / self.curve.unique
+        return float(self.curve.seen[-1]) / self.curve.epoch_size
+
+    @property
+    def point(self) -> Points:
+        """As far as it has got."""
+        curve = self.curve
+        sources = {name: (x.unique or math.inf, x.weight) for name, x in curve.sources.items()}
+        return Points.of(curve.params, curve.unique, curve.seen[-1], sources, curve.choice)
 
     @property
     def judged(self) -> Series:
@@ -152,12 +160,16 @@ class RunSummary:
     def needs_action(self) -> bool:
         """Whether its advice has anything for the user to do, beside the verdict's reason."""
         advice = self.advice
-        return bool(advice and self.under_way and (advice.warns or advice.message != advice.reason))
+        if not (advice and self.under_way):
+            return False
+        return bool(advice.warns or advice.off_track or advice.message != advice.reason)
 
     @property
     def state(self) -> str:
         if self.diverged:
             return "diverged"
+        if self.under_way and self.advice and self.advice.off_track:
+            return "off track"
         if self.under_way:
             judged = self.advice and self.advice.verdict != Verdict.UNKNOWN
             return str(self.advice.verdict) if self.advice and judged else "running"
@@ -191,7 +203,7 @@ class RunSummary:
         series, curve = self.judged, self.curve
         if series.rank == math.inf:
             return []
-        planned = curve.planned and f"of {epoch_text(curve.planned / curve.unique)} planned"
+        planned = curve.planned and f"of {epoch_text(curve.planned / curve.epoch_size)} planned"
         best = f"at epoch {epoch_text(series.best_epoch)}"
         rows: list[Row] = [
             {"": f"Best {series.name}", "value": metric_text(series.best), "note": best},

@@ -9,7 +9,8 @@ from typing import Any
 from ..advice.allocation.costs import cost_number, unit_text
 from ..advice.planning.next_runs import Plan
 from ..data.display import cell_text, headings
-from ..data.quantities import epochs_text, metric_text
+from ..data.quantities import epochs_text, format_quantity, metric_text
+from ..data.sources import WEIGHT, source_columns
 from .content import Column, Listing, Section
 from .run_summary import RunSummary
 
@@ -23,14 +24,23 @@ def runs_section(runs: Sequence[RunSummary], *, ranked: bool) -> Section:
     columns = {
         "run": Column([run.name for run in runs]),
         "state": Column([run.state for run in runs]),
+        **_filled({"base_model": _setting([curve.choice for curve in curves])}),
         "params": Column.of(curve.params for curve in curves),
         "unique": Column.of(curve.unique for curve in curves),
+        **_filled(
+            {
+                name: Column.of(values, setting_text if name.startswith(WEIGHT) else format_quantity)
+                for name, values in source_columns([curve.sources for curve in curves]).items()
+            }
+        ),
         "epochs": Column.of(run.epochs for run in runs),
         **_filled(_results(runs)),
     }
-    trunks = [x.trunk and f"{x.trunk}, after {epochs_text((x.branched_at or 0) / x.unique)}" for x in curves]
+    trunks = [
+        x.trunk and f"{x.trunk}, after {epochs_text((x.branched_at or 0) / x.epoch_size)}" for x in curves
+    ]
     facts = {
-        "planned": Column.of((x.planned and x.planned / x.unique for x in curves), epochs_text),
+        "planned": Column.of((x.planned and x.planned / x.epoch_size for x in curves), epochs_text),
         "schedule": _setting([curve.schedule for curve in curves]),
         "branched from": _setting(trunks),
     }
@@ -73,8 +83,8 @@ def plan_section(plan: Plan, opening: str, *, in_flops: bool) -> Section:
         columns["FLOPs"] = Column.of((run.cost for run in runs), lambda cost: cost_number(cost, "FLOPs"))
     elif runs:
         del columns[unit_text(runs[0].cost_unit)]
-    text = f"{opening} {plan.message} `advisor plan` takes another budget, and exports runs for a launcher."
-    return Section("next", "Next runs", "Next runs", text.strip(), listing=Listing(columns) if runs else None)
+    text = f"{opening if runs else ''} {plan.message}".strip()
+    return Section("next", "Next runs", "Next runs", text, listing=Listing(columns) if runs else None)
 
 
 def _cells(values: list[Any]) -> Column:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import wandb
@@ -10,7 +11,9 @@ from ..data.records import new_id
 from ..errors import AdvisorError
 from .content import Report
 from .page import render_page
+from .wandb_overview import summary
 from .wandb_panels import PREFIX, media
+from .wandb_run import PRIVATE
 
 JOB_TYPE = "advisor-report"
 _PINNED = ("verdict", "advice", "epochs_to_plan", "recommended_params", "recommended_epochs")
@@ -27,35 +30,23 @@ _SCALARS = {
 def publish_report(report: Report, entity: str | None, project: str | None) -> str:
     """Log the figures, tables and advice to a new run, and return its address, or its folder if offline."""
     panels = media({**{chart.key: chart for chart in report.charts}, **report.listings})
-    panels[f"{PREFIX}report"] = wandb.Html(render_page(report), inject=False)
-    answer = report.answer
-    summary = {
-        "study": report.study,
-        "advice": answer.text,
-        "cautions": " ".join(map(str, answer.findings)),
-        **answer.figures,
-    }
-    # Nothing about this machine or command line is sent: the command may hold a store's password.
-    private = wandb.Settings(
-        x_disable_meta=True,
-        x_disable_stats=True,
-        save_code=False,
-        console="off",
-        disable_git=True,
-        quiet=True,
-    )
+    panels[f"{PREFIX}report"] = wandb.Html(render_page(report, private=True), inject=False)
+    # Inside a sweep's trial, W&B would ignore the id below and write into the trial's run.
+    for name in ("WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH", "WANDB_LAUNCH"):
+        os.environ.pop(name, None)
     try:
         with wandb.init(
             entity=entity,
             project=project,
             id=new_id(),  # never that of a training run, which WANDB_RUN_ID may name
-            name=f"{report.study} overview",
+            name=f"{report.study} report",
             job_type=JOB_TYPE,
             reinit="create_new",
-            settings=private,
+            # Nothing about this machine or command line is sent: the command may hold a store's password.
+            settings=wandb.Settings(**PRIVATE, quiet=True),
         ) as run:
             run.log(panels)
-            run.summary.update({PREFIX + name: value for name, value in summary.items()})
+            run.summary.update(summary(report))
             return run.settings.sync_dir if run.offline else str(run.url)
     except wandb.Error as error:
         raise AdvisorError(f"W&B refused the report ({error}); check `wandb login` and `project=`") from None
@@ -74,6 +65,7 @@ def save_workspace(entity: str, project: str) -> str:
         for title, keys in _SCALARS.items()
     ]
     sections: dict[str, list[Any]] = {
+        "The big run": [MediaBrowser(media_keys=[f"{PREFIX}answer"])],
         "Advice": lines,
         "Figures": [
             MediaBrowser(media_keys=[PREFIX + key]) for key in ("curve", "score", "map", "loss_by_epochs")

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 
 import pytest
 import pytorch_lightning
@@ -28,11 +29,18 @@ def no_service_left():
     wandb.teardown()
 
 
+def overviews(folder):
+    for thread in threading.enumerate():
+        if thread.name == "advisor-overview":
+            thread.join()
+    return list(folder.glob("wandb/offline-*-advisor-*/files/media/html/advisor/answer*"))
+
+
 class Logged:
     def __init__(self, folder):
         wandb.finish()
         skip_below("wandb", "0.32", "it has no command that prints a run's records")
-        (file,) = folder.glob("wandb/offline-*/*.wandb")
+        (file,) = (folder / "wandb/latest-run").glob("*.wandb")
         command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", file]
         records = [json.loads(line) for line in subprocess.check_output(command, text=True).splitlines()]
         self.rows, self.alerts, self.metrics, updates = (
@@ -86,6 +94,14 @@ def test_scalars_summary_alerts_and_figures(store, tmp_path, said):
     assert set(logged.series("advisor/choices._type")) == {"table-file"}
     choices = json.loads((logged.media.parent / logged.series("advisor/choices.path")[-1]).read_text())
     assert choices["data"][0][0] == "as planned"
+    assert [key for key, text in logged.summary.items() if str(text).startswith("Train")] == []
+    assert len(overviews(tmp_path)) == 1
+
+
+def test_the_overview_can_be_turned_off(store, tmp_path):
+    Study(store, "s").add(earlier_runs())
+    train(store, advisor={"overview": False}, logger=WandbLogger(save_dir=tmp_path))
+    assert overviews(tmp_path) == []
 
 
 def test_the_users_own_steps_are_untouched_in_the_other_namespace_too(store, tmp_path):

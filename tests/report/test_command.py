@@ -1,10 +1,10 @@
 import json
+import shlex
 import time
 
 import pytest
 
 from advisor import Study
-from advisor.api.report import build_report
 from advisor.data.safe_text import printable, to_csv
 from tests.report.studies import HOSTILE, study_table
 
@@ -31,7 +31,9 @@ def test_a_study_reports_from_python_and_as_json(cli, tmp_path):
     answer = json.loads(cli("report", "store", "-o", "pages/lm.html", "--json").out)
     assert answer["report"] == str(tmp_path / "pages/lm.html")
     assert answer["figures"]["recommended_params"] == pytest.approx(study.recommend().params)
-    assert answer["headline"] in study.report().read_text(encoding="utf-8")
+    page = study.report().read_text(encoding="utf-8")
+    assert answer["headline"] in page
+    assert f"advisor recommend {tmp_path / 'store'} --study lm --unique 1B --compute 1e20" in page
 
 
 def test_watching_follows_the_file_outlasts_a_bad_moment_and_ends_on_a_still_page(cli, tmp_path, monkeypatch):
@@ -93,13 +95,23 @@ def test_watching_may_start_before_the_runs_and_ignores_half_a_row(cli, tmp_path
     assert pages[2] == pages[1]
 
 
-@pytest.mark.parametrize("law", ["auto", "penalty2"])
-def test_every_answer_of_the_controls_is_that_of_the_command_beside_it(cli, tmp_path, law):
-    (tmp_path / "sweep.csv").write_text(to_csv(study_table()), newline="")
-    controls = build_report("sweep.csv", law=law).controls
+@pytest.mark.parametrize(
+    "options", [["--law", "penalty2"], ["--flops-factor", "8"], ["--unit", "examples", "--classes", "50000"]]
+)
+def test_every_answer_of_the_controls_is_that_of_the_command_beside_it(cli, tmp_path, monkeypatch, options):
+    table = study_table().drop(columns="unit").rename(columns={"loss": "how good"})
+    (tmp_path / "my sweep.csv").write_text(to_csv(table), newline="")
+    pages = []
+    monkeypatch.setattr("advisor.api.report.write_page", lambda report, path: pages.append(report))
+    assert cli("report", "my sweep.csv", "--column", "loss=how good", *options).status == 0
+    monkeypatch.chdir(tmp_path.parent)
+    controls = pages[0].controls
     assert len({answer.headline for answer in controls.answers.values()}) > 10
-    for answer in list(controls.answers.values())[::7]:
-        told = json.loads(cli(*answer.command.split()[1:], "sweep.csv", "--json").out)
+    (plan,) = (section.command for section in pages[0].sections if section.key == "next")
+    planned = json.loads(cli(*shlex.split(plan)[1:], "--json").out)
+    assert any(section.text.endswith(planned["message"]) for section in pages[0].sections)
+    for answer in list(controls.answers.values())[::13]:
+        told = json.loads(cli(*shlex.split(answer.command)[1:], "--json").out)
         assert [
             answer.figures[f"recommended_{name}"] for name in ("params", "epochs", "loss")
         ] == pytest.approx([told["params"], told["epochs"], told["forecast"]["loss"]], rel=1e-6)

@@ -9,17 +9,18 @@ from markupsafe import escape
 from plotly.graph_objects import Figure
 
 import advisor
-from advisor.advice.stopping.verdict import Cooldown
+from advisor.advice.stopping.verdict import Band, Cooldown, OffTrack
 from advisor.api.report import build_report, write_report
 from advisor.data.curves import split_curves
 from advisor.data.quantities import parse_quantity
 from advisor.data.safe_text import to_csv
 from advisor.data.settings import Settings
-from advisor.report.plotting import standalone
+from advisor.report.plotting import SHADES, standalone
 from advisor.report.sections.curves import MOST_POINTS
+from advisor.report.sections.epochs import epochs_section
 from advisor.report.sections.loss_map import turning_epochs
 from advisor.report.wandb_panels import draw, media
-from tests.report.studies import HOSTILE, study_table
+from tests.report.studies import HOSTILE, study_table, tuned_table
 from tests.synthetic import sweep, true_loss
 
 ONE_RUN = study_table().tail(30)
@@ -43,7 +44,7 @@ def run(name, loss, **columns):
 
 
 def test_every_figure_is_valid_plotly_and_holds_no_markup_of_the_users(report):
-    keys = ["map", "frontier", "curves", "epochs", "laws", "next", "runs"]
+    keys = ["map", "next", "frontier", "curves", "epochs", "laws", "runs"]
     assert [section.key for section in report.sections] == keys
     for chart in report.charts:
         Figure(standalone(chart))  # raises on anything outside Plotly's schema
@@ -241,15 +242,15 @@ def test_the_commonest_recipe_leads_and_the_others_are_still_judged():
     assert all(np.isclose(size, drawn, rtol=0.01).any() for size in nearest)
 
 
-@pytest.mark.parametrize("metric", ["val_acc", None])
+@pytest.mark.parametrize("metric", [None, "loss"])
 def test_a_score_or_a_signed_loss_is_shown_in_its_own_terms(metric):
     table = study_table().head(36)
     table = table.assign(score=1 - table["loss"] / 10, score_name="val_acc", loss=np.log(table["loss"]) - 2)
-    values = table["score" if metric else "loss"]
+    values = table["loss" if metric else "score"]
     report = build_report(table, metric=metric)
-    assert report.answer.tiles[2].label == ("val_acc to expect" if metric else "Loss to expect")
+    assert report.answer.tiles[2].label == ("Loss to expect" if metric else "val_acc to expect")
     assert report.answer.figures["recommended_loss"] == pytest.approx(
-        values.max() if metric else values.min(), abs=0.1
+        values.min() if metric else values.max(), abs=0.1
     )
     dots = [y for trace in traces(charts(report)["epochs/1B"].figure).values() for y in trace["y"]]
     assert sorted(dots) == pytest.approx(sorted(values[table["unique"] == 1e9]), rel=1e-4)
@@ -263,7 +264,7 @@ def test_a_tuned_sweep_shows_what_a_setting_costs_and_how_its_best_value_moves()
     table["run"] = [f"r{row}" for row in table.index]
     report, fit = build_report(table), advisor.fit(table)
     figures = report.answer.figures
-    assert (report.answer.tiles[-1].label, figures["recommended_lr"]) == (
+    assert (report.answer.tiles[-2].label, figures["recommended_lr"]) == (
         "lr",
         pytest.approx(2e-3 * (figures["recommended_params"] / 1e8) ** -0.4, rel=0.4),
     )
@@ -284,6 +285,8 @@ def test_a_tuned_sweep_shows_what_a_setting_costs_and_how_its_best_value_moves()
     live = split_curves(ONE_RUN)[0]
     panels = draw(live, advisor.advise(live), fit, fit.recommend(live.unique))
     assert {"map", "settings/lr"} <= panels.keys()
+    for key in ("map", "settings/lr"):  # a run's page marks that run, and recommends no other
+        assert {"this run", "recommended"} & traces(panels[key].figure).keys() == {"this run"}
 
 
 def test_a_branch_shows_where_it_left_its_trunk_and_their_start_counts_once():
@@ -409,3 +412,76 @@ def test_an_advised_cooldown_is_drawn_with_its_forecast_and_is_one_of_the_choice
     assert (end["x"], end["y"]) == ([12], [3.5])
     assert figure["layout"]["yaxis"]["range"][0] < 3.4
     assert ["with a cooldown", 5e8, 12, "loss", 3.5, 3.4, 3.6] in media(panels)["advisor/choices"].data
+
+
+def test_the_controls_offer_steps_of_two_and_a_table_gets_python_for_any_other(report):
+    assert {"500M tokens", "1B tokens", "2B tokens", "4B tokens"} <= set(report.controls.data.values())
+    assert {"5e19 FLOPs", "1e20 FLOPs", "2e20 FLOPs"} <= set(report.controls.compute.values())
+    best = eval(report.answer.command, {"advisor": advisor, "table": study_table()})
+    assert best.headline == report.answer.headline
+
+
+def test_the_first_screen_says_what_the_forecast_rests_on(report):
+    once = sweep(params=(1e7, 1e8, 1e9), unique=(1e8, 1e9, 1e10), epochs=[1])
+    assert "No run has repeated" in build_report(once, unique="1B", brief=True).answer.sentences[0]
+    assert not any(word in report.answer.sentences[0] for word in ("repeated", "cooldown"))
+
+    runs = []
+    for params in (1e3, 3e3, 1e4):
+        hot = 1 + 1 / np.arange(1, 21) ** 0.5 + 10 / params**0.5
+        own = {"params": params, "status": "finished"}
+        runs.append(run(f"hot{params}", hot, schedule="constant", planned=2000.0).assign(**own))
+        branch = {"trunk": f"hot{params}", "branched_at": 1600.0, "schedule": "cooldown", "planned": 2000.0}
+        runs.append(run(f"cool{params}", hot - 0.02 * np.arange(-15, 5).clip(0), **branch).assign(**own))
+    assert "ends with a cooldown" in build_report(pd.concat(runs), brief=True).answer.sentences[0]
+
+
+def test_one_size_keeps_one_look_and_each_best_length_is_in_view():
+    table = sweep(params=np.geomspace(1e7, 1e9, 11), unique=(1e8, 1e9), epochs=(1, 2, 4, 8), noise=0)
+    table = table[(table["unique"] < 5e8) | (table["params"] > 1e8)]
+    fit, looks, turns = advisor.fit(table, "penalty2"), {}, 0
+    for chart in epochs_section(fit.evidence, fit.surface, fit.scale, "tokens").charts:
+        for name, trace in traces(chart.figure).items():
+            look = trace["marker"]["color"], trace["marker"]["symbol"][0]
+            assert looks.setdefault(name, look) == look
+        x, y = (chart.figure["layout"][axis] for axis in ("xaxis", "yaxis"))
+        for line in (each for each in chart.figure["data"] if "best at" in each.get("hovertemplate", "")):
+            at, turns = np.argmin(line["y"]), turns + 1
+            assert line["x"][at] < 10 ** x["range"][1]
+            assert line["y"][at] > (10 ** y["range"][0] if "type" in y else y["range"][0])
+    assert turns > 3
+    assert len(set(looks.values())) == len(looks) > 8
+
+
+def test_a_tuned_score_is_drawn_in_its_own_terms_with_ticks_apart():
+    table = tuned_table()
+    table = table.assign(score=1 - table.pop("loss") / 10, score_name="val_acc")
+    report, fit = build_report(table, brief=True), advisor.fit(table)
+    words = [report.answer.text, *(part.text for part in report.sections if part.key != "next")]
+    assert "loss" not in " ".join(words + [chart.caption for chart in report.charts])
+    contours = charts(report)["map"].figure["data"][0]
+    ticks = list(map(float, contours["colorbar"]["ticktext"]))
+    assert (ticks, contours["colorscale"][-1][1]) == (sorted(ticks), SHADES[0])
+
+    costs, best = charts(report)["settings/lr"].figure, report.answer.figures
+    assert costs["layout"]["yaxis"]["title"]["text"] == "val_acc below the best"
+    ends = [best[f"recommended_{name}"] for name in ("params", "unique", "seen")]
+    config = {"lr": table["config.lr"].min(), "weight_decay": best["recommended_weight_decay"]}
+    gap = fit.predict(*ends).loss - fit.predict(*ends, config=config).loss
+    assert costs["data"][-2]["y"][0] == pytest.approx(gap, rel=0.1)
+    for name in ("lr", "weight_decay"):
+        axis = charts(report)[f"settings/{name}"].figure["layout"]["xaxis"]
+        assert np.diff(axis["tickvals"]).min() > np.ptp(axis["range"]) / 7
+        assert len(axis["tickvals"]) > 2
+
+
+def test_a_run_that_is_off_track_is_drawn_over_what_was_foreseen():
+    (curve,) = split_curves(ONE_RUN.head(8))
+    epochs = np.arange(1.0, 61)
+    foreseen = Band(*(np.full(60, level) for level in (3.0, 2.9, 3.1)), epochs)
+    advice = replace(advisor.advise(curve), foreseen=foreseen, off_track=OffTrack("Check it.", 5.0, 0.02))
+    chart = draw(curve, advice, None, None)["curve"]
+    drawn = traces(chart.figure)
+    assert (chart.badge, drawn["off track since"]["x"]) == ("off track", [5, 5])
+    assert chart.figure["data"][0] is drawn["foreseen by the study"]
+    assert chart.figure["layout"]["yaxis"]["range"][0] < 2.9

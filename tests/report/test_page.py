@@ -1,4 +1,6 @@
+import json
 import os
+import shlex
 import shutil
 import time
 from contextlib import contextmanager
@@ -9,8 +11,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from advisor.api.report import build_report, write_page
-from advisor.data.safe_text import printable
-from tests.report.studies import HOSTILE
+from advisor.data.safe_text import printable, to_csv
+from tests.report.studies import HOSTILE, study_table, tuned_table
 
 expect.set_options(timeout=120_000)
 
@@ -99,13 +101,66 @@ def test_the_controls_move_the_headline_the_tiles_and_the_map(browser, report, t
             assert page.eval_on_selector("#map .chart", star) == pytest.approx(
                 [answer.figures["recommended_epochs"], answer.figures["recommended_params"]], rel=1e-4
             )
-        assert "Forecast loss on 100M unique tokens" in page.inner_text("#map h3")
+        assert "Forecast loss on 250M unique tokens" in page.inner_text("#map h3")
 
         paper = "chart => [chart.layout.paper_bgcolor, getComputedStyle(chart.parentElement).backgroundColor]"
         assert page.eval_on_selector("#map .chart", paper) == ["#171d26", "rgb(23, 29, 38)"]
         page.click("#theme")
         drawn(page)
         assert page.eval_on_selector("#map .chart", paper) == ["#ffffff", "rgb(255, 255, 255)"]
+
+
+def test_twice_the_data_at_half_the_compute_moves_all_the_page_and_outlives_a_reload(browser, tmp_path, cli):
+    (tmp_path / "my runs.csv").write_text(to_csv(tuned_table()), newline="")
+    report = build_report(tmp_path / "my runs.csv", unique="1.5B", compute=1e19)
+    star = "chart => chart.data.at(-1).hovertext[0]"
+    with opened(browser, write_page(only(report), tmp_path / "report.html")) as page:
+        before = page.eval_on_selector("#settings .chart", star)
+        assert page.locator("#next tbody tr").count() or "run" in page.inner_text("#next")
+        page.select_option("#data", label="3B tokens")
+        page.select_option("#compute", label="5e18 FLOPs")
+        drawn(page)
+        told = json.loads(cli(*shlex.split(page.inner_text("#answer .command code"))[1:], "--json").out)
+        assert told["message"].startswith(page.inner_text("h1"))
+        assert (told["unique"], told["compute"] <= 5e18) == (3e9, True)
+        assert (
+            page.eval_on_selector("#settings .chart", star) == f"recommended: lr={told['config']['lr']:.3g}"
+        )
+        assert page.eval_on_selector("#settings .chart", star) != before
+        assert page.locator("#next table").count() == 0
+        assert page.inner_text("#next code").endswith("--unique 3B --compute 5e18")
+        page.reload()
+        assert told["message"].startswith(page.inner_text("h1"))
+
+
+def test_larger_runs_leave_a_watcher_their_choice_and_their_place(browser, tmp_path):
+    table = study_table().head(36)
+    first = only(build_report(table[table["unique"] < 5e9]), "runs")
+    second = only(build_report(study_table(), earlier=first.controls), "runs")
+    assert second.answer.figures["recommended_unique"] > first.answer.figures["recommended_unique"]
+    assert second.warnings  # which lengthen the top of the page
+    path, top = (
+        write_page(first, tmp_path / "report.html", watching=(5, 90)),
+        "x => x.getBoundingClientRect().top",
+    )
+    with opened(browser, path, fake_clock=True) as page:
+        page.select_option("#data", label="500M tokens")
+        page.eval_on_selector("#frontier", "section => section.scrollIntoView()")
+        question, before = (
+            page.inner_text(".sentence").partition(". ")[0],
+            page.eval_on_selector("#frontier", top),
+        )
+        with page.expect_navigation():
+            write_page(second, path, watching=(5, 90))
+            page.clock.fast_forward(5_000)
+        drawn(page)
+        assert page.inner_text(".sentence").startswith(question)
+        assert page.eval_on_selector("#frontier", top) == pytest.approx(before, abs=2)
+        expect(page.locator("#moved")).to_be_hidden()
+
+        write_page(only(build_report(study_table(), unique="1T", compute=1e22)), path)
+        page.reload()
+        expect(page.locator("#moved")).to_contain_text("does not offer your choice of 500M tokens")
 
 
 def test_names_stay_text_and_a_row_opens_its_curve(browser, report, tmp_path):
@@ -148,6 +203,17 @@ def test_search_and_sort_reach_every_run(browser, tmp_path):
         for first in ("run-0", "run-1199"):
             page.click("#runs th >> text=loss")
             assert names(page)[0] == first
+
+
+def test_a_search_compares_numbers_as_numbers(browser, tmp_path):
+    settings = {"config.lr": [1e-3, 1e-4, 1.5e-3], "config.weight_decay": [1.6, 1, 0.1]}
+    table = pd.DataFrame({"run": list("abc"), "params": [1e6, 2e6, 1e7], "loss": [1.0, 2, 3], **settings})
+    report = only(build_report(table.assign(unique=1e6, seen=1e6)), "runs")
+    found = {"weight_decay=1": "b", "lr=1e-3": "a", "LR=0.00010": "b", "params=1M": "a", "params>=2m": "bc"}
+    with opened(browser, write_page(report, tmp_path / "report.html")) as page:
+        for search, runs in (found | {"config.lr<1e-3": "b", "lr=": "abc", "nothing=1": ""}).items():
+            page.fill("#search", search)
+            assert names(page) == list(runs), search
 
 
 def test_a_watched_page_changes_only_with_its_runs_keeps_its_place_and_tells_of_a_stall(browser, tmp_path):

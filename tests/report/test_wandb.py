@@ -45,7 +45,7 @@ def test_what_is_sent_keeps_to_the_limits_of_wandb():
     assert (key, len(table.data)) == ("advisor/1_5B_runs", wandb.Table.MAX_ROWS)
 
 
-def test_the_overview_is_a_run_of_its_own(tmp_path):
+def test_a_published_report_is_a_run_of_its_own(tmp_path):
     (tmp_path / "private-name.csv").write_text(to_csv(study_table()), newline="")
     command = [
         "advisor",
@@ -58,7 +58,7 @@ def test_the_overview_is_a_run_of_its_own(tmp_path):
         "sweeps",
         "--json",
     ]
-    environment = os.environ | {"WANDB_RUN_ID": "training", "HOME": str(tmp_path)}
+    environment = os.environ | {"WANDB_RUN_ID": "training", "WANDB_SWEEP_ID": "sweep", "HOME": str(tmp_path)}
     done = subprocess.run(
         [sys.executable, "-m", *command], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
@@ -69,13 +69,14 @@ def test_the_overview_is_a_run_of_its_own(tmp_path):
     skip_below("wandb", "0.32", "it has no command that prints a run's records")
     inspect = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", file]
     records = subprocess.run(inspect, env=environment, capture_output=True, text=True, check=True).stdout
-    for expected in (answer["headline"], "advisor/recommended_params", "lm overview", "advisor-report"):
+    for expected in (answer["headline"], "advisor/recommended_params", "lm report", "advisor-report"):
         assert expected in records
     assert "private-name" not in records  # a command line may hold a store's password
     assert "training" not in folder.name
 
     logged = {path.name.rsplit("_", 2)[0]: path for path in (folder / "files/media").rglob("*.*")}
     assert {"map", "size", "auto", "runs", "next", "report"} <= logged.keys()
+    assert "private-name" not in logged["report"].read_text(encoding="utf-8")
     assert all(re.fullmatch(r"\w+", name) for name in logged)  # W&B's rule for names
     assert json.loads(logged["runs"].read_text())["data"][0][:3] == [HOSTILE, "counterproductive", 5e8]
     assert json.loads(logged["1"].read_text())["layout"]["title"]["text"].startswith("=1+1&lt;/script&gt;")

@@ -1,15 +1,15 @@
 """advisor report: the advice and its figures, as one HTML file or a W&B run."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...data.display import Summary, as_sentence
+from ...data.display import Summary, as_sentence, option_name
 from ...data.progress import working
 from ...data.quantities import parse_quantity
 from ...errors import AdvisorError
@@ -18,7 +18,7 @@ from ..output import Json, note, print_json, say, show
 from ..sources import Source, reads_runs
 
 if TYPE_CHECKING:
-    from ...report.content import Report
+    from ...report.content import Controls, Report
 
 # An open page looks at its file this often at least, and is stalled once so many of our looks are missing.
 SLOWEST_POLL, MISSED_LOOKS = 5.0, 3
@@ -57,7 +57,7 @@ def report(
     if workspace and not (entity and project):
         raise AdvisorError("--workspace needs --project ENTITY/PROJECT")
 
-    def build(current: Source) -> "Report":
+    def build(current: Source, earlier: "Controls | None" = None) -> "Report":
         runs, settings = current.runs, current.settings
         with working("Working out the report"):
             return build_report(
@@ -70,6 +70,8 @@ def report(
                 recipe=recipe,
                 metric=metric,
                 mode=mode,
+                source=_words(current),
+                earlier=earlier,
             )
 
     built = _watch(source, build, path, every) if watch else build(source)
@@ -90,20 +92,38 @@ def report(
         if workspace:
             written["workspace"] = save_workspace(entity, project)
     if as_json:
-        fields = ("headline", "sentences", "tiles", "findings", "figures")
-        print_json(written | {name: getattr(answer, name) for name in fields} | {"warnings": warnings})
+        parts = ("headline", "sentences", "tiles", "findings", "figures")
+        print_json(written | {name: getattr(answer, name) for name in parts} | {"warnings": warnings})
     elif to_wandb or workspace:
         say(*(f"Published {place}" for key, place in written.items() if key != "report"))
 
 
-def _watch(source: Source, build: Callable[[Source], "Report"], path: Path, every: float) -> "Report":
+def _words(source: Source) -> list[str]:
+    """The argument and the options that read the same runs again, from any folder."""
+    if source.study:
+        words = [source.study.store.location, "--study", source.study.name]
+    else:
+        place = str(source.location)
+        words = [place if "://" in place else str(Path(place).expanduser().absolute())]
+    given = {each.name: getattr(source.options, each.name) for each in fields(source.options)}
+    given |= {"growing": None, "runs_file": given["runs_file"] and Path(given["runs_file"]).absolute()}
+    for name, value in (given | source.overrides).items():
+        option = {"columns": "--column", "values": "--set"}.get(name, option_name(name))
+        if isinstance(value, Mapping):
+            words += [word for field, x in value.items() for word in (option, f"{field}={x}")]
+        elif value:
+            words += [option] if value is True else [option, str(value)]
+    return words
+
+
+def _watch(source: Source, build: Callable[..., "Report"], path: Path, every: float) -> "Report":
     """Write the page again whenever the runs change, and return the last report once interrupted."""
     from ...api.report import write_page
     from ...report.answers import NO_RUNS
     from ...report.content import Report
 
     source, shown, trouble = replace(source, options=replace(source.options, growing=True)), None, None
-    built = Report("Waiting for runs", "", NO_RUNS)
+    built, offered = Report("Waiting for runs", "", NO_RUNS), None
     note(f"Keeping {path} current; Ctrl-C ends it.")
     with suppress(KeyboardInterrupt):
         while True:
@@ -112,7 +132,8 @@ def _watch(source: Source, build: Callable[[Source], "Report"], path: Path, ever
                 table, settings = source.table, source.settings
                 readable = True
                 if not (shown and settings == shown.settings and table.equals(shown.table)):
-                    built, shown = build(source), source
+                    built, shown = build(source, offered), source
+                    offered = built.controls or offered
                     note(f"{time.strftime('%H:%M:%S')} {built.answer.headline}.")
                 trouble = None
             except (AdvisorError, OSError) as error:  # a store that is down, or a file that is yet to come

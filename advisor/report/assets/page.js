@@ -3,8 +3,13 @@
 const content = JSON.parse(document.getElementById("content").textContent);
 const $ = (selector, root = document) => root.querySelector(selector);
 const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
-// What the reader has chosen. It is kept in the history entry, so it outlives a reload.
-const view = { sort: {}, search: "", ...history.state };
+// What the reader has chosen, which outlives a reload. A sandboxed frame, as in W&B, has no storage.
+const VIEW = `advisor ${location.pathname}`;
+const view = { sort: {}, search: "" };
+try {
+  Object.assign(view, JSON.parse(sessionStorage.getItem(VIEW)));
+  addEventListener("pagehide", () => sessionStorage.setItem(VIEW, JSON.stringify({ ...view, ...whereabouts() })));
+} catch {}
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -73,18 +78,23 @@ function thinTicks(axis, width) {
 }
 
 // Plotly's own legend would take half of a phone's chart.
-function legendEntry({ name, mode, marker, fill, line }) {
+function legendEntry({ name, mode, marker, fill, fillcolor, fillpattern, line }) {
   const key = element("i");
   if (mode === "markers") {
-    key.textContent = { star: "\u2605", diamond: "\u25c6", "circle-open": "\u25cb" }[marker.symbol] ?? "\u25cf";
+    const shapes = { star: "\u2605", diamond: "\u25c6", square: "\u25a0", "triangle-up": "\u25b2", "circle-open": "\u25cb" };
+    // A model's dots are some hollow and some solid.
+    key.textContent = shapes[Array.isArray(marker.symbol) ? marker.symbol[0].replace("-open", "") : marker.symbol] ?? "\u25cf";
     key.style.color = themed(marker.color);
   } else if (fill) {
-    key.className = "hatched";
+    key.className = fillpattern ? "hatched" : "shaded";
+    if (!fillpattern) key.style.background = themed(fillcolor);
   } else {
     const style = { dash: "dashed", dot: "dotted" }[line.dash] ?? "solid";
     Object.assign(key.style, { width: "16px", borderTop: `2px ${style} ${themed(line.color)}` });
   }
-  return element("span", {}, key, name);
+  // Names are escaped for Plotly, which would read them as markup.
+  const plain = name.replace(/&(amp|lt|gt|#3[67]);/g, (_, code) => ({ amp: "&", lt: "<", gt: ">", "#36": "$", "#37": "%" })[code]);
+  return element("span", {}, key, plain);
 }
 
 function redrawAll() {
@@ -117,21 +127,52 @@ function showAnswer() {
     holder.replaceChildren(...sections.childNodes);
   }
   for (const chart of $$(".chart", holder)) show(chart, pooledFigure(content.answers[key][chart.dataset.chart]));
+  $$("table", holder).forEach(setUpTable);
+  $("nav").replaceChildren(...$$("section").map(({ id, dataset }) => element("a", { href: `#${id}` }, dataset.link)));
+}
+
+const amountOf = (option) => +option.dataset.amount;
+
+// Choices are kept as amounts, since a watched page gains options and relabels them.
+function restoreChoices() {
+  const moved = [];
+  for (const control of controls.filter(({ id }) => view[id])) {
+    const { amount, text } = view[control.id];
+    const distance = (option) => (amountOf(option) === +amount ? 0 : Math.min(Math.abs(Math.log(amountOf(option) / amount)), 1e9));
+    const [nearest] = [...control.options].sort((a, b) => distance(a) - distance(b));
+    nearest.selected = true;
+    if (distance(nearest) > 0.01) moved.push(`This report does not offer your choice of ${text}, so it shows ${nearest.text}.`);
+  }
+  Object.assign($("#moved"), { textContent: moved.join(" "), hidden: !moved.length });
 }
 
 for (const control of controls) {
-  const remembered = [...control.options].find((option) => option.text === view[control.id]);
-  if (remembered) remembered.selected = true;
   control.addEventListener("change", () => {
-    view[control.id] = control.selectedOptions[0].text;
-    const anchor = $$("section").find((section) => section.getBoundingClientRect().bottom > 100);
-    const before = anchor?.getBoundingClientRect().top;
-    const reading = $("header").getBoundingClientRect().bottom < 100;
+    for (const { id, selectedOptions: [option] } of controls) view[id] = { amount: option.dataset.amount, text: option.text };
+    const before = landmarks();
+    $("#moved").hidden = true;
     showAnswer();
-    // The headline changes in height, and the map must not jump away under the reader.
-    const after = anchor && document.getElementById(anchor.id)?.getBoundingClientRect().top;
-    if (reading && after !== undefined) scrollBy(0, after - before);
+    returnTo(before);
   });
+}
+
+// The reader's place. What is above it changes in height with every answer, so it is held by what is in view.
+
+function marks() {
+  const named = (mark) => [`${mark.closest("section").id} ${mark.dataset.chart ?? mark.tagName}`, mark.getBoundingClientRect()];
+  return $$("section h2, section .chart, section .scroll").map(named);
+}
+
+function landmarks() {
+  const edge = $(".bar").getBoundingClientRect().bottom;
+  if ($("header").getBoundingClientRect().bottom > innerHeight / 2) return []; // they are reading the headline
+  return marks().filter(([, box]) => box.bottom > edge).map(([name, box]) => [name, box.top]);
+}
+
+function returnTo(before) {
+  const now = new Map(marks());
+  const [name, top] = before.find(([name]) => now.has(name)) ?? [];
+  if (name) scrollBy(0, now.get(name).top - top);
 }
 
 // Tables
@@ -169,11 +210,18 @@ function setUpTable(table) {
     body.append(...next.map((place) => (made[place] ??= rowAt(place))));
   }
 
-  // A word with "=" is also looked for in each column's name=value, where seed=1 must not find seed=10.
+  // A word such as lr=1e-3 or epochs>4 compares a column's value; any other is looked for in every text.
   function finder(word) {
-    const isSetting = word.includes("=");
-    const pattern = new RegExp(word.replace(/\W/g, "\\$&") + (isSetting ? "(?!\\d)" : ""), "i");
-    return (place) => searched.some(({ name, texts }) => pattern.test(isSetting ? `${name}=${texts[place]}` : texts[place]));
+    const [, name, sign, wanted] = word.toLowerCase().match(/^([^=<>]+)(<=|>=|[=<>])(.*)$/) ?? [];
+    const column = searched.find((each) => each.name.toLowerCase().replaceAll(" ", "_") === name?.replace(/^config\./, "") || each.name.toLowerCase() === name);
+    if (!column) return (place) => searched.some(({ texts }) => texts[place].toLowerCase().includes(word.toLowerCase()));
+    const [, digits, suffix] = wanted.match(/^(.*?)([kmbt]?)$/);
+    const number = digits ? digits * 1000 ** (suffix ? "kmbt".indexOf(suffix) + 1 : 0) : NaN;
+    return (place) => {
+      const value = column.values?.[place] ?? NaN;
+      const same = column.texts[place].toLowerCase() === wanted || Math.abs(value - number) <= 1e-6 * Math.abs(number);
+      return !wanted || (same ? sign.endsWith("=") : sign[0] === "<" ? value < number : sign[0] === ">" && value > number);
+    };
   }
 
   function list() {
@@ -247,6 +295,10 @@ async function openRun(place) {
 document.addEventListener("click", ({ target }) => {
   const opener = target.closest("[data-run]");
   if (opener) openRun(+opener.dataset.run);
+  if (target.matches(".copy")) {
+    getSelection().selectAllChildren(target.previousElementSibling);
+    target.textContent = document.execCommand("copy") ? "Copied" : "Selected"; // a file's page may lack the Clipboard API
+  }
   if (target === dialog) dialog.close(); // a click beside it
 });
 dialog.addEventListener("close", () => delete view.run);
@@ -284,7 +336,7 @@ function watch([every, patience]) {
   };
   addEventListener("message", ({ source, data }) => {
     if (source !== probe?.contentWindow) return;
-    if (data.written !== content.written) reload();
+    if (data.written !== content.written) location.reload();
     if (data.touched !== touched) [touched, heard] = [data.touched, Date.now()];
     tell();
   });
@@ -299,34 +351,35 @@ function watch([every, patience]) {
   setInterval(look, 1000 * every);
 }
 
-function reload() {
+function whereabouts() {
   const tables = $$("table").map(({ dataset, tBodies, parentElement: { scrollLeft, scrollTop } }) => [
     dataset.table,
     { scrollLeft, scrollTop, rows: tBodies[0].rows.length },
   ]);
-  history.scrollRestoration = "manual";
-  history.replaceState({ ...view, scrollY, scrolled: Object.fromEntries(tables), typing: $("#search:focus") !== null }, "");
-  location.reload();
+  return { scrollY, landmarks: landmarks(), scrolled: Object.fromEntries(tables), typing: $("#search:focus") !== null };
 }
 
 function restorePlace() {
-  if (view.scrollY === undefined) return;
+  history.scrollRestoration = "manual";
+  if (view.scrollY === undefined || performance.getEntriesByType("navigation")[0]?.type === "navigate") return;
   for (const table of $$("table")) {
     const { scrollLeft, scrollTop } = view.scrolled[table.dataset.table] ?? {};
     table.parentElement.scrollTo(scrollLeft, scrollTop);
   }
   if (view.typing) $("#search")?.focus({ preventScroll: true });
   scrollTo(0, view.scrollY);
-  const place = content.tables.runs?.columns[0].texts.indexOf(view.run);
-  if (place >= 0) openRun(place);
+  returnTo(view.landmarks);
+  const row = content.tables.runs?.columns[0].texts.indexOf(view.run);
+  if (row >= 0) openRun(row);
 }
 
 // Start. The words and tables come first; Plotly is the page's last script.
 
 applyTheme();
+restoreChoices();
 showAnswer();
 for (const chart of $$("main > section .chart")) show(chart, pooledFigure(content.charts[chart.dataset.chart]));
-$$("table").forEach(setUpTable);
+$$("main > section table").forEach(setUpTable);
 $("#updated").textContent = `Written ${moment(1000 * content.written)}`;
 if (content.watching) watch(content.watching);
 restorePlace();

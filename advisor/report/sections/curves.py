@@ -15,10 +15,12 @@ from ..content import Chart, Section
 from ..plotting import (
     BLUE,
     GREEN,
+    GREY_WASH,
     INK,
     MUTED,
     ORANGE,
     ORANGE_WASH,
+    RED,
     Spec,
     area,
     band,
@@ -67,11 +69,16 @@ def curves_section(runs: Sequence[RunSummary], unit: str, *, ranked: bool) -> Se
         return Section(
             "curves", "Curve", "Training curve", " ".join(text), own, "half" if own[1:] else "wide"
         )
-    shown = [chart(n, row, runs[row].judged, _caption(runs[row], unit)) for n, row in enumerate(chosen, 1)]
+    shown = [chart(n, row, _telling(runs[row]), _caption(runs[row], unit)) for n, row in enumerate(chosen, 1)]
     text += _hindsight(runs)
     if len(chosen) < len(drawable):
         text.append(f"These are {len(chosen)} of {len(drawable):,} curves; the table of runs opens the rest.")
     return Section("curves", "Curves", "Training curves", " ".join(text), tuple(shown))
+
+
+def _telling(run: RunSummary) -> Series:
+    """It is the loss that shows a run to be off track."""
+    return run.loss if run.loss and run.state == "off track" else run.judged
 
 
 def drawn_series(run: RunSummary) -> dict[str, Series]:
@@ -81,7 +88,7 @@ def drawn_series(run: RunSummary) -> dict[str, Series]:
 
 def curve_figure(run: RunSummary, series: Series) -> Spec:
     curve, ahead, expected = run.curve, run.band(series), _expected(run, series)
-    planned = curve.planned / curve.unique if curve.planned and not run.finished else None
+    planned = curve.planned / curve.epoch_size if curve.planned and not run.finished else None
     cooldown = run.advice.cooldown if run.advice and run.under_way and series is run.judged else None
     cooldown = cooldown if cooldown and cooldown.worthwhile else None
     shown = _thinned(series.values)
@@ -100,6 +107,13 @@ def curve_figure(run: RunSummary, series: Series) -> Spec:
         traces = [band(x, lower, upper), *traces, forecast]
         levels.append(_within_reach(centre, np.r_[centre, lower, upper]))
         end = max(end, float(ahead.epochs[-1]))
+    if run.advice and series is run.loss and (foreseen := run.advice.foreseen):
+        name = "foreseen by the study"
+        traces.insert(0, band(foreseen.epochs, foreseen.low, foreseen.high, GREY_WASH, name))
+        late = foreseen.epochs >= max(
+            OPENING_SHARE * foreseen.epochs[-1], min(epochs[-1], foreseen.epochs[-1])
+        )
+        levels.append(_within_reach(foreseen.loss[late], np.r_[foreseen.low[late], foreseen.high[late]]))
     if expected is not None:
         traces.append(_expected_dots(expected, escaped(series.name)))
         levels.append(_within_reach(expected[:, 1], expected[:, 1:].ravel()))
@@ -114,9 +128,13 @@ def curve_figure(run: RunSummary, series: Series) -> Spec:
         name = "best so far" if run.under_way else "best"
         traces.append(dots([series.best_epoch], [series.best], GREEN, name, hover, size=11, symbol="diamond"))
     if curve.trunk and curve.branched_at:
-        at = curve.branched_at / curve.unique
+        at = curve.branched_at / curve.epoch_size
         text = f"branched from {hover_name(curve.trunk)}<br>at epoch {format_quantity(at)}"
         traces.append(dots([at], np.interp([at], epochs, values), MUTED, "branch point", [text], size=9))
+    if run.advice and series is run.loss and (off := run.advice.off_track):
+        traces.append(
+            line([off.since_epoch] * 2, [low, high], RED, "off track since", width=1.4, dash="dash")
+        )
     if planned:
         traces.append(line([planned, planned], [low, high], MUTED, "planned end", width=1.2, dash="dot"))
     return figure(
@@ -154,9 +172,11 @@ def _cooldown(cooldown: Cooldown, low: float, high: float) -> list[Spec]:
 
 
 def _caption(run: RunSummary, unit: str) -> str:
-    params, unique = map(format_quantity, (run.curve.params, run.curve.unique))
+    curve = run.curve
+    model, data = curve.choice or f"{format_quantity(curve.params)} parameters", format_quantity(curve.unique)
+    weights = " and ".join(f"{source.weight:.3g} {name}" for name, source in curve.sources.items())
     # The whole advice would not fit under a chart. It is in the run's details.
-    return f"{params} parameters on {unique} {unit}. {run.outcome}"
+    return f"{model} {f'with weight {weights}' if weights else f'on {data} {unit}'}. {run.outcome}"
 
 
 def _hindsight(runs: Sequence[RunSummary]) -> list[str]:
@@ -174,7 +194,7 @@ def _hindsight(runs: Sequence[RunSummary]) -> list[str]:
 
 def _own(curve: Curve, epoch: float) -> float:
     """What a run saw after this epoch, without the start that it shares with its trunk."""
-    return max(float(curve.seen[-1]) - max(epoch * curve.unique, curve.branched_at or 0), 0)
+    return max(float(curve.seen[-1]) - max(epoch * curve.epoch_size, curve.branched_at or 0), 0)
 
 
 def _within_reach(centre: Floats, bounds: Floats) -> Floats:

@@ -32,6 +32,10 @@ MOST_PANELS, FEWEST_RESULTS = 9, 4
 MOST_SIZES, MOST_DOTS = 8, 120
 # A fitted line goes this far past its results, to show where it is heading.
 BEYOND = 2.0
+# And up to this far, where that shows its best length.
+FURTHEST = 16.0
+# Tell apart sizes whose colours are close, in a study of many.
+_SYMBOLS = ("circle", "square", "triangle-up", "diamond")
 
 
 def epochs_section(
@@ -42,15 +46,18 @@ def epochs_section(
     focus: Points | None = None,
     *,
     tuned: bool = False,
+    alone: bool = False,
 ) -> Section | None:
     """Where there are too many to draw, the sizes and data nearest to the run `focus` are kept.
 
-    `tuned` says that the evidence has been corrected for its runs' hyperparameters.
+    `tuned` says that the evidence has been corrected for its runs' hyperparameters. `alone` asks for one
+    chart, on the data nearest to `focus`.
     """
     if len(evidence.names) < 2:  # one run's curve says more
         return None
     points, amount = evidence.points, _alike(evidence.points.unique)
-    if amount.max() == _alike(points.seen).max() == 0 < _alike(points.params).max():
+    by_size = _alike(points.params).max() > 0 and not any(points.choices)
+    if by_size and amount.max() == _alike(points.seen).max() == 0:
         return _sizes_section(evidence, surface, scale, unit)
     repeated = np.unique(amount[repeats_data(points)])
     results = np.bincount(amount)[repeated]
@@ -63,11 +70,14 @@ def epochs_section(
             f"{format_quantity(uniques[place])} unique {unit}",
             epochs_figure(evidence, surface, scale, amount == rich[place], params, tuned=tuned),
         )
-        for place in _around(uniques, float(focus.unique[0]) if focus else None, MOST_PANELS, nearest=1)
+        for place in _around(
+            uniques, float(focus.unique[0]) if focus else None, 1 if alone else MOST_PANELS, nearest=1
+        )
     ]
     link = "Epochs" if charts else "Data"
-    title = _title(scale, link.lower())
-    text = "Each model size has a colour. Dots are results" + (", and lines the fit." if surface else ".")
+    title = against(scale, link.lower())
+    text = f"Each {'model' if any(points.choices) else 'model size'} has a colour. Dots are results"
+    text += ", and lines the fit." if surface else "."
     if tuned:
         text += " Each dot is the best run of its size and length, corrected to the best settings."
         text += " A hollow one is less certain." * bool(evidence.doubt.any())
@@ -76,9 +86,8 @@ def epochs_section(
     if len(charts) < len(repeated):
         text += f" These are {len(charts)} of the {len(repeated)} amounts of data that were repeated."
     if _alike(points.params).max() >= MOST_SIZES:
-        text += f" A panel shows at most {MOST_SIZES} sizes"
-        text += ", with those nearest to the recommendation." if focus else "."
-    if (once := ~np.isin(amount, repeated)).any():
+        text += f" A panel shows at most {MOST_SIZES} sizes."
+    if (once := ~np.isin(amount, repeated)).any() and not (alone and charts):
         charts.append(
             Chart(
                 "epochs/once",
@@ -98,9 +107,10 @@ def epochs_figure(
     unit: str | None = None,
     *,
     tuned: bool = False,
+    mark: Spec | None = None,
 ) -> Spec:
     """`rows` share their data. Given a `unit`, they are single passes, drawn against the data seen."""
-    points, size = evidence.points, _alike(evidence.points.params)
+    points, (size, models) = evidence.points, model_looks(evidence.points)
     unique, along = float(np.median(points.unique[rows])), points.seen if unit else points.epochs
     present = np.unique(size[rows])
     sizes = np.array([np.median(points.params[rows & (size == group)]) for group in present])
@@ -111,40 +121,61 @@ def epochs_figure(
         return f"{format_quantity(length)} {unit}" if unit else epochs_text(length)
 
     members = [np.flatnonzero(rows & (size == group)) for group in present[chosen]]
-    ends = np.array([(along[own].min() / BEYOND, along[own].max() * BEYOND) for own in members])
-    xs = np.geomspace(ends[:, 0], ends[:, 1], 32, axis=1)
-    asked = Points.of(sizes[chosen, None], xs if unit else unique, xs if unit else unique * xs)
-    ys = np.exp(surface.log_loss(asked)).reshape(xs.shape) if surface else None
-    # A size keeps its colour across panels, unless there are so many that neighbours would look alike.
-    rank, last = (
-        (present[chosen], size.max()) if size.max() < MOST_SIZES else (range(len(chosen)), len(chosen) - 1)
-    )
-    traces = []
+    traces, lengths, levels = [], [], []
     for place, own in enumerate(members):
         own = own[np.argsort(along[own])][evenly(len(own), MOST_DOTS)]
-        name, colour = format_quantity(sizes[chosen[place]]), ramp(rank[place] / last if last else 1.0)
-        estimated = evidence.doubt[own] > 0
-        if ys is not None:
-            x, y = xs[place], ys[place]
-            turn = f"<br>best at {length_text(x[y.argmin()])}" if 0 < y.argmin() < len(x) - 1 else ""
-            hover = f"the fit for {name} parameters<br>{metric} %{{y:.4~g}}{turn}"
-            traces.append(line(x, scale.from_loss(y), colour, "", hover, width=1.6) | {"legendgroup": name})
+        (name, colour, symbol), estimated = models[present[chosen[place]]], evidence.doubt[own] > 0
+        model = name if points.choices[own[0]] else f"{name} parameters"
+        first, last = along[own[[0, -1]]]
+        lengths += [first, last * BEYOND]
+        levels += results[own].tolist()
+        if surface:
+            x = np.geomspace(first / BEYOND, last * FURTHEST, 48)
+            asked = points[own[:1]].at(sizes[chosen[place]], x if unit else unique, x if unit else unique * x)
+            y = np.exp(surface.log_loss(asked))
+            turns = 0 < (best := int(y.argmin())) < len(x) - 1
+            if turns:
+                lengths += [x[best], x[best] * BEYOND]
+            shown = x <= 1.1 * max(lengths[-1], last * BEYOND)
+            levels.append(scale.from_loss(y[shown & (x >= first)].min()).item())
+            hover = f"the fit for {model}<br>{metric} %{{y:.4~g}}"
+            hover += f"<br>best at {length_text(x[best])}" * turns
+            fitted = line(x[shown], scale.from_loss(y[shown]), colour, "", hover, width=1.6)
+            traces.append(fitted | {"legendgroup": name})
         texts = [
-            f"{hover_name(evidence.names[evidence.run[row]])}<br>{name} parameters, {length_text(along[row])}"
+            f"{hover_name(evidence.names[evidence.run[row]])}<br>{model}, {length_text(along[row])}"
             f"<br>{'estimated ' * guess}{metric} {metric_text(results[row])}{' if well tuned' * tuned}"
             for row, guess in zip(own.tolist(), estimated.tolist(), strict=True)
         ]
         look = {
-            "symbol": np.where(estimated, "circle-open", "circle").tolist(),
-            "size": np.where(estimated, 4, 7).tolist(),
+            "symbol": np.where(estimated, f"{symbol}-open", symbol).tolist(),
+            "size": np.where(estimated, 5, 7).tolist(),
             "line": {"width": 0},
         }
         traces.append(
             dots(along[own], results[own], colour, name, texts, opacity=1, **look) | {"legendgroup": name}
         )
-    rows = rows & np.isin(size, present[chosen])
-    x_axis = log_axis(f"{unit} seen" if unit else "epochs", [along[rows].min(), along[rows].max() * BEYOND])
-    return figure(traces, x_axis, metric_axis(scale, results[rows]))
+    if mark:
+        traces, lengths, levels = [*traces, mark], lengths + mark["x"], levels + mark["y"]
+    return figure(traces, log_axis(f"{unit} seen" if unit else "epochs", lengths), metric_axis(scale, levels))
+
+
+def model_looks(points: Points) -> tuple[Ints, list[tuple[str, str, str]]]:
+    """The number of each point's model, ascending in size, and each model's name, colour and symbol.
+
+    Given all of a study's points, a model looks the same in every figure.
+    """
+    _, first, choice = np.unique(points.choices, return_index=True, return_inverse=True)
+    # One base model's runs may differ a little in size, as with another head or adapter.
+    size = _alike(np.where(points.choices == "", points.params, points.params[first][choice]))
+    model = np.unique(size * len(first) + choice, return_inverse=True)[1]
+    looks, last = [], int(model.max())
+    for number in range(last + 1):
+        own = np.flatnonzero(model == number)
+        name = escaped(str(points.choices[own[0]])) or format_quantity(float(np.median(points.params[own])))
+        symbol = _SYMBOLS[number % len(_SYMBOLS) * (last >= MOST_SIZES)]
+        looks.append((name, ramp(number / last if last else 1.0), symbol))
+    return model, looks
 
 
 def _sizes_section(evidence: Evidence, surface: Surface | None, scale: MetricScale, unit: str) -> Section:
@@ -165,10 +196,10 @@ def _sizes_section(evidence: Evidence, surface: Surface | None, scale: MetricSca
     title = f"{epochs_text(seen / unique)} on {format_quantity(unique)} unique {unit}"
     chart = Chart("sizes", title, figure(traces, log_axis("parameters", sizes), metric_axis(scale, levels)))
     text = "Every result is for the same data and length."
-    return Section("epochs", "Sizes", _title(scale, "size"), text, (chart,), "wide")
+    return Section("epochs", "Sizes", against(scale, "size"), text, (chart,), "wide")
 
 
-def _title(scale: MetricScale, axis: str) -> str:
+def against(scale: MetricScale, axis: str) -> str:
     return f"{'Loss' if scale.name == 'loss' else scale.name} against {axis}"
 
 

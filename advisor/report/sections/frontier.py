@@ -9,47 +9,66 @@ import numpy as np
 from ...advice.allocation.recommendation import Recommendation, expected_label
 from ...data.intervals import Forecast, Interval
 from ...data.scales import MetricScale
-from ..content import Chart, ComputeScale, Section, data_text
-from ..plotting import banded_line, escaped, figure, log_axis, metric_axis, star
+from ..content import Chart, ComputeScale, Section
+from ..plotting import banded_line, escaped, figure, linear_axis, log_axis, metric_axis, star
 
 
 def frontier_sections(
     steps: Mapping[float | None, Recommendation],
-    unique: float | None,
+    data: str,
     scale: ComputeScale,
     metric: MetricScale,
+    *,
+    fresh: bool,
 ) -> dict[float | None, Section]:
-    """For each recommendation on this data, by its cap on params x seen. None stands for no cap."""
+    """For each recommendation on this `data`, by its cap on params x seen. None stands for no cap."""
     caps = sorted(cap for cap in steps if cap)
     if len(caps) < 2:
         return {}
-    unit = steps[caps[0]].unit
+    first = steps[caps[0]]
     # Each panel's title, axis and field.
     panels = {
-        "size": ("Best size", "parameters", "params"),
-        "epochs": ("Best epochs", "epochs", "epochs"),
-        "seen": ("Best amount of data", unit, "unique"),
-        "loss": (expected_label(metric.name), metric.name, "forecast"),
+        "size": ("Best base model", "", "params") if first.choice else ("Best size", "parameters", "params")
     }
-    del panels["seen" if unique else "epochs"]
     if all("params" in step.held for step in steps.values()):
-        del panels["size"]
+        panels.clear()
+    if first.sources:
+        panels |= {f"weight/{name}": (f"Best weight of {name}", "weight", name) for name in first.sources}
+    elif fresh:
+        panels["seen"] = ("Best amount of data", first.unit, "unique")
+    else:
+        panels["epochs"] = ("Best epochs", "epochs", "epochs")
+    panels["loss"] = (expected_label(metric.name), metric.name, "forecast")
+    names = list(dict.fromkeys(step.choice or "" for step in sorted(steps.values(), key=lambda x: x.params)))
     works = {cap: cap or step.params * step.seen for cap, step in steps.items()}
     x = log_axis(f"compute ({scale.unit})", [*map(scale.shown, works.values())], ticks=5, write=scale.write)
     charts: dict[float | None, list[Chart]] = {cap: [] for cap in steps}
     for key, (title, axis, field) in panels.items():
-        values = {cap: _interval(step, field) for cap, step in steps.items()}
-        hover = {cap: f"within {scale.text(works[cap])}<br>{escaped(axis)} {values[cap]}" for cap in steps}
+        by_name = key == "size" and bool(first.choice)
+        values = {
+            cap: Interval(*[float(names.index(step.choice or ""))] * 3)
+            if by_name
+            else _interval(step, key, field)
+            for cap, step in steps.items()
+        }
+        said = {cap: step.model if by_name else f"{axis} {values[cap]}" for cap, step in steps.items()}
+        hover = {cap: f"within {scale.text(works[cap])}<br>{escaped(said[cap])}" for cap in steps}
         centre, low, high = np.array([(values[c].value, values[c].low, values[c].high) for c in caps]).T
         traces = banded_line([*map(scale.shown, caps)], centre, low, high, [hover[cap] for cap in caps])
         levels = [*low, *high, *(each.value for each in values.values())]
-        y = metric_axis(metric, levels) if key == "loss" else log_axis(axis, levels, pad=0.08)
+        if by_name:
+            labels = [escaped(name.rpartition("/")[2]) for name in names]
+            y = linear_axis(axis, -0.5, len(names) - 0.5, tickvals=list(range(len(names))), ticktext=labels)
+        elif key.startswith("weight/"):
+            y = linear_axis(axis, 0, 1.08 * max(levels) or 1)
+        else:
+            y = metric_axis(metric, levels) if key == "loss" else log_axis(axis, levels, pad=0.08)
         shared = figure(traces, x, y)
         for cap in steps:
             mark = star(scale.shown(works[cap]), values[cap].value, "", [hover[cap]])
             charts[cap].append(Chart(f"frontier/{key}", title, shared | {"data": [*traces, mark]}))
     text = (
-        f"The recommended run on {data_text(unique, unit)} at each limit on compute, with 90% bands. "
+        f"The recommended run on {data} at each limit on compute, with 90% bands. "
         "The star is the recommendation above."
     )
     return {
@@ -58,7 +77,9 @@ def frontier_sections(
     }
 
 
-def _interval(run: Recommendation, field: str) -> Interval[float] | Forecast[float]:
+def _interval(run: Recommendation, key: str, field: str) -> Interval[float] | Forecast[float]:
+    if key.startswith("weight/"):
+        return run.sources[field].interval
     if field == "forecast":
         return run.forecast
     span = getattr(run.interval, field)

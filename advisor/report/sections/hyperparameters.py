@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import cached_property
+
 import numpy as np
 
 from ...advice.allocation.fitted import Fitted
 from ...advice.allocation.recommendation import Recommendation
 from ...advice.allocation.search import VARIED
-from ...data.arrays import Floats
+from ...data.arrays import Floats, Points
 from ...data.intervals import Interval
 from ...data.quantities import epochs_text, format_quantity, value_text
-from ...forecast.hyperparameters.response import Response
 from ...forecast.hyperparameters.space import Axis
 from ..content import Chart, Section
 from ..plotting import (
     BLUE,
+    FAINT,
+    INK,
     Spec,
     band,
     banded_line,
@@ -24,61 +28,101 @@ from ..plotting import (
     line,
     linear_axis,
     log_axis,
-    ramp,
+    own_run,
     star,
 )
 from ..results import Results
 
 VALUES, SCALES, MOST_DOTS = 17, 5, 400
-# A chart reaches this many percent above the best loss: far enough to show the bowl, but not every failure.
-LEAST_EXCESS, MOST_EXCESS = 2.0, 40.0
+# A chart reaches this far from the best, in log loss: far enough to show the bowl, but not every failure.
+LEAST_EXCESS, MOST_EXCESS = 0.02, 0.35
 _TICKS = 6
 
 
-def sensitivity_section(fit: Fitted, results: Results, best: Recommendation) -> Section | None:
-    if not (charts := sensitivity_charts(fit, results, best)):
-        return None
-    text = (
-        f"How much higher the {fit.scale.loss_noun} ends than with the best value. "
-        "The line is the forecast for the run that this page opened with, with a 90% band and any other "
-        "settings at their best. Each dot sets a run against a well-tuned one of its own size and length, "
-        "so it also lies high if another of its settings was off."
-    )
-    return Section("settings", "Settings", "What each setting costs", text, charts)
+class SettingCosts:
+    """What a run gives up at each value of a setting: a share of a loss, or an amount of a score."""
 
+    def __init__(self, fit: Fitted, results: Results) -> None:
+        self._fit, self._results = fit, results
+        self._in_percent = fit.scale.is_identity
+        self._side = "above" if fit.scale.mode == "min" else "below"
 
-def sensitivity_charts(fit: Fitted, results: Results, best: Recommendation) -> tuple[Chart, ...]:
-    if fit.response is None:
-        return ()
-    rows = np.argsort(results.loss)[evenly(len(results.loss), MOST_DOTS)]
-    points, hover = results.points[rows], np.array([results.hover(row) for row in rows.tolist()])
-    excess = _percent(np.log(results.loss[rows]) - fit.surface.log_loss(points))
-    cheap = points.work < np.median(points.work if len(rows) else 0)
-    halves = [(cheap, "cheaper runs", 0.0), (~cheap, "costlier runs" if cheap.any() else "runs", 0.55)]
-    charts = []
-    for axis in fit.response.space.axes:
-        chosen = float(axis.coordinate(np.array(best.tuned[axis.name].value)))
-        x = np.union1d(np.linspace(min(axis.ends[0], chosen), max(axis.ends[1], chosen), VALUES), chosen)
-        centre, low, high = _excess(fit.response, axis, x, best)
-        texts = [
-            f"{axis.name}={value_text(value)}<br>{share:.1f}% above the best"
-            for value, share in zip(axis.value(x).tolist(), centre.tolist(), strict=True)
-        ]
-        tried = axis.coordinate(results.config[axis.name][rows])
-        traces = [
-            band(x, low, high),
-            *(
-                dots(tried[half], excess[half], ramp(shade), name, hover[half].tolist(), size=5, opacity=0.6)
-                for half, name, shade in halves
+    def section(self, best: Recommendation) -> Section | None:
+        if not self._fit.response:
+            return None
+        text = (
+            f"How far {self._side} its best the recommended run's {self._fit.scale.name} would end at each "
+            "value, with a 90% band and any other settings as recommended. Each dot sets a run against a "
+            "well-tuned one of its own size and length, so it also lies high if another setting was off."
+        )
+        charts = self.charts(best.point, {name: x.value for name, x in best.tuned.items()})
+        return Section("settings", "Settings", "What each setting costs", text, charts)
+
+    def charts(
+        self, run: Points, best: Mapping[str, float], own: Mapping[str, float] | None = None
+    ) -> tuple[Chart, ...]:
+        """For a `run` with these `best` values. Given its `own`, it marks those in place of the best."""
+        response, charts = self._fit.response, []
+        assert response is not None
+        centre = response.space.coordinates({name: np.array([x]) for name, x in best.items()})
+        level, at_best = self._fit.surface.log_loss(run), response.at(run, centre)
+        for place, axis in enumerate(response.space.axes):
+            value = (own or {}).get(axis.name, best[axis.name])
+            marked = float(axis.coordinate(np.array(value)))
+            ends = np.r_[axis.ends, centre[0, place], marked]
+            x = np.union1d(np.linspace(ends.min(), ends.max(), VALUES), ends[2:])
+            coordinates = np.where(np.arange(centre.size) == place, x[:, None], centre)
+            mean, variance = response.excess(response.at(run[[0] * len(x)], coordinates), at_best)
+            bounds = [Interval.normal(*pair, 0.9) for pair in zip(np.maximum(mean, 0), variance, strict=True)]
+            cost, low, high = self._cost(level, _columns(bounds))
+            unit = "%" * self._in_percent
+            texts = [
+                f"{axis.name}={value_text(each)}<br>{share:.2g}{unit} {self._side} the best"
+                for each, share in zip(axis.value(x).tolist(), cost.tolist(), strict=True)
+            ]
+            at = int(np.searchsorted(x, marked))
+            mark = (
+                star(marked, 0, "recommended", [f"recommended: {axis.name}={value_text(value)}"])
+                if own is None
+                else own_run(marked, cost[at], [texts[at]])
+            )
+            traces = [band(x, low, high), *self._dots[axis.name], line(x, cost, BLUE, "", texts), mark]
+            reach = np.clip(1.2 * mean.max(), LEAST_EXCESS, MOST_EXCESS)
+            top = max(self._cost(level, reach).item(), 1.1 * cost[at])
+            title = f"{self._fit.scale.name} {self._side} the best"
+            y = linear_axis(title, -0.1 * top, top, ticksuffix=unit, nticks=6)
+            charts.append(Chart(f"settings/{axis.name}", axis.name, figure(traces, _axis(axis, x), y)))
+        return tuple(charts)
+
+    def _cost(self, level: Floats, excess: Floats) -> Floats:
+        """From log losses."""
+        excess, scale = np.minimum(excess, 5), self._fit.scale
+        if self._in_percent:
+            return np.asarray(100 * np.expm1(excess))
+        change = scale.from_loss(np.exp(level + excess)) - scale.from_loss(np.exp(level))
+        return change if scale.mode == "min" else -change
+
+    @cached_property
+    def _dots(self) -> dict[str, list[Spec]]:
+        """The runs, which every answer's chart of a setting shares."""
+        results, response = self._results, self._fit.response
+        assert response is not None
+        rows = np.argsort(results.loss)[evenly(len(results.loss), MOST_DOTS)]
+        points, hover = results.points[rows], np.array([results.hover(row) for row in rows.tolist()])
+        level = self._fit.surface.log_loss(points)
+        cost = self._cost(level, np.log(results.loss[rows]) - level)
+        cheap = points.work < np.median(points.work if len(rows) else 0)
+        # In grey, since a colour stands for a size.
+        halves = [(cheap, "cheaper runs", FAINT), (~cheap, "costlier runs" if cheap.any() else "runs", INK)]
+        tried = {x.name: x.coordinate(results.config[x.name][rows]) for x in response.space.axes}
+        return {
+            setting: [
+                dots(x[half], cost[half], colour, name, hover[half].tolist(), size=5, opacity=0.7)
+                for half, name, colour in halves
                 if half.any()
-            ),
-            line(x, centre, BLUE, "", texts),
-            star(chosen, 0, "", [f"recommended: {axis.name}={best.tuned[axis.name].text(value_text)}"]),
-        ]
-        top = float(np.clip(1.2 * centre.max(), LEAST_EXCESS, MOST_EXCESS))
-        y = linear_axis("above the best", -0.1 * top, top, ticksuffix="%", nticks=6)
-        charts.append(Chart(f"settings/{axis.name}", axis.name, figure(traces, _axis(axis, x), y)))
-    return tuple(charts)
+            ]
+            for setting, x in tried.items()
+        }
 
 
 def trends_section(fit: Fitted, unit: str) -> Section | None:
@@ -114,15 +158,6 @@ def trends_section(fit: Fitted, unit: str) -> Section | None:
     return Section("trends", "Trends", "How the best settings move", text, tuple(charts)) if charts else None
 
 
-def _excess(response: Response, axis: Axis, coordinates: Floats, best: Recommendation) -> Floats:
-    """Rows of the forecast and its bounds, in percent."""
-    runs = best.point[[0] * len(coordinates)]
-    given = response.at(runs, response.complete(runs, {axis.name: axis.value(coordinates)}))
-    mean, variance = response.excess(given, response.at(runs, response.search(runs)))
-    bounds = [Interval.normal(*pair, 0.9) for pair in zip(np.maximum(mean, 0), variance, strict=True)]
-    return _percent(_columns(bounds))
-
-
 def _trend(axis: Axis, along: str, x: Floats, values: list[Interval[float]]) -> Spec:
     centre, low, high = axis.coordinate(_columns(values))
     hover = [
@@ -136,12 +171,15 @@ def _trend(axis: Axis, along: str, x: Floats, values: list[Interval[float]]) -> 
 def _axis(axis: Axis, coordinates: Floats) -> Spec:
     """In the fit's own coordinate, which for most settings is nearly a log, with room for 0."""
     low, high = coordinates.min(), coordinates.max()
-    ticks = axis.tried
-    if len(ticks) > _TICKS:
-        spaced = axis.value(np.linspace(low, high, _TICKS))
-        nearest = ticks[np.abs(axis.coordinate(ticks) - axis.coordinate(spaced)[:, None]).argmin(axis=1)]
-        # A grid's own values, or round ones where the runs are scattered.
-        ticks = np.unique(nearest if len(ticks) <= 3 * _TICKS else [float(f"{x:.1g}") for x in spaced])
+    values = axis.tried
+    if axis.name != "batch_size" and any(x != float(f"{x:.2g}") for x in values.tolist()):
+        # Round values where the runs are scattered, and else a grid's own.
+        values = np.unique([float(f"{x:.1g}") for x in axis.value(np.linspace(low, high, 3 * _TICKS))])
+    kept = values[:1].tolist()
+    for value in values.tolist():  # Plotly draws every label, even one over another
+        if np.ptp(axis.coordinate(np.array([kept[-1], value]))) >= (high - low) / _TICKS:
+            kept.append(value)
+    ticks = np.array(kept)
     labels = [format_quantity(tick) if tick >= 1e4 else value_text(tick) for tick in ticks.tolist()]
     room = 0.06 * (high - low)
     return linear_axis(
@@ -151,7 +189,3 @@ def _axis(axis: Axis, coordinates: Floats) -> Spec:
 
 def _columns(figures: list[Interval[float]]) -> Floats:
     return np.array([(each.value, each.low, each.high) for each in figures]).T
-
-
-def _percent(log_ratio: Floats) -> Floats:
-    return np.asarray(100 * np.expm1(np.minimum(log_ratio, 5)))

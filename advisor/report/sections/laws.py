@@ -32,6 +32,19 @@ def holdout_figure(truth: Floats, forecast: Floats, scale: MetricScale, own: boo
     return figure([line(ends, ends, FAINT, width=1), marks], x, y)
 
 
+def _error(score: HeldOut, scale: MetricScale) -> float:
+    """A share of a loss, or an amount of any other metric."""
+    misses = scale.from_loss(score.forecast) - scale.from_loss(score.loss)
+    error = score.error if scale.is_identity else float(np.sqrt(np.mean(misses**2)))
+    return error if np.isfinite(error) else np.inf
+
+
+def _error_text(error: float, scale: MetricScale) -> str:
+    if scale.is_identity:
+        return f"error {error:.1%}" if error < 1 else "error over 100%"
+    return f"error {error:.2g}" if error < np.inf else "no forecast"
+
+
 def holdout_section(held_out: Mapping[str, HeldOut], law: str, scale: MetricScale) -> Section | None:
     title = "How well each law forecasts"
     if not held_out:
@@ -41,14 +54,13 @@ def holdout_section(held_out: Mapping[str, HeldOut], law: str, scale: MetricScal
             f"held_out/{name}",
             name,
             holdout_figure(score.loss, score.forecast, scale, own=name == law),
-            f"error {score.error:.1%}" if score.error < 1 else "error over 100%",
+            _error_text(_error(score, scale), scale),
         )
-        for name, score in sorted(held_out.items(), key=lambda item: np.nan_to_num(item[1].error, nan=np.inf))
+        for name, score in sorted(held_out.items(), key=lambda item: _error(item[1], scale))
     ]
     text = (
         "Each law was fitted without the costliest runs, then asked to forecast them. "
-        "A perfect law lies on the diagonal; the error is a typical miss, as a share of "
-        f"{'the loss' if scale.is_identity else 'the loss that stands for ' + scale.name}. "
+        "A perfect law lies on the diagonal, and the error is a typical miss. "
         f"This report uses {law}."
     )
     return Section("laws", "Laws", title, text, tuple(charts), "small")

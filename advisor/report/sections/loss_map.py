@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,19 +47,16 @@ MOST_RUNS = 400
 
 
 class LossMap:
-    """One map for all the `answers` on `unique` data. Without `unique`, its length is in data, not epochs."""
+    """One map for all the runs to be `marked` on `unique` data. Without that, its length is in data."""
 
-    def __init__(
-        self, fit: Fitted, runs: Results, unique: float | None, answers: Sequence[Recommendation]
-    ) -> None:
-        self._fit, self._unique, self._unit = fit, unique, answers[0].unit
+    def __init__(self, fit: Fitted, runs: Results, unique: float | None, marked: Points) -> None:
+        self._fit, self._unique, self._unit = fit, unique, fit.settings.effective_unit
         self._metric = escaped(fit.scale.name)
         self._scale = ComputeScale.of(fit.evidence.points, fit.settings)
-        picks = Points.join(*(best.point for best in answers))
         here = self._on_this_data(runs.points)
         length = np.where(here, runs.points.seen / (unique or 1), runs.points.epochs)
         near = here if here.sum() > 2 or not unique else np.ones_like(here)
-        params, picked = np.append(runs.points.params[near], picks.params), picks.seen / (unique or 1)
+        params, picked = np.append(runs.points.params[near], marked.params), marked.seen / (unique or 1)
         lengths = np.append(length[near].clip(picked.min() / FURTHEST, picked.max() * FURTHEST), picked)
         self._params = np.geomspace(params.min() / MARGIN, params.max() * MARGIN, SIZES)
         self._lengths = np.geomspace(
@@ -106,16 +103,9 @@ class LossMap:
             f"<br>{self._metric} {best.forecast.text()}"
         )
         limit = self._limit(cap) if cap else []
-        traces = [
-            self._contours(best),
-            *self._ground,
-            *limit,
-            *self._dots,
-            star(length, best.params, "recommended", [hover]),
-        ]
-        data = data_text(self._unique, self._unit)
+        chart = self.chart(best.forecast.loss, limit, star(length, best.params, "recommended", [hover]))
         text = (
-            f"Each point is a separate run, planned for that length and trained to its end. "
+            "Each point is a separate run, planned for that length and trained to its end. "
             f"The stronger the green, the better its forecast {self._fit.scale.name}."
         )
         caption = f"Runs on one slanted line cost the same, and its label counts {self._scale.unit}."
@@ -128,17 +118,15 @@ class LossMap:
             )
         if "params" in best.held:
             caption += " The runs have one size, so nothing above or below them has been tested."
-        if self._unique and not repeats_data(self._fit.evidence.points).any():
-            caption += " No run has repeated its data, so nothing past one epoch has been tested."
         caption += " Far from the runs the map is a guess, so the greenest spot need not be the wisest."
-        chart = Chart(
-            "map",
-            f"Forecast {self._fit.scale.name} on {data}",
-            {"data": traces, "layout": self._layout},
-            caption,
-        )
         title = "Size against epochs" if self._unique else "Size against data"
-        return Section("map", "Map", title, text, (chart,), "wide")
+        return Section("map", "Map", title, text, (replace(chart, caption=caption),), "wide")
+
+    def chart(self, level: float, limit: list[Spec], mark: Spec) -> Chart:
+        """Shaded by the distance from this `level` of the metric, so that the colours tell most around it."""
+        traces = [self._contours(level), *self._ground, *limit, *self._dots, mark]
+        title = f"Forecast {self._fit.scale.name} on {data_text(self._unique, self._unit)}"
+        return Chart("map", title, {"data": traces, "layout": self._layout})
 
     def _on_this_data(self, runs: Points) -> Mask:
         once = ~repeats_data(runs)
@@ -150,23 +138,23 @@ class LossMap:
     def _length_text(self, length: float) -> str:
         return epochs_text(length) if self._unique else f"{format_quantity(length)} {self._unit}"
 
-    def _contours(self, best: Recommendation) -> Spec:
-        """Shaded by the distance from this answer's loss, so that the colours tell most around it."""
+    def _contours(self, level: float) -> Spec:
         steps, scale = len(SHADES) - 1, self._fit.scale
-        own = np.log(scale.to_loss(best.forecast.loss))
-        levels = own + np.log1p(FIRST_LEVEL * 2.0 ** np.arange(-1, steps + 1))
+        levels = np.log(scale.to_loss(level)) + np.log1p(FIRST_LEVEL * 2.0 ** np.arange(-1, steps + 1))
+        # A colour bar rises with its metric, so a score's best shade is at the top.
+        order = slice(None, None, 1 if scale.mode == "min" else -1)
         return {
             "type": "contour",
             **self._grid,
-            "z": np.interp(self._log_loss, levels, np.arange(-1, steps + 1)).round(2).tolist(),
+            "z": np.interp(self._log_loss, levels, np.arange(-1, steps + 1)[order]).round(2).tolist(),
             "hoverinfo": "skip",
             "contours": {"start": 0, "end": steps - 1, "size": 1},
-            "colorscale": [[index / steps, colour] for index, colour in enumerate(SHADES)],
+            "colorscale": [[index / steps, colour] for index, colour in enumerate(SHADES[order])],
             "line": {"color": VEIL, "width": 0.7},
             "colorbar": {
                 "title": {"text": self._metric, "side": "right", "font": {"size": 11}},
                 "tickvals": list(range(steps)),
-                "ticktext": [metric_text(level) for level in scale.from_loss(np.exp(levels[1:-1])).tolist()],
+                "ticktext": [metric_text(x) for x in scale.from_loss(np.exp(levels[1:-1][order])).tolist()],
                 "tickfont": {"size": 10},
                 **{"thickness": 9, "outlinewidth": 0, "x": 1, "xpad": 6, "ypad": 0},
             },
