@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
     from .advice.allocation.recommendation import Recommendation as Recommendation
     from .advice.allocation.targets import OutOfReach as OutOfReach
+    from .advice.allocation.targets import ReachUnknown as ReachUnknown
     from .advice.findings import Finding as Finding
     from .advice.findings import FindingCode as FindingCode
     from .advice.launching import to_hydra as to_hydra
@@ -54,6 +55,7 @@ _HOMES = {
     "Law": ".laws.law",
     "NotEnoughData": ".errors",
     "OutOfReach": ".advice.allocation.targets",
+    "ReachUnknown": ".advice.allocation.targets",
     "Plan": ".advice.planning.next_runs",
     "PlannedRun": ".advice.planning.next_runs",
     "Protocol": ".fitting.objectives",

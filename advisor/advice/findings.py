@@ -65,6 +65,7 @@ class FindingCode(StrEnum):
     EPOCHS_HELD = "epochs-held"
     EPOCHS_HELD_BACK = "epochs-held-back"
     UNSETTLED = "unsettled"
+    UNSTEADY = "unsteady"
     TUNING_AT_EDGE = "tuning-at-edge"
     FORM_ALONE = "form-alone"
     UNIT_ASSUMED = "unit-assumed"

@@ -56,7 +56,12 @@ def ask(
         ledger, settings = _Ledger.read(history, recipe), history.settings
         fitted = _of_family(ledger.runs, recipe)
         curves = curves_of(fitted, settings.params_convention)
-        runs = select_runs(Runs(curves, settings), metric=options.get("metric"), mode=options.get("mode"))
+        runs = select_runs(
+            Runs(curves, settings),
+            metric=options.get("metric"),
+            mode=options.get("mode"),
+            law=options.get("law", "auto"),
+        )
         cap = one_budget(
             runs.settings, measure_throughput(runs), flops=budget, gpu_hours=gpu_hours, name="budget"
         )

@@ -42,7 +42,9 @@ def compare(
     `params` is the model whose loss at one epoch is shown; by default the largest that all were trained at.
     """
     fits, penalties, notes = {}, {}, []
-    for name, given in tracked(list(_by_recipe(recipes, settings, metric, mode).items()), "Fitting recipes"):
+    for name, given in tracked(
+        list(_by_recipe(recipes, settings, metric, mode, law).items()), "Fitting recipes"
+    ):
         try:
             fitted = given if isinstance(given, Fit) else fit(given, law)
             require_comparable(fitted.evidence)
@@ -106,16 +108,17 @@ def _by_recipe(
     settings: Settings | None,
     metric: str | None,
     mode: str | None,
+    law: str | Law,
 ) -> dict[str, Runs | Fit]:
     if isinstance(recipes, Mapping):
         return {
             name: given
             if isinstance(given, Fit)
-            else select_runs(given, None, settings, metric=metric, mode=mode)
+            else select_runs(given, None, settings, metric=metric, mode=mode, law=law)
             for name, given in recipes.items()
         }
     logged = load_runs(recipes, settings)
-    runs = logged.of_metric(metric, mode)
+    runs = logged.of_metric(metric, mode, law)
     if not runs.recipes:
         raise AdvisorError("these runs name no recipe; add a recipe column, or give a table for each recipe")
 

@@ -35,7 +35,7 @@ from ..data import serialization
 from ..data.arrays import Floats, Points
 from ..data.curves import Curves
 from ..data.display import Displayed, Summary
-from ..data.intervals import Forecast, Interval, interval_tails
+from ..data.intervals import Forecast, Interval, ScoredForecast, interval_tails
 from ..data.metrics import is_loss, is_training
 from ..data.quantities import Quantity, counted, parse_quantity, range_text
 from ..data.scales import MetricScale
@@ -75,8 +75,10 @@ if TYPE_CHECKING:
 # With fewer distinct runs than this, a forecast from `auto` would be mostly its priors.
 FEWEST_POINTS = 5
 DRAWS = 200
-# Each takes a fit of its own.
-MOST_OTHER_LOSSES = 8
+# Each of these takes a fit of its own.
+MOST_OTHER_LOSSES, MOST_LEFT_OUT = 8, 12
+# Among more runs than this, no single one decides an answer.
+SMALL_STUDY = 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -139,6 +141,17 @@ class Fit(Displayed):
         curves = self._as_logged.curves
         names = [x for x in curves.metrics if is_loss(x) and not is_training(x) and x != self.scale.name]
         return names if self.scale.is_run_loss or np.isnan(curves.loss).all() else ["loss", *names]
+
+    @cached_property
+    def jackknife(self) -> list[Surface]:
+        """In a small study, its surface fitted anew without each of the runs on the most data."""
+        runs, found = self.origin, []
+        if isinstance(runs, Runs) and self.law == "auto" and len(runs.curves) <= SMALL_STUDY:
+            for index in np.argsort(-runs.curves.unique, kind="stable")[:MOST_LEFT_OUT]:
+                others = runs.curves.select(np.arange(len(runs.curves)) != index)
+                with suppress(NotEnoughData):
+                    found.append(fit(replace(runs, curves=others), previous=self).surface)
+        return found
 
     @property
     def _as_logged(self) -> Runs:
@@ -250,6 +263,9 @@ class Fit(Displayed):
 
         `config` gives its `lr`, `weight_decay`, `batch_size` or `dropout`. Those left out are well tuned.
         A mixture has `sources` in place of `unique`. A `base_model` that was tried needs no `params`.
+
+        Where the runs have a loss and a score and no `metric` was named, the forecast is of the loss, and its
+        `score` is that of the score.
         """
         if config and self.law != "auto":
             raise AdvisorError(f"{self.law} describes well-tuned runs only; fit auto to forecast a config")
@@ -258,7 +274,13 @@ class Fit(Displayed):
         flat = self.predict_at(
             points, level, {name: np.broadcast_to(x, shape).ravel() for name, x in given.items()}
         )
-        return Forecast(*(x.reshape(shape) if shape else x.item() for x in (flat.loss, flat.low, flat.high)))
+        own = Forecast(*(x.reshape(shape) if shape else x.item() for x in (flat.loss, flat.low, flat.high)))
+        if (of_loss := self.meant_by_loss) is self:
+            return own
+        loss = of_loss.predict(
+            params, unique, seen, level, config=config, sources=sources, base_model=base_model
+        )
+        return ScoredForecast(loss.loss, loss.low, loss.high, own, self.scale.name)
 
     def predict_at(
         self, points: Points, level: float = 0.9, config: Mapping[str, Floats] | None = None
@@ -333,7 +355,7 @@ class Fit(Displayed):
         """
         if loss is not None and target is not None:
             raise AdvisorError("the target is given twice; give only `target=`")
-        fitted, target = (self, target) if loss is None else (self.for_loss_target(), loss)
+        fitted, target = (self, target) if loss is None else (self.meant_by_loss, loss)
         if all(given is None for given in (unique, compute, target, gpu_hours, work, seen)):
             unique, compute = _stored_target(self, is_mixed=bool(sources) or self.is_mixture)
         asked = search_for(
@@ -351,8 +373,9 @@ class Fit(Displayed):
             best = least(asked, fitted.scale.target(target), cap)
         return replace(best, other_losses=_other_losses(fitted, asked, best)) if asked.mixture else best
 
-    def for_loss_target(self) -> Fit:
-        """The fit that a target given as `loss=` is about."""
+    @property
+    def meant_by_loss(self) -> Fit:
+        """The fit that `loss` refers to, as a target or in a forecast: this one, if its metric was named."""
         return (self.is_default_metric and self.of_loss) or self
 
     def allocate(
@@ -478,7 +501,9 @@ def fit(
     `metric` is "loss" or any other recorded metric; by default the runs' score if they have one, else their
     loss. `mode` says whether its "max" or its "min" is best, where neither the table nor its name does.
     """
-    runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes, ceiling=ceiling)
+    runs = select_runs(
+        table, recipe, settings, metric=metric, mode=mode, law=law, classes=classes, ceiling=ceiling
+    )
     if previous is not None and previous.scale != runs.scale:
         previous = None
     evidence, response = checked_evidence(runs, law, previous.response if previous else None)

@@ -99,7 +99,9 @@ def plan(
         if number is not None and number < 1:
             raise AdvisorError(f"`{name}=` must be at least 1, not {number}")
     table = Runs(Curves.of([]), Settings()) if table is None else table
-    runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes, ceiling=ceiling)
+    runs = select_runs(
+        table, recipe, settings, metric=metric, mode=mode, law=law, classes=classes, ceiling=ceiling
+    )
     settings = with_target(with_sizes(runs.settings, sizes), unique, compute)
     cap = one_budget(settings, measure_throughput(runs), flops=budget, gpu_hours=gpu_hours, name="budget")
     offered = None if candidates is None else read_candidates(candidates, settings)
@@ -244,9 +246,7 @@ def _long_enough(
 
 def _forecasts(fit: Fit, runs: Trials) -> list[Forecast[float]]:
     points, stated = runs.points, {name: x for name, x in runs.config.items() if name in fit.logged.ranges}
-    joint = fit.predict(
-        points.params, points.unique, points.seen, config=stated if fit.law == "auto" else None
-    )
+    joint = fit.predict_at(points, config=stated if fit.law == "auto" else None)
     return [Forecast(*row) for row in np.c_[joint.loss, joint.low, joint.high].tolist()]
 
 

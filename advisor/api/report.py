@@ -149,7 +149,7 @@ def build_report(
         runs = (
             select_runs(table, recipe, study.settings, metric=metric, mode=mode)
             if metric
-            else runs.of_metric(None, mode)
+            else runs.of_metric(None, mode, law)
         )
         fitted = fit(runs, law)
         given = {"law": law if law != "auto" else None, "recipe": recipe, "metric": metric, "mode": mode}

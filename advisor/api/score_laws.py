@@ -57,7 +57,7 @@ def score_laws(
     mode: str | None = None,
 ) -> list[LawScore]:
     """Fit each law, by default all that apply, and score it on held-out runs."""
-    runs = select_runs(table, recipe, settings, metric=metric, mode=mode, classes=classes)
+    runs = select_runs(table, recipe, settings, metric=metric, mode=mode, law=None, classes=classes)
     finished, response = checked_evidence(runs, "chinchilla")
     scores = []
     for law in tracked(laws or _applicable(finished), "Fitting laws"):
@@ -102,7 +102,9 @@ def slopes(
     mode: str | None = None,
 ) -> list[Slopes]:
     """Slopes, mixed derivative and compute-optimal frontier, with no law assumed. Mixtures have none."""
-    evidence = evidence_for(select_runs(table, recipe, settings, metric=metric, mode=mode), "skaling")
+    evidence = evidence_for(
+        select_runs(table, recipe, settings, metric=metric, mode=mode, law=None), "skaling"
+    )
     return [] if is_mixed(evidence.points) else model_free_slopes(evidence)
 
 

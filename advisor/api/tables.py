@@ -12,7 +12,7 @@ import numpy as np
 from ..data.arrays import Floats
 from ..data.curves import METRIC, Curves, among, only_value, split_curves
 from ..data.recipes import ANY
-from ..data.scales import MetricScale, as_losses
+from ..data.scales import MetricScale, as_losses, default_metric
 from ..data.settings import Settings
 from ..data.shrinkage import shrunk
 from ..errors import AdvisorError
@@ -68,11 +68,13 @@ class Runs:
         values = zip(self.curves.names, zip(*columns, strict=True), strict=False)
         return {run: labels.setdefault(value, len(labels)) for run, value in values}
 
-    def of_metric(self, metric: str | None = None, mode: str | None = None) -> Runs:
+    def of_metric(self, metric: str | None = None, mode: str | None = None, law: object = "auto") -> Runs:
         """With this metric, as a positive loss, in place of the runs' own."""
         if self.scale is not None:
             return self
-        curves, settings, scale = as_losses(self.curves, self.settings, metric, mode)
+        # A published law is a law of the loss, and a mode by itself is that of the loss column.
+        chosen = metric or default_metric(self.curves, prefers_loss=law != "auto" or bool(mode))
+        curves, settings, scale = as_losses(self.curves, self.settings, chosen, mode)
         return Runs(curves, settings, self.recipe, scale, self, metric is None)
 
     @cached_property
@@ -164,6 +166,7 @@ def select_runs(
     *,
     metric: str | None = None,
     mode: str | None = None,
+    law: object = "auto",
     **given: Any,
 ) -> Runs:
     """The runs of one recipe, with one metric as their loss."""
@@ -171,4 +174,4 @@ def select_runs(
         table = load_table(table)
         if metric in table and metric not in ("loss", "score") and not str(metric).startswith(METRIC):
             table = table.assign(**{f"{METRIC}{metric}": table[metric]})
-    return load_runs(table, settings, **given).of_recipe(recipe).of_metric(metric, mode)
+    return load_runs(table, settings, **given).of_recipe(recipe).of_metric(metric, mode, law)

@@ -61,5 +61,20 @@ class Forecast(Generic[Value]):
         return self.text() if isinstance(self.loss, Real) else repr(self)
 
 
+@dataclass(frozen=True)
+class ScoredForecast(Forecast[Value]):
+    """Of a run's loss, with that of its score beside it."""
+
+    score: Forecast[Value]
+    score_name: str
+
+    def __str__(self: ScoredForecast[Any]) -> str:
+        return (
+            f"{self.score_name} {self.score}, loss {self.text()}"
+            if isinstance(self.loss, Real)
+            else repr(self)
+        )
+
+
 def interval_tails(level: float) -> tuple[float, float]:
     return (1 - level) / 2, (1 + level) / 2

@@ -122,12 +122,14 @@ def scale_of(values: Floats, name: str | None, mode: Mode) -> MetricScale:
     return replace(plain, link="exp", unit=_size(values)) if lowest <= 0 else plain
 
 
-def default_metric(curves: Curves) -> str:
+def default_metric(curves: Curves, *, prefers_loss: bool = False) -> str:
     """What every answer about these runs follows: their score, if most have the same one, else the loss."""
     if "score" not in curves.series or not len(curves):
         return "loss"
     if np.isnan(curves.loss).all():
         return "score"
+    if prefers_loss:
+        return "loss"
     ends = np.fmax.reduceat(curves.series["score"], curves.first)
     scored = ~np.isnan(ends)
     names = set(filter(None, curves.score_name[scored].tolist()))
@@ -137,11 +139,9 @@ def default_metric(curves: Curves) -> str:
 
 
 def as_losses(
-    curves: Curves, settings: Settings, metric: str | None = None, mode: str | None = None
+    curves: Curves, settings: Settings, metric: str, mode: str | None = None
 ) -> tuple[Curves, Settings, MetricScale]:
     """The runs with `metric` in place of their loss, the settings that hold for it, and the way back."""
-    if metric is None:  # a mode by itself is that of the loss column
-        metric = "loss" if mode and not np.isnan(curves.loss).all() else default_metric(curves)
     metric = str(metric).removeprefix(METRIC)
     if metric not in ("loss", "score"):
         metric = find_metric(metric, _names(curves))

@@ -233,7 +233,9 @@ class Recommendation(Displayed):
         sentences = [f"{self.headline}: {self.metric} {self.forecast.text()}{cost}.", *self.remarks]
         if self.least_data:
             amount = amount_text(self.least_data, f"unique {self.unit}")
-            sentences.insert(0, f"Reaching {self.metric} {self.target:g} takes {amount}.")
+            unsteady = any(x.code == FindingCode.UNSTEADY for x in self.findings)
+            doubt = ", but that is not steady" * unsteady
+            sentences.insert(0, f"Reaching {self.metric} {self.target:g} takes {amount}{doubt}.")
         return " ".join(sentences)
 
     @property

@@ -10,30 +10,41 @@ import numpy as np
 
 from ...data.arrays import Floats, Points
 from ...data.intervals import Interval
-from ...data.quantities import format_quantity
+from ...data.quantities import epochs_text, format_quantity
 from ...errors import AdvisorError, NotEnoughData
 from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import departures, forecast
+from ..findings import Finding, FindingCode
 from .costs import Budget
-from .recommendation import Recommendation
+from .recommendation import Recommendation, model_text
 from .recommender import is_allowed, recommend
 from .search import REACH, Search, never_varied
 
 # So many amounts of data are scanned, from this far below the least tried, until the whole of a
 # forecast's interval at this level is under the target.
 AMOUNTS, BELOW_TRIED, SURELY = 16, 4.0, 0.999
+# An amount of data is unsteady if leaving out one run at a time spreads it over this ratio.
+UNSTEADY = 2.0
+# A loss is levelling off once doubling the data gains at most this share of what it did at first.
+LEVELLING = 0.7
+# The run that would tell more has this many times the most data tried.
+NEXT_STEP = 3.0
 
 
 class OutOfReach(AdvisorError):
-    """No run reaches the target loss; `best` comes closest."""
+    """No run is expected to reach the target; `best` comes closest."""
 
     best: Recommendation
+
+
+class ReachUnknown(OutOfReach):
+    """The runs show neither that the target can be reached nor that it cannot. The message names a test."""
 
 
 def least_compute(search: Search, loss: float, cap: Budget | None) -> Recommendation:
     """The least costly run whose central forecast reaches `loss`, in the cap's unit."""
     if search.mixture and not cap:  # fresh data would take any budget
-        cap = Budget.compute(REACH**2 * float(search.runs.work.max()), search.settings)
+        cap = Budget.compute(REACH * float(search.runs.work.max()), search.settings)
     budget = least_budget(search, math.log(loss), cap, cap or Budget.compute(1.0, search.settings))
     if budget is None:
         raise _out_of_reach(search, loss, cap)
@@ -70,7 +81,8 @@ def least_data(search: Search, loss: float, cap: Budget | None) -> Recommendatio
     def best_on(unique: float) -> Points:
         return replace(search, unique=math.ceil(unique)).best(cap)
 
-    amounts = np.geomspace(max(1.0, runs.used.min() / BELOW_TRIED), REACH * runs.used.max(), AMOUNTS)
+    least, most = float(runs.used.min()), float(runs.used.max())
+    amounts = np.geomspace(max(1.0, least / BELOW_TRIED), REACH * most, AMOUNTS)
     path = best_on(amounts[0])
     while len(path) < AMOUNTS and forecast(surface, path[-1:], SURELY).high[0] > loss:
         path = Points.join(path, best_on(amounts[len(path)]))
@@ -81,13 +93,31 @@ def least_data(search: Search, loss: float, cap: Budget | None) -> Recommendatio
         bracket = amounts[max(first - 1, 0)], amounts[first]
         unique = min(shown, _least(lambda x: surface.log_loss(best_on(x))[0] <= target, *bracket, 0.01))
     if unique == math.inf:
-        raise _out_of_reach(replace(search, unique=float(amounts[centre.argmin()])), loss, cap)
+        closest = replace(search, unique=float(math.ceil(amounts[centre.argmin()])))
+        # A floor must show among the runs: their gains shrink, and even the last one kept up falls short.
+        tried = surface.log_loss(Points.join(*map(best_on, (least, 2 * least, most / 2, most))))
+        first_gain, last_gain = tried[::2] - tried[1::2]
+        shrinks = last_gain <= max(LEVELLING * first_gain, search.settings.effective_tolerance)
+        levels_off = shrinks and tried[-1] - last_gain * math.log2(REACH) > target
+        raise _out_of_reach(closest, loss, cap, best_on(NEXT_STEP * most), levels_off=bool(levels_off))
 
     unique = math.ceil(unique)
     luck = np.random.default_rng(1).standard_normal((200, 1)) * np.sqrt(surface.noise(path))
     draws = np.minimum(crossings(centre + departures(surface, path) + luck, amounts, target), shown)
     needed = Interval.around(unique, draws, search.level)
     best = recommend(replace(search, unique=unique), cap)
+    others = np.array([centre, *(x.log_loss(path) for x in search.fit.jackknife)])
+    swing = Interval.around(unique, np.minimum(crossings(others, amounts, target), shown), 1.0)
+    if swing.high > UNSTEADY * swing.low:
+        test = best_on(min(max(unique, most), NEXT_STEP * most))
+        high = format_quantity(swing.high) if swing.high < math.inf else "more than the runs can speak for"
+        finding = Finding(
+            FindingCode.UNSTEADY,
+            f"Leaving out one run moves this amount between {format_quantity(swing.low)} and {high}.",
+            f"Before collecting that much, add a run of {_run_text(search, test)}.",
+        )
+        best = replace(best, findings=(finding, *best.findings))
+    needed = Interval(unique, min(needed.low, swing.low), max(needed.high, swing.high))
     return replace(best, target=float(search.fit.scale.from_loss(loss)), least_data=needed)
 
 
@@ -116,11 +146,30 @@ def _least_shown(search: Search, loss: float, cap: Budget | None) -> float:
     return float(found.points.used[reached].min(initial=math.inf))
 
 
-def _out_of_reach(search: Search, loss: float, cap: Budget | None) -> OutOfReach:
+def _out_of_reach(
+    search: Search, loss: float, cap: Budget | None, test: Points | None = None, *, levels_off: bool = True
+) -> OutOfReach:
+    """It takes a floor to rule a target out. Short of one, `test` would tell, or else the closest run."""
     best, metric = recommend(search, cap), search.fit.scale
     within = f" within {cap}" if cap else " within the search" if best.edges else ""
     target = f"{'a loss of' if metric.name == 'loss' else metric.name} {float(metric.from_loss(loss)):g}"
-    verb = "is expected to reach" if search.cautious else "reaches"
-    error = OutOfReach(f"no run{within} {verb} {target}. The closest: {best.message}")
+    hope = float(metric.to_loss([best.forecast.low, best.forecast.high]).min())
+    if search.cautious and (hope <= loss or not levels_off):
+        run = _run_text(search, test or best.point)
+        error: OutOfReach = ReachUnknown(
+            f"it is unknown whether any run{within * bool(cap)} can reach {target}: none is forecast to, "
+            f"but the runs show no floor that rules it out. A run of {run} would tell more"
+        )
+    else:
+        verb = "is expected to reach" if search.cautious else "reaches"
+        error = OutOfReach(f"no run{within} {verb} {target}. The closest: {best.message}")
     error.best = best
     return error
+
+
+def _run_text(search: Search, run: Points) -> str:
+    model, unit = model_text(float(run.params[0]), str(run.choices[0])), search.settings.effective_unit
+    if run.sources:
+        weights = " and ".join(f"{name} at weight {x.weight[0]:.2g}" for name, x in run.sources.items())
+        return f"{model} on {format_quantity(run.seen[0])} {unit} with {weights}"
+    return f"{model} on {format_quantity(run.used[0])} unique {unit} for {epochs_text(max(run.epochs[0], 1))}"

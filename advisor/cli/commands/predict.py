@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ...data.display import Summary
+from ...data.intervals import ScoredForecast
 from ...data.quantities import epochs_text, format_quantity, metric_text, parse_quantity
 from ...errors import AdvisorError
 from .. import options
@@ -60,7 +61,7 @@ def predict(
     if as_json:
         asked = {
             "law": fitted.law,
-            "metric": fitted.scale.name,
+            "metric": fitted.meant_by_loss.scale.name,
             "params": size,
             "unique": data,
             "seen": length,
@@ -79,5 +80,11 @@ def predict(
         )
         text = f"{format_quantity(length)} {unit}, with {shares}"
     text = f"{model_text(size, choice)} on {text}" + (f" with {config_text(given)}" if given else "")
-    bounds = f"{level:.0%} interval {metric_text(forecast.low)} to {metric_text(forecast.high)}"
-    show(Summary(f"{text}: {fitted.scale.name} {metric_text(forecast.loss)} ({bounds}).", notes=findings))
+    figures = {fitted.scale.name: forecast}
+    if isinstance(forecast, ScoredForecast):
+        figures = {forecast.score_name: forecast.score, fitted.meant_by_loss.scale.name: forecast}
+    said = ", ".join(
+        f"{name} {metric_text(x.loss)} ({level:.0%} interval {metric_text(x.low)} to {metric_text(x.high)})"
+        for name, x in figures.items()
+    )
+    show(Summary(f"{text}: {said}.", notes=findings))

@@ -55,7 +55,7 @@ def recommend(
 ) -> None:
     """Recommend a model, epochs and weights for your data and compute; by default for the study's target."""
     from ...advice.allocation.recommendation import amount_text
-    from ...advice.allocation.targets import OutOfReach
+    from ...advice.allocation.targets import OutOfReach, ReachUnknown
 
     prices = (data_price, flop_price, hour_price)
     if money is None and any(price is not None for price in prices):
@@ -67,7 +67,7 @@ def recommend(
     ):
         raise AdvisorError("--money chooses the data, size and length itself; give it only prices and sizes")
     fitted = source.fit(law, recipe, metric, mode)
-    fitted = fitted if loss is None else fitted.for_loss_target()
+    fitted = fitted if loss is None else fitted.meant_by_loss
     sizes, sources = options.read_size_options(size), options.read_sources(mixed)
     if (sources or fitted.is_mixture) and (frontier or more_data or overfit_share or trends):
         raise AdvisorError("--frontier, --more-data, --overfit-share and --trends are for runs of one source")
@@ -77,7 +77,7 @@ def recommend(
     if unique is None and (frontier or more_data):
         raise AdvisorError("--frontier and --more-data are for a fixed amount of data; give --unique")
 
-    out_of_reach = None
+    out_of_reach, unknown = None, False
     try:
         if money is not None and data_price is not None:
             best = fitted.allocate(
@@ -105,7 +105,7 @@ def recommend(
             )
         summary = best.summary()
     except OutOfReach as error:
-        best, out_of_reach = error.best, str(error)
+        best, out_of_reach, unknown = error.best, str(error), isinstance(error, ReachUnknown)
         summary = replace(best.summary(), text=as_sentence(error))
     steps = fitted.frontier(best.unique, sizes=sizes, level=level) if frontier else None
     worths = [
@@ -132,7 +132,12 @@ def recommend(
             vars(best)
             | {"message": str(best), "law": fitted.law, "out_of_reach": out_of_reach, "frontier": steps}
             | {"more_data": worths, "overfit_share": overfit_share, "data_needed": needed}
-            | {"exponents": exponents, "base_model": best.base_model, "tuning": best.tuning}
+            | {
+                "reach_unknown": unknown,
+                "exponents": exponents,
+                "base_model": best.base_model,
+                "tuning": best.tuning,
+            }
         )
     else:
         show(*summaries)
