@@ -5,6 +5,7 @@ Those in cases/keras and cases/ultralytics were written by Keras 3.16 and Ultral
 
 import itertools
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -500,6 +501,13 @@ def test_a_trainers_files_may_state_its_base_model(tmp_path, name, text, choice)
     trainer_state(tmp_path / "checkpoint-1", {"eval_loss": 2})
     (tmp_path / name).write_text(text)
     assert split_curves(read_table(tmp_path, values=SIZES))[0].choice == choice
+
+
+def test_the_folder_of_a_base_model_is_not_stored(tmp_path):
+    (trainer_state(tmp_path, {"eval_loss": 2}) / "config.json").write_text(
+        '{"_name_or_path": "/home/ann/bert"}'
+    )
+    assert re.fullmatch("local-model-....", read_table(tmp_path, values=SIZES)["base_model"][0])
 
 
 def test_a_config_that_was_built_at_several_sizes_is_no_base_model(tmp_path):

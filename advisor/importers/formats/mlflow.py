@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...data.arrays import Floats
 from ...data.metrics import is_held_out
 from ...data.progress import tracked
 from ...errors import AdvisorError
@@ -83,7 +84,9 @@ def _along_training(scalars: Scalars) -> Scalars:
         # Keras's autologging repeats the best epoch's metrics after the last epoch.
         last = events["stopped_epoch"][-1, 2]
         events = {name: own[own[:, 1] != last + 1] for name, own in events.items()}
-    times = max((own[:, 0] for name, own in events.items() if is_held_out(name)), key=len, default=[])
+    times: Floats = max(
+        (own[:, 0] for name, own in events.items() if is_held_out(name)), key=len, default=np.empty(0)
+    )
     has_steps = any(own[:, 1].any() for name, own in events.items() if not name.startswith("system/"))
     if len(times) > 1 and not has_steps and "eval_runtime" not in events:  # a Trainer always gives its step
         # With no step, a value gets 0. So evaluations are counted, each with what came last before it.

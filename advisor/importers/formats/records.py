@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.arrays import ArrowStringArray
 
 from ...data.metrics import mode_of
 from ...data.numbers import TEXT
@@ -38,7 +39,8 @@ def read_parquet(path: Path) -> Sheet:
         with pyarrow.parquet.ParquetFile(path, read_dictionary=packed) as file:
             groups = map(file.read_row_group, range(about.num_row_groups))
             table = pa.concat_tables([file.schema_arrow.empty_table(), *groups])
-        check_size(sum(_size(part) for column in table.columns for part in column.chunks), *table.shape)
+        check_size(sum(_size(part) for column in table.columns for part in column.chunks))
+        check_size(rows=len(table), columns=table.num_columns)
     except pa.ArrowException as error:
         raise AdvisorError(f"it is not a Parquet file ({error}); write it again") from None
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
@@ -58,6 +60,8 @@ def _size(cells: pa.Array) -> int:
 
 def _cells(column: pa.ChunkedArray) -> Any:
     """Numbers, or else text, in which a NaN stays apart from a blank."""
+    if pa.types.is_dictionary(column.type) and "string" in str(column.type.value_type):
+        return ArrowStringArray(column.cast(pa.large_string()))
     is_number = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
     if is_number and not column.drop_null().to_pandas().hasnans:
         return column.to_numpy()

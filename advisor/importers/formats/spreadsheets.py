@@ -122,8 +122,8 @@ def read_workbook(path: Path, wanted: str | None) -> Sheet:
     grid = np.array([[x.value if isinstance(x, CellError) else x for x in row] for row in rows], object)
     top, filled = _header_row(grid), grid != ""
     body = _body(filled, top)
-    columns = named_columns(grid[top], np.where(filled[body], grid[body], None).T)
-    cells = pd.DataFrame(columns, index=body + 1, dtype=object).infer_objects()
+    grid[~filled] = None
+    cells = pd.DataFrame(named_columns(grid[top], grid[body].T), index=body + 1, dtype=object).infer_objects()
     notes = (f"Read the sheet {title}.",) if len(pages) > 1 else ()
     return Sheet(cells, notes=notes)
 

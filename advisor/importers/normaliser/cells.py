@@ -14,6 +14,7 @@ from ...data.arrays import Mask
 from ...data.curves import CONFIG, METRIC
 from ...data.numbers import TEXT, Numbers, read_numbers
 from ...data.safe_text import unquote_formula
+from ...data.secrets import public_model_name
 from ...data.sources import UNIQUE, WEIGHT
 from ...data.terms import BLANKS, TERMS, cell_text, term_for
 from ..fields import scale_word
@@ -75,6 +76,8 @@ def parse_cells(source: Source) -> tuple[pd.DataFrame, list[Flaw]]:
         labels = read_labels(source.sheet.column(source.names[field]))
         for name in source.name_parts[1:] if field == "run" else ():
             labels = labels + JOINER + read_labels(source.sheet.column(name)).fillna("")
+        if field == "base_model" and source.spelling(field) != "basemodel":  # a logged one may be a path
+            labels = relabelled(labels, lambda x: x if x.lower() in BLANKS else public_model_name(x))
         fields[field] = in_our_terms(field, labels)
         if field in TERMS:
             _ignore(source, field, (fields[field].isna() & labels.notna()).to_numpy(), fields[field])

@@ -33,7 +33,7 @@ def derive_sizes(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     is_mixed = frame[[WEIGHT + name for name in sources]].notna().any(axis=1)
     if "tokens" in frame and (unique.isna().all() or seen.isna().all()):
         name = source.names.get("tokens", "tokens")
-        is_seen = is_mixed.all() and seen.isna().all()
+        is_seen = bool(is_mixed.all() and seen.isna().all())
         is_seen = is_seen or _tokens_are_seen(frame, name, lacks_seen=bool(seen.isna().all()))
         seen, unique = (given("tokens"), unique) if is_seen else (seen, given("tokens"))
         source.notes.insert(0, f"Read {'seen' if is_seen else 'unique'} from {name}.")
@@ -69,7 +69,9 @@ def _sources(frame: pd.DataFrame) -> dict[str, SourceArrays]:
                 f"it gives the size of the source {name} but not its share of the data seen; "
                 f"add a column {WEIGHT}{name}, or --set {shlex.quote(WEIGHT + name)}=SHARE"
             )
-        sources[name] = SourceArrays(*(optional(frame, x + name).to_numpy() for x in (UNIQUE, WEIGHT)))
+        sources[name] = SourceArrays(
+            *(np.asarray(optional(frame, x + name), float) for x in (UNIQUE, WEIGHT))
+        )
     check_sources(sources)
     return sources
 
