@@ -83,7 +83,7 @@ def examples_held(loop: Loop) -> int | None:
     loaders = loop.training_loaders()
     if loop.reloads or not all(map(is_sized, loaders)):
         return None
-    return _distinct(part for loader in loaders for part in chosen_parts(loader))
+    return _distinct(part for loader in loaders for part in _parts(*_picked(loader)))
 
 
 def validation_size(loop: Loop) -> float | None:
@@ -91,17 +91,26 @@ def validation_size(loop: Loop) -> float | None:
     source = next(iter(loop.validation_sets() or []), None)
     if not ((limit := loop.validation_limit(source)) and isinstance(source, Sized)):
         return None
-    return min(_distinct(chosen_parts(source)), limit) or None
+    return min(_distinct(_parts(*_picked(source))), limit) or None
 
 
-def draws(loader: Any) -> tuple[Floats, Floats]:
-    """Of groups of a loader's examples: how often each example is drawn, in proportion, and their sizes."""
+def draws(loop: Loop) -> Floats:
+    """Two rows, for groups of the training examples: how often an epoch draws each, and how many they are."""
+    found = []
+    for loader in loop.training_loaders():
+        times, sizes = _relative_draws(loader)
+        batches = loop.epoch_batches if loop.cycles else len(loader)
+        found.append([times * batches * (batching(loader).size or 0) / (times @ sizes), sizes])
+    return np.hstack(found)
+
+
+def _relative_draws(loader: Any) -> Floats:
     sampler = _batch_sampler(loader)[0].sampler
     own = getattr(getattr(sampler, "dataset", None), "_sampler", sampler)
     if type(own) is WeightedRandomSampler and own.replacement:
         step = len(own.weights) // MOST_WEIGHTS + 1
         weights = own.weights[::step].cpu().numpy()
-        return weights, np.full(len(weights), float(step))
+        return np.array([weights, np.full(len(weights), step)])
     whole: Counter[tuple[int, range]] = Counter()
     listed: dict[int, list[Ints]] = {}
     for dataset, indices in _parts(*_picked(loader)):
@@ -109,9 +118,10 @@ def draws(loader: Any) -> tuple[Floats, Floats]:
             whole[id(dataset), indices] += 1
         else:
             listed.setdefault(id(dataset), []).append(indices)
-    counts = [np.unique(np.concatenate(each), return_counts=True)[1] for each in listed.values()]
-    times = np.concatenate([list(whole.values()), *counts])
-    return times, np.concatenate([[len(indices) for _, indices in whole], *map(np.ones_like, counts)])
+    groups = [(times, len(indices)) for (_, indices), times in whole.items()]
+    for each in listed.values():
+        groups += enumerate(np.bincount(np.unique(np.concatenate(each), return_counts=True)[1]))
+    return np.array(groups, float).T
 
 
 def chosen_parts(source: Any) -> list[tuple[Any, Indices]]:
@@ -217,8 +227,9 @@ def _as_indices(indices: Any) -> Indices:
 
 
 def _each_once(indices: Indices) -> Indices:
-    return indices if isinstance(indices, range) else np.unique(indices)
+    # Asked for counts, NumPy sorts. Its hashing takes 13 s for ten million indices, against 0.5 s.
+    return indices if isinstance(indices, range) else np.unique(indices, return_counts=True)[0]
 
 
 def _union(a: Indices, b: Indices) -> Indices:
-    return a if isinstance(a, range) and isinstance(b, range) and a == b else np.union1d(a, b)
+    return a if isinstance(a, range) and isinstance(b, range) and a == b else _each_once(np.append(a, b))

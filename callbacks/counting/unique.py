@@ -57,7 +57,9 @@ class Unique:
         elif sources:
             self.size, self.source = float(distinct_data(sources, length.plan() or length.seen)), FROM_SOURCES
             if scarce := sum(source.unique or 0 for source in sources.values() if source.weight):
-                self._check_unit("the size in `sources=`", scarce)
+                # A size in tokens that is taken for sequences leaves the source short of one epoch.
+                repeated = any(source.epochs(length.plan() or 0) >= 1 for source in sources.values())
+                self._check_unit("the size in `sources=`", scarce, plausible=repeated)
         elif self._examples and self._unit == "examples":
             self.size, self.source = self._examples, "sampler"
         elif self._examples and length.per_example:
@@ -84,11 +86,11 @@ class Unique:
                     f"by `sources=` this run sees {format_quantity(needed)} distinct {self._unit}, but its "
                     f"loaders hold {format_quantity(held)}. Name every source that repeats, with its size."
                 )
-        elif not self._sources and len(loaders) == 1 and (uneven := _uneven(*draws(loaders[0]))):
+        elif not self._sources and (uneven := _uneven(*draws(self._loop))):
             examples, weight, factor = uneven
             scarce = {"unique": format_quantity(examples * each), "weight": float(f"{weight:.3g}")}
             yield (
-                f"the loader draws {examples:,.0f} of its examples {format_quantity(factor)} times as often "
+                f"training draws {examples:,.0f} of its examples {format_quantity(factor)} times as often "
                 "as the rest. To count their epochs and be advised on their weight, pass "
                 f"`sources={ {'scarce': scarce} }`."
             )
@@ -144,11 +146,11 @@ class Unique:
             )
         return None
 
-    def _check_unit(self, option: str, size: float) -> None:
+    def _check_unit(self, option: str, size: float, *, plausible: bool = True) -> None:
         """A size in tokens must never be set against a count of sequences."""
         loaders = self._loop.training_loaders()
         could_be_examples = all(map(is_sized, loaders)) and size <= sum(len(each.dataset) for each in loaders)
-        if self._unit_in_doubt and not could_be_examples:
+        if self._unit_in_doubt and not (plausible and could_be_examples):
             self.problem = f"{option} is {size:g}, but of what? Pass `count=` as 'tokens' or 'examples'"
 
 
@@ -160,7 +162,8 @@ def _uneven(times: Floats, sizes: Floats) -> tuple[float, float, float] | None:
     if (weight := (times * sizes)[often].sum() / (times @ sizes)) < UNEVEN_SHARE:
         return None
     means = [np.average(times[part], weights=sizes[part]) for part in (often, ~often)]
-    return sizes[often].sum(), weight, means[0] / means[1]
+    factor = means[0] / means[1]
+    return (sizes[often].sum(), weight, factor) if factor >= UNEVEN_FACTOR else None
 
 
 def _differ(one: float, other: float) -> bool:

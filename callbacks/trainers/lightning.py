@@ -66,6 +66,7 @@ class LightningLoop(Loop):
         self.steps_at_epoch_end = not trainer.strategy.handles_gradient_accumulation
         self.reloads = bool(trainer.reload_dataloaders_every_n_epochs)  # type: ignore[attr-defined]
         self.draws_freely = hasattr(trainer.fit_loop._data_fetcher, "_batch")
+        self.cycles = self._loaders._mode == "max_size_cycle" and len(self._loaders.flattened) > 1
         self.objective = trainer.limit_val_batches
         self.limits_epochs = isinstance(limit := trainer.limit_train_batches, int) or limit < 1
         progress: Any = self._loop.batch_progress

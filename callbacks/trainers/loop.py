@@ -63,6 +63,8 @@ class Loop(ABC):
     steps_at_epoch_end = True
     #: Whether later epochs may bring other loaders, and whether one training step may draw many batches.
     reloads = draws_freely = False
+    #: Whether each step takes a batch of every training loader, and starts again those that have run out.
+    cycles = False
     #: Whether an epoch is cut short by an option of the Trainer.
     limits_epochs = False
     #: Whether the model is known to have been built from a configuration, whatever it is named after.

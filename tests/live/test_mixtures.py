@@ -23,6 +23,7 @@ MIXTURES = {
     "repeated indices": lambda: DataLoader(
         Subset(Numbered(304), [*range(300), *[300, 301, 302, 303] * 25]), 20
     ),
+    "cycled loader": lambda: {"web": DataLoader(FRESH, 12), "code": DataLoader(CODE, 4)},
     "weighted": lambda: DataLoader(FRESH + CODE, 20, sampler=WeightedRandomSampler(WEIGHTS, 400)),
 }
 
@@ -67,9 +68,22 @@ def test_data_that_is_called_fresh_but_repeats_is_pointed_out(store, said):
     assert [line for line in said() if "sees 904 distinct examples, but its loaders hold 304" in line]
 
 
-def test_a_size_in_tokens_is_never_set_against_sequences(store):
-    sources = {"code": {"unique": 5000, "weight": 0.5}}
-    done = train(store, Model(fed=real_tokens), DataLoader(Padded(8), 4), advisor={"sources": sources})
+def test_the_first_line_says_what_a_count_of_tokens_assumes(store, said):
+    for unique in (None, 60):
+        train(
+            store,
+            Model(fed=real_tokens),
+            DataLoader(Padded(8), 4),
+            advisor={"count": "tokens", "unique": unique},
+        )
+        line = said()[0]
+        assert ("if no two examples share text" in line) == ("`unique=`" in line) == (unique is None)
+
+
+@pytest.mark.parametrize("tokens", [30, 5000])
+def test_a_size_in_tokens_is_never_set_against_sequences(store, tokens):
+    sources = {"code": {"unique": tokens, "weight": 0.2}}
+    done = train(store, Model(fed=real_tokens), DataLoader(Padded(40), 4), advisor={"sources": sources})
     assert "`count=`" in done.run.excluded
 
 
