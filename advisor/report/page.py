@@ -26,8 +26,8 @@ from .sections.curves import curve_figure, drawn_series
 
 # Runs' curves are compressed this many together, and the page unpacks only those of a run that is opened.
 RUNS_IN_PACK = 100
-# Our own sentences put a command between backticks. Any others are the user's, and stay as they are.
-_COMMAND = re.compile(r"`(advisor [\w -]+)`")
+# Our own sentences put a command between backticks, and give a Trainer's arguments as a call.
+_COMMAND = re.compile(r"`?((?<=`)advisor [\w -]+(?=`)|(?:TrainingArguments|Trainer)\([^()]*\))`?")
 
 
 def render_page(report: Report, watching: tuple[float, float] | None = None, *, private: bool = False) -> str:

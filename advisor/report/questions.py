@@ -53,6 +53,11 @@ class Questions:
         """In a mixture, the source whose size the amount of data is."""
         return next(iter(self._sizes), None)
 
+    @property
+    def _reach(self) -> slice:
+        """A mixture's recommendation takes several times as long, so the furthest steps are left out."""
+        return slice(1, -1) if self.source_name else slice(None)
+
     def _sources(self, data: Amount) -> dict[str, float]:
         return self._sizes | {self.source_name: data} if self.source_name and data else {}
 
@@ -77,7 +82,7 @@ class Questions:
         """With their labels. All that was offered `earlier` stays, since a reader may have chosen it."""
         largest = next(iter(self._sizes.values()), float(self.fit.evidence.points.unique.max()))
         unit = self.fit.settings.effective_unit + (f" of {self.source_name}" if self.source_name else "")
-        steps = [largest, *(_round((data or largest) * step) for step in DATA_STEPS)]
+        steps = [largest, *(_round((data or largest) * step) for step in DATA_STEPS[self._reach])]
         return {
             x: f"{format_quantity(x)} {unit}{' (your largest)' * (x == largest)}"
             if x
@@ -89,7 +94,7 @@ class Questions:
         """Without a cap, they lead up to what the data can use."""
         scale, centre = self.scale, cap or float(self.recommend(data, None).point.work[0]) / 8
         centre = cap or float(f"{scale.shown(centre):.1g}") / scale.per_work
-        steps = [centre, *(self._round_cap(centre * step) for step in COMPUTE_STEPS)]
+        steps = [centre, *(self._round_cap(centre * step) for step in COMPUTE_STEPS[self._reach])]
 
         # A mixture's fresh data never runs out, so it can use any compute.
         kept = {cap, *earlier} if self.source_name else {cap, None, *earlier}

@@ -59,6 +59,7 @@ def frontier_sections(
         if by_name:
             labels = [escaped(name.rpartition("/")[2]) for name in names]
             y = linear_axis(axis, -0.5, len(names) - 0.5, tickvals=list(range(len(names))), ticktext=labels)
+            y |= {"ticklabelposition": "inside top", "automargin": False}
         elif key.startswith("weight/"):
             y = linear_axis(axis, 0, 1.08 * max(levels) or 1)
         else:

@@ -90,7 +90,10 @@ class SettingCosts:
             reach = np.clip(1.2 * mean.max(), LEAST_EXCESS, MOST_EXCESS)
             top = max(self._cost(level, reach).item(), 1.1 * cost[at])
             title = f"{self._fit.scale.name} {self._side} the best"
-            y = linear_axis(title, -0.1 * top, top, ticksuffix=unit, nticks=6)
+            lowest = min((y for each in self._dots[axis.name] for y in each["y"] if y is not None), default=0)
+            y = linear_axis(
+                title, np.clip(1.2 * lowest, -0.5 * top, -0.1 * top), top, ticksuffix=unit, nticks=6
+            )
             charts.append(Chart(f"settings/{axis.name}", axis.name, figure(traces, _axis(axis, x), y)))
         return tuple(charts)
 

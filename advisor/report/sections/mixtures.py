@@ -10,7 +10,8 @@ from ...data.arrays import Floats, Ints, Points, Share, rough_logs
 from ...data.quantities import epochs_text, format_quantity
 from ..content import Chart, Section
 from ..plotting import (
-    BLUE,
+    GREY_WASH,
+    INK,
     Spec,
     band,
     dots,
@@ -30,7 +31,7 @@ WEIGHTS = 41
 # Weights that span more than this ratio are drawn in logs.
 _WIDE = 20
 # A chart reaches this ratio above the worst of its lines' best losses: to show the bowls, not every failure.
-_HEADROOM = 1.2
+_HEADROOM = 1.12
 # One size has one colour, so its lengths are told apart by these.
 _LOOKS = (("circle", "solid"), ("square", "dash"), ("triangle-up", "dot"), ("diamond", "dashdot"))
 MOST_LINES = 8
@@ -43,6 +44,7 @@ class Weights:
         self._fit, self._results, self._unit = fit, results, fit.settings.effective_unit
         model, self._looks = model_looks(Points.join(results.points, fit.evidence.points))
         self._model = model[: len(results.points)]
+        self._fitted: dict[tuple[str, int], tuple[Floats, Floats, list[str]]] = {}
         self._lines = {
             name: self._groups(source)
             for name, source in results.points.sources.items()
@@ -54,11 +56,12 @@ class Weights:
         charts = []
         for name in (name for name in self._lines if name in best.point.sources):
             weight = float(best.point.sources[name].weight[0])
-            hover = f"<b>recommended</b><br>{self._place(best.point, name)}<br>{best.forecast.text()}"
+            place = _place(name, weight, best.sources[name].epochs)
+            hover = f"<b>recommended</b><br>{place}<br>{best.forecast.text()}"
             mark = star(weight, best.forecast.loss, "recommended", [hover])
             charts.append(self.chart(name, best.point, "the recommended size and length", mark))
         text = (
-            "The blue line is the forecast for the recommended size and length at each weight, with its 90% "
+            "The bold line is the forecast for the recommended size and length at each weight, with its 90% "
             "band. Beside it are the costliest sizes and lengths that were tried."
         )
         title = against(self._fit.scale, "weight")
@@ -68,11 +71,18 @@ class Weights:
         """The forecast for this `run` at each weight of one source."""
         lines, (own,) = self._lines.get(name, [])[-len(_LOOKS) :], run.sources[name].weight
         tried = [self._results.points.sources[name].weight[rows] for rows in lines]
-        asked = _at_weights(run, name, np.concatenate([[own / 3, own, min(3 * own, 1)], *tried]))
+        asked = _at_weights(run, name, np.concatenate([[own / 2, own, min(1.5 * own, 1)], *tried]))
         said, x = self._fit.predict_at(asked), asked.sources[name].weight
-        hover = [f"{self._place(asked[[at]], name)}<br>forecast {y:.4g}" for at, y in enumerate(said.loss)]
-        traces = [band(x, said.low, said.high), line(x, said.loss, BLUE, label, hover, width=2.5), mark]
-        drawn = self._figure(name, lines, traces, x, self._fit.scale.to_loss([*said.loss, *mark["y"]]))
+        rows = zip(x.tolist(), asked.source_epochs[name].tolist(), said.loss.tolist(), strict=True)
+        hover = [f"{_place(name, weight, epochs)}<br>forecast {y:.4g}" for weight, epochs, y in rows]
+        traces = [
+            band(x, said.low, said.high, GREY_WASH),
+            line(x, said.loss, INK, label, hover, width=2.5),
+            mark,
+        ]
+        drawn = self._figure(
+            name, lines, traces, x, self._fit.scale.to_loss([*said.loss, *said.low, *said.high, *mark["y"]])
+        )
         return Chart(f"weights/{name}", f"The weight of {name}", drawn)
 
     def tried_section(self) -> Section | None:
@@ -96,9 +106,15 @@ class Weights:
         group = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
         return [rows[group == number] for number in range(group.max(initial=-1) + 1)]
 
-    def _place(self, run: Points, name: str) -> str:
-        weight, epochs = run.sources[name].weight[0], run.source_epochs[name][0]
-        return f"weight {weight:.3g}, {epochs_text(epochs)} of {escaped(name)}"
+    def _line(self, name: str, rows: Ints) -> tuple[Floats, Floats, list[str]]:
+        """Weights, the fit at each and the runs' texts, which every answer's chart shares."""
+        if (name, rows[0]) not in self._fitted:
+            results = self._results
+            best = results.points[[rows[results.loss[rows].argmin()]]]
+            asked = _at_weights(best, name, results.points.sources[name].weight[rows])
+            fitted = results.scale.from_loss(np.exp(self._fit.surface.log_loss(asked)))
+            self._fitted[name, rows[0]] = asked.sources[name].weight, fitted, list(map(results.hover, rows))
+        return self._fitted[name, rows[0]]
 
     def _figure(
         self,
@@ -116,21 +132,19 @@ class Weights:
         for place, rows in enumerate(lines):
             model, colour, _ = self._looks[self._model[rows[0]]]
             (symbol, dash), hollow = _LOOKS[place % len(_LOOKS)], "-open" * (place >= len(_LOOKS))
-            best = results.points[[rows[results.loss[rows].argmin()]]]
-            label = f"{f'{model}, ' * (models > 1 or bool(over))}{format_quantity(best.seen[0])} {self._unit}"
+            label = f"{model}, " if models > 1 or over else ""
+            label += f"{format_quantity(results.points.seen[rows[0]])} {self._unit}"
             label += f", {format_quantity(source.unique[rows[0]])} of {escaped(name)}" * (sizes > 1)
-            asked = _at_weights(best, name, source.weight[rows])
-            fitted = scale.from_loss(np.exp(self._fit.surface.log_loss(asked)))
-            hover = [results.hover(row) for row in rows.tolist()]
+            (swept, fitted, hover), marker = self._line(name, rows), symbol + hollow
             traces += [
-                line(asked.sources[name].weight, fitted, colour, width=1.3, dash=dash),
+                line(swept, fitted, colour, width=1.3, dash=dash),
                 dots(
                     source.weight[rows],
                     scale.from_loss(results.loss[rows]),
                     colour,
                     label,
                     hover,
-                    symbol=symbol + hollow,
+                    symbol=marker,
                 ),
             ]
             weights.append(source.weight[rows])
@@ -140,6 +154,10 @@ class Weights:
         return figure(
             over[:1] + traces + over[1:], _axis(name, np.concatenate(weights)), metric_axis(scale, levels)
         )
+
+
+def _place(name: str, weight: float, epochs: float) -> str:
+    return f"weight {weight:.3g}, {epochs_text(epochs)} of {escaped(name)}"
 
 
 def _at_weights(run: Points, name: str, weights: Floats) -> Points:
