@@ -174,7 +174,7 @@ def build_report(
         else epochs_section(evidence, fitted.surface, scale, unit, best.point, tuned=tuned, alone=brief)
     )
     if brief:
-        (answer,) = answers.on(data, [cap])
+        answer = answers.on(data, [cap, cap / 4, 4 * cap] if cap else [cap])[0]
         return Report(name, _scope(study, [], recipe), answer, None, _present(tried))
 
     controls, summaries = answers.controls(data, cap, earlier), summarise(study, runs, fitted)

@@ -20,7 +20,7 @@ from ..data.display import in_options
 from ..data.progress import tracked
 from ..data.safe_text import printable
 from .content import MOST_WARNINGS, Chart, Column, Report, Section
-from .plotting import DARK, LOOK
+from .plotting import DARK, LOOK, SHAPES
 from .run_summary import RunSummary
 from .sections.curves import curve_figure, drawn_series
 
@@ -42,6 +42,7 @@ def render_page(report: Report, watching: tuple[float, float] | None = None, *, 
         "watching": watching,
         "look": LOOK,
         "dark": DARK,
+        "shapes": SHAPES,
         "charts": pool.charts(report.study_sections),
         "answers": {f"{i}-{j}": pool.charts(answer.sections) for (i, j), answer in answers.items()},
         "tables": {

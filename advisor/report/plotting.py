@@ -51,6 +51,21 @@ _RAMP = np.array([(240, 176, 40), (232, 110, 66), (200, 62, 130), (140, 84, 214)
 _MANTISSAS = ((1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))
 # Characters in a line of a hover label that fits on a phone.
 _HOVER_WIDTH = 36
+# And in a line of a legend that fits in one of W&B's panels.
+_LEGEND_WIDTH = 72
+SHAPES = {
+    "star": "\u2605",
+    "circle": "\u25cf",
+    "diamond": "\u25c6",
+    "square": "\u25a0",
+    "triangle-up": "\u25b2",
+}
+SHAPES |= {
+    "circle-open": "\u25cb",
+    "diamond-open": "\u25c7",
+    "square-open": "\u25a1",
+    "triangle-up-open": "\u25b3",
+}
 
 
 def figure(traces: Sequence[Spec], x: Spec, y: Spec, **layout: Any) -> Spec:
@@ -65,6 +80,37 @@ def standalone(chart: Chart) -> Spec:
         **{"font": {"size": 13, "color": INK}, "automargin": True},
     }
     return chart.figure | {"layout": LOOK | chart.figure["layout"] | {"title": title}}
+
+
+def panel(chart: Chart) -> Spec:
+    """For W&B, whose panels are so small that Plotly's legend would take half. Ours is a line of text."""
+    lines, width = [""], 0
+    for trace in (trace for trace in chart.figure["data"] if trace.get("showlegend")):
+        if (width := width + len(trace["name"]) + 4) > _LEGEND_WIDTH and lines[-1]:
+            lines, width = [*lines, ""], len(trace["name"]) + 4
+        lines[-1] += f"{_legend_key(trace)} {trace['name']}   "
+    spec = standalone(chart)
+    legend = {"text": "<br>".join(lines), "font": {"size": 10}, "align": "left", "showarrow": False}
+    legend |= {"xref": "paper", "yref": "paper", "x": 0, "y": 1, "xanchor": "left", "yanchor": "bottom"}
+    layout = {
+        "title": spec["layout"]["title"] | {"automargin": False},
+        "margin": LOOK["margin"] | {"t": 28 + 13 * len(lines)},
+        "annotations": [*spec["layout"].get("annotations", ())[::2], legend | {"xshift": -36}],
+        "showlegend": False,
+    }
+    return spec | {"layout": spec["layout"] | layout}
+
+
+def _legend_key(trace: Spec) -> str:
+    if trace["mode"] == "markers":
+        colour, symbol = trace["marker"]["color"], trace["marker"].get("symbol", "circle")
+        # A model's dots are some hollow and some solid.
+        shape = SHAPES[symbol if isinstance(symbol, str) else symbol[0].removesuffix("-open")]
+    elif "fill" in trace:
+        colour, shape = (RED, "\u25a8") if "fillpattern" in trace else (FAINT, "\u25ac")
+    else:
+        colour, shape = trace["line"]["color"], "- -" if trace["line"].get("dash") else "\u2014"
+    return f'<span style="color:{colour}">{shape}</span>'
 
 
 def escaped(text: str) -> str:

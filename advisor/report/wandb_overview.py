@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import wandb
 
-from .content import Report
+from .content import Chart, Report
 from .page import render_card
 from .wandb_panels import PREFIX, key_of, log_panels
 
@@ -20,14 +21,25 @@ def summary(report: Report) -> dict[str, Any]:
     return {key_of(name): value for name, value in (texts | answer.figures).items()}
 
 
+def figures(report: Report) -> dict[str, Chart]:
+    """The answer's own, one of the runs so far, and in any room that is left what more compute buys."""
+    sections = {section.key: section for section in report.sections if section.key != "curves"}
+    frontier, charts = sections.pop("frontier", None), {}
+    for key, section in sections.items():
+        if key == "epochs" and section.charts:
+            # A key names no size or amount of data, or a panel would outlive the figure that it shows.
+            chart = section.charts[0]
+            charts["loss_by_epochs"] = replace(chart, title=f"{section.title}: {chart.title}")
+        elif key == "mixtures":
+            charts["largest_model"] = section.charts[-1]
+        else:
+            charts |= {chart.key: chart for chart in section.charts}
+    charts |= {chart.key: chart for chart in reversed(frontier.charts if frontier else ())}
+    return dict(list(charts.items())[:MOST_FIGURES])
+
+
 def log_overview(run: Any, report: Report) -> None:
-    # A key names no amount of data, or a panel would outlive the figure that it shows.
-    charts = {
-        "loss_by_epochs" if chart.key.startswith(("epochs/", "sizes")) else chart.key: chart
-        for chart in report.charts
-        if chart.run is None
-    }
-    log_panels(run, dict(list(charts.items())[:MOST_FIGURES]) | report.listings)
+    log_panels(run, figures(report) | report.listings)
     # W&B sorts panels by their keys, and this one comes first.
     run.log({f"{PREFIX}answer": wandb.Html(render_card(report), inject=False)})
     run.summary.update(summary(report) | {f"{PREFIX}advice": f"{report.answer.headline}."})

@@ -14,7 +14,7 @@ from ..advice.stopping.verdict import Advice, Verdict
 from ..data.curves import Curve
 from ..data.quantities import metric_text
 from .content import Chart, Column, Listing
-from .plotting import own_run, standalone
+from .plotting import own_run, panel
 from .results import Results
 from .run_summary import RunSummary
 from .sections.base_models import BaseModels
@@ -40,11 +40,11 @@ def draw(curve: Curve, advice: Advice, fit: Fitted | None, best: Recommendation 
         for key, series in drawn_series(run).items()
     ]
     if fit and not fit.evidence.disagreement:
-        charts += _among_the_study(run, fit)
+        charts += _among_the_study(run, fit, best)
     return {**{chart.key: chart for chart in charts}, "choices": _choices(curve, advice, best)}
 
 
-def _among_the_study(run: RunSummary, fit: Fitted) -> list[Chart]:
+def _among_the_study(run: RunSummary, fit: Fitted, best: Recommendation | None) -> list[Chart]:
     """They mark this run, at its planned end, and no other. The study's overview has the recommendation."""
     curve, charts, results = run.curve, [], Results.within(fit)
     point = run.point.at(seen=curve.planned or curve.seen[-1])
@@ -70,7 +70,8 @@ def _among_the_study(run: RunSummary, fit: Fitted) -> list[Chart]:
         charts.append(BaseModels(fit, results).chart(point, own_run(curve.unique, value, hover)))
     elif not point.sources:
         mark = own_run(epochs, curve.params, hover)
-        charts.append(LossMap(fit, results, curve.unique, point).chart(expected, [], mark))
+        level = best.forecast.loss if best and best.metric == fit.scale.name else expected
+        charts.append(LossMap(fit, results, curve.unique, point).chart(level, [], mark))
     if fit.response:
         own = {name: curve.config.get(name) for name in fit.varied}
         charts += SettingCosts(fit, results).charts(
@@ -95,7 +96,7 @@ def media(drawings: Drawings, prefix: str = PREFIX) -> dict[str, Any]:
     for name, drawing in drawings.items():
         key = key_of(name, prefix)
         if isinstance(drawing, Chart):
-            panels[key] = wandb.Plotly(Figure(standalone(drawing), _validate=False))
+            panels[key] = wandb.Plotly(Figure(panel(drawing), _validate=False))
         else:
             columns = [(x.values or x.texts)[:MOST_ROWS] for x in drawing.columns.values()]
             panels[key] = wandb.Table(list(drawing.columns), [*map(list, zip(*columns, strict=True))])

@@ -81,10 +81,8 @@ function thinTicks(axis, width) {
 function legendEntry({ name, mode, marker, fill, fillcolor, fillpattern, line }) {
   const key = element("i");
   if (mode === "markers") {
-    const shapes = { star: "\u2605", diamond: "\u25c6", square: "\u25a0", "triangle-up": "\u25b2" };
-    Object.assign(shapes, { "circle-open": "\u25cb", "diamond-open": "\u25c7", "square-open": "\u25a1", "triangle-up-open": "\u25b3" });
     // A model's dots are some hollow and some solid.
-    key.textContent = shapes[Array.isArray(marker.symbol) ? marker.symbol[0].replace("-open", "") : marker.symbol] ?? "\u25cf";
+    key.textContent = content.shapes[Array.isArray(marker.symbol) ? marker.symbol[0].replace("-open", "") : marker.symbol] ?? "\u25cf";
     key.style.color = themed(marker.color);
   } else if (fill) {
     key.className = fillpattern ? "hatched" : "shaded";

@@ -94,7 +94,9 @@ class SettingCosts:
             y = linear_axis(
                 title, np.clip(1.2 * lowest, -0.5 * top, -0.1 * top), top, ticksuffix=unit, nticks=6
             )
-            charts.append(Chart(f"settings/{axis.name}", axis.name, figure(traces, _axis(axis, x), y)))
+            charts.append(
+                Chart(f"settings/{axis.name}", f"What {axis.name} costs", figure(traces, _axis(axis, x), y))
+            )
         return tuple(charts)
 
     def _cost(self, level: Floats, excess: Floats) -> Floats:

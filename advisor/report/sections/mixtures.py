@@ -41,7 +41,7 @@ class Weights:
     """A line is a group of runs that differ only in their weights."""
 
     def __init__(self, fit: Fitted, results: Results) -> None:
-        self._fit, self._results, self._unit = fit, results, fit.settings.effective_unit
+        self._fit, self._results = fit, results
         model, self._looks = model_looks(Points.join(results.points, fit.evidence.points))
         self._model = model[: len(results.points)]
         self._fitted: dict[tuple[str, int], tuple[Floats, Floats, list[str]]] = {}
@@ -83,7 +83,7 @@ class Weights:
         drawn = self._figure(
             name, lines, traces, x, self._fit.scale.to_loss([*said.loss, *said.low, *said.high, *mark["y"]])
         )
-        return Chart(f"weights/{name}", f"The weight of {name}", drawn)
+        return Chart(f"weights/{name}", against(self._fit.scale, f"the weight of {name}"), drawn)
 
     def tried_section(self) -> Section | None:
         charts = []
@@ -92,7 +92,7 @@ class Weights:
             for model in models[evenly(len(models), max(MOST_PANELS // len(self._lines), 2))].tolist():
                 own = [rows for rows in lines if self._model[rows[0]] == model]
                 size, drawn = self._looks[model][0], [own[at] for at in evenly(len(own), MOST_LINES)]
-                title = f"{name}, at {size}"
+                title = f"The weight of {name} at {size}"
                 charts.append(Chart(f"weights/{name}/{size}", title, self._figure(name, drawn, [], [], [])))
         text = "Each size has a panel, and each length a line. Dots are results, and lines the fit."
         title = "Each size and length against weight"
@@ -133,8 +133,8 @@ class Weights:
             model, colour, _ = self._looks[self._model[rows[0]]]
             (symbol, dash), hollow = _LOOKS[place % len(_LOOKS)], "-open" * (place >= len(_LOOKS))
             label = f"{model}, " if models > 1 or over else ""
-            label += f"{format_quantity(results.points.seen[rows[0]])} {self._unit}"
-            label += f", {format_quantity(source.unique[rows[0]])} of {escaped(name)}" * (sizes > 1)
+            label += f"{format_quantity(results.points.seen[rows[0]])} seen"
+            label += f", {format_quantity(source.unique[rows[0]])} unique" * (sizes > 1)
             (swept, fitted, hover), marker = self._line(name, rows), symbol + hollow
             traces += [
                 line(swept, fitted, colour, width=1.3, dash=dash),
