@@ -207,7 +207,9 @@ def _without_recommendation(
     ranked = (one_task or one_data) and len({run.judged.name for run in summaries}) == 1
     sections = [curves_section(summaries, unit, ranked=ranked)]
     if one_task and runs.scale:
-        sections += [epochs_section(evidence_for(runs, "auto"), None, runs.scale, unit), _first_runs(runs)]
+        if not runs.curves.sources:  # a mixture's runs share no one amount of data
+            sections.append(epochs_section(evidence_for(runs, "auto"), None, runs.scale, unit))
+        sections.append(_first_runs(runs))
     sections.append(runs_section(summaries, ranked=ranked))
     return without_fit(summaries, lack, ranked=ranked), _present(*sections)
 

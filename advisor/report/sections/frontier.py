@@ -32,8 +32,8 @@ def frontier_sections(
     }
     if all("params" in step.held for step in steps.values()):
         panels.clear()
-    if first.sources:
-        panels |= {f"weight/{name}": (f"Best weight of {name}", "weight", name) for name in first.sources}
+    if scarce := [name for name, source in first.sources.items() if source.unique]:
+        panels |= {f"weight/{name}": (f"Best weight of {name}", "weight", name) for name in scarce}
     elif fresh:
         panels["seen"] = ("Best amount of data", first.unit, "unique")
     else:
