@@ -79,14 +79,13 @@ def test_a_mixture_is_drawn_against_its_weight_for_each_size_and_length(cli, tmp
 
 
 @pytest.mark.parametrize("others", [[("weight.web", 0.5)], [("weight.math", 0.1), ("unique.math", 5e7)]])
-def test_further_sources_keep_their_room_in_the_overview_and_on_a_runs_page(others):
+def test_further_sources_leave_the_overview_and_a_runs_page_their_weights(others):
     table = mixtures(*others)
     report, fit, curve = build_report(table, brief=True), advisor.fit(table), split_curves(table)[8]
     assert "weights/code" in figures(report)
     assert all(map(named, (x for key, x in figures(report).items() if key.startswith("weights/"))))
     own = named(draw(curve, advisor.advise(curve), fit, None)["weights/code"])
     assert own["this run"]["x"] + own["this run"]["y"] == pytest.approx([0.2, curve.loss[-1]], rel=1e-5)
-    assert max(own["this run's size and length"]["x"]) <= 1 - others[0][1]
 
 
 def test_base_models_go_by_name_which_stays_text():

@@ -218,7 +218,7 @@ def test_a_search_compares_numbers_as_numbers(browser, tmp_path):
 
 def test_a_watched_page_changes_only_with_its_runs_keeps_its_place_and_tells_of_a_stall(browser, tmp_path):
     path = write_page(lone_runs(100), tmp_path / "report.html", watching=(5, 90))
-    place = "() => [scrollY, document.querySelector('#runs .scroll').scrollTop]"
+    place = "table => [table.getBoundingClientRect().top, table.scrollTop]"
     with opened(browser, path, fake_clock=True) as page:
         page.click("#runs th >> text=loss")
         page.click("#runs th >> text=loss")
@@ -230,10 +230,11 @@ def test_a_watched_page_changes_only_with_its_runs_keeps_its_place_and_tells_of_
         os.utime(path, (time.time() + 100,) * 2)
         expect(page.locator("#updated")).to_contain_text("Last updated")
         assert page.evaluate("window.first")
+        top, _ = page.eval_on_selector("#runs .scroll", place)
 
         with page.expect_navigation():
             write_page(lone_runs(101), path, watching=(5, 90))
             page.clock.fast_forward(5_000)
         drawn(page)
         assert names(page)[0] == "run-100"
-        assert page.evaluate(place) == [50, 700]
+        assert page.eval_on_selector("#runs .scroll", place) == pytest.approx([top, 700], abs=1)
