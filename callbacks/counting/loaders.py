@@ -89,7 +89,11 @@ def examples_held(loop: Loop) -> int | None:
 def validation_size(loop: Loop) -> float | None:
     """The examples in the first validation set, which gives the run's loss."""
     source = next(iter(loop.validation_sets() or []), None)
-    if not ((limit := loop.validation_limit(source)) and isinstance(source, Sized)):
+    if is_sized(source):
+        limit = loop.validation_batches(source) * (batching(source).size or 0) * loop.replicas
+    elif loop.validates_datasets and isinstance(source, Sized) and not isinstance(source, IterableDataset):
+        limit = len(source)
+    else:
         return None
     return min(_distinct(_parts(*_picked(source))), limit) or None
 

@@ -33,6 +33,7 @@ class HuggingFaceLoop(Loop):
     usual_loss = "eval_loss"
     epochs_option = "num_train_epochs"
     validation_option = "eval_steps"
+    validates_datasets = True
 
     def __init__(self, trainer: Any, loader: Any, *, is_first_advisor: bool, built_afresh: bool) -> None:
         self.trainer, self.built_afresh = trainer, built_afresh
@@ -173,9 +174,6 @@ class HuggingFaceLoop(Loop):
     def validation_sets(self) -> list[Any]:
         sets = self.trainer.eval_dataset
         return list(sets.values()) if isinstance(sets, dict) else [] if sets is None else [sets]
-
-    def validation_limit(self, source: Any) -> float | None:
-        return None if isinstance(source, torch.utils.data.IterableDataset) else math.inf
 
     def hyperparameters(self) -> dict[str, Any]:
         found = {name: getattr(self._args, name) for name in _HYPERPARAMETERS}

@@ -19,7 +19,6 @@ from lightning.pytorch import Trainer
 
 from advisor.live.tuners import trial_name
 
-from ..counting.loaders import batching, is_sized
 from ..loggers import Logger, Loggers
 from ..monitor import Followed
 from .loop import Checkpoint, Loop, Position, Validations
@@ -229,13 +228,9 @@ class LightningLoop(Loop):
         combined = loaders if hasattr(loaders, "flattened") else unified.utilities.CombinedLoader(loaders)
         return list(map(_unwrapped, combined.flattened))
 
-    def validation_limit(self, source: Any) -> float | None:
-        limit, size = self.trainer.limit_val_batches, batching(source).size
-        if not (size and is_sized(source)):
-            return None
-        if isinstance(limit, float) and limit == 1:
-            return math.inf
-        return (limit if isinstance(limit, int) else int(limit * len(source))) * size * self.replicas
+    def validation_batches(self, loader: Any) -> int:
+        limit = self.trainer.limit_val_batches
+        return limit if isinstance(limit, int) else int(limit * len(loader))
 
     def hyperparameters(self) -> dict[str, Any]:
         data = getattr(self.trainer, "datamodule", None)

@@ -65,6 +65,8 @@ class Loop(ABC):
     reloads = draws_freely = False
     #: Whether each step takes a batch of every training loader, and starts again those that have run out.
     cycles = False
+    #: Whether `validation_sets` hold examples, rather than batches.
+    validates_datasets = False
     #: Whether an epoch is cut short by an option of the Trainer.
     limits_epochs = False
     #: Whether the model is known to have been built from a configuration, whatever it is named after.
@@ -189,9 +191,9 @@ class Loop(ABC):
     def validation_sets(self) -> list[Any] | None:
         """Loaders or datasets. None until the Trainer has made them, since that runs the user's code."""
 
-    @abstractmethod
-    def validation_limit(self, source: Any) -> float | None:
-        """The most examples that all ranks take from one of `validation_sets`; None if it has no count."""
+    def validation_batches(self, loader: Any) -> int:
+        """The most that this rank takes from one of `validation_sets`."""
+        return len(loader)
 
     @abstractmethod
     def hyperparameters(self) -> dict[str, Any]: ...
