@@ -47,22 +47,22 @@ BATCH, RATE = 8, 0.035
 # Each study rescales the process and undoes what the gradient asks of it, so that is pulled back harder.
 PULL = dict.fromkeys(TABLES, 0.05) | {"priors": 0.005, "log_factors": 0.005}
 # How far a unit of shift moves the dependence on a trait, where that differs from most traits'.
-PRIOR_UNITS = {"base": 1.0, "one size": 3.0, "pretrained": 1.2, "mixture": 0.4}
+PRIOR_UNITS = {"base": 1.0, "one size": 2.0, "pretrained": 1.2, "mixture": 1.0}
 FACTOR_UNITS = {"base": 1.5, "large models": 0.7, "steepness": 0.7, "one size": 1.5, "pretrained": 1.0}
 MOST_FITTED, MOST_SCORED = 140, 60
 # How often each kind of question is drawn. Sweeps from published laws with random constants keep the priors
 # open to exponents unlike the real ones.
 SHARES = {
-    "public multi-epoch": 0.12,
+    "public multi-epoch": 0.13,
     "public single-epoch": 0.09,
-    "small multi-epoch": 0.2,
+    "small multi-epoch": 0.19,
     "small single-epoch": 0.08,
     "one length": 0.09,
     "other epochs": 0.04,
     "more data": 0.12,
     "fine-tunes": 0.08,
-    "mixtures": 0.06,
-    "synthetic": 0.04,
+    "mixtures": 0.07,
+    "synthetic": 0.03,
     "synthetic fine-tunes": 0.05,
     "synthetic mixtures": 0.03,
 }
@@ -70,7 +70,7 @@ SHARES = {
 # of one length, all of whose forecasts can err together, and lowest for single-epoch ones, where the
 # questions about a few cheap runs would otherwise make those about a whole sweep too wide.
 COVERAGE = dict.fromkeys(SHARES, 0.925) | {"one length": 0.95, "more data": 0.935}
-COVERAGE |= {"public single-epoch": 0.875, "small single-epoch": 0.91}
+COVERAGE |= {"public single-epoch": 0.865, "small single-epoch": 0.9}
 COVERAGE |= {"fine-tunes": 0.95, "mixtures": 0.94}
 COVERAGE_WEIGHT = 60
 # Towards the first stage: of the drift and the base of each factor, and of a factor's dependence on traits.
@@ -162,8 +162,11 @@ def other_epochs(ends, ceiling, rng):
 
 
 def smaller_mixtures(evidence, rng):
-    """The smaller or shorter runs and the rest, or any question that a grid is asked."""
-    if rng.random() < 0.5:
+    """The smaller or shorter runs and the rest, a few runs and the rest, or a question as of a grid."""
+    if len(np.unique(evidence.points.params)) < 3:
+        order, count = rng.permutation(len(evidence)), rng.integers(8, 30)
+        return evidence[order[:count]], evidence[order[count:]], None
+    if rng.random() < 0.4:
         return part_of_grid(evidence, None, rng)
     axis = evidence.points.params if rng.random() < 0.7 else evidence.points.seen
     held = axis >= rng.choice(np.unique(axis)[1:][-2:])
@@ -196,13 +199,16 @@ def some_fine_tunes(curves, rng):
 
 
 def random_fine_tunes(rng):
-    """From before the steep part to near the floor, as on tasks with labels."""
-    fitted, step = rng.integers(4, 9), rng.uniform(1.7, 2.6)
+    """From before the steep part to near the floor, as on tasks with labels. The pace breaks on the way."""
+    fitted, step = rng.integers(3, 9), rng.uniform(1.7, 2.6)
     amounts = np.round(10 ** rng.uniform(1.4, 2.7) * step ** np.arange(fitted + 4))
-    floor, beta, half, noise = rng.uniform([0.03, 0.3, -4, -5.3], [0.4, 0.85, 2, -3.3])
+    floor, beta, half, noise = rng.uniform([0.03, 0.3, -4, -5.3], [0.4, 0.9, 2, -3.0])
     params, half = 10 ** rng.uniform(7, 9.3, rng.choice([1, 1, 2, 3])), amounts[fitted - 1] * np.exp(half)
     epochs, seed = rng.choice([1, 3, 8]), rng.integers(10**6)
-    table = synthetic.fine_tunes(amounts, params, floor, half, beta, epochs, np.exp(noise), seed)
+    past = np.maximum(amounts / amounts[fitted - 1] / np.exp(rng.uniform(-2, 1)), 1)
+    worth = amounts * past ** np.expm1(rng.normal(0, 0.35))
+    table = synthetic.fine_tunes(worth, params, floor, half, beta, epochs, np.exp(noise), seed)
+    table = table.assign(unique=np.tile(amounts, len(params)), seen=lambda x: x.unique * epochs)
     return fewer_examples(table, amounts[fitted - 1])
 
 
@@ -429,7 +435,7 @@ def write(calibration: Calibration, trained_on: dict[str, dict], file: Path) -> 
 
 def main(argv: list[str] | None = None) -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--steps", type=int, default=600)
+    arguments.add_argument("--steps", type=int, default=700)
     arguments.add_argument("--out", type=Path, default=FILE)
     arguments.add_argument("--without", nargs="+", default=[], metavar="NAME", help="sweeps to do without")
     arguments.add_argument("--allow-partial", action="store_true", help="train on less than was shipped")

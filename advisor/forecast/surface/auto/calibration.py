@@ -37,9 +37,10 @@ TRAITS = (
 )
 # The form errs most where a term is large. So each error has an amplitude for the log loss as a whole,
 # one for its sensitivity to each of these constants, and two for the first two times the e-folds of
-# compute, or of length, below the study's centre: tiny runs say less about large ones.
+# compute, or of length, below the study's centre: tiny runs say less about large ones. The last is
+# for the first two in a fine-tune, whose curve bends the more freely the faster it falls.
 TERMS = ("core", "steps", "exposure", "height", "capacity")
-SHARES = ("whole", *TERMS, "cheapness", "shortness")
+SHARES = ("whole", *TERMS, "cheapness", "shortness", "transfer")
 # The parts of the residual, and the logs along which they vary.
 PARTS = ("broad", "size", "steps", "onset", "rise", "choice", "weight")
 COORDINATES = ("params", "unique", "seen", "epochs", "steps", "pressure", "choice", "weight")

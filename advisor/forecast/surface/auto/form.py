@@ -145,7 +145,8 @@ class AutoForm(Form):
         cheapness, shortness = np.logaddexp(0, [self._epochs - n - t, self._epochs - t - 2])
         terms = self.sensitivity(at, TERMS)
         falling = terms[0] + terms[1]
-        return np.vstack([np.ones(len(at)), terms, falling * cheapness, falling * shortness])
+        transfer = self.traits[TRAITS.index("pretrained")] + self.traits[TRAITS.index("pace")]
+        return np.vstack([np.ones(len(at)), terms, *(falling * x for x in (cheapness, shortness, transfer))])
 
     def coordinates(self, values: Floats, inputs: Floats) -> Floats:
         """The logs along which the errors vary; (points, `axes`)."""
@@ -267,7 +268,7 @@ def _traits(centre: Floats, points: Points, above_level: Floats) -> Floats:
         "params per unique": min(centre[0] - centre[1], PRETRAINED),
         "repeats": 2 * np.tanh(centre[2] - centre[1]) - 1,
         "steepness": np.tanh(log(rise / TYPICAL_STEEPNESS)),
-        "one size": exp(-4 * np.ptp(log(points.params))),
+        "one size": (1 - pretrained) * exp(-4 * np.ptp(log(points.params))),
         "pretrained": pretrained,
         "pace": pretrained * np.tanh(log(_pace(points, above_level) / TYPICAL_PACE)),
         "mixture": bool(sources),
