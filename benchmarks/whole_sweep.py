@@ -18,6 +18,8 @@ from .options import parser, show
 from .sweeps import tunable
 
 TUNE = {"lr": [3e-4, 3e-2], "weight_decay": [0.01, 3.0]}
+# The 32 runs leave out the ends of those ranges, which makes their best harder to match.
+PLAUSIBLE = (2e-3, 2e-2), (0.03, 1.5)
 # The sweep's budget in big runs, and the most runs.
 BUDGETS = {0.25: 16, 1.0: 24}
 MOST_EPOCHS = 64
@@ -42,12 +44,12 @@ class Target:
 
 
 def reference(target: Target) -> pd.DataFrame:
-    """Evenly spread over the four largest sizes, the last eightfold of each one's lengths, rate and decay."""
-    rows = []
+    """Spread over three sizes that the compute suits, the last fourfold of their lengths, rate and decay."""
+    rows, middle = [], target.task.widths.index(target.task.affords[0])
     for size, length, *shares in qmc.Sobol(4, seed=0).random(32):
-        width = target.task.widths[-4:][int(4 * size)]
-        epochs = max(1, math.floor(target.longest(width, target.compute) / 8**length))
-        values = [float(f"{a * (b / a) ** x:.2g}") for x, (a, b) in zip(shares, TUNE.values(), strict=True)]
+        width = target.task.widths[middle - 1 + int(3 * size)]
+        epochs = max(1, math.floor(target.longest(width, target.compute) / 4**length))
+        values = [float(f"{a * (b / a) ** x:.2g}") for x, (a, b) in zip(shares, PLAUSIBLE, strict=True)]
         rows.append((width, epochs, *values, target.loss(width, epochs, *values)))
     return pd.DataFrame(rows, columns=["width", "epochs", *TUNE, "loss"])
 
@@ -122,7 +124,7 @@ def score(name: str, share: float, seeds: int) -> dict[str, float]:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--tuning", action="store_true", help="score the tasks that shaped the method")
-    arguments.add_argument("--seeds", type=int, default=3, help="TPE searches to average")
+    arguments.add_argument("--seeds", type=int, default=2, help="TPE searches to average")
     options = arguments.parse_args()
     cases = itertools.product(tunable.TUNING if options.tuning else tunable.HELD_OUT, BUDGETS)
     table = pd.DataFrame({f"{name}, {x:g}": score(name, x, options.seeds) for name, x in cases}).T

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 
 from ..advice.allocation.costs import Budget
 from ..advice.planning.candidates import SAME_RUN, matches
-from ..advice.planning.next_runs import HORIZON, NothingAffordable, PlannedRun
-from ..data.arrays import Floats, Points
+from ..advice.planning.next_runs import HORIZON, NothingAffordable, PlannedRun, ahead
+from ..data.arrays import Floats, Points, Share
 from ..data.curves import as_numbers
 from ..data.quantities import Quantity, parse_quantity
-from ..data.recipes import ANY
+from ..data.recipes import ANY, choice
 from ..data.secrets import mask_label
+from ..data.sources import Source
 from ..forecast.hyperparameters.space import NAMES, Trials
 from ..store import Lease
 from ..store.curves import curves_of
@@ -34,6 +38,8 @@ logger = logging.getLogger("advisor")
 MOST_FAILURES = 2
 # A run that names no claim, but began after one, is taken for it if it is the nearest within this factor.
 NEAR_CLAIM = 1.5
+# Less of a budget than this share is what a complete sweep leaves over.
+_SCRAPS = 0.1
 # The numbers in a claim's key, with every hyperparameter.
 _KEY = KEY_NUMBERS + len(NAMES)
 _SPENT = "advisor: The sweep is complete: what is left of its budget buys no further run."
@@ -77,7 +83,7 @@ def ask(
             choices = plan(
                 runs,
                 settings=runs.settings,
-                max_runs=int(min(room, HORIZON)),
+                max_runs=int(room) if max_runs else ahead(ledger.count),
                 pending=ledger.pending,
                 branches=False,  # a worker may not have another's checkpoints
                 **options,
@@ -87,18 +93,21 @@ def ask(
                 raise
             logger.info(_SPENT)
             return None
+        if not choices and cap and left < _SCRAPS * cap.amount:
+            logger.info(_SPENT)
+            return None
         if not choices or (choices.settled and cap is None and max_runs is None):
             logger.log(logging.INFO if choices else logging.WARNING, "advisor: %s", choices.message)
             return None
-        for choice in choices:
-            lease = ClaimLease(history.store, history.study, ledger.key(choice), wait, heartbeat)
+        for run in choices:
+            lease = ClaimLease(history.store, history.study, ledger.key(run), wait, heartbeat)
             if not lease.take(wait):
                 continue
             # Others claim at the same moment, so what is left is known only once ours is visible to them.
             if min(_Ledger.read(history, recipe).left(cap, max_runs)) < 0:
                 lease.release()
                 break
-            return Claim(choice, lease)
+            return Claim(run, lease)
 
 
 def pending_in(history: StudyHistory, recipe: str | None) -> Trials:
@@ -143,11 +152,13 @@ class _Ledger:
             for status in ("running", "failed", "preempted")
         )
         config = {name: as_numbers([run.record.config.get(name) for run in runs]) for name in NAMES}
-        built = Trials(Points(params, unique, planned), config)
-        aims, counted = _aims(runs, built, claims, prefix), ~failed & ~preempted
+        variants = [_variant(run.record.sources, run.record.choice) for run in runs]
+        numbers = np.column_stack([params, unique, planned, np.zeros(len(runs)), *config.values()])
+        built = _trials(numbers, variants)
+        aims, counted = _aims(runs, numbers, variants, claims, prefix), ~failed & ~preempted
 
         keys = np.reshape([_claimed(claim.key, prefix) for claim in claims], (-1, _KEY))
-        claimed = _trials(keys)
+        claimed = _trials(keys, [_variant_in(claim.key) for claim in claims])
         # A claim is over once its run has started, and void once that run has failed.
         waiting = claimed[
             (matches(claimed, aims[counted]) == 0) & (matches(claimed, aims[failed]) <= keys[:, 3])
@@ -170,11 +181,11 @@ class _Ledger:
     def key(self, run: PlannedRun) -> str:
         """Each failure changes the key, which frees the run at once from the dead worker's claim."""
         config = as_numbers([run.config.get(name) for name in NAMES]).tolist()
-        failures = matches(_trials(np.array([[run.params, run.unique, run.seen, 0, *config]])), self.failed)[
-            0
-        ]
+        variant = _variant(run.sources, choice(run.base_model, run.tuning))
+        asked = _trials(np.array([[run.params, run.unique, run.seen, 0, *config]]), [variant])
+        failures = matches(asked, self.failed)[0]
         tuned = "" if np.isnan(config).all() else "".join(f",{value!r}" for value in config)
-        return f"{self.prefix}{run.params!r},{run.unique!r},{run.seen!r},{failures}{tuned}"
+        return f"{self.prefix}{run.params!r},{run.unique!r},{run.seen!r},{failures}{tuned}{variant and '|'}{variant}"
 
     def left(self, cap: Budget | None, max_runs: int | None) -> tuple[float, float]:
         """Of the budget, and of the number of runs."""
@@ -193,37 +204,55 @@ def _of_family(runs: list[StoredRun], recipe: str | None) -> list[StoredRun]:
 
 def _claimed(key: str | None, prefix: str) -> list[float]:
     """The numbers in the key of a claim of this sweep; else nothing."""
-    start, _, numbers = (key or "").rpartition("/")
+    start, _, tail = (key or "").rpartition("/")
+    numbers = tail.partition("|")[0]
     with suppress(ValueError):
         if start + "/" == prefix and len(numbers.split(",")) in (KEY_NUMBERS, _KEY):
             return ([float(number) for number in numbers.split(",")] + [math.nan] * len(NAMES))[:_KEY]
     return []
 
 
-def _trials(keys: Floats) -> Trials:
-    return Trials(Points(*keys[:, :3].T), dict(zip(NAMES, keys[:, 4:].T, strict=True)))
+def _variant(sources: Mapping[str, Source], model: str | None) -> str:
+    """What tells apart runs of one size and length, as text with no slash or comma."""
+    shares = {
+        name: [x.unique and float(f"{x.unique:.3g}"), float(f"{x.weight:.3g}")]
+        for name, x in sorted(sources.items())
+    }
+    return quote(json.dumps([model or "", shares]), safe="") if shares or model else ""
 
 
-def _aims(runs: list[StoredRun], built: Trials, claims: list[Lease], prefix: str) -> Trials:
+def _variant_in(key: str | None) -> str:
+    return (key or "").rpartition("/")[2].partition("|")[2]
+
+
+def _trials(keys: Floats, variants: list[str]) -> Trials:
+    read = [json.loads(unquote(x)) if x else ["", {}] for x in variants]
+    sources = {}
+    for name in dict.fromkeys(name for _, shares in read for name in shares):
+        size, weight = np.array([shares.get(name, [None, None]) for _, shares in read], float).T
+        sources[name] = Share(np.nan_to_num(size, nan=np.inf), weight)
+    models = np.array([model for model, _ in read], str)
+    points = Points(keys[:, 0], keys[:, 1], keys[:, 2], sources, models if any(models) else None)
+    return Trials(points, dict(zip(NAMES, keys[:, 4:].T, strict=True)))
+
+
+def _aims(
+    runs: list[StoredRun], built: Floats, variants: list[str], claims: list[Lease], prefix: str
+) -> Trials:
     """What each run was asked to be. A real model is rarely quite its nominal size."""
-    aims = np.column_stack(
-        [
-            built.points.params,
-            built.points.unique,
-            built.points.seen,
-            np.zeros(len(runs)),
-            *built.config.values(),
-        ]
-    )
+    aims, variants = built.copy(), list(variants)
     free = np.ones(len(runs), bool)
     for index, run in enumerate(runs):
         if claimed := _claimed(run.record.claim, prefix):
             aims[index], free[index] = claimed, False
+            variants[index] = _variant_in(run.record.claim) or variants[index]
     named = {run.record.claim for run in runs}
     claims = [claim for claim in claims if claim.key not in named]
     asked = np.reshape([_claimed(claim.key, prefix) for claim in claims], (-1, _KEY))
     distance = np.abs(np.log(asked[:, None, :3] / aims[:, :3])).max(axis=2)
     distance[(np.abs(asked[:, None, 4:] - aims[:, 4:]) > SAME_RUN * aims[:, 4:]).any(axis=2)] = np.inf
+    wanted = np.array([_variant_in(claim.key) for claim in claims], str)[:, None]
+    distance[(wanted != "") & (wanted != np.array(variants, str))] = np.inf
     since = np.array([float(claim.note or "inf") for claim in claims])[:, None]
     later = np.array([run.record.started for run in runs]) >= since
     distance[~(free & (distance <= np.where(later, np.log(NEAR_CLAIM), SAME_RUN)))] = np.inf
@@ -231,4 +260,4 @@ def _aims(runs: list[StoredRun], built: Trials, claims: list[Lease], prefix: str
         claim, nearest = np.unravel_index(distance.argmin(), distance.shape)
         aims[nearest] = asked[claim]
         distance[claim] = distance[:, nearest] = np.inf
-    return _trials(aims)
+    return _trials(aims, variants)

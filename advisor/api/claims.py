@@ -19,7 +19,8 @@ from ..store.contract import logger
 # its own; the environment carries it to a training script that the worker launches.
 ENVIRONMENT = "ADVISOR_CLAIM"
 _current: ContextVar[str | None] = ContextVar("claim", default=None)
-# A claim's key ends in the run's params, unique, seen and earlier failures, and then any hyperparameters.
+# A claim's key ends in the run's params, unique, seen and earlier failures, then any hyperparameters, and
+# after a bar any sources and base model.
 KEY_NUMBERS = 4
 
 

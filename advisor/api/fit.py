@@ -45,7 +45,7 @@ from ..fitting.estimation import Estimate, estimate, resample
 from ..fitting.objectives import Protocol
 from ..forecast.hyperparameters.response import Response
 from ..forecast.hyperparameters.space import e_folds_outside
-from ..forecast.hyperparameters.tuned import ConfiguredSurface
+from ..forecast.hyperparameters.tuned import ConfiguredSurface, calibration_for
 from ..forecast.surface.auto.posterior import AutoSurface
 from ..forecast.surface.base import Surface, forecast
 from ..forecast.surface.evidence import Evidence, gather_evidence, same_point
@@ -580,8 +580,8 @@ def fit_surface(
         if protocol not in (None, Protocol()):
             raise AdvisorError("auto has its own objective and priors; to change the fitting, name a `law=`")
         if previous is not None and isinstance(previous.surface, AutoSurface):
-            return refit_auto(evidence, settings.uninformed_loss, previous.surface)
-        return fit_auto(evidence, settings.uninformed_loss)
+            return refit_auto(evidence, settings.uninformed_loss, previous.surface, calibration_for(response))
+        return fit_auto(evidence, settings.uninformed_loss, calibration_for(response))
     found, protocol = law_for(law, evidence.points), protocol or Protocol()
     if "L0" in found.constants and settings.uninformed_loss:
         protocol = replace(protocol, hold={"L0": settings.uninformed_loss} | protocol.hold)

@@ -2,46 +2,50 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import get_args
 
 import numpy as np
 
 from ..advice.allocation.costs import Budget
-from ..advice.allocation.search import Search
+from ..advice.allocation.recommendation import Recommendation
 from ..advice.findings import require_comparable
+from ..advice.planning.belief import Belief
+from ..advice.planning.big_run import BigRun
 from ..advice.planning.branches import as_branches, trunks_among, with_trunks
-from ..advice.planning.candidates import EPOCHS, Candidates, halvings, rivals, unnamed_sizes
-from ..advice.planning.goals import ForecastGoal, TuningGoal
-from ..advice.planning.next_runs import HORIZON, Design, Plan, Sweep, affordable, next_runs
+from ..advice.planning.candidates import Candidates, with_rival_settings
+from ..advice.planning.goals import Goal
+from ..advice.planning.next_runs import Design, Plan, Sweep, affordable, ahead, next_runs
+from ..advice.planning.selection import shortlist
 from ..advice.planning.steps import Batches, assumed_batch, long_enough
-from ..data.arrays import Points
+from ..data.arrays import Floats, Points
 from ..data.curves import Curves, among
 from ..data.intervals import Forecast
-from ..data.quantities import Quantity
+from ..data.quantities import Quantity, parse_quantity
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotComparable, NotEnoughData
 from ..forecast.hyperparameters.space import Trials
 from ..forecast.hyperparameters.tuned import planned_points
 from ..forecast.surface.base import Surface
 from ..forecast.surface.branches import Decays
+from ..forecast.surface.evidence import gather_evidence
 from ..laws.law import Law
-from .arguments import Sizes, one_budget, optional, several, with_sizes, with_target
+from .arguments import Sizes, Sources, one_budget, optional, read_sources, several, with_sizes, with_target
 from .evidence import evidence_for
 from .fit import Fit
 from .fit import fit as fit_runs
 from .hyperparameters import read_ranges, varied_config
 from .logged import measure_throughput
-from .proposals import read_candidates, read_points, vary_hyperparameters, well_tuned_candidates
+from .proposals import read_candidates, read_points, tuning_of, well_tuned_candidates
 from .tables import Runs, Table, select_runs
 
 # With no budget given, a sweep may cost this share of the run that it prepares.
 DEFAULT_SHARE = 0.1
-# Before any run exists, the target is placed by Chinchilla's rule of thumb.
-SEEN_PER_PARAM = 20.0
+# Hyperparameters are weighed for this many of the likeliest big runs, and of candidates in an octave of cost.
+_MOST_FINALS, _CELLS = 16, 8
+# Like runs that end further apart than this in log loss are of different tasks. Less, more runs may explain.
+_HOPELESS = 0.5
 _TOO_SHORT = (
     "No affordable run would help: at this batch size, each would end after too few optimizer steps to say "
     "anything about the target. Raise the budget, or allow more data or epochs."
@@ -60,12 +64,14 @@ def plan(
     unique: Quantity | None = None,
     compute: Quantity | None = None,
     sizes: Sizes | None = None,
+    sources: Sources | None = None,
     subsets: Sequence[Quantity] | None = None,
     epochs: Sequence[float] | None = None,
     tune: Mapping[str, Sequence[float]] | None = None,
     batch_size: Quantity | None = None,
     branches: bool | None = None,
     max_runs: int | None = None,
+    max_run_cost: Quantity | None = None,
     design: Design = "informative",
     law: str | Law = "auto",
     recipe: str | None = None,
@@ -79,7 +85,8 @@ def plan(
     """The `count` runs to launch now, out of the best set of new runs that `budget` (FLOPs) can buy.
 
     The target is `targets`, or the best run for `unique` and `compute`, or the study's stored one.
-    Without `candidates`, they are made from `sizes`, `subsets` of the data and `epochs`.
+    Without `candidates`, they are made from `sizes`, `subsets` of the data and `epochs`. They also vary
+    each weight that `sources` leaves out, and in a study of fine-tunes the base model.
 
     The runs also vary the hyperparameters that the study or the candidates vary, and those in `tune`: for
     each, its lowest and highest value, or three or more values to choose from. `batch_size`, in the study's
@@ -88,7 +95,9 @@ def plan(
     With `branches`, a run may be a cooldown from a checkpoint of an earlier one, at the cost of the decay
     alone. That is the default in a study that has cooldown branches and varies no hyperparameter.
 
-    `max_runs` caps the whole set. `pending` are runs in progress that the table does not show yet. `fit`, of
+    `max_runs` caps the whole set, and `max_run_cost` each run, in the budget's unit.
+
+    `pending` are runs in progress that the table does not show yet. `fit`, of
     the same runs, spares fitting them again.
     """
     if design not in get_args(Design):
@@ -106,44 +115,70 @@ def plan(
     cap = one_budget(settings, measure_throughput(runs), flops=budget, gpu_hours=gpu_hours, name="budget")
     offered = None if candidates is None else read_candidates(candidates, settings)
     aims = None if targets is None else read_points(targets, "targets")
-    guess, wanted = aims or _rough_target(settings), read_ranges(tune or {})
+    wanted = read_ranges(tune or {})
     if wanted and design != "informative":
         raise AdvisorError(f"the {design} design varies only size and length; leave out `tune=`")
 
-    if fit is None:
-        fit = _fit_if_possible(runs, law)
-    if fit:
+    fit = fit or _fit_if_possible(runs, law)
+    if fit and fit.evidence.disagreement > _HOPELESS and not (fit.response or wanted):
         require_comparable(fit.evidence)
-    around = Points.join(guess, offered.points) if offered else _below(guess)
-    surface, sweep = fit.surface if fit else _prior(runs, around), _sweep(runs, fit, pending)
-    aims = aims or _targets(fit, surface, settings, guess)
-    cap = cap or Budget.compute(DEFAULT_SHARE * float(aims.work.max()), settings)
+    sweep, so_far = _sweep(runs, fit, pending), planned_points(runs.curves)
+    big = BigRun.of(settings, so_far, read_sources(sources, unique, so_far))
+    guess = aims or big.guess()
+    around = Points.join(guess, offered.points if offered else _below(guess))
+    steering = None if sweep.is_opening else fit
+    surface = steering.surface if steering else _prior(runs, around, alone=sweep.is_opening)
+    best = _recommended(steering, big, sources) if steering and not aims else None
+    likely = best.point if best and (big.sizes or not best.edges) else guess
+    finals = aims or big.options(likely)
+    goal = Goal.of(Belief(surface), Trials(finals, {}), np.arange(len(finals)) * bool(aims))
+    cap = cap or Budget.compute(
+        DEFAULT_SHARE * float((guess if settings.target_compute else likely).work.max()), settings
+    )
 
-    choices = offered or _generate(settings, sweep.ended.points, aims, subsets, epochs)
+    lists = (
+        None if x is None else several(x, name) for name, x in (("subsets", subsets), ("epochs", epochs))
+    )
+    choices = offered or big.stand_ins(likely, sweep.steering_runs, *lists)
     if _may_branch(runs, branches, tunes=bool(wanted) or _sets_hyperparameters(offered)):
         trunks = trunks_among(runs.curves, settings.uninformed_loss)
         if not offered and subsets is None:
             choices = with_trunks(choices, trunks, np.unique(choices.points.epochs.round(2)), settings.sizes)
         choices = as_branches(choices, trunks)
-    choices = affordable(choices, cap)
+    choices = affordable(choices, cap, optional(max_run_cost, "max_run_cost"))
+
+    ranges: dict[str, Floats] = {}
     response = None
     if design == "informative":
-        fitted = fit.response if fit else None
-        choices, response = vary_hyperparameters(runs, fitted, choices, offered, wanted, aims)
+        ranges, response = tuning_of(
+            runs, steering, choices, offered, wanted, likely, around, alone=sweep.is_opening
+        )
     elif fit and fit.logged.response:
         choices = well_tuned_candidates(choices, fit.logged.response)
     sweep = sweep.only(response.space.names if response else ())
-    batch_size = optional(batch_size, "batch_size")
-    choices = _long_enough(runs, sweep, choices, aims, cap, batch_size, assume=not offered)
-    if not len(choices.points):
+    batches = Batches.of(runs.curves.params, runs.seen_per_step, runs.config["batch_size"])
+    if batch_size is not None:
+        batches = batches.holding(parse_quantity(batch_size, "batch_size"))
+    lasting = partial(_long_enough, sweep, batches, likely, cap, settings, assume=not offered)
+    if ranges and len((choices := choices if "batch_size" in ranges else lasting(choices)).points):
+        if not offered:
+            cells = goal.belief.about(Trials(choices.points, {}))
+            choices = choices[shortlist(goal, cells, choices.costs(cap), _CELLS)]
+        choices = choices.tuned(ranges, response, len(sweep.steering_runs))
+    if not len(choices.points) or not len((choices := lasting(choices)).points):
         return Plan([], message=_TOO_SHORT)
+    if response:
+        options, rows = with_rival_settings(goal.likeliest(_MOST_FINALS), response)
+        goal = Goal.of(Belief(surface, response), options, rows * bool(aims))
     return next_runs(
         sweep,
         choices,
-        TuningGoal.of(response, aims) if response else ForecastGoal.of(surface, aims),
+        batches.steps(choices.trials(["batch_size"])),
+        goal,
+        best,
         cap,
         count=count,
-        most=max_runs or max(count, HORIZON),
+        most=max_runs or max(count, ahead(len(sweep.ended) + len(sweep.running))),
         design=design,
         tolerance=settings.effective_tolerance,
     )
@@ -184,82 +219,50 @@ def _may_branch(runs: Runs, asked: bool | None, *, tunes: bool) -> bool:
     return not tunes
 
 
-def _rough_target(settings: Settings) -> Points:
-    unique, compute = settings.target_unique, settings.target_compute
-    sizes = [size.params for size in settings.sizes]
-    if compute is not None:
-        work = Budget.flops(compute, settings).work_at(1.0)
-        ideal = math.sqrt(work / SEEN_PER_PARAM)
-        params = min(sizes, key=lambda size: abs(math.log(size / ideal)), default=ideal)
-        return Points.of(params, unique or work / params, work / params)
-    if unique is None:
-        raise AdvisorError("say which run to plan for: give its `unique=` and `compute=`, or store a target")
-    seen = unique * float(np.median(EPOCHS))
-    return Points.of(max(sizes, default=seen / SEEN_PER_PARAM), unique, seen)
+def _recommended(fit: Fit, big: BigRun, sources: Sources | None) -> Recommendation | None:
 
-
-def _targets(fit: Fit | None, surface: Surface, settings: Settings, guess: Points) -> Points:
-    """Around the recommendation, once there is one."""
-    cap = Budget.flops(settings.target_compute, settings) if settings.target_compute else None
-    if fit:
-        search = Search(fit, surface, settings, cautious=True, unique=settings.target_unique)
-        best = search.best(cap)
-        if settings.sizes or not search.edges(best, cap):
-            guess = best
-    return rivals(guess, surface, settings, cap)
+    if fit.evidence.disagreement:
+        return None
+    settings = big.settings
+    return fit.recommend(
+        settings.target_unique, settings.target_compute, sizes=settings.sizes, sources=sources
+    )
 
 
 def _below(target: Points) -> Points:
     """Where a sweep for this target will lie."""
-    return Points.join(target, Points(target.params / 30, target.unique / 30, target.seen / 30))
+    return target.at(target.params / 30, target.unique / 30, target.seen / 30)
 
 
-def _prior(runs: Runs, around: Points) -> Surface:
+def _prior(runs: Runs, around: Points, *, alone: bool) -> Surface:
     """Only auto has priors to start a sweep from."""
     from ..forecast.surface.auto.inference import belief
 
-    return belief(evidence_for(runs, "auto"), around, runs.settings.uninformed_loss)
+    evidence = gather_evidence(Curves.of([])) if alone else evidence_for(runs, "auto")
+    return belief(evidence, around, runs.settings.uninformed_loss)
 
 
 def _long_enough(
-    runs: Runs,
     sweep: Sweep,
-    choices: Candidates,
-    aims: Points,
+    batches: Batches,
+    likely: Points,
     cap: Budget,
-    batch_size: float | None,
+    settings: Settings,
+    choices: Candidates,
     *,
     assume: bool,
 ) -> Candidates:
     """`assume` a usual batch size where none is known, unless that leaves no run."""
-    batches = Batches.of(runs.curves.params, runs.seen_per_step, runs.config["batch_size"])
-    guessed = assume and batch_size is None and not len(batches.params)
-    if batch_size or guessed:
-        usual = batch_size or assumed_batch(runs.settings.unit, float(aims.seen.max()))
-        batches = replace(batches, params=np.ones(1), seen_per_step=np.array([usual]))
+    if guessed := assume and not len(batches.params):
+        batches = batches.holding(assumed_batch(settings.unit, float(likely.seen.max())))
     steps = batches.steps(choices.trials(["batch_size"]))
-    target = batches.steps(Trials(aims, {"batch_size": np.full(len(aims), np.nan)})).max()
+    target = batches.steps(Trials(likely, {"batch_size": np.full(len(likely), np.nan)})).max()
     shares = np.where(sweep.has(choices), np.inf, choices.costs(cap) / cap.amount)
     kept = long_enough(steps, target, shares, sweep.owed)
     return choices if guessed and not kept.any() else choices[np.flatnonzero(kept)]
 
 
 def _forecasts(fit: Fit, runs: Trials) -> list[Forecast[float]]:
-    points, stated = runs.points, {name: x for name, x in runs.config.items() if name in fit.logged.ranges}
-    joint = fit.predict_at(points, config=stated if fit.law == "auto" else None)
+    stated = {name: x for name, x in runs.config.items() if name in fit.logged.ranges and fit.law == "auto"}
+    joint = fit.predict_at(runs.points, config=stated)
     return [Forecast(*row) for row in np.c_[joint.loss, joint.low, joint.high].tolist()]
-
-
-def _generate(
-    settings: Settings,
-    ended: Points,
-    aims: Points,
-    subsets: Sequence[Quantity] | None,
-    epochs: Sequence[float] | None,
-) -> Candidates:
-    repeats = settings.target_unique is not None or bool((aims.epochs > 1).any())
-    return Candidates.grid(
-        settings.sizes or unnamed_sizes(ended, float(aims.params[0])),
-        halvings(aims.unique.max(), ended.used) if subsets is None else several(subsets, "subsets"),
-        (EPOCHS if repeats else EPOCHS[:1]) if epochs is None else several(epochs, "epochs"),
-    )

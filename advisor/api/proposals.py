@@ -9,14 +9,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..advice.allocation.fitted import Fitted
 from ..advice.planning.candidates import Candidates
 from ..advice.tuning.best_values import usable
 from ..data.arrays import Floats, Points
 from ..data.quantities import parse_quantity
+from ..data.recipes import choice
 from ..data.settings import Settings
+from ..data.sources import UNIQUE, WEIGHT, parse_source_arrays
 from ..errors import AdvisorError
 from ..forecast.hyperparameters.response import Response
-from ..forecast.hyperparameters.space import NAMES, Space, filled, varied
+from ..forecast.hyperparameters.space import NAMES, Results, Space, filled, varied
 from ..forecast.hyperparameters.tuned import planned_points, results
 from ..forecast.surface.evidence import gather_evidence
 from .hyperparameters import read_config
@@ -25,7 +28,7 @@ from .tables import Runs, Table
 # Columns that describe a run or its results. Any other is config for the launcher.
 _NOT_CONFIG = {
     *("run", "size", "params", "unique", "seen", "epochs", "planned", "compute", "cost"),
-    *("loss", "train_loss", "seconds", "status", "classes", "unit"),
+    *("loss", "train_loss", "seconds", "status", "classes", "unit", "base_model", "tuning"),
 }
 # A hyperparameter whose best value is the highest or lowest tried is also tried this many e-folds further.
 PAST_THE_EDGE = 1.1
@@ -33,11 +36,29 @@ PAST_THE_EDGE = 1.1
 
 def read_points(table: Table, name: str) -> Points:
     frame = _frame(table, name)
-    length = "seen" if "seen" in frame or "epochs" not in frame else "epochs"
+    sources = {
+        column.removeprefix(WEIGHT): {
+            "weight": frame[column],
+            "unique": frame.get(UNIQUE + column.removeprefix(WEIGHT)),
+        }
+        for column in map(str, frame)
+        if column.startswith(WEIGHT)
+    }
+    if sources:
+        frame = frame.assign(unique=frame.get("seen"))
+    length = "seen" if sources or "seen" in frame or "epochs" not in frame else "epochs"
     if missing := [column for column in ("params", "unique", length) if column not in frame]:
         raise AdvisorError(f"{name} lack {', '.join(missing)}; they need params, unique, and seen or epochs")
     params, unique, seen = (_counts(frame[column], name) for column in ("params", "unique", length))
-    return Points(params, unique, seen if length == "seen" else seen * unique)
+    shares = {
+        x: (np.nan_to_num(size, nan=np.inf), weight)
+        for x, (size, weight) in parse_source_arrays(sources).items()
+    }
+    labels = frame.reindex(columns=["base_model", "tuning"]).astype(object).fillna("").to_numpy().tolist()
+    choices = [choice(*label) or "" for label in labels] if "base_model" in frame else None
+    return Points.of(
+        params, None if sources else unique, seen if length == "seen" else seen * unique, shares, choices
+    )
 
 
 def read_candidates(table: Table, settings: Settings) -> Candidates:
@@ -47,6 +68,7 @@ def read_candidates(table: Table, settings: Settings) -> Candidates:
     named = {size.params: size for size in settings.sizes}
     names, configs = [], []
     extra = [column for column in frame if column == "size" or column not in _NOT_CONFIG]
+    extra = [column for column in extra if not str(column).startswith((WEIGHT, UNIQUE))]
     rows = frame[extra].to_dict("records") or [{}] * len(frame)
     for params, row in zip(points.params.tolist(), rows, strict=True):
         own = {str(key).removeprefix("config."): x for key, x in row.items() if pd.isna(x) is not True}
@@ -56,17 +78,21 @@ def read_candidates(table: Table, settings: Settings) -> Candidates:
     return Candidates(points, names, configs)
 
 
-def vary_hyperparameters(
+def tuning_of(
     runs: Runs,
-    fitted: Response | None,
+    fit: Fitted | None,
     choices: Candidates,
     offered: Candidates | None,
     wanted: dict[str, Floats],
-    targets: Points,
-) -> tuple[Candidates, Response | None]:
-    """The choices with values of every hyperparameter that is tuned, and the belief over all those values.
+    likely: Points,
+    around: Points,
+    *,
+    alone: bool,
+) -> tuple[dict[str, Floats], Response | None]:
+    """The range of each hyperparameter that the plan sets, and the belief over all that are tuned.
 
-    `wanted` comes first, then what the user `offered`, then the range that the runs so far explored.
+    `wanted` comes first, then what the user `offered`, then the range that the runs so far explored. The
+    belief may rest on priors `alone`, which are then centred `around` these runs.
     """
     listed = (offered or choices).trials()
     stated = {name: x for name, values in listed.config.items() if len(x := values[np.isfinite(values)])}
@@ -76,13 +102,11 @@ def vary_hyperparameters(
     names |= {name for name, values in wanted.items() if len(values) > 1}
     read_config({name: stated[name] for name in names & stated.keys()})
     explored = {name: np.array([np.nanmin(x), np.nanmax(x)]) for name, x in own.items()}
-    explored |= _around_best(fitted, targets) if fitted else {}
+    explored |= _around_best(fit.response, likely) if fit and fit.response else {}
     ranges = {name: x for name, x in explored.items() if not (offered and name in stated)} | wanted
-    if ranges:
-        choices = choices.tuned(ranges, len(runs.curves))
     if not names:
-        return choices, None
-    if lacking := [name for name, values in choices.trials(names).config.items() if np.isnan(values).any()]:
+        return ranges, None
+    if lacking := [x for x in sorted(names - ranges.keys()) if np.isnan(choices.trials([x]).config[x]).any()]:
         raise AdvisorError(f"some candidates have no {lacking[0]}; give it for all of them, or for none")
 
     from ..forecast.hyperparameters.inference import fit_response
@@ -90,9 +114,9 @@ def vary_hyperparameters(
     config, ceiling = filled({x: runs.config[x] for x in NAMES if x in names}), runs.settings.uninformed_loss
     values = {x: np.concatenate([config[x], ranges[x] if x in ranges else stated[x]]) for x in config}
     evidence = gather_evidence(runs.curves, ceiling=ceiling, estimates=False)
-    around = Points.join(choices.points, targets)
     found = results(evidence, runs.curves, config, ceiling)
-    return choices, fit_response(Space.of(values), found, ceiling, around=around)
+    found = Results(found.trials[:0], found.loss[:0], []) if alone else found
+    return ranges, fit_response(Space.of(values), found, ceiling, around=around)
 
 
 def well_tuned_candidates(choices: Candidates, response: Response) -> Candidates:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from ..data.arrays import Floats
+from ..data.arrays import Floats, Ints
 
 # The correlation is under 1e-14 from here on, and further out its arithmetic would underflow, which is slow.
 UNRELATED = 40
@@ -71,7 +71,7 @@ class Prior:
     def __len__(self) -> int:
         return len(self.mean)
 
-    def __getitem__(self, rows: slice) -> Prior:
+    def __getitem__(self, rows: slice | Ints) -> Prior:
         parts = {name: Part(x.where[rows], x.amplitudes[:, rows]) for name, x in self.parts.items()}
         return Prior(self.inputs[rows], self.mean[rows], self.slopes[:, rows], parts, self.noises[:, rows])
 

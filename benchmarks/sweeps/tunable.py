@@ -82,26 +82,34 @@ def _language(data: Callable, layers: int, affords: tuple[int, int]) -> Task:
     return Task(data, model, (8, 16, 24, 32, 48, 64, 96), affords, rows=1024, batch=16, per_row=CONTEXT)
 
 
+def _embedded(window: int, width: int, symbols: int):
+    return nn.Sequential(nn.Embedding(symbols, 12), nn.Flatten(), models.plain(12 * window, width, symbols))
+
+
 WIDTHS = (8, 16, 32, 64, 128, 256)
 TUNING = {
     "code_transformer": _language(code_letters, 2, (48, 20)),
     "teacher_mlp": Task(tasks.teacher, models.plain, WIDTHS, (128, 32)),
     "friedman_residual": Task(tasks.friedman, models.Residual, WIDTHS, (64, 48), "linear"),
+    "letters_mlp": Task(tasks.source_code, _embedded, WIDTHS[2:], (128, 12), "wsd", rows=16384, batch=128),
+    "blobs_mlp": Task(tasks.blobs, models.plain, WIDTHS[1:], (64, 16), "cosine", rows=8192),
 }
 # Only ever scored: nothing may be tuned on them.
 HELD_OUT = {
     "words_transformer": _language(invented_words, 1, (64, 24)),
     "waveforms_convolution": Task(tasks.waveforms, models.convolutional, WIDTHS, (128, 24), "onecycle"),
     "denoising_gated": Task(tasks.denoising, models.gated, WIDTHS, (128, 32), "cosine"),
+    "grams_mlp": Task(tasks.skip_grams, _embedded, WIDTHS[2:], (128, 16), "linear", rows=16384, batch=128),
+    "forest_gated": Task(tasks.forest, models.gated, WIDTHS[1:], (64, 24), rows=8192),
 }
 TASKS = TUNING | HELD_OUT
 
 
 @cache
 def data_of(name: str):
-    """The training rows, then half as many to validate on."""
+    """The training rows, then those to validate on."""
     torch.manual_seed(zlib.crc32(name.encode()))
-    return TASKS[name].data(TASKS[name].rows * 3 // 2)
+    return TASKS[name].data(TASKS[name].rows + min(TASKS[name].rows // 2, 4096))
 
 
 def classes_of(name: str) -> int | None:

@@ -19,8 +19,9 @@ RISK_PRICE = 1.0
 BELIEF_LENGTH = 1.0
 # What such a turn is expected to cost, in log loss, for the square of those e-folds.
 TURN_COST = 0.01
-# Runs on other amounts of data vouch for fewer epochs, by the ratio of the amounts to this power.
-OTHER_DATA = 4.0
+# Runs on other amounts of data vouch for fewer epochs, by the ratio of the amounts to these powers. Less data
+# overfits sooner, so what it stood is nearly safe.
+MORE_DATA, LESS_DATA = 4.0, 0.25
 # Even if no run repeats its data: Muennighoff et al. found a few epochs nearly as good as fresh data.
 SAFE_EPOCHS = 2.0
 # Models within this factor of the runs' sizes count as tried, and further ones in proportion to other data.
@@ -86,5 +87,6 @@ class Objective:
 
 def epochs_tried(runs: Points, unique: float | None) -> float:
     """The most epochs that runs on about this much data have shown."""
-    apart = np.abs(np.log(runs.used / unique)) if unique else np.zeros(len(runs))
-    return max(SAFE_EPOCHS, float((runs.epochs * np.exp(OTHER_DATA * (apart.min() - apart))).max()))
+    ratio = np.log(runs.used / unique) if unique else np.zeros(len(runs))
+    apart = np.maximum(MORE_DATA * ratio, -LESS_DATA * ratio)
+    return max(SAFE_EPOCHS, float((runs.epochs * np.exp(apart.min() - apart)).max()))

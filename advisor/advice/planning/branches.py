@@ -19,8 +19,12 @@ SHORTEST_DECAY, LONGEST_DECAY = 0.1, 0.5
 
 
 def trunks_among(curves: Sequence[Curve], ceiling: float | None) -> list[Curve]:
-    """The runs that have checkpoints from before any decay."""
-    return [x for x in curves if not x.trunk and stable_until(x) > 0 and not x.diverged(ceiling)]
+    """The plain runs that have checkpoints from before any decay."""
+    return [
+        x
+        for x in curves
+        if not (x.trunk or x.sources or x.choice) and stable_until(x) > 0 and not x.diverged(ceiling)
+    ]
 
 
 def with_trunks(

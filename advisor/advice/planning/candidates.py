@@ -1,4 +1,4 @@
-"""The runs that could be launched, and the runs that they should teach us about."""
+"""The runs that could be launched, and their hyperparameters."""
 
 from __future__ import annotations
 
@@ -10,25 +10,21 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints, Points, rough_logs
 from ...data.curves import as_numbers
-from ...data.settings import Settings, Size
+from ...data.settings import Size
 from ...fitting.solver import spread_evenly
+from ...forecast.hyperparameters.response import Response
 from ...forecast.hyperparameters.space import NAMES, Axis, Trials
-from ...forecast.surface.base import Surface
 from ..allocation.costs import Budget
 
-# Whole epochs, which any Trainer can be told to run.
-EPOCHS: Floats = 2.0 ** np.arange(7.0)
-# Subsets and unnamed sizes are the target's, halved up to this many times.
-HALVINGS = 8
-_BELOW_TRIED = 3.0
 # A recorded run is a candidate that was launched if they agree this closely: batches and shapes round both.
 SAME_RUN = 0.03
-# The recommendation's rivals: models this many times its size, and runs this many times its length.
-_RIVAL_FACTORS = np.geomspace(1 / 3, 3, 5)
-# A run forecast this much worse in log loss is no rival, and a plan should not pay to learn how bad it is.
-_OUTCLASSED = 0.05
 # Each size, data and length is offered with so many sets of hyperparameters, towards this many in all.
-_FEWEST_CONFIGS, _MOST_CONFIGS, _MOST_TUNED = 4, 64, 1500
+_FEWEST_CONFIGS, _MOST_CONFIGS, _MOST_TUNED = 6, 64, 500
+# They lie within this share of each range from the best value known. At a range's far end a run learns
+# nothing, and shows only that a formula is wrong there.
+_TRUSTED = 0.25
+# The best hyperparameters of a final run have rivals within this many e-folds.
+_RIVALS_WITHIN = 1.2
 
 
 class Branch(NamedTuple):
@@ -47,11 +43,15 @@ class Candidates:
     branches: Sequence[Branch | None] = ()
 
     @classmethod
-    def grid(cls, sizes: Sequence[Size], subsets: Floats, epochs: Floats) -> Candidates:
+    def grid(
+        cls, sizes: Sequence[Size], subsets: Floats, epochs: Floats, choices: Sequence[str] | None = None
+    ) -> Candidates:
         size, unique, passes = (x.ravel() for x in np.meshgrid(range(len(sizes)), subsets, epochs))
         params = np.array([size.params for size in sizes])[size]
         chosen = [sizes[index] for index in size]
-        points = Points.of(params, unique, np.ceil(unique * passes))
+        points = Points.of(
+            params, unique, np.ceil(unique * passes), choice=choices and np.array(choices)[size]
+        )
         return cls(points, [size.name or None for size in chosen], [size.config for size in chosen])
 
     def __getitem__(self, rows: Ints) -> Candidates:
@@ -71,67 +71,59 @@ class Candidates:
     def trials(self, names: Iterable[str] = NAMES) -> Trials:
         return Trials(self.points, {name: as_numbers([x.get(name) for x in self.configs]) for name in names})
 
-    def tuned(self, ranges: Mapping[str, Floats], skip: int) -> Candidates:
-        """Each several times over, with hyperparameters spread evenly over `ranges`.
+    def tuned(self, ranges: Mapping[str, Floats], response: Response | None, turn: int) -> Candidates:
+        """Each several times over, with hyperparameters from `ranges`: two ends, or the values to choose from.
 
-        A range is its two ends, or the values to choose from. Another `skip` gives other values.
+        Another `turn` gives other values.
         """
         each = int(np.clip(_MOST_TUNED // len(self.points), _FEWEST_CONFIGS, _MOST_CONFIGS))
-        rows = np.arange(len(self.points)).repeat(each)
-        shares = spread_evenly(skip + len(rows), len(ranges))[skip:]
-        drawn = [_spread(name, ranges[name], column) for name, column in zip(ranges, shares.T, strict=True)]
+        rows, points = np.arange(len(self.points)).repeat(each), self.points
+        # A run's values depend on nothing but itself, so that it is offered again after others were bought.
+        own = np.log([points.params, points.unique, points.seen]).T @ [3, 5, 7] + turn / np.pi
+        shares = np.tile(spread_evenly(each, len(ranges)), (len(points), 1))
+        shares = (shares + np.outer(own[rows], np.sqrt(2 + np.arange(len(ranges))))) % 1
+        best = _values(response, response.search(points)[rows]) if response else {}
+        drawn = [
+            _spread(x, ranges[x], best.get(x), column) for x, column in zip(ranges, shares.T, strict=True)
+        ]
         distinct = dict.fromkeys(zip(rows.tolist(), *drawn, strict=True))
         chosen = self[np.array([row for row, *_ in distinct])]
         values = (dict(zip(ranges, values, strict=True)) for _, *values in distinct)
         return replace(chosen, configs=[x | y for x, y in zip(chosen.configs, values, strict=True)])
 
 
-def _spread(name: str, given: Floats, shares: Floats) -> list[float]:
+def _spread(name: str, given: Floats, best: Floats | None, shares: Floats) -> list[float]:
     if name == "batch_size" and len(given) == 2:
         octaves = 2.0 ** np.arange(np.ceil(np.log2(given[0])), np.log2(given[1]))
         given = np.union1d(given, octaves)
-    if len(given) != 2 or name == "batch_size":
+    if len(given) != 2 or name == "batch_size" or best is None:
         values: list[float] = given[(shares * len(given)).astype(int)].tolist()
         return list(map(round, values)) if name == "batch_size" else values
     axis = Axis.of(name, given)
     low, high = axis.ends
-    rounded = [float(f"{x:.2g}") for x in axis.value(low + (high - low) * (1.1 * shares - 0.05)).round(12)]
+    reach = max(_TRUSTED * (high - low), min(_RIVALS_WITHIN, (high - low) / 2))
+    middle = axis.coordinate(best).clip(low + 0.8 * reach, high - 0.8 * reach)
+    rounded = [float(f"{x:.2g}") for x in axis.value(middle + reach * (2 * shares - 1)).round(12)]
     return np.clip(rounded, *given).tolist()  # type: ignore[no-any-return]
 
 
-def halvings(largest: float, tried: Floats) -> Floats:
-    """Never far below the least that the user has tried, since a toy run may not train at all."""
-    ladder = np.unique(np.ceil(largest / 2.0 ** np.arange(HALVINGS + 1)))
-    return ladder[ladder >= min(largest, tried.min() / _BELOW_TRIED)] if len(tried) else ladder
+def _values(response: Response, places: Floats) -> dict[str, Floats]:
+    return {axis.name: axis.value(x) for axis, x in zip(response.space.axes, places.T, strict=True)}
 
 
-def unnamed_sizes(runs: Points, target_params: float) -> list[Size]:
-    """The sizes trained so far, then halvings of the target's wherever those leave a gap."""
-    trained = np.unique(runs.params)
-    trained = trained[np.unique(np.round(np.log(trained) * 4), return_index=True)[1]]
-    ladder = [
-        size for size in halvings(target_params, trained) if (np.abs(np.log2(size / trained)) > 0.75).all()
-    ]
-    return [Size("", float(params)) for params in sorted([*trained, *ladder])]
-
-
-def rivals(best: Points, surface: Surface, settings: Settings, budget: Budget | None) -> Points:
-    """The best run for the target, then the other choices that more evidence could favour."""
-    params = best.params * _RIVAL_FACTORS
-    if settings.sizes:
-        sizes = np.unique([size.params for size in settings.sizes])
-        at = int(np.searchsorted(sizes, best.params[0]))
-        params = sizes[max(0, at - 1) : at + 2]
-    seen = best.seen * _RIVAL_FACTORS[:, None]
-    if budget is not None:
-        seen = np.minimum(seen, budget.amount / budget.rate(params))
-    others = Points.of(params, settings.target_unique or seen, seen)
-    close = surface.log_loss(others) < surface.log_loss(best) + _OUTCLASSED
-    return Points.join(best, others[close & (matches(Trials(others, {}), Trials(best, {})) == 0)])
+def with_rival_settings(runs: Points, response: Response) -> tuple[Trials, Ints]:
+    """Each run at its best hyperparameters and at others around those, and which of the runs each is."""
+    best, axes = response.search(runs), len(response.space.axes)
+    each = int(np.clip(_MOST_TUNED // 2 // len(runs), 4 * axes, _MOST_CONFIGS))
+    rows = np.arange(len(runs)).repeat(each)
+    moves = _RIVALS_WITHIN * (2 * spread_evenly(len(rows), axes) - 1)
+    moves[::each] = 0
+    places = np.clip(best[rows] + moves, *response.bounds(runs[rows]))
+    return Trials(runs[rows], _values(response, places)), rows
 
 
 def matches(candidates: Trials, runs: Trials) -> Ints:
-    """How many of the runs each candidate is. A hyperparameter that either lacks tells nothing apart."""
+    """How many of the runs each candidate is. A setting that either lacks tells nothing apart."""
     asked, had = (np.log([x.params, x.used, x.seen]) for x in (candidates.points, runs.points))
     order = np.argsort(had.sum(axis=0))
     start, stop = np.searchsorted(
@@ -140,9 +132,15 @@ def matches(candidates: Trials, runs: Trials) -> Ints:
     candidate = np.repeat(np.arange(len(candidates)), stop - start)
     run = order[np.arange(len(candidate)) + np.repeat(stop - np.cumsum(stop - start), stop - start)]
     same = (np.abs(asked[:, candidate] - had[:, run]) <= SAME_RUN).all(axis=0)
-    for name in candidates.config.keys() & runs.config.keys():
-        wanted, used = candidates.config[name][candidate], runs.config[name][run]
-        same &= ~(np.abs(wanted - used) > SAME_RUN * wanted)
+    ours, theirs = candidates.points, runs.points
+    pairs = [(candidates.config[x], runs.config[x]) for x in candidates.config.keys() & runs.config.keys()]
+    pairs += [pair for x in ours.sources for pair in zip(ours.share(x), theirs.share(x), strict=True)]
+    for wanted, used in pairs:
+        same &= ~(wanted[candidate] > (1 + SAME_RUN) * used[run]) & ~(
+            used[run] > (1 + SAME_RUN) * wanted[candidate]
+        )
+    if ours.choice is not None and theirs.choice is not None:
+        same &= (ours.choice[candidate] == theirs.choice[run]) | (ours.choice[candidate] == "")
     return np.bincount(candidate[same], minlength=len(candidates))
 
 

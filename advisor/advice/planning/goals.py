@@ -1,140 +1,140 @@
-"""What a sweep is to learn: the loss at its targets, and their best hyperparameters where those are tuned."""
+"""The choice that a sweep prepares: Thompson draws of which run is best, and what a wrong one gives up.
+
+The regret of a choice comes from the doubt about how far each contender leads or trails the others. So a run
+is worth what it takes off the variance of those leads, each weighed by what it adds to the regret.
+"""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from ...data.arrays import Floats, Points
-from ...fitting.gaussian_process import Prior
-from ...forecast.hyperparameters.response import Response
+from ...data.arrays import Floats, Ints, Points
 from ...forecast.hyperparameters.space import Trials
-from ...forecast.surface.base import Surface
-from ..tuning.best_values import Rivals
+from .belief import Belief, Believed
 
-# Targets weighed; more are thinned evenly, since near neighbours ask for the same runs.
-_MOST_TARGETS, _MOST_TUNED_TARGETS = 64, 3
-# The likeliest rivals of each target's best hyperparameters.
-_MOST_RIVALS = 24
-# The share of a tuning sweep's effort that goes to the loss itself; more where size is to be chosen too.
-LEVEL_SHARE, LEVEL_SHARE_OF_A_CHOICE = 0.1, 0.4
+_DRAWS = 400
+# Options that are drawn jointly, and the likeliest winners among them that a plan weighs.
+_MOST_OPTIONS, _MOST_CONTENDERS = 150, 40
+# An option forecast this much worse in log loss is uncertain mostly in how bad it is.
+_OUTCLASSED = 0.15
+# The share of a sweep's effort that goes to forecasting the loss, where there is also a choice to make.
+_LEVEL_SHARE = 0.15
+
+# A formula links a run to the big one too surely when the two are unlike, so such a run counts as noisy.
+# These were chosen on the tuning tasks of benchmarks.whole_sweep.
+# The share of the gap between their log losses that counts as noise.
+_OTHER_REGIME = 0.3
+# Its variance counts twice when it has this many e-folds fewer epochs, or another ratio of size to length,
+# or hyperparameters that give up this much log loss.
+_HASTY, _LOPSIDED, _MISTUNED = 1.2, 1.2, 0.03
+# Likewise when it repeats a subset in place of reading this many e-folds more data. That is for a subset of
+# this size, and grows as this power of it: a large one is much like the whole, and a toy one is not.
+_WITHHELD, _TOY_DATA, _LESS_TOY = 0.2, 4096, 0.22
 
 
-class Goal(Protocol):
-    """Some unknown quantities, in log loss, whose mean variance a plan lowers."""
+@dataclass(frozen=True)
+class Outlook:
+    """What some runs should do for the choice."""
+
+    # The mean variance of the chosen runs' log loss, before and after them.
+    variance: tuple[float, float]
+    # The best run under each draw, today and were their results as forecast.
+    winners: tuple[Points, Points]
+    # The chance that they put another choice clearly ahead or, with none to make, clearly move a forecast.
+    chance_of_change: float
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    belief: Belief
+    options: Believed
+    group: Ints  # one option is chosen from each group
+    covariance: Floats
+    chances: Floats  # of being the best of its group
+    mixing: Floats  # (options, quantities): the levels and leads whose summed variance a plan lowers
+
+    @classmethod
+    def of(cls, belief: Belief, options: Trials, group: Ints) -> Goal:
+        every = belief.about(options)
+        gap = every.mean - every.mean[_winners(every.mean[None], group)[0]][group]
+        hopeful = np.flatnonzero(gap < _OUTCLASSED)
+        kept = hopeful[np.argsort((gap / np.sqrt(every.variance + 1e-12))[hopeful])[:_MOST_OPTIONS]]
+        believed, group = every[kept], np.unique(group[kept], return_inverse=True)[1]
+        covariance = belief.covariance(believed, believed)
+        winners = _winners(believed.mean + _draws(covariance), group)
+        chances = np.bincount(winners.ravel(), minlength=len(group)) / _DRAWS
+        return cls(belief, believed, group, covariance, chances, _mixing(chances, group, covariance))
 
     @property
     def variance(self) -> float:
-        """That mean, before the plan."""
+        return float((self.mixing * (self.covariance @ self.mixing)).sum())
 
     @property
-    def subject(self) -> str:
-        """What they are, in a few words."""
+    def has_choice(self) -> bool:
+        return len(self.group) > self.group.max() + 1
 
-    def cross(self, runs: Trials) -> Floats:
-        """The covariance of these runs' results with them; (runs, quantities)."""
+    def likeliest(self, count: int) -> Points:
+        order = np.argsort(-self.chances, kind="stable")
+        return self.options.points[order[self.chances[order] > 0][:count]]
 
-    def spread(self, runs: Trials) -> Floats:
-        """The diagonal of `joint`."""
+    def remoteness(self, runs: Believed) -> Floats:
+        """The variance that each run is given for being unlike the big one."""
+        points, big, chances = runs.points, self.options.points, self.chances / self.chances.sum()
+        gap = np.maximum(runs.mean - chances @ self.options.mean, 0)
+        withheld = np.log(np.minimum(big.used.max(), points.seen) / points.used).clip(0)
+        apart = [
+            (chances @ np.log(big.epochs.clip(1)) - np.log(points.epochs.clip(1))).clip(0) / _HASTY,
+            (np.log(points.params / points.seen) - chances @ np.log(big.params / big.seen)) / _LOPSIDED,
+            runs.excess / _MISTUNED,
+            withheld / (_WITHHELD * (points.used / _TOY_DATA) ** _LESS_TOY),
+        ]
+        return np.asarray((_OTHER_REGIME * gap) ** 2 + runs.variance * np.square(apart).sum(axis=0))
 
-    def joint(self, runs: Trials) -> Floats:
-        """The covariance of these runs' results, noise included."""
+    def cross(self, runs: Believed) -> Floats:
+        """The covariance of these runs' results with the options; (runs, options)."""
+        return self.belief.covariance(runs, self.options)
 
-    def chance_of_change(self, shifts: Floats, tolerance: float) -> float:
-        """That results which move the quantities by these draws put another choice clearly ahead."""
-
-
-@dataclass(frozen=True, eq=False)
-class ForecastGoal:
-    surface: Surface
-    targets: Points
-    variance: float
-    subject: str = "the forecast at the target"
-
-    @classmethod
-    def of(cls, surface: Surface, targets: Points) -> ForecastGoal:
-        targets = targets[:: math.ceil(len(targets) / _MOST_TARGETS)]
-        return cls(surface, targets, float(surface.moments(targets)[1].mean()))
-
-    def cross(self, runs: Trials) -> Floats:
-        return self.surface.covariance(runs.points, self.targets)
-
-    def spread(self, runs: Trials) -> Floats:
-        return self.surface.moments(runs.points, noise=True)[1]
-
-    def joint(self, runs: Trials) -> Floats:
-        return self.surface.covariance(runs.points, runs.points) + np.diag(self.surface.noise(runs.points))
-
-    def chance_of_change(self, shifts: Floats, tolerance: float) -> float:
-        """Where no two targets share their data there is no choice, so: that a forecast moves that much."""
-        targets, now = self.targets, self.surface.log_loss(self.targets)
-        data = np.zeros(len(targets)) if (targets.unique == targets.seen).all() else targets.unique
-        choices = [rows for value in np.unique(data) if len(rows := np.flatnonzero(data == value)) > 1]
-        if not choices:
-            return float(np.mean(np.abs(shifts).max(axis=1) > tolerance))
-        then = now + shifts
-        behind = [then[:, rows[now[rows].argmin()]] - then[:, rows].min(axis=1) for rows in choices]
-        return float(np.mean(np.max(behind, axis=0) > tolerance))
+    def outlook(self, running: Floats, planned: Floats, tolerance: float) -> Outlook:
+        """Of runs in progress and planned ones: how far one standard surprise in each moves each option."""
+        shifts = np.vstack([running, planned])
+        mean, left = self.options.mean, self.covariance - shifts.T @ shifts
+        before = self.covariance.diagonal() - np.square(running).sum(axis=0)
+        surprises = np.random.default_rng(1).standard_normal((_DRAWS // 2, len(shifts)))
+        learned, unknown = mean + np.vstack([surprises, -surprises]) @ shifts, _draws(left)
+        today, truth = _winners(mean[None], self.group)[0], learned + unknown
+        winners = [_winners(x, self.group) for x in (truth, learned, mean + unknown)]
+        chosen = np.take_along_axis(learned, winners[1], axis=1)
+        moves = learned[:, today] - chosen if self.has_choice else np.abs(learned - mean)
+        return Outlook(
+            (float(before[today].mean()), max(float(left.diagonal()[today].mean()), 0.0)),
+            (self.options.points[winners[0][:, 0]], self.options.points[winners[2][:, 0]]),
+            float(np.mean(moves.max(axis=1) > tolerance)),
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class TuningGoal:
-    """The targets' losses, and how far each rival of their best hyperparameters trails them."""
+def _draws(covariance: Floats) -> Floats:
+    """In opposite pairs, so that their mean is exact. Options that are nearly alike rule out Cholesky."""
+    spreads, directions = np.linalg.eigh(covariance)
+    root = (directions * np.sqrt(np.maximum(spreads, 0))) @ directions.T
+    half = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(root))) @ root
+    return np.vstack([half, -half])
 
-    response: Response
-    at: Prior  # the first target at its best hyperparameters, its rivals, the next target...
-    mixing: Floats  # (rows of `at`, quantities)
-    variance: float
-    subject: str
-    # For each quantity: its weight, and how far it trails today's choice. Infinite for a level.
-    weights: Floats
-    trails: Floats
 
-    @classmethod
-    def of(cls, response: Response, targets: Points) -> TuningGoal:
-        targets = targets[:: math.ceil(len(targets) / _MOST_TUNED_TARGETS)]
-        places, owner, chances = [], [], []
-        for index in range(len(targets)):
-            rivals = Rivals.of(response, targets[[index]])
-            likely = np.r_[0, 1 + np.argsort(-rivals.chances[1:], kind="stable")[:_MOST_RIVALS]]
-            places.append(rivals.coordinates[likely])
-            chances.append(rivals.chances[likely] + 1e-3)
-            owner += [index] * len(likely)
-        at = response.at(targets[owner], np.vstack(places))
-        first = np.searchsorted(owner, owner)
-        level = first == np.arange(len(owner))
-        mixing = np.eye(len(owner))
-        mixing[first[~level], ~level] = -1
-        variances = np.maximum((mixing * (response.covariance(at, at) @ mixing)).sum(axis=0), 1e-12)
+def _winners(draws: Floats, group: Ints) -> Ints:
+    """The lowest option of each group; (draws, groups)."""
+    members = (np.flatnonzero(group == each) for each in range(group.max() + 1))
+    return np.column_stack([rows[draws[:, rows].argmin(axis=1)] for rows in members])
 
-        # The level is far less certain than any difference, so each is weighed against its own variance.
-        weights = np.where(level, 1 / level.sum(), np.concatenate(chances))
-        weights[~level] /= weights[~level].sum()
-        of_levels, of_rivals = (weights[rows] @ variances[rows] for rows in (level, ~level))
-        share = LEVEL_SHARE if len(targets) == 1 else LEVEL_SHARE_OF_A_CHOICE
-        weights *= np.where(level, share * (of_rivals or of_levels) / of_levels, 1 - share)
-        scales = np.sqrt(weights * len(owner))
-        trails = np.where(level, np.inf, response.mean(at) @ mixing)
-        *others, last = response.space.names
-        subject = f"the doubt about the target's best {', '.join(others)}{' and ' * bool(others)}{last}"
-        return cls(response, at, mixing * scales, float(weights @ variances), subject, scales, trails)
 
-    def cross(self, runs: Trials) -> Floats:
-        return self.response.covariance(self._at(runs), self.at) @ self.mixing
-
-    def spread(self, runs: Trials) -> Floats:
-        at = self._at(runs)
-        return self.response.variance(at) + self.response.noise(at)
-
-    def joint(self, runs: Trials) -> Floats:
-        at = self._at(runs)
-        return self.response.covariance(at, at) + np.diag(self.response.noise(at))
-
-    def chance_of_change(self, shifts: Floats, tolerance: float) -> float:
-        return float(np.mean((self.trails + shifts / self.weights).min(axis=1) < -tolerance))
-
-    def _at(self, runs: Trials) -> Prior:
-        return self.response.at(runs.points, self.response.space.coordinates(runs.config))
+def _mixing(chances: Floats, group: Ints, covariance: Floats) -> Floats:
+    levels = (group[:, None] == np.arange(group.max() + 1)) * chances[:, None]
+    contenders = np.argsort(-chances, kind="stable")[:_MOST_CONTENDERS]
+    contenders = contenders[(chances[contenders] > 0) & (chances[contenders] < 1)]
+    leads = np.eye(len(group))[:, contenders] - levels[:, group[contenders]]
+    of_levels, of_leads = ((x * (covariance @ x)).sum(axis=0) + 1e-12 for x in (levels, leads))
+    # A contender adds to the regret as its chance times its standard deviation; this is the slope of that.
+    weights = chances[contenders] / np.sqrt(of_leads)
+    leads *= np.sqrt((1 - _LEVEL_SHARE) * weights / (weights @ of_leads))
+    return np.hstack([levels * np.sqrt(_LEVEL_SHARE / of_levels.sum()), leads])

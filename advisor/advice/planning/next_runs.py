@@ -10,27 +10,33 @@ import numpy as np
 
 from ...data.arrays import Floats, Mask, Points
 from ...data.display import Displayed, Row, Summary
-from ...data.intervals import Forecast, Interval
+from ...data.intervals import Forecast
 from ...data.quantities import counted, format_quantity
+from ...data.sources import Source, SourceArrays, source_columns, sources_at
 from ...errors import AdvisorError
 from ...forecast.distances import Reach
 from ...forecast.hyperparameters.space import Trials
-from ..allocation.costs import Budget, CostUnit, cost_number, unit_text
-from ..allocation.recommendation import plain_epochs
+from ..allocation.costs import Budget, CostUnit, cost_number, cost_text, unit_text
+from ..allocation.recommendation import Recommendation, plain_epochs
 from .candidates import SAME_RUN, Candidates, l_shape, matches
+from .doubt import LEAST_NARROWING, doubt_text, reach_text
 from .goals import Goal
-from .selection import Limits, Uncertainty, best_basket, rank, shortlist
+from .selection import Limits, Uncertainty, best_sweep, shortlist
 
 Design = Literal["informative", "l-shape"]
 
-# Runs planned ahead when the user sets no cap; the plan is made again long before so many have finished.
-HORIZON = 32
+# With no cap on the runs, a sweep is planned to have this many, or this many more than it has.
+HORIZON, _LEAST_AHEAD = 32, 8
+# Until this many runs have ended, their results would mislead more than steer: the opening plan stands.
+OPENING_RUNS = 4
+# Candidates that are weighed jointly, in each octave of cost.
+_SHORTLIST = 24
 # Runs in progress that are weighed, dearest first; memory is quadratic in this.
 _MOST_RUNNING = 256
 # With fewer runs than this the belief is mostly its prior: a plan makes up the number, and settles nothing.
 _ENOUGH_RUNS, _RUNS_PER_AXIS = 6, 2
-# A plan that narrows the interval by less than this share is of no help, and with plenty of runs, empty.
-_LEAST_NARROWING, _PLENTY_OF_RUNS = 0.02, 12
+# With this many runs, a plan that is of no help is empty.
+_PLENTY_OF_RUNS = 12
 # The chance that the planned runs change the choice, under which it is called settled.
 _SETTLED_CHANCE = 0.1
 
@@ -51,18 +57,26 @@ class PlannedRun(Displayed):
     cost_unit: CostUnit
     forecast: Forecast[float] | None
     gain: float
-    """The share of the variance at the target that it removes, given the runs ranked above it."""
+    """The share of the variance about the big run that it removes, given the runs ranked above it."""
     reason: str
     size: str | None = None
     config: dict[str, Any] = field(default_factory=dict)
     trunk: str | None = None
     """For a cooldown branch, the run to resume at `branched_at`. `cost` is then that of the decay."""
     branched_at: float | None = None
+    max_steps: int | None = None
+    """Its optimizer steps, where the size of a batch is known."""
+    sources: dict[str, Source] = field(default_factory=dict)
+    base_model: str | None = None
+    tuning: str | None = None
+    """How the base model is tuned, such as "lora"; None for all of its weights."""
 
     @property
     def row(self) -> Row:
         config = {f"config.{name}": value for name, value in self.config.items()}
         what = {"size": self.size, "params": self.params, "unique": self.unique, "epochs": self.epochs}
+        what |= {"base_model": self.base_model, "tuning": self.tuning} if self.base_model else {}
+        what |= {name: column[0] for name, column in source_columns([self.sources]).items()}
         cost = {unit_text(self.cost_unit): cost_number(self.cost, self.cost_unit)}
         return what | config | cost | {"forecast": self.forecast, "reason": self.reason}
 
@@ -71,7 +85,7 @@ class PlannedRun(Displayed):
 
 
 class Plan(Displayed, list[PlannedRun]):
-    """The runs to launch now, best value first. The rest of the budget is kept for those in `later`."""
+    """The runs to launch now, in the order to launch them. The rest of the budget is kept for those in `later`."""
 
     def __init__(
         self,
@@ -105,6 +119,21 @@ class Sweep:
         enough = _ENOUGH_RUNS + _RUNS_PER_AXIS * len(self.ended.config)
         return max(0, enough - self.fitted - len(self.running))
 
+    @property
+    def is_opening(self) -> bool:
+        return len(self.ended) < OPENING_RUNS
+
+    @property
+    def steering_runs(self) -> Points:
+        return self.ended.points[: 0 if self.is_opening else None]
+
+    @property
+    def unweighed(self) -> Trials:
+        """The dearest of the runs whose results the belief lacks."""
+        runs = Trials.join(self.ended, self.running) if self.is_opening else self.running
+        runs = runs[runs.known]
+        return runs[np.argsort(-runs.points.work)[:_MOST_RUNNING]]
+
     def only(self, names: Sequence[str]) -> Sweep:
         return replace(self, ended=self.ended.only(names), running=self.running.only(names))
 
@@ -112,20 +141,28 @@ class Sweep:
         return matches(candidates.trials(self.ended.config), Trials.join(self.ended, self.running)) > 0
 
 
-def affordable(candidates: Candidates, budget: Budget) -> Candidates:
-    costs = candidates.costs(budget)
-    if costs.min() > budget.amount:
+def ahead(bought: int) -> int:
+    """How many more runs to plan for, where the user sets no cap."""
+    return max(HORIZON - bought, _LEAST_AHEAD)
+
+
+def affordable(candidates: Candidates, budget: Budget, dearest: float | None) -> Candidates:
+    costs, most = candidates.costs(budget), min(budget.amount, dearest or np.inf)
+    if costs.min() > most:
+        option = "budget" if costs.min() > budget.amount else "max_run_cost"
         raise NothingAffordable(
-            f"no candidate fits in {budget}; the cheapest costs {cost_number(costs.min(), budget.unit)}, "
-            "so raise `budget=` or offer smaller runs"
+            f"no candidate fits in {cost_text(most, budget.unit)}; the cheapest costs "
+            f"{cost_number(costs.min(), budget.unit)}, so raise `{option}=` or offer smaller runs"
         )
-    return candidates[np.flatnonzero(costs <= budget.amount)]
+    return candidates[np.flatnonzero(costs <= most)]
 
 
 def next_runs(
     sweep: Sweep,
     candidates: Candidates,
+    steps: Floats,
     goal: Goal,
+    best: Recommendation | None,
     budget: Budget,
     *,
     count: int,
@@ -133,76 +170,101 @@ def next_runs(
     design: Design,
     tolerance: float,
 ) -> Plan:
+    """`steps` are each candidate's, and `best` is what `recommend` names today."""
     trials, costs = candidates.trials(sweep.ended.config), candidates.costs(budget)
-    bought = so_far = Trials.join(sweep.ended, sweep.running)
-    open_ = ~sweep.has(candidates)
-    if not open_.any():
+    if not (open_ := ~sweep.has(candidates)).any():
         return Plan([], message="Every candidate within the budget has been run or is running.")
     if design == "l-shape":
         rows = np.array(_l_basket(candidates.points, costs, open_, budget.amount, most))
     else:
         rows = np.flatnonzero(open_)
-        rows = rows[shortlist(goal, trials[rows], costs[rows])]
-    running = sweep.running[sweep.running.known]
-    running = running[np.argsort(-running.points.work)[:_MOST_RUNNING]]
-    start = Uncertainty.of(goal, Trials.join(trials[rows], running))
-    start = start.after(*range(len(rows), len(rows) + len(running)))
-    prices = np.r_[costs[rows], np.full(len(running), np.inf)]
-    basket = list(range(len(rows)))
+    pending = sweep.unweighed
+    believed = goal.belief.about(Trials.join(pending, trials[rows]))
+    waiting, offered = np.arange(len(pending)), len(pending) + np.arange(len(rows))
     if design == "informative":
+        kept = shortlist(goal, believed[offered], costs[rows], _SHORTLIST)
+        rows, believed = rows[kept], believed[np.r_[waiting, offered[kept]]]
+    unknown = Uncertainty.of(goal, believed)
+    start = unknown.after(*waiting)
+    chosen = len(pending) + np.arange(len(rows))
+    if design == "informative":
+        prices = np.r_[np.full(len(pending), np.inf), costs[rows]]
+        wary = unknown.noisier(goal.remoteness(believed)).after(*waiting)
         limits = Limits(budget.amount, max(1, sweep.owed), most)
-        basket = rank(start, best_basket(start, prices, limits), prices)
+        # It takes several large runs, not one, to show how hyperparameters act at scale.
+        chosen = np.array(best_sweep(wary, prices, limits, anchored=not sweep.ended.config), int)
+    rows = rows[chosen - len(pending)]
 
     runs, known = [], start
-    expected = sweep.forecast(trials[rows[basket]]) if sweep.forecast else [None] * len(basket)
-    for place, row, loss in zip(basket, rows[basket].tolist(), expected, strict=True):
-        run, before, known = trials[[row]], known, known.after(place)
-        gain = 1 - known.left / before.left if before.left else 0.0
-        narrowing = 1 - (1 - gain) ** 0.5
-        reason = f"{_novelty(run, so_far, bought)}; narrows the target's interval by {_share(narrowing)}"
-        if branch := candidates.branches[row] if candidates.branches else None:
-            epoch = format_quantity(branch.start / run.points.unique[0])
-            reason += f"; branch from {branch.trunk} at epoch {epoch} and decay to the end"
-        runs.append(
-            PlannedRun(
-                params=float(run.points.params[0]),
-                unique=float(run.points.unique[0]),
-                seen=float(run.points.seen[0]),
-                epochs=plain_epochs(run.points.epochs[0]),
-                cost=float(costs[row]),
-                cost_unit=budget.unit,
-                forecast=loss,
-                gain=gain,
-                reason=reason,
-                size=candidates.names[row],
-                config=dict(candidates.configs[row]),
-                trunk=branch.trunk if branch else None,
-                branched_at=branch.start if branch else None,
-            )
+    bought = so_far = Trials.join(sweep.ended, sweep.running)
+    expected = sweep.forecast(trials[rows]) if sweep.forecast else [None] * len(rows)
+    for place, row, loss in zip(chosen, rows.tolist(), expected, strict=True):
+        before, known = known, known.after(place)
+        gain = 1 - known.left / before.left
+        narrowing = _share(1 - (1 - gain) ** 0.5)
+        reason = (
+            f"{_novelty(trials[[row]], so_far, bought)}; narrows the doubt about the big run by {narrowing}"
         )
-        bought = Trials.join(bought, run)
+        runs.append(_planned(candidates[np.array([row])], budget, steps[row], loss, gain, reason))
+        bought = Trials.join(bought, trials[[row]])
 
-    spending = (
-        f"{counted(len(runs), 'run')}, for {_share(costs[rows[basket]].sum() / budget.amount)} of the budget"
+    spending = f"{counted(len(runs), 'run')}, for {_share(costs[rows].sum() / budget.amount)} of the budget"
+    order = np.r_[waiting, chosen]
+    shifts = np.linalg.solve(
+        np.linalg.cholesky(start.joint[np.ix_(order, order)]), goal.cross(believed[order])
     )
-    if not sweep.forecast:
-        basis = "priors alone" if not sweep.fitted else f"priors and {counted(sweep.fitted, 'finished run')}"
-        return Plan(runs[:count], runs[count:], message=f"A starting design, from {basis}: {spending}.")
-    shifts = np.random.default_rng(0).standard_normal((500, len(known.shifts))) @ known.shifts
-    settled = sweep.fitted >= _ENOUGH_RUNS and goal.chance_of_change(shifts, tolerance) < _SETTLED_CHANCE
-    wide, narrow = (Interval.normal(0, each.left, 0.9).high for each in (start, known))
-    if narrow <= (1 - _LEAST_NARROWING) * wide:
-        message = f"{spending}, would narrow {goal.subject} from ±{100 * wide:.3g}% to ±{100 * narrow:.3g}%."
+    outlook = goal.outlook(shifts[: len(pending)], shifts[len(pending) :], tolerance)
+    settled = (
+        bool(sweep.forecast) and sweep.fitted >= _ENOUGH_RUNS and outlook.chance_of_change < _SETTLED_CHANCE
+    )
+    if sweep.is_opening or not sweep.forecast:
+        message = f"A starting design, from priors {'alone' if sweep.is_opening else 'and the first runs'}: {spending}."
+    elif known.left <= (1 - LEAST_NARROWING) ** 2 * start.left:
+        message = doubt_text(f"{spending},", outlook, best)
         these = "More runs within this budget" if design == "informative" else "They"
         message += f" {these} are unlikely to change the recommendation." * settled
     else:
-        unchanged = f"{goal.subject} would stay near ±{100 * wide:.2g}%"
-        if design == "informative" and sweep.fitted >= _PLENTY_OF_RUNS:
-            runs, message = [], f"No affordable run would help: {unchanged}."
-        else:
-            message = f"{spending}, would only check the fit: {unchanged}."
-        message += " It takes runs nearer to the target, and so a larger budget, to narrow it."
+        message = f"{spending}, would only check the fit."
+        is_small = budget.amount < budget.cost(sweep.ended.points).max()
+        if design == "informative" and sweep.fitted >= _PLENTY_OF_RUNS and (is_small or settled or not runs):
+            runs, message = [], "No affordable run would help."
+        message += " It takes runs nearer to the big one, and so a larger budget, to narrow the doubt."
+    if runs and goal.has_choice and not settled:
+        message = f"{message} {reach_text(outlook.winners[0], bought.points)}".strip()
     return Plan(runs[:count], runs[count:], settled=settled, message=message)
+
+
+def _planned(
+    run: Candidates, budget: Budget, steps: float, forecast: Forecast[float] | None, gain: float, reason: str
+) -> PlannedRun:
+    point, branch = run.points, run.branches[0] if run.branches else None
+    if branch:
+        epoch = format_quantity(branch.start / point.epoch_size[0])
+        reason += f"; branch from {branch.trunk} at epoch {epoch} and decay to the end"
+    sizes = {
+        name: SourceArrays(np.where(np.isinf(x.unique), np.nan, x.unique), x.weight)
+        for name, x in point.sources.items()
+    }
+    base_model, _, tuning = str(point.choices[0]).partition(" + ")
+    return PlannedRun(
+        params=float(point.params[0]),
+        unique=float(point.unique[0]),
+        seen=float(point.seen[0]),
+        epochs=plain_epochs(point.epochs[0]),
+        cost=float(run.costs(budget)[0]),
+        cost_unit=budget.unit,
+        forecast=forecast,
+        gain=gain,
+        reason=reason,
+        size=run.names[0],
+        config=dict(run.configs[0]),
+        trunk=branch.trunk if branch else None,
+        branched_at=branch.start if branch else None,
+        max_steps=max(1, round(steps)) if np.isfinite(steps) else None,
+        sources=sources_at(sizes, 0),
+        base_model=base_model or None,
+        tuning=tuning or None,
+    )
 
 
 def _l_basket(points: Points, costs: Floats, open_: Mask, budget: float, most: int) -> list[int]:

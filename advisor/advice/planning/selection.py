@@ -1,48 +1,51 @@
-"""Which runs to buy so that the least uncertainty is left at the targets: a knapsack over a Gaussian belief.
+"""Which runs to buy, and in what order.
 
-Taking the most gain per cost, again and again, fills the budget with tiny runs and leaves no room for the one
-large run that pins the extrapolation. So whole baskets are built under several attitudes to cost, the best is
-improved by exchanges, and only then are its runs ranked by gain per cost.
+The budget is dealt out in shares that grow from each run to the next, and each share buys the most telling run
+that it can. So cheap results come in time to steer the dear runs, and the dear runs are always reached: most
+gain per cost would fill a sweep with tiny runs. Where a few large runs pin an extrapolation better than any
+ladder, they are set aside first as anchors, and come last.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...data.arrays import Floats, Ints
-from ...forecast.hyperparameters.space import Trials
+from .belief import Believed
 from .goals import Goal
 
-# A basket is filled by gain / cost**exponent: 0 ignores cost, 1 is the usual greedy rule.
-_COST_EXPONENTS = (0.0, 0.25, 0.5, 0.75, 1.0)
+# The ratios of one share to the one before that are tried, and the most runs that are set aside first.
+_GROWTHS, _MOST_ANCHORS = (1.15, 1.5), 3
 # A run that removes less of the remaining variance than this is not worth launching.
-_LEAST_GAIN = 0.005
-# Candidates weighed jointly; memory is quadratic in this, so longer lists are screened one by one first.
-_SHORTLIST = 400
+_LEAST_GAIN = 0.001
 
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """What is unknown about candidates and targets. Updates are kept as factors, never applied to `joint`."""
+    """What is unknown about candidates and a goal. Updates are kept as factors, never applied to `joint`."""
 
     joint: Floats  # (candidates, candidates), noise included
-    cross: Floats  # (candidates, targets), after the runs bought
+    cross: Floats  # (candidates, quantities), after the runs bought
     spread: Floats  # (candidates,) the diagonal of `joint`, after the runs bought
     factors: Floats  # (bought, candidates)
-    shifts: Floats  # (bought, targets): how far one standard surprise in each run moves each target
-    left: float  # the mean variance at the targets
+    left: float  # the summed variance of the quantities
 
     @classmethod
-    def of(cls, goal: Goal, candidates: Trials) -> Uncertainty:
-        joint, cross = goal.joint(candidates), goal.cross(candidates)
-        return cls(joint, cross, joint.diagonal() + 1e-12, joint[:0], cross[:0], goal.variance)
+    def of(cls, goal: Goal, runs: Believed) -> Uncertainty:
+        joint = goal.belief.covariance(runs, runs) + np.diag(runs.noise + 1e-12)
+        return cls(joint, goal.cross(runs) @ goal.mixing, joint.diagonal(), joint[:0], goal.variance)
+
+    def noisier(self, variance: Floats) -> Uncertainty:
+        """Before any run is bought."""
+        return replace(self, joint=self.joint + np.diag(variance), spread=self.spread + variance)
 
     @property
     def gains(self) -> Floats:
-        """The mean variance at the targets that each candidate would remove."""
-        return np.asarray(np.einsum("ct,ct->c", self.cross, self.cross) / self.cross.shape[1] / self.spread)
+        """The variance that each candidate would remove."""
+        return np.asarray(np.vecdot(self.cross, self.cross) / self.spread)
 
     def after(self, *bought: int) -> Uncertainty:
         known = self
@@ -55,8 +58,7 @@ class Uncertainty:
                 known.cross - np.outer(factor, shift),
                 np.maximum(known.spread - factor**2, 1e-12),
                 np.vstack([known.factors, factor]),
-                np.vstack([known.shifts, shift]),
-                max(known.left - float(np.mean(shift**2)), 0.0),
+                max(known.left - float(shift @ shift), 1e-12),
             )
         return known
 
@@ -68,66 +70,55 @@ class Limits:
     most: int
 
 
-def shortlist(goal: Goal, candidates: Trials, costs: Floats) -> Ints:
-    """The candidates that rank best alone under any attitude to cost."""
-    if len(candidates) <= _SHORTLIST:
-        return np.arange(len(candidates))
-    gains = (goal.cross(candidates) ** 2).sum(axis=1) / (goal.spread(candidates) + 1e-12)
-    # The cheapest stay too: they are what the end of a budget can buy.
-    ranks = [np.argsort(np.argsort(costs)) * 10] + [
-        np.argsort(np.argsort(-gains / costs**exponent)) for exponent in _COST_EXPONENTS
-    ]
-    return np.sort(np.argsort(np.min(ranks, axis=0))[:_SHORTLIST])
+def shortlist(goal: Goal, runs: Believed, costs: Floats, each: int) -> Ints:
+    """The `each` runs that tell most alone in every octave of cost."""
+    gains = np.square(goal.cross(runs) @ goal.mixing).sum(axis=1) / (
+        runs.variance + runs.noise + goal.remoteness(runs) + 1e-12
+    )
+    octave = np.floor(np.log2(costs))
+    order = np.lexsort((-gains, octave))
+    return np.sort(order[np.arange(len(order)) - np.searchsorted(octave[order], octave[order]) < each])
 
 
-def best_basket(known: Uncertainty, costs: Floats, limits: Limits) -> list[int]:
-    """A candidate that cannot be bought has an infinite cost."""
+def best_sweep(known: Uncertainty, costs: Floats, limits: Limits, *, anchored: bool = True) -> list[int]:
+    """In the order of launching. A candidate that cannot be bought has an infinite cost."""
 
-    def merit(filled: tuple[list[int], float]) -> tuple[int, float]:
-        return max(limits.least - len(filled[0]), 0), filled[1]
+    least = limits.least
 
-    baskets = [_fill(known, [], costs, limits, exponent) for exponent in _COST_EXPONENTS]
-    best = min(baskets, key=merit)
-    # Only giving up a dear run frees enough of the budget to matter.
-    for dropped in sorted(best[0], key=lambda run: -costs[run])[:4]:
-        kept = [run for run in best[0] if run != dropped]
-        start, others = known.after(*kept), costs.copy()
-        others[dropped] = np.inf
-        for exponent in _COST_EXPONENTS[::2]:
-            best = min(best, _fill(start, kept, others, limits, exponent), key=merit)
-    return best[0]
+    def merit(sweep: tuple[list[int], float]) -> tuple[int, float]:
+        return max(least - len(sweep[0]), 0), math.log(sweep[1]) + _LEAST_GAIN * len(sweep[0])
 
-
-def rank(known: Uncertainty, basket: list[int], costs: Floats) -> list[int]:
-    """By gain per cost, each given those before it; so cheap results come in time to steer the dear runs."""
-    ranked: list[int] = []
-    waiting = list(basket)
-    while waiting:
-        ranked.append(waiting.pop(int(np.argmax(known.gains[waiting] / costs[waiting]))))
-        known = known.after(ranked[-1])
-    return ranked
-
-
-def _fill(
-    known: Uncertainty, bought: list[int], costs: Floats, limits: Limits, exponent: float
-) -> tuple[list[int], float]:
-    """Add to the runs that `known` already counts; returns them all, and the variance left."""
-    basket, open_ = list(bought), np.isfinite(costs)
-    open_[basket] = False
-    weights = costs**-exponent
-    while len(basket) < limits.most:
-        gains, room, owed = known.gains, limits.budget - costs[basket].sum(), limits.least - len(basket)
-        if owed > 0:
-            # Leave enough for the cheapest of the runs still owed, or as many of them as can be had.
-            cheapest = np.sort(costs[open_])[:owed]
-            cheapest = cheapest[np.cumsum(cheapest) <= room]
-            worthwhile = open_ & (costs <= max(room - cheapest[:-1].sum(), cheapest.max(initial=0)))
-        else:
-            worthwhile = open_ & (costs <= room) & (gains > _LEAST_GAIN * known.left)
-        if not worthwhile.any():
+    sweeps: list[tuple[list[int], float]] = []
+    anchors: list[int] = []
+    for _ in range(1 + _MOST_ANCHORS * anchored):
+        for growth in _GROWTHS:
+            runs, left = _paced(known, costs, limits, growth)
+            sweeps.append((runs + anchors[::-1], left))
+        gains = np.where(costs <= limits.budget, known.gains, 0)
+        if gains.max() <= 0 or not limits.most:
             break
-        run = int(np.argmax(np.where(worthwhile, gains * weights, -1)))
-        basket.append(run)
-        open_[run] = False
-        known = known.after(run)
-    return basket, known.left
+        anchors.append(run := int(gains.argmax()))
+        limits = Limits(limits.budget - costs[run], limits.least - 1, limits.most - 1)
+        known, costs = known.after(run), np.where(np.arange(len(costs)) == run, np.inf, costs)
+    return min(sweeps, key=merit)[0]
+
+
+def _paced(known: Uncertainty, costs: Floats, limits: Limits, growth: float) -> tuple[list[int], float]:
+    """The runs, and the variance that they leave. What a share does not spend goes to those after it."""
+    bought: list[int] = []
+    costs, room = costs.copy(), limits.budget
+    for shares in range(limits.most, 0, -1):
+        share, gains, owed = (
+            room / np.power(growth, np.arange(min(shares, 200))).sum(),
+            known.gains,
+            limits.least - len(bought),
+        )
+        if owed >= shares:
+            worthwhile = costs <= min(max(share, costs.min()), room)
+        else:
+            worthwhile = (costs <= share) & (gains > _LEAST_GAIN * known.left)
+        if worthwhile.any():
+            bought.append(run := int(np.argmax(np.where(worthwhile, gains, -1))))
+            known, room = known.after(run), room - costs[run]
+            costs[run] = np.inf
+    return bought, known.left

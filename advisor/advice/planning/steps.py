@@ -31,6 +31,10 @@ class Batches:
         ratios = (seen_per_step / batch_size)[np.isfinite(seen_per_step / batch_size)]
         return cls(params[known], seen_per_step[known], float(np.median(ratios)) if len(ratios) else 1.0)
 
+    def holding(self, seen_per_step: float) -> Batches:
+        """With this batch at every size."""
+        return Batches(np.ones(1), np.array([seen_per_step]), self.seen_per_item)
+
     def steps(self, runs: Trials) -> Floats:
         """By each run's own batch size, else by that of the runs of its size; NaN if neither is known."""
         usual = np.full(len(runs), np.nan)

@@ -18,6 +18,8 @@ from ..findings import Finding, FindingCode
 # The best values' rivals: this many along each axis, and this many scattered over all of them.
 _ALONG, _SCATTERED, _DRAWS = 11, 60, 300
 _CLOSE = np.array([[-0.5], [-0.25], [0.25], [0.5]])
+# The best values on average over the doubt are looked for within these e-folds of the likeliest, in turn.
+_SAFER_WITHIN = (1.2, 0.3)
 # A rival forecast this much worse, in log loss, is uncertain only in how bad it is.
 _OUTCLASSED = 0.15
 # A value within this many e-folds of another is the same one.
@@ -40,6 +42,10 @@ class Rivals:
     def of(cls, response: Response, run: Points) -> Rivals:
         best, (low, high) = response.search(run)[0], (end[0] for end in response.bounds(run))
         axes = len(best)
+        for reach in _SAFER_WITHIN:
+            near = np.clip(best + reach * (2 * spread_evenly(_SCATTERED, axes) - 1), low, high)
+            at = response.at(run[[0] * len(near)], near)
+            best = near[(response.mean(at, level=False) + response.bend(at)).argmin()]
         along = np.vstack([np.linspace(low, high, _ALONG), np.clip(best + _CLOSE, low, high)])
         lines = [np.where(np.arange(axes) == axis, along, best) for axis in range(axes)]
         cube = spread_evenly(_SCATTERED * (axes > 1), axes)

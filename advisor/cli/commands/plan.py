@@ -35,7 +35,11 @@ def plan(
     gpu_hours: options.GpuHours = None,
     count: Annotated[int, typer.Option(help="Runs to launch now.")] = 4,
     max_runs: Annotated[int | None, typer.Option(help="The most new runs, now and later.")] = None,
+    max_run_cost: Annotated[
+        str | None, typer.Option(help="The most that one run may cost, in the budget's unit.")
+    ] = None,
     size: options.SizeList = None,
+    mixed: options.SourceList = None,
     subset: Annotated[
         list[str] | None, typer.Option(help="An amount of unique data you can train on.")
     ] = None,
@@ -75,7 +79,7 @@ def plan(
     mode: options.Mode = None,
     as_json: Json = False,
 ) -> None:
-    """Rank the next runs by what they teach about the target, for what they cost."""
+    """Name the next runs: those that should do most to get the big run right."""
     from ...advice.findings import UNIT_ASSUMED
     from ...api import plan as planning
     from ...api.ask import pending_in
@@ -97,12 +101,14 @@ def plan(
             unique=unique,
             compute=compute,
             sizes=options.read_size_options(size),
+            sources=options.read_sources(mixed),
             subsets=subset,
             epochs=epochs,
             tune=options.read_lists(tune, "--tune"),
             batch_size=batch_size,
             branches=branches,
             max_runs=max_runs,
+            max_run_cost=max_run_cost,
             design=design,  # type: ignore[arg-type]  # plan checks it
             law=law,
             recipe=recipe,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.arrays import Floats, Points
-from ...fitting.gaussian_process import Prior, squared_distances
+from ...fitting.gaussian_process import JITTER, Prior, squared_distances
 from ...fitting.regression import Regression
 from ...fitting.solver import spread_evenly
 from ..surface.evidence import same_point
@@ -24,6 +24,7 @@ STEPS, FINE_STEPS, FEW = (1.0, 0.6, 0.3, 0.12), (0.12, 0.05, 0.02), 4
 # The parts of the process that differ between runs of one size, data and length.
 _WITHIN_CELL = ("tuning",)
 CLEAR_OVERFITTING = 0.1
+_BEND_DRAWS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,19 @@ class Response:
     def mean(self, at: Prior, *, level: bool = True) -> Floats:
         """Without `level`, up to a shift for each size, data and length."""
         return self.regression.posterior.mean(at if level else at.only(_WITHIN_CELL)) + self._rise(at.inputs)
+
+    def bend(self, at: Prior) -> Floats:
+        """What doubt about the constants adds to the expected log loss, which `mean` takes to be linear in them.
+
+        Too high a rate or decay costs far more than too low a one, so a doubtful best value should err low.
+        """
+        posterior, values = self.regression.posterior, self.regression.values
+        explained = posterior.whitener @ posterior.observed.slopes.T
+        root = np.linalg.cholesky((1 + JITTER) * np.eye(len(values)) - explained.T @ explained)
+        moves = np.random.default_rng(0).standard_normal((_BEND_DRAWS, len(values))) @ root.T
+        constants = self.form.mean + self.form.spread * (values + np.vstack([moves, -moves]))
+        drawn = np.asarray(self.form.formula(self.form.symbols(constants.T[:, :, None]), at.inputs))
+        return np.asarray(drawn.mean(axis=0) - self.form.log_loss(values, at.inputs))
 
     def covariance(self, a: Prior, b: Prior, *, level: bool = True) -> Floats:
         """Without `level` it holds only for differences between runs of one size, data and length."""

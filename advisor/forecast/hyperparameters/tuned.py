@@ -13,11 +13,12 @@ import numpy as np
 from ...data.arrays import Floats, Points
 from ...data.curves import Curves
 from ...fitting.regression import MOST_ROWS
+from ..surface.auto.calibration import CALIBRATION, CONSTANTS, Calibration
 from ..surface.base import Surface
-from ..surface.evidence import Evidence, lowest_in_cell, same_point
+from ..surface.evidence import Evidence, curves_points, lowest_in_cell, same_point
 from .divergence import BLOWN_UP
 from .response import Response
-from .space import Results, Trials
+from .space import REGULARISERS, Results, Trials
 
 # A correction this sure, in log loss, is within what the surface takes for noise.
 NEGLIGIBLE_DOUBT = 0.01
@@ -25,13 +26,23 @@ NEGLIGIBLE_DOUBT = 0.01
 UNTRIED_SPREAD = 0.06
 # A forecast excess errs by this share of itself for each e-fold from the runs, beyond what the fit expects.
 REMOTE_SHARE = 0.27
+# With its decay or dropout tuned, a run is under this many e-folds less pressure to overfit.
+RELIEF = 2.0
+
+
+def calibration_for(response: Response | None) -> Calibration:
+    """The surface's priors were learned from sweeps that hold their regularisation fixed."""
+    if response is None or not REGULARISERS.keys() & response.space.names:
+        return CALIBRATION
+    priors = CALIBRATION.priors.copy()
+    priors[[CONSTANTS.index("exposure"), CONSTANTS.index("capacity")], 0] -= RELIEF
+    return replace(CALIBRATION, priors=priors)
 
 
 def planned_points(curves: Curves) -> Points:
     """Where each run was meant to end."""
-    return Points(
-        curves.params, curves.unique, np.fmax(np.fmax(curves.planned, curves.seen[curves.last]), 1.0)
-    )
+    ends = np.fmax(np.fmax(curves.planned, curves.seen[curves.last]), 1.0)
+    return curves_points(curves, np.arange(len(curves)), ends)
 
 
 def results(

@@ -27,12 +27,14 @@ def fit_auto(
 
 
 @one_thread()
-def refit_auto(evidence: Evidence, ceiling: float | None, previous: AutoSurface) -> AutoSurface:
+def refit_auto(
+    evidence: Evidence, ceiling: float | None, previous: AutoSurface, calibration: Calibration = CALIBRATION
+) -> AutoSurface:
     """Conditions on every run afresh, and estimates the rest again only when the new runs call for it."""
     form, earlier = previous.form, previous.regression
     alike = ceiling == form.ceiling and cast_of(evidence.points) == (tuple(form.sources), form.choices)
     kept = alike and updated(form, earlier, condense(evidence, form, earlier.start))
-    return AutoSurface(form, kept) if kept else fit_auto(evidence, ceiling)
+    return AutoSurface(form, kept) if kept else fit_auto(evidence, ceiling, calibration)
 
 
 @one_thread()
