@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ from ..report.answers import NO_RUNS, Answers, without_fit
 from ..report.content import Amount, Answer, Controls, Report, Section
 from ..report.notebook import Figures
 from ..report.page import render_page
-from ..report.questions import Questions
+from ..report.questions import Questions, anywhere
 from ..report.results import Results
 from ..report.run_summary import RunSummary
 from ..report.sections.curves import curves_section
@@ -191,11 +191,10 @@ def build_report(
 
 def _named(table: Table | Runs, settings: Settings | None) -> Sequence[str] | str:
     """A file as the command line names it. Anything else takes Python, which names it as the caller might."""
-    path = str(Path(table).expanduser().absolute()) if isinstance(table, str | PathLike) else None
-    path = str(table) if "://" in str(path and table) else path
-    if path and settings is None:
-        return [path]
-    return (repr(path) if path else "table") + ", settings=settings" * (settings is not None)
+    place = anywhere(fspath(table)) if isinstance(table, str | PathLike) else None
+    if place and settings is None:
+        return [place]
+    return (repr(place) if place else "table") + ", settings=settings" * (settings is not None)
 
 
 def _without_recommendation(

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -15,10 +16,11 @@ from ..advice.allocation.fitted import Fitted
 from ..advice.allocation.recommendation import Recommendation
 from ..data.display import option_name
 from ..data.quantities import format_quantity, parse_quantity
+from ..data.secrets import hide_password
 from .content import Amount, ComputeScale, Controls, data_text
 
 # Multiples of the opening question. Each pair costs a recommendation when the page is written.
-DATA_STEPS, COMPUTE_STEPS = (1 / 4, 1 / 2, 2, 4), (1 / 16, 1 / 4, 1 / 2, 2, 4, 16)
+DATA_STEPS, COMPUTE_STEPS = [1 / 4, 1 / 2, 2, 4], [1 / 16, 1 / 4, 1 / 2, 2, 4, 16]
 # Options closer than this ratio would give much the same answer.
 _DISTINCT = 1.3
 # Fewer epochs than this say little about repeating that data.
@@ -144,6 +146,11 @@ class Questions:
     def _round_cap(self, work: float) -> float:
         factor = self.scale.flops_factor
         return _round(factor * work) / factor if factor else work
+
+
+def anywhere(location: str) -> str:
+    """As a command would name it from any folder, without a password."""
+    return hide_password(location) if "://" in location else str(Path(location).expanduser().absolute())
 
 
 def _options(kept: set[Amount], steps: Iterable[float]) -> list[Amount]:

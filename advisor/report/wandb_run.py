@@ -34,7 +34,7 @@ PRIVATE: dict[str, Any] = {
 
 class _Settings(wandb.Settings):
     @property
-    def resume_fname(self) -> str:  # type: ignore[override]
+    def resume_fname(self) -> str:
         return str(Path(self.sync_dir, "resume.json"))
 
 
@@ -53,15 +53,19 @@ class Beside:
     @contextmanager
     def open(self, run_id: str, name: str, job_type: str, notes: str) -> Iterator[Any]:
         """Continues the run of this id, if there is one."""
-        from wandb.proto.wandb_telemetry_pb2 import TelemetryRecord
-        from wandb.sdk.lib import printer, wb_logging
+        from wandb.sdk.lib import printer, telemetry, wb_logging
         from wandb.sdk.wandb_init import _ConfigParts, _WandbInit
 
         channels = ("graphql", "file_stream", "file_transfer")
-        patience = {f"x_{channel}_{name}": x for channel in channels for name, x in _PATIENCE.items()}
+        patience: dict[str, Any] = {
+            f"x_{channel}_{name}": x for channel in channels for name, x in _PATIENCE.items()
+        }
         settings = _Settings(
             **self._inherited | PRIVATE | patience,
-            **{"run_id": run_id, "run_name": name, "run_job_type": job_type, "run_notes": notes},
+            run_id=run_id,
+            run_name=name,
+            run_job_type=job_type,
+            run_notes=notes,
             mode="offline" if self.offline else "online",
             resume=None if self.offline else "allow",
             reinit="create_new",
@@ -70,7 +74,7 @@ class Beside:
             init_timeout=2 * _PATIENCE["timeout_seconds"],
             x_start_time=time.time(),
         )
-        opener = _WandbInit(self._session, TelemetryRecord())
+        opener = _WandbInit(self._session, telemetry.TelemetryRecord())
         with _one_at_a_time:
             opener.set_sync_dir_suffix(settings)
             with wb_logging.log_to_run(run_id), opener.setup_run_log_directory(settings):

@@ -5,10 +5,13 @@ import json
 import os
 import re
 import threading
+from base64 import b64encode
 from collections import defaultdict
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KEY = "x" * 40
 
 
 @dataclass
@@ -78,7 +81,9 @@ def serving(service, home):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self._body()
-            if self.path.endswith("/file_stream"):
+            if self.headers["Authorization"] != f"Basic {b64encode(f'api:{KEY}'.encode()).decode()}":
+                self._send(401, {})
+            elif self.path.endswith("/file_stream"):
                 self._send(*service.stream(self.path.split("/")[-2], json.loads(body)))
             elif self.path == "/graphql":
                 request = json.loads(body)
@@ -110,10 +115,13 @@ def serving(service, home):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         service.url = f"http://127.0.0.1:{server.server_port}"
+        (home / ".netrc").write_text(
+            f"machine 127.0.0.1:{server.server_port}\n  login user\n  password {KEY}\n"
+        )
         environment = {name: value for name, value in os.environ.items() if not name.startswith("WANDB_")}
         try:
             yield environment | {
-                **{"WANDB_BASE_URL": service.url, "WANDB_API_KEY": "x" * 40, "WANDB_PROJECT": "lm"},
+                **{"WANDB_BASE_URL": service.url, "WANDB_PROJECT": "lm"},
                 **{
                     "WANDB_ERROR_REPORTING": "false",
                     "HOME": str(home),

@@ -100,13 +100,14 @@ def report(
 
 def _words(source: Source) -> list[str]:
     """The argument and the options that read the same runs again, from any folder."""
-    if source.study:
-        words = [source.study.store.location, "--study", source.study.name]
-    else:
-        place = str(source.location)
-        words = [place if "://" in place else str(Path(place).expanduser().absolute())]
+    from ...report.questions import anywhere
+
+    study = source.study
+    words = (
+        [anywhere(study.store.location), "--study", study.name] if study else [anywhere(str(source.location))]
+    )
     given = {each.name: getattr(source.options, each.name) for each in fields(source.options)}
-    given |= {"growing": None, "runs_file": given["runs_file"] and Path(given["runs_file"]).absolute()}
+    given |= {"growing": None, "runs_file": given["runs_file"] and anywhere(str(given["runs_file"]))}
     for name, value in (given | source.overrides).items():
         option = {"columns": "--column", "values": "--set"}.get(name, option_name(name))
         if isinstance(value, Mapping):

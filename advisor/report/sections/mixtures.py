@@ -96,8 +96,9 @@ class Weights:
                 charts.append(Chart(f"weights/{name}/{size}", title, self._figure(name, drawn, [], [], [])))
         text = "Each size has a panel, and each length a line. Dots are results, and lines the fit."
         title = "Each size and length against weight"
-        size = "half" if any(len(chart.figure["data"]) > 8 for chart in charts) else "medium"
-        return Section("mixtures", "Mixtures", title, text, tuple(charts), size) if charts else None
+        crowded = any(len(chart.figure["data"]) > 2 * len(_LOOKS) for chart in charts)
+        section = Section("mixtures", "Mixtures", title, text, tuple(charts), "half" if crowded else "medium")
+        return section if charts else None
 
     def _groups(self, source: Share) -> list[Ints]:
         """The cheapest first."""
