@@ -34,6 +34,11 @@ PRIVATE: dict[str, Any] = {
 
 class _Settings(wandb.Settings):
     @property
+    def sync_dir(self) -> str:
+        """W&B names it by the second, and several runs may end in one."""
+        return f"{super().sync_dir}-{round(1e6 * (self.x_start_time or 0)) % 10**6:06}"
+
+    @property
     def resume_fname(self) -> str:
         return str(Path(self.sync_dir, "resume.json"))
 
@@ -46,7 +51,7 @@ class Beside:
         # It shares the connection to W&B's service, and so can never start another.
         self._session = copy.copy(run._wl)
         self._session._active_runs = []
-        self._inherited = {name: getattr(settings, name) for name in _INHERITED}
+        self._inherited = {name: x for name, x in vars(settings).items() if name in _INHERITED}
         self.offline = bool(run.offline)
         self.place = f"{settings.entity}/{settings.project}"
 
@@ -76,7 +81,6 @@ class Beside:
         )
         opener = _WandbInit(self._session, telemetry.TelemetryRecord())
         with _one_at_a_time:
-            opener.set_sync_dir_suffix(settings)
             with wb_logging.log_to_run(run_id), opener.setup_run_log_directory(settings):
                 try:
                     run = opener.init(settings, _ConfigParts({}, {}, {}, {}), printer.new_printer(settings))

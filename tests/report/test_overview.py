@@ -126,7 +126,7 @@ def test_it_leaves_the_file_by_which_a_run_resumes(study, tmp_path):
 def test_offline_it_waits_to_be_synced_unless_it_is_turned_off(study, tmp_path):
     with serving(service := Service(), tmp_path) as environment:
         said(start(environment, study, "off", "on", WANDB_MODE="offline"))
-    (folder,) = tmp_path.glob(f"wandb/offline-run-*-{overview_id(study.name)}")
+    (folder,) = tmp_path.glob(f"wandb/offline-run-*-{overview_id(study.name)}-*")
     (page,) = folder.rglob("*.html")
     assert study.recommend().headline in page.read_text(encoding="utf-8")
     assert not service.runs

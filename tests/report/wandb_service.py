@@ -115,9 +115,8 @@ def serving(service, home):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         service.url = f"http://127.0.0.1:{server.server_port}"
-        (home / ".netrc").write_text(
-            f"machine 127.0.0.1:{server.server_port}\n  login user\n  password {KEY}\n"
-        )
+        hosts = ("127.0.0.1", f"127.0.0.1:{server.server_port}")  # older clients look it up without the port
+        (home / ".netrc").write_text("".join(f"machine {x}\n  login user\n  password {KEY}\n" for x in hosts))
         environment = {name: value for name, value in os.environ.items() if not name.startswith("WANDB_")}
         try:
             yield environment | {
