@@ -13,7 +13,7 @@ from .planning.next_runs import PlannedRun
 
 
 def arguments(run: PlannedRun) -> dict[str, Any]:
-    """What a training script needs: the run's sizes, then its config values."""
+    """What a training script needs: the run's sizes, what else the plan knows of it, then its config."""
     epochs = round(run.epochs, 4)
     own = {
         **({"size": run.size} if run.size else {}),
@@ -25,7 +25,18 @@ def arguments(run: PlannedRun) -> dict[str, Any]:
     }
     if clashes := sorted(own.keys() & run.config.keys()):
         raise AdvisorError(f"the plan sets {', '.join(clashes)} itself; rename that key in the size's config")
-    return own | run.config
+    # As the callback's `sources=` takes them.
+    sources = {
+        name: {**({"unique": round(source.unique)} if source.unique else {}), "weight": source.weight}
+        for name, source in run.sources.items()
+    }
+    known = {
+        "max_steps": run.max_steps,
+        "sources": sources,
+        "base_model": run.base_model,
+        "tuning": run.tuning,
+    }
+    return own | {name: value for name, value in known.items() if value} | run.config
 
 
 def to_jsonl(runs: Sequence[PlannedRun]) -> str:

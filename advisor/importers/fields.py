@@ -123,8 +123,10 @@ _SCALE = re.compile(
 )
 # A bare `precision` is as often that of the arithmetic.
 _NOT_VALIDATION = re.compile("loss|^precision$", re.IGNORECASE)
-# Single batches, timings, and what our own callback logs.
-_NO_METRIC = re.compile(r"_step$|runtime|per_second|_time$|num_tokens|^advisor/")
+# What our own callback logs is a forecast or advice, whatever it is called.
+_OURS = "advisor/"
+# Single batches and timings.
+_NO_METRIC = re.compile(rf"_step$|runtime|per_second|_time$|num_tokens|^{_OURS}")
 _REMARK = re.compile(r"\s*[(\[](n|d|nats|s|sec|seconds|count|tokens|examples)[)\]]$", re.I)
 
 
@@ -236,7 +238,7 @@ def match_columns(
         found |= _pick("loss", validation_perplexities(names))
     sources = match_sources([name for name in names if name not in found.values()], is_log)
     found |= {field: name for field, name in sources.items() if field not in chosen}
-    free = [name for name in names if not name.startswith(METRIC) and name not in sources.values()]
+    free = [name for name in names if not name.startswith((METRIC, _OURS)) and name not in sources.values()]
     usual = [name for name in free if is_known(name) or is_known(last_part(name))]
     for field in ALIASES:
         if field not in chosen and field not in found:

@@ -122,3 +122,9 @@ def test_settings_and_labels_arrive_in_our_terms(read):
 def test_rows_of_other_phases_are_no_evaluations(read):
     text = "epoch,phase,loss\n1,train,9\n1,val,4\n1.5,train,9\n2,val,3\n2,test,8\n"
     assert read(text, values={"params": 1e6, "unique": 10}).table["loss"].tolist() == [4, 3]
+
+
+def test_what_the_callback_logged_is_no_size_or_plan(read):
+    log = "epoch,step,val_loss,advisor/max_steps,advisor/target/params\n0,9,2,500,7B"
+    table = read(log, "metrics.csv", values={"params": "1M", "unique": 100}).table
+    assert (table["params"][0], "planned" in table) == (1e6, False)

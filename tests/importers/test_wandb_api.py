@@ -33,6 +33,7 @@ def test_a_project_imports_in_full_and_resumes_after_a_failure(tmp_path):
             "long": lightning_run("fox", 700),
             "sparse": lightning_run("fox", 3, step_size=10**7),
             "empty": lightning_run("owl", 0, state="crashed"),
+            "ours": lightning_run("overview", 0) | {"job_type": "advisor-overview"},
             "last": lightning_run("elk", 2, sweep="s2", state="killed"),
         }
     )
@@ -49,7 +50,7 @@ def test_a_project_imports_in_full_and_resumes_after_a_failure(tmp_path):
         resumed = python(*command, "wandb://team/lm")
         assert resumed.returncode == 0, resumed.stderr
         assert scanned(wandb) == {"last"}
-        assert "Left out runs with no val_loss: owl" in resumed.stderr
+        assert "Left out runs with no val_loss: owl." in resumed.stderr
 
         wandb.runs["last"]["history"] += [{"_step": 12, "epoch": 2, "trainer/global_step": 14, "val_loss": 9}]
         sweep = json.loads(python(*command, "wandb://team/lm/sweeps/s2").stdout)

@@ -69,6 +69,7 @@ class Wandb:
             "displayName": run["name"],
             "sweepName": run["sweep"],
             "state": run["state"],
+            "jobType": run.get("job_type"),
             "createdAt": "2025-01-01T00:00:00Z",
             "config": json.dumps({key: {"value": value} for key, value in run["config"].items()}),
             "summaryMetrics": json.dumps(latest | run["summary"]),

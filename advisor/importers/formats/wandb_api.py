@@ -56,6 +56,8 @@ def read_project(location: str, options: ReadOptions) -> Sheet:
 
 
 def _read_runs(runs: list[Any], options: ReadOptions, server: str) -> Sheet:
+    # A study's overview and its reports are W&B runs too.
+    runs = [run for run in runs if not str(run.job_type).startswith("advisor-")]
     if not runs:
         raise AdvisorError("it has no runs; check the project's name and the sweep's id")
     names = distinct_names((run.name, run.id) for run in runs)
