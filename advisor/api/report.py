@@ -31,7 +31,7 @@ from ..report.tables import plan_section, runs_section
 from ..store.files import replacing
 from .arguments import with_target
 from .evidence import evidence_for
-from .fit import fit
+from .fit import Fit, fit
 from .plan import plan
 from .report_runs import summarise
 from .score_laws import compute_holdout
@@ -165,7 +165,7 @@ def build_report(
         return Report(name, _scope(study, summaries, recipe), answer, None, sections, tuple(summaries))
 
     results, scale = Results.of(runs.curves, runs.config, fitted), fitted.scale
-    next_runs = partial(_next_runs, runs, questions, (data, cap))
+    next_runs = partial(_next_runs, runs, fitted, questions, (data, cap))
     answers = Answers(questions, results, next_runs, cooled=bool(Decays.of(runs.curves)))
     evidence, tuned = fitted.evidence, bool(fitted.response)
     tried = (
@@ -223,7 +223,7 @@ def _first_runs(runs: Runs) -> Section | None:
 
 
 def _next_runs(
-    runs: Runs, questions: Questions, opening: tuple[Amount, Amount], data: Amount, cap: Amount
+    runs: Runs, fitted: Fit, questions: Questions, opening: tuple[Amount, Amount], data: Amount, cap: Amount
 ) -> Section:
     """Planning takes too long to be done for every answer, so all but the `opening` one get its command."""
     # A tenth of a run as small as the sweep's, the usual budget, would buy nothing worth knowing.
@@ -233,16 +233,17 @@ def _next_runs(
         section = Section("next", "Next runs", "Next runs", text)
     else:
         factor = runs.settings.known_flops_factor or 1.0  # where FLOPs are unknown, any gives the same plan
-        share = "the compute of your costliest run" if budget else "about a tenth of its cost"
+        share = "the compute of your costliest run" if budget else "about a tenth of the big run's cost"
+        settings = replace(runs.settings, flops_factor=factor)
         section = _planned(
             runs,
-            f"These would make the answer above surer, within {share}.",
-            unique=data,
+            f"The budget is {share}.",
+            **questions.about(data),
             compute=cap and cap * factor,
             budget=budget and budget * factor,
-            settings=replace(runs.settings, flops_factor=factor),
-            law=questions.fit.law,
-            fit=questions.fit,
+            settings=settings,
+            law=fitted.law,
+            fit=fitted if runs.settings.known_flops_factor else replace(fitted, settings=settings),
         )
     return replace(section, command=questions.plan_command(data, cap, budget))
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -63,10 +64,13 @@ class Questions:
     def _sources(self, data: Amount) -> dict[str, float]:
         return self._sizes | {self.source_name: data} if self.source_name and data else {}
 
+    def about(self, data: Amount) -> dict[str, Any]:
+        """The arguments that give this data to `recommend` or `plan`."""
+        sources = {name: {"unique": size} for name, size in self._sources(data).items()}
+        return {"unique": None, "sources": sources} if sources else {"unique": data}
+
     def recommend(self, data: Amount, cap: Amount) -> Recommendation:
-        if sources := {name: {"unique": size} for name, size in self._sources(data).items()}:
-            return self.fit.recommend(None, work=cap, sources=sources)
-        return self.fit.recommend(data, work=cap)
+        return self.fit.recommend(**self.about(data), work=cap)
 
     def opening(self, earlier: Controls | None = None) -> tuple[Amount, Amount]:
         """The study's target; without one, a question that the runs answer without extrapolating."""

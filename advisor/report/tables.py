@@ -74,8 +74,11 @@ def _results(runs: Sequence[RunSummary]) -> dict[str, Column]:
     return columns
 
 
-def plan_section(plan: Plan, opening: str, *, in_flops: bool) -> Section:
-    """Lists every run that the plan's message counts."""
+def plan_section(plan: Plan, budget: str, *, in_flops: bool) -> Section:
+    """Lists every run that the plan's message counts, unless they would change nothing."""
+    if plan.settled:
+        text = f"No run within the budget is likely to change the recommendation. {budget}"
+        return Section("next", "Next runs", "Next runs", text)
     runs = [*plan, *plan.later]
     rows = [{"when": "now" if place < len(plan) else "later", **run.row} for place, run in enumerate(runs)]
     columns = {name: _cells([row.get(name) for row in rows]) for name in headings(rows)}
@@ -83,7 +86,7 @@ def plan_section(plan: Plan, opening: str, *, in_flops: bool) -> Section:
         columns["FLOPs"] = Column.of((run.cost for run in runs), lambda cost: cost_number(cost, "FLOPs"))
     elif runs:
         del columns[unit_text(runs[0].cost_unit)]
-    text = f"{opening if runs else ''} {plan.message}".strip()
+    text = f"{plan.message} {budget}".strip()
     return Section("next", "Next runs", "Next runs", text, listing=Listing(columns) if runs else None)
 
 

@@ -107,9 +107,10 @@ def test_every_answer_of_the_controls_is_that_of_the_command_beside_it(cli, tmp_
     monkeypatch.chdir(tmp_path.parent)
     controls = pages[0].controls
     assert len({answer.headline for answer in controls.answers.values()}) > 10
-    (plan,) = (section.command for section in pages[0].sections if section.key == "next")
-    planned = json.loads(cli(*shlex.split(plan)[1:], "--json").out)
-    assert any(section.text.endswith(planned["message"]) for section in pages[0].sections)
+    (shown,) = (section for section in pages[0].sections if section.key == "next")
+    planned = json.loads(cli(*shlex.split(shown.command)[1:], "--json").out)
+    assert (shown.listing is None) == (planned["settled"] or not planned["runs"])
+    assert planned["settled"] or shown.text.startswith(planned["message"])
     for answer in list(controls.answers.values())[::13]:
         told = json.loads(cli(*shlex.split(answer.command)[1:], "--json").out)
         assert [
