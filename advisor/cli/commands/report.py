@@ -113,7 +113,11 @@ def _words(source: Source) -> list[str]:
         if isinstance(value, Mapping):
             words += [word for field, x in value.items() for word in (option, f"{field}={x}")]
         elif value:
-            words += [option] if value is True else [option, str(value)]
+            words += (
+                [option]
+                if value is True
+                else [option, f"{value:.15g}" if isinstance(value, float) else str(value)]
+            )
     return words
 
 

@@ -22,7 +22,8 @@ def frontier_sections(
     fresh: bool,
 ) -> dict[float | None, Section]:
     """For each recommendation on this `data`, by its cap on params x seen. None stands for no cap."""
-    caps = sorted(cap for cap in steps if cap)
+    works = {cap: cap or step.params * step.seen for cap, step in steps.items()}
+    caps = sorted(steps, key=works.__getitem__)
     if len(caps) < 2:
         return {}
     first = steps[caps[0]]
@@ -40,7 +41,6 @@ def frontier_sections(
         panels["epochs"] = ("Best epochs", "epochs", "epochs")
     panels["loss"] = (expected_label(metric.name), metric.name, "forecast")
     names = list(dict.fromkeys(step.choice or "" for step in sorted(steps.values(), key=lambda x: x.params)))
-    works = {cap: cap or step.params * step.seen for cap, step in steps.items()}
     x = log_axis(f"compute ({scale.unit})", [*map(scale.shown, works.values())], ticks=5, write=scale.write)
     charts: dict[float | None, list[Chart]] = {cap: [] for cap in steps}
     for key, (title, axis, field) in panels.items():
@@ -54,8 +54,10 @@ def frontier_sections(
         said = {cap: step.model if by_name else f"{axis} {values[cap]}" for cap, step in steps.items()}
         hover = {cap: f"within {scale.text(works[cap])}<br>{escaped(said[cap])}" for cap in steps}
         centre, low, high = np.array([(values[c].value, values[c].low, values[c].high) for c in caps]).T
-        traces = banded_line([*map(scale.shown, caps)], centre, low, high, [hover[cap] for cap in caps])
-        levels = [*low, *high, *(each.value for each in values.values())]
+        traces = banded_line(
+            [scale.shown(works[cap]) for cap in caps], centre, low, high, [hover[cap] for cap in caps]
+        )
+        levels = [*low, *high, *centre]
         if by_name:
             labels = [escaped(name.rpartition("/")[2]) for name in names]
             y = linear_axis(axis, -0.5, len(names) - 0.5, tickvals=list(range(len(names))), ticktext=labels)

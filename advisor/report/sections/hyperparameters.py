@@ -56,7 +56,14 @@ class SettingCosts:
             "well-tuned one of its own size and length, so it also lies high if another setting was off."
         )
         charts = self.charts(best.point, {name: x.value for name, x in best.tuned.items()})
-        return Section("settings", "Settings", "What each setting costs", text, charts)
+        return Section(
+            "settings",
+            "Settings",
+            "What each setting costs",
+            text,
+            charts,
+            "medium" if charts[2:] else "half",
+        )
 
     def charts(
         self, run: Points, best: Mapping[str, float], own: Mapping[str, float] | None = None
