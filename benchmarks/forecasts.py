@@ -48,7 +48,8 @@ def kind_of(table):
 
 def by_law(law, **options):
     def forecaster(fitted, held):
-        return advisor.fit(fitted, law, **options).predict(held.params, held.unique, held.seen)
+        fit = advisor.fit(fitted, law, metric="loss", **options)
+        return fit.predict(held.params, held.unique, held.seen)
 
     return forecaster
 

@@ -62,7 +62,7 @@ def trained(sweeps):
         widths = training.SWEEPS[name].widths
         sizes = {str(width): {"params": training.params_at(name, width), "width": width} for width in widths}
         for runs in three_by_three(curves):
-            fit = advisor.fit(runs)
+            fit = advisor.fit(runs, metric="loss")
             for unique, had in runs.groupby("unique").loss.min().items():
                 best = fit.recommend(unique, sizes=sizes)
                 loss = training.train(name, best.config["width"], unique, best.epochs).loss.iloc[-1]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
 
-from ..data.arrays import Floats, Points, rough_logs
+from ..data.arrays import Floats, Points, Share, rough_logs
 from ..data.metrics import CLEAR
 from ..data.quantities import counted, epochs_text, format_quantity, value_text
 from ..data.settings import Unit
@@ -204,7 +204,7 @@ def _misfit(evidence: Evidence, surface: Surface) -> list[Finding]:
         return []
     misses = np.log(ends.loss) - surface.log_loss(ends.points)
     missed = len(np.unique(ends.run[np.abs(misses) > max(MISSED, MISSED_SPREAD * np.log(ends.loss).std())]))
-    if missed < max(2, MISSED_RUNS * len(ends.names)):
+    if missed < MISSED_RUNS * len(ends.names):
         return []
     worst = int(np.abs(misses).argmax())
     message = (
@@ -232,8 +232,11 @@ def _shows_overfitting(evidence: Evidence, surface: Surface) -> bool:
         return True
     longest = points[np.argsort(-points.epochs * points.params / points.epoch_size)[:50]]
     longest = longest[longest.epochs > 2]
-    shorter = longest.at(seen=longest.seen / 2)
-    return bool(len(longest) and (surface.log_loss(longest) - surface.log_loss(shorter)).max() > 5 * CLEAR)
+    fewer, margin = longest.at(seen=longest.seen / 2), 5 * CLEAR
+    if is_mixed(points):  # which repeats less by a lower weight, as its other runs show
+        lighter = {name: Share(x.unique, 0.7 * x.weight) for name, x in longest.sources.items()}
+        fewer, margin = replace(longest, sources=lighter), CLEAR
+    return bool(len(longest) and (surface.log_loss(longest) - surface.log_loss(fewer)).max() > margin)
 
 
 def run_text(params: float, unique: float, epochs: float, unit: Unit | None) -> str:

@@ -68,10 +68,11 @@ SHARES = {
 }
 # The 90% interval aims higher here, since new sweeps are covered less than these. It aims highest for sweeps
 # of one length, all of whose forecasts can err together, and lowest for single-epoch ones, where the
-# questions about a few cheap runs would otherwise make those about a whole sweep too wide.
+# questions about a few cheap runs would otherwise make those about a whole sweep too wide. Fine-tunes and
+# mixtures aim high too, since their sweeps are of few tasks.
 COVERAGE = dict.fromkeys(SHARES, 0.925) | {"one length": 0.95, "more data": 0.935}
 COVERAGE |= {"public single-epoch": 0.865, "small single-epoch": 0.9}
-COVERAGE |= {"fine-tunes": 0.95, "mixtures": 0.94}
+COVERAGE |= {"fine-tunes": 0.98, "synthetic fine-tunes": 0.96, "mixtures": 0.95}
 COVERAGE_WEIGHT = 60
 # Towards the first stage: of the drift and the base of each factor, and of a factor's dependence on traits.
 COVERAGE_PULL, TRAIT_PULL = 0.002, 0.012
@@ -435,7 +436,7 @@ def write(calibration: Calibration, trained_on: dict[str, dict], file: Path) -> 
 
 def main(argv: list[str] | None = None) -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--steps", type=int, default=700)
+    arguments.add_argument("--steps", type=int, default=560)
     arguments.add_argument("--out", type=Path, default=FILE)
     arguments.add_argument("--without", nargs="+", default=[], metavar="NAME", help="sweeps to do without")
     arguments.add_argument("--allow-partial", action="store_true", help="train on less than was shipped")

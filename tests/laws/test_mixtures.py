@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import advisor
@@ -22,14 +23,15 @@ def test_points_keep_their_sources_and_choice_when_joined_cut_and_moved():
     assert (longer.epochs.tolist(), longer.choices.tolist()) == ([8, 20], ["bert", ""])
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_best_weight_of_a_larger_run_is_found(seed):
-    surface = advisor.fit(mixtures(seed=seed)).surface
-    said = forecast(surface, Points.of(5e8, None, 2.5e9, {"s0": (4e7, WEIGHTS)}))
-    truth = mixture_loss(5e8, 2.5e9, [(4e7, WEIGHTS)])
-    assert 0 < said.loss.argmin() < len(WEIGHTS) - 1
-    assert truth[said.loss.argmin()] < 1.003 * truth.min()
-    assert np.mean((said.low < truth) & (truth < said.high)) > 0.8
+def test_the_best_weight_of_a_larger_run_is_found():
+    truth, covered = mixture_loss(5e8, 2.5e9, [(4e7, WEIGHTS)]), []
+    for seed in range(4):
+        surface = advisor.fit(mixtures(seed=seed)).surface
+        said = forecast(surface, Points.of(5e8, None, 2.5e9, {"s0": (4e7, WEIGHTS)}))
+        assert 0 < said.loss.argmin() < len(WEIGHTS) - 1
+        assert truth[said.loss.argmin()] < 1.003 * truth.min()
+        covered.append((said.low < truth) & (truth < said.high))
+    assert np.mean(covered) > 0.85
 
 
 def test_the_loss_on_the_fresh_data_rises_with_the_scarce_weight():
@@ -92,3 +94,19 @@ def test_a_mixture_is_scored_by_the_laws_that_know_weights():
         advisor.fit(mixtures(), "chinchilla")
     with pytest.raises(advisor.NotEnoughData, match="describes mixtures"):
         advisor.fit(sweep(), replace(SEDOVA, name="mine"))
+
+
+@pytest.mark.parametrize(
+    "losses",
+    [
+        [2.14, 2.07, 2.03, 1.99, 1.97, 1.95, 1.97, 2.4],
+        [2.02, 2.03, 2.04, 2.06, 2.085, 2.14, 2.23, 3.7],
+    ],
+    ids=["on the source", "on the fresh data"],
+)
+def test_the_cliff_where_fresh_data_ends_is_no_outlier(losses):
+    weights = {"weight.s0": [0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1], "unique.s0": 1e7}
+    runs = pd.DataFrame({"params": 1.7e7, "seen": 1.6e8, "loss": losses} | weights)
+    fit = advisor.fit(runs)
+    np.testing.assert_allclose(np.exp(fit.surface.log_loss(mixture_points(runs))), losses, rtol=0.02)
+    assert [x.code for x in fit.findings] == ["narrow-sizes"]

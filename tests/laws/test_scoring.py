@@ -65,7 +65,7 @@ def test_predict_command(cli, runs_file):
         (("predict", "--params", "big", "--unique", "1B", "--epochs", 1), "write it like 124M"),
         (("predict", "--params", "1B", "--unique", "1B"), "--epochs or --seen"),
         (("predict", "--params", "1B", "--unique", "1B", "--epochs", 1, "--level", 90), "between 0 and 1"),
-        (("predict", "--unique", "1B"), "--params"),
+        (("predict", "--unique", "1B", "--epochs", 1), "--params"),
         (("fit", "--law", "hoffmann"), "there is no law 'hoffmann'"),
         (("fit", "--law", "kaplan", "--pairs"), "need a fitted E"),
         (("fit", "--law", "chinchilla", "--hold", "E=-1"), "E cannot be held"),

@@ -14,7 +14,7 @@ from ....data.arrays import Floats
 FILE = Path(__file__).with_name("calibration.json")
 
 # The constants of the form, term by term. Only a study of mixtures has these, and the last for each source.
-OF_MIXTURES, OF_EACH_SOURCE = ("dilution", "gap", "crowding"), ("worth", "harm")
+OF_MIXTURES, OF_EACH_SOURCE = ("dilution", "gap", "crowding", "replay"), ("worth", "harm")
 CONSTANTS = (
     *("floor", "ceiling", "m", "spent"),
     *("core", "size", "alpha", "data", "beta", "prior", "k", "reuse"),
@@ -41,9 +41,10 @@ TRAITS = (
 # for the first two in a fine-tune, whose curve bends the more freely the faster it falls.
 TERMS = ("core", "steps", "exposure", "height", "capacity")
 SHARES = ("whole", *TERMS, "cheapness", "shortness", "transfer")
-# The parts of the residual, and the logs along which they vary.
+# The parts of the residual, and the logs along which they vary. A study of one size is a "lone curve",
+# whose runs lie close enough in length to show its finer bends.
 PARTS = ("broad", "size", "steps", "onset", "rise", "choice", "weight")
-COORDINATES = ("params", "unique", "seen", "epochs", "steps", "pressure", "choice", "weight")
+COORDINATES = ("params", "unique", "seen", "epochs", "steps", "pressure", "lone curve", "choice", "weight")
 # Beyond the runs, the form drifts from the truth in proportion to the distance along each of these.
 DIRECTIONS = {
     "params": (1, 0, 0, 0),

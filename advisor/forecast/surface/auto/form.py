@@ -54,8 +54,12 @@ TYPICAL_PACE = 0.1
 NO_PRESSURE = -8.0
 # Weights below this are alike in their errors.
 SLIGHT_WEIGHT = 0.02
+# Other data holds overfitting back even at a weight as low as this.
+SLIGHT_REPLAY = 0.1
 # A study at its floor has a `spent` this many prior standard deviations up, where no usual start leads.
 AT_FLOOR = 2.2
+# Likewise the `worth` of the scarce sources, to a loss that is measured on the fresh data.
+OF_FRESH_DATA = -1.4
 # The columns of the inputs. Two more follow for each scarce source: its weight and its own u.
 N, U, T, WEIGHT, CHOICE, FIRST_SOURCE = range(6)
 
@@ -117,6 +121,7 @@ class AutoForm(Form):
     def starts(self) -> Floats:
         starts = super().starts()
         starts[-2:, self.constants.index("spent")] = AT_FLOOR
+        starts[-4:-2, [name.startswith("worth") for name in self.constants]] = OF_FRESH_DATA
         return starts
 
     def with_errors(self, linear: Prior, values: Floats) -> Prior:
@@ -153,7 +158,8 @@ class AutoForm(Form):
         c, (n, u, t, _, choice) = self.symbols(self.mean + self.spread * values), inputs.T[:FIRST_SOURCE]
         pressure = np.max([x for _, x in self._pressures(c, inputs)], axis=0, initial=NO_PRESSURE)
         weights = log(inputs[:, FIRST_SOURCE::2] + SLIGHT_WEIGHT)
-        return np.column_stack([n, u, t, t - u, self._log_steps(c, n, t), pressure, choice, weights])
+        steps, lone = self._log_steps(c, n, t), t * self.traits[TRAITS.index("one size")]
+        return np.column_stack([n, u, t, t - u, steps, pressure, lone, choice, weights])
 
     def study_traits(self, rows: int) -> Floats:
         """The columns of `Calibration.log_factors`. Params per unique has no bound, so it is squashed."""
@@ -198,7 +204,8 @@ class AutoForm(Form):
             capacity = c.capacity + exp(c.lambda_) * (n - u)
             pressure = -np.logaddexp(-exposure, -capacity)
             if self.sources:
-                pressure = pressure + getattr(c, f"harm:{index}") + c.crowding * log(weight + 1e-6)
+                relief = c.replay * log1p((1 - np.minimum(weight, 1)) / SLIGHT_REPLAY)
+                pressure = pressure + getattr(c, f"harm:{index}") + c.crowding * log(weight + 1e-6) - relief
             yield u, pressure
 
     def _numbered(self, points: Points) -> Floats:
