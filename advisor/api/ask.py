@@ -185,7 +185,8 @@ class _Ledger:
         asked = _trials(np.array([[run.params, run.unique, run.seen, 0, *config]]), [variant])
         failures = matches(asked, self.failed)[0]
         tuned = "" if np.isnan(config).all() else "".join(f",{value!r}" for value in config)
-        return f"{self.prefix}{run.params!r},{run.unique!r},{run.seen!r},{failures}{tuned}{variant and '|'}{variant}"
+        numbers = f"{run.params!r},{run.unique!r},{run.seen!r},{failures}{tuned}"
+        return f"{self.prefix}{numbers}|{variant}" if variant else self.prefix + numbers
 
     def left(self, cap: Budget | None, max_runs: int | None) -> tuple[float, float]:
         """Of the budget, and of the number of runs."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from ..forecast.hyperparameters.response import Response
 from ..forecast.surface.consistency import disagreement
 from ..forecast.surface.evidence import Checkpoints, Evidence, gather_evidence, well_tuned
@@ -15,6 +17,8 @@ from .tables import Runs
 
 # Near a perfect score, the ratio of two error rates is a matter of a few examples.
 SCORE_NOISE = 0.03
+# Runs do not disagree by this many standard deviations of their correction for hyperparameters.
+_WITHIN_DOUBT = 4.0
 
 
 def checked_evidence(
@@ -29,6 +33,8 @@ def checked_evidence(
     # What logged hyperparameters account for is no disagreement.
     compared = (corrected, corrected) if response else (every, evidence)
     gap = disagreement(*compared, SCORE_NOISE * is_score)
+    if response and gap < _WITHIN_DOUBT * float(np.median(corrected.doubt)):
+        gap = 0.0
     return replace(evidence, disagreement=gap), response
 
 

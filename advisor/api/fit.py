@@ -366,6 +366,8 @@ class Fit(Displayed):
             if not (cap or asked.unique or (asked.seen and asked.named_sizes.size)):
                 raise AdvisorError("give a budget with `compute=`, or fix the run with `params=` and `seen=`")
             best = recommend(asked, cap)
+            if all(x is None for x in (params, gpu_hours, work, seen, base_model)):
+                best = _with_plan(best, fitted, unique=unique, compute=compute, sizes=sizes, sources=sources)
         elif seen is not None:
             raise AdvisorError("a target decides the run's length; leave out `seen=`")
         else:
@@ -632,6 +634,16 @@ def search_for(
         settings=with_sizes(fit.settings, sizes),
         level=checked_level(level),
     )
+
+
+def _with_plan(best: Recommendation, fit: Fit, **question: Any) -> Recommendation:
+    """For a question that `plan` takes too, where the fit holds its runs."""
+    if not isinstance(fit.origin, Runs):
+        return best
+    from .plan import plan
+    from .remedies import with_planned_remedies
+
+    return with_planned_remedies(best, partial(plan, fit.origin, fit=fit, **question), fit.settings.unit)
 
 
 def _stored_target(fit: Fit, *, is_mixed: bool) -> tuple[float | None, float | None]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.recommendation import Recommendation
+from ..advice.allocation.recommender import recommend
 from ..advice.findings import require_comparable
 from ..advice.planning.belief import Belief
 from ..advice.planning.big_run import BigRun
@@ -33,7 +34,7 @@ from ..forecast.surface.evidence import gather_evidence
 from ..laws.law import Law
 from .arguments import Sizes, Sources, one_budget, optional, read_sources, several, with_sizes, with_target
 from .evidence import evidence_for
-from .fit import Fit
+from .fit import Fit, search_for
 from .fit import fit as fit_runs
 from .hyperparameters import read_ranges, varied_config
 from .logged import measure_throughput
@@ -128,7 +129,7 @@ def plan(
     around = Points.join(guess, offered.points if offered else _below(guess))
     steering = None if sweep.is_opening else fit
     surface = steering.surface if steering else _prior(runs, around, alone=sweep.is_opening)
-    best = _recommended(steering, big, sources) if steering and not aims else None
+    best = _recommended(steering, big.settings, sources) if steering and not aims else None
     likely = best.point if best and (big.sizes or not best.edges) else guess
     finals = aims or big.options(likely)
     goal = Goal.of(Belief(surface), Trials(finals, {}), np.arange(len(finals)) * bool(aims))
@@ -219,14 +220,11 @@ def _may_branch(runs: Runs, asked: bool | None, *, tunes: bool) -> bool:
     return not tunes
 
 
-def _recommended(fit: Fit, big: BigRun, sources: Sources | None) -> Recommendation | None:
-
+def _recommended(fit: Fit, settings: Settings, sources: Sources | None) -> Recommendation | None:
     if fit.evidence.disagreement:
         return None
-    settings = big.settings
-    return fit.recommend(
-        settings.target_unique, settings.target_compute, sizes=settings.sizes, sources=sources
-    )
+    cap = Budget.flops(settings.target_compute, settings) if settings.target_compute else None
+    return recommend(search_for(fit, settings.target_unique, sizes=settings.sizes, sources=sources), cap)
 
 
 def _below(target: Points) -> Points:

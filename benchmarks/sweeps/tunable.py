@@ -1,4 +1,4 @@
-"""Tasks on which a whole sweep is scored: any width, amount of data, length, rate and decay can be trained."""
+"""Tasks for scoring a whole sweep: any width, amount of data, length, rate and decay can be trained."""
 
 import math
 import sysconfig

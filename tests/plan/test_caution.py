@@ -267,3 +267,32 @@ def test_no_named_size_at_any_whole_epochs_scores_better(unique):
     asked = search_for(advisor.fit(runs), unique, sizes=list(sizes))
     every = Points.of(sizes[:, None], unique, unique * np.arange(1, 100))
     assert asked.objective(asked.best(None))[0] < asked.objective(every).min() + 1e-4
+
+
+def test_a_flat_valley_of_sizes_is_not_hopped_across():
+    fit = study("code_cosine")[1]
+    sizes = [fit.recommend(unique, work=1e15).params for unique in 900 * 1.05 ** np.arange(16)]
+    assert np.abs(np.diff(np.log(sizes))).max() < math.log(2)
+
+
+@pytest.mark.parametrize("source", ["code_cosine", 1])
+def test_a_budget_that_does_not_bind_moves_no_range(source):
+    table, fit = study(source)
+    free = fit.recommend(unique := table.unique.max())
+    ample = 1.01 * free.interval.params.high * free.interval.epochs.high * unique
+    for best in (fit.recommend(unique, work=times * ample) for times in (3, 10, 1000)):
+        assert (best.params, best.epochs, best.near_equal) == (free.params, free.epochs, free.near_equal)
+        assert best.interval.epochs.high == pytest.approx(free.interval.epochs.high, rel=0.2)
+        assert best.interval.params.low == pytest.approx(free.interval.params.low, rel=0.2)
+
+
+def test_single_epoch_runs_leave_the_best_length_wide_open():
+    epochs = advisor.fit(sweep(epochs=[1])).recommend("400M").interval.epochs
+    assert epochs.high > 4 * epochs.low
+
+
+@pytest.mark.parametrize("case", ["flat_sweep", "one_pass_advice"])
+def test_runs_that_show_no_gain_are_promised_none(data, case):
+    best = advisor.fit(data / "cases" / case / "runs.csv").recommend("1.6M")
+    assert best.unique == 1.6e6 and 22 <= best.epochs <= 30
+    assert best.forecast.loss == pytest.approx(0.411, abs=0.003)

@@ -14,6 +14,8 @@ from ...forecast.surface.evidence import same_point
 # Standard deviations of the forecast that are added to it. An optimiser seeks out the fit's errors, so the
 # lowest plain forecast is usually too low.
 RISK_PRICE = 1.0
+# Tuned decay or dropout takes away the cliff of overfitting, so doubt then pays about as often as it costs.
+RISK_PRICE_IF_REGULARISED = 0.2
 # A loss that still falls at the end of the epochs or params tried may turn at any point after. The share of
 # the forecast gain that is believed falls by e with each of this many e-folds past them.
 BELIEF_LENGTH = 1.0
@@ -43,14 +45,23 @@ class Objective:
     least: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
-    def cautious(cls, surface: Surface, runs: Points, unique: float | None, tolerance: float) -> Objective:
+    def cautious(
+        cls,
+        surface: Surface,
+        runs: Points,
+        unique: float | None,
+        tolerance: float,
+        *,
+        regularised: bool = False,
+    ) -> Objective:
         sizes = 0.0, np.inf
         if unique:
             less, more = min(1.0, unique / runs.used.min()), max(1.0, unique / runs.used.max())
             sizes = float(runs.params.min() * less / LARGER), float(runs.params.max() * more * LARGER)
         one_pass = min(unique or 0.0, float(runs.used.max()))
         least = float(runs.params.min()), max(float(runs.seen.min()), one_pass)
-        return cls(surface, RISK_PRICE, THRIFT * tolerance, epochs_tried(runs, unique), sizes, least)
+        price = RISK_PRICE_IF_REGULARISED if regularised else RISK_PRICE
+        return cls(surface, price, THRIFT * tolerance, epochs_tried(runs, unique), sizes, least)
 
     def __call__(self, points: Points) -> Floats:
         return self.score(points, *self.assess(points))

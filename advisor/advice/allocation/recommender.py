@@ -33,6 +33,8 @@ _NEIGHBOURHOOD = 3.0
 # A rival of the optimum is forecast within this log loss of it, and at most this many times as uncertain,
 # unless its standard deviation is under this much anyway.
 _RIVAL_GAP, _RIVAL_SPREAD, _SMALL_SPREAD = 0.1, 2.5, 0.03
+# It may have this many times the epochs that count as tried.
+_MAY_WIN_PAST_TRIED = 16.0
 # A near-equal run is offered when it costs at most this share as much.
 _THRIFTY = 0.6
 _CONSTANTS_ALONE = Finding(
@@ -45,8 +47,18 @@ _ABOUT_EPOCHS = (FindingCode.NO_OVERFITTING_SEEN, FindingCode.LAW_CANNOT_TURN)
 
 def recommend(search: Search, budget: Budget | None) -> Recommendation:
     best, fit, settings = search.best(budget), search.fit, search.settings
+    binding = budget
+    if (
+        budget
+        and search.cautious
+        and search.unique
+        and budget.cost(free := search.best(None))[0] <= budget.amount
+    ):
+        best, binding = free, None  # so that a budget which does not bind moves nothing
     params, unique, seen = float(best.params[0]), float(best.unique[0]), float(best.seen[0])
-    near, (winners, regret) = _near_equal(search, best, budget), _winners(search, best, budget)
+    near, (winners, regret) = _near_equal(search, best, binding), _winners(search, best, binding)
+    if budget and not binding:
+        near, winners = (x[budget.cost(x) <= budget.amount] or best for x in (near, winners))
     meter = budget or Budget.compute(float(best.work[0]), settings)
     cost, factor = float(meter.cost(best)[0]), settings.known_flops_factor
     choice, tried = str(best.choices[0]), tried_models(search.runs) if search.models else []
@@ -179,8 +191,10 @@ def _near_equal(search: Search, best: Points, budget: Budget | None) -> Points:
 
 def _winners(search: Search, best: Points, budget: Budget | None, steps: int = 21) -> tuple[Points, float]:
     """The best run under each draw of the surface, and the share of the loss that those save."""
-    runs = _neighbours(search, best, budget, steps)
-    expected, spread = search.objective.assess(runs)[0], np.sqrt(search.surface.moments(runs)[1])
+    # Caution keeps the choice near what was tried, but says nothing of where the optimum lies.
+    runs = _neighbours(replace(search, past_tried=_MAY_WIN_PAST_TRIED), best, budget, steps)
+    expected, variance = search.surface.moments(runs)
+    spread = np.sqrt(variance)
     # Far-off runs are uncertain mostly in how bad they are, which symmetric draws would turn into wins.
     close = (expected - expected[0] <= _RIVAL_GAP) & (spread <= max(_RIVAL_SPREAD * spread[0], _SMALL_SPREAD))
     draws = expected[close] + departures(search.surface, runs[close])

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...data.arrays import Floats, Mask, Points
+from ...data.recipes import REGULARISERS
 from ...data.settings import Settings, Size
 from ...data.sources import SourceArrays
 from ...errors import AdvisorError
@@ -35,7 +36,7 @@ REACH = 100.0
 # No run of this many times the epochs or the size that count as tried is worth its risk.
 PAST_TRIED = 5.0
 # Runs whose sizes or epochs all lie within this ratio have not varied them.
-VARIED = 1.3
+VARIED = 1.45
 # Under this many epochs, one is over a quarter of the run, which is too coarse a step.
 FEW_EPOCHS = 4
 # Round sizes are a tenth apart. One within this many e-folds of a size that was tried gives way to it.
@@ -43,6 +44,10 @@ SIZES_PER_DECADE, FAMILIAR = 24, 0.12
 # Sizes are chosen for budgets this ratio apart, and grow by at most this much from each to the next: under
 # threefold when the budget doubles.
 RUNG, GROWTH = math.sqrt(2), 1.68
+# Scores within about this much are one flat valley; an e-fold from its middle counts as this much worse.
+NEAR_EQUAL, PULL = 0.004, 0.02
+# The e-folds around a size within which its own runs sway the score.
+DIP = 0.04
 # Scores are capped this far above the best, where they would make an interpolation ring.
 HOPELESS = 5.0
 # Values scored along an axis at a time.
@@ -73,6 +78,7 @@ class Search:
     """Those without a weight are free. In a study of mixtures they are by default its own."""
     choice: str | None = None
     """Fixes the base model, whose size is `params`."""
+    past_tried: float = PAST_TRIED
 
     @classmethod
     def of(cls, fit: Fitted, unique: float | None) -> Search:
@@ -89,7 +95,13 @@ class Search:
     def objective(self) -> Objective:
         if not self.cautious:
             return Objective(self.surface)
-        return Objective.cautious(self.surface, self.runs, self.unique, self.settings.effective_tolerance)
+        return Objective.cautious(
+            self.surface,
+            self.runs,
+            self.unique,
+            self.settings.effective_tolerance,
+            regularised=any(x in REGULARISERS for x in self.fit.varied),
+        )
 
     @cached_property
     def mixture(self) -> Mixture | None:
@@ -290,7 +302,7 @@ class Search:
         if held := self.held_epochs(budget):
             return held, held
         most = REACH * max(1.0, float(self.runs.epochs.max()))
-        most = PAST_TRIED * self.objective.epochs_tried if self.cautious else most
+        most = self.past_tried * self.objective.epochs_tried if self.cautious else most
         if self.unique is None:
             return 1.0, most if budget and budget.data_price else 1.0
         if self.cautious and self.unique <= 2 * self.runs.used.max():
@@ -343,10 +355,12 @@ class Search:
         epochs = np.r_[
             np.geomspace(self.least_seen / self.unique, 1, STEPS)[:-1], np.geomspace(1, most, STEPS)
         ]
-        # Interpolating between sizes also irons out the dip in doubt at each run that was trained.
         from scipy.interpolate import CubicSpline
 
+        # A size that was trained has a narrow dip of its own, which the grid would hit only by chance.
         scored = np.geomspace(sizes[0], sizes[-1], STEPS)
+        tried = nearest(scored, np.unique(self.runs.params))
+        scored = np.where(np.abs(np.log(scored / tried)) < DIP, tried * np.exp(DIP), scored)
         scores = self.objective(Points.of(scored[:, None], self.unique, self.unique * epochs))
         scores = np.fmin(scores, np.nanmin(scores) + HOPELESS).reshape(STEPS, -1)
         return (
@@ -370,7 +384,7 @@ class Search:
         within = [
             np.interp(x, np.log(epochs), row, left=np.inf) for x, row in zip(bought, scores, strict=True)
         ]
-        return sizes[[steady_path(np.transpose(within), sizes)[-first]]]
+        return sizes[[steady_path(_centred(np.transpose(within), sizes), sizes)[-first]]]
 
 
 def best_epochs(
@@ -380,6 +394,14 @@ def best_epochs(
     search = replace(Search.of(fit, unique), params=params, surface=surface or fit.surface, choice=choice)
     epochs = plain_epochs(search.best(None).epochs[0])
     return epochs if 1.001 * epochs < search.epoch_range(None)[1] else None
+
+
+def _centred(scores: Floats, sizes: Floats) -> Floats:
+    """Each row, pulled slightly to the middle of its near-equal sizes, which moves smoothly with the data."""
+    lowest = scores.min(axis=1, keepdims=True)
+    weights = np.exp((np.where(np.isfinite(lowest), lowest, 0) - scores) / NEAR_EQUAL) + 1e-300
+    middle = weights @ np.log(sizes) / weights.sum(axis=1)
+    return np.asarray(scores + PULL * (np.log(sizes) - middle[:, None]) ** 2)
 
 
 def steady_path(scores: Floats, sizes: Floats) -> list[int]:

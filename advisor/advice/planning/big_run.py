@@ -1,4 +1,4 @@
-"""The run that a sweep prepares: all that it may turn out to be, and the smaller runs that can stand in for it."""
+"""The run that a sweep prepares: all that it may turn out to be, and the smaller runs that stand in."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .candidates import Candidates
 
 # Whole epochs, which any Trainer can be told to run.
 EPOCHS: Floats = np.array([1.0, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64])
-# Before any run exists, the big one is placed by Chinchilla's rule of thumb, or with no budget at these epochs.
+# Before any run exists, the big one is placed by Chinchilla's rule of thumb, or else at these epochs.
 _SEEN_PER_PARAM, _USUAL_EPOCHS = 20.0, 8.0
 # With no sizes named, it may be these multiples of the likeliest.
 _OTHER_SIZES = 2 ** np.arange(-3, 3.1, 0.5)

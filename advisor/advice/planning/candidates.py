@@ -72,7 +72,7 @@ class Candidates:
         return Trials(self.points, {name: as_numbers([x.get(name) for x in self.configs]) for name in names})
 
     def tuned(self, ranges: Mapping[str, Floats], response: Response | None, turn: int) -> Candidates:
-        """Each several times over, with hyperparameters from `ranges`: two ends, or the values to choose from.
+        """Each several times over, with hyperparameters from `ranges`: two ends, or the choices.
 
         Another `turn` gives other values.
         """

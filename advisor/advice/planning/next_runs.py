@@ -85,7 +85,7 @@ class PlannedRun(Displayed):
 
 
 class Plan(Displayed, list[PlannedRun]):
-    """The runs to launch now, in the order to launch them. The rest of the budget is kept for those in `later`."""
+    """The runs to launch now, in order. The rest of the budget is kept for those in `later`."""
 
     def __init__(
         self,
@@ -218,7 +218,8 @@ def next_runs(
         bool(sweep.forecast) and sweep.fitted >= _ENOUGH_RUNS and outlook.chance_of_change < _SETTLED_CHANCE
     )
     if sweep.is_opening or not sweep.forecast:
-        message = f"A starting design, from priors {'alone' if sweep.is_opening else 'and the first runs'}: {spending}."
+        basis = "alone" if sweep.is_opening else f"and {counted(len(sweep.ended), 'run')}"
+        message = f"A starting design, from priors {basis}: {spending}."
     elif known.left <= (1 - LEAST_NARROWING) ** 2 * start.left:
         message = doubt_text(f"{spending},", outlook, best)
         these = "More runs within this budget" if design == "informative" else "They"

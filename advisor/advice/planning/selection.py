@@ -1,9 +1,9 @@
 """Which runs to buy, and in what order.
 
-The budget is dealt out in shares that grow from each run to the next, and each share buys the most telling run
-that it can. So cheap results come in time to steer the dear runs, and the dear runs are always reached: most
-gain per cost would fill a sweep with tiny runs. Where a few large runs pin an extrapolation better than any
-ladder, they are set aside first as anchors, and come last.
+The budget is dealt out in shares that grow from each run to the next, and each share buys the most telling
+run that it can. So cheap results come in time to steer the dear runs, and the dear runs are always reached:
+most gain per cost would fill a sweep with tiny runs. Where a few large runs pin an extrapolation better than
+any ladder, they are set aside first as anchors, and come last.
 """
 
 from __future__ import annotations

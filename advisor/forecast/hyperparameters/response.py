@@ -66,7 +66,7 @@ class Response:
         return self.regression.posterior.mean(at if level else at.only(_WITHIN_CELL)) + self._rise(at.inputs)
 
     def bend(self, at: Prior) -> Floats:
-        """What doubt about the constants adds to the expected log loss, which `mean` takes to be linear in them.
+        """What doubt about the constants adds to the expected log loss, which `mean` leaves out.
 
         Too high a rate or decay costs far more than too low a one, so a doubtful best value should err low.
         """
