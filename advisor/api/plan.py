@@ -130,7 +130,7 @@ def plan(
     steering = None if sweep.is_opening else fit
     surface = steering.surface if steering else _prior(runs, around, alone=sweep.is_opening)
     best = _recommended(steering, big.settings, sources) if steering and not aims else None
-    likely = best.point if best and (big.sizes or not best.edges) else guess
+    likely = best.point if best and (big.sizes or not (best.edges or "params" in best.held)) else guess
     finals = aims or big.options(likely)
     goal = Goal.of(Belief(surface), Trials(finals, {}), np.arange(len(finals)) * bool(aims))
     cap = cap or Budget.compute(

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import advisor
 from advisor.api.fit import search_for
 from advisor.data.arrays import Points
+from advisor.data.quantities import format_quantity
 from benchmarks.sweeps import tables
 from tests.synthetic import random_sweep, sweep, true_loss
 
@@ -90,7 +91,10 @@ def test_a_size_that_never_varied_is_held():
     fit = advisor.fit(sweep(params=[1.7e7]))
     for best in (fit.recommend("1B"), fit.recommend("100B", 1e22), fit.recommend(compute=1e21)):
         assert (best.params, best.held) == (1.7e7, ("params",))
-    assert "34M parameters" in next(x.remedy for x in best.findings if x.code == "size-held")
+    plan = advisor.plan(sweep(params=[1.7e7]), compute=1e21)
+    largest = max(run.params for run in [*plan, *plan.later])
+    remedy = next(x.remedy for x in best.findings if x.code == "size-held")
+    assert largest > 3e7 and f"{format_quantity(largest)} parameters" in remedy
     assert fit.recommend("1B", sizes=["20M", "1.75B"]).params == 2e7
     assert fit.recommend("1B", params="100M").held == ()
     assert fit.ratio_exponent() is None

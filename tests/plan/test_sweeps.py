@@ -127,5 +127,5 @@ def test_a_study_of_fine_tunes_is_planned_among_base_models(tmp_path):
     models = {(x.base_model, x.tuning, x.params) for x in every(study.plan(budget=1e17, **question))}
     assert ("org/large", None, 1.1e8) in models
     assert models <= {("org/large", None, 1.1e8), ("org/small", None, 6.6e7), ("org/small", "lora", 6.6e7)}
-    claims = [study.ask(1e17, **question) for _ in range(3)]
+    claims = [study.ask(1e18, **question) for _ in range(3)]
     assert len({(x.base_model, x.tuning, x.unique, x.seen) for x in claims}) == 3

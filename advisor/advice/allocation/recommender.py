@@ -197,6 +197,7 @@ def _winners(search: Search, best: Points, budget: Budget | None, steps: int = 2
     spread = np.sqrt(variance)
     # Far-off runs are uncertain mostly in how bad they are, which symmetric draws would turn into wins.
     close = (expected - expected[0] <= _RIVAL_GAP) & (spread <= max(_RIVAL_SPREAD * spread[0], _SMALL_SPREAD))
+    close |= expected <= expected[0]
     draws = expected[close] + departures(search.surface, runs[close])
     return runs[close][draws.argmin(axis=1)], abs(math.expm1(np.mean(draws.min(axis=1) - draws[:, 0])))
 

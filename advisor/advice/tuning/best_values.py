@@ -39,13 +39,9 @@ class Rivals:
         return np.asarray(np.sqrt(self.chances @ (self.coordinates - self.coordinates[0]) ** 2))
 
     @classmethod
-    def of(cls, response: Response, run: Points) -> Rivals:
-        best, (low, high) = response.search(run)[0], (end[0] for end in response.bounds(run))
-        axes = len(best)
-        for reach in _SAFER_WITHIN:
-            near = np.clip(best + reach * (2 * spread_evenly(_SCATTERED, axes) - 1), low, high)
-            at = response.at(run[[0] * len(near)], near)
-            best = near[(response.mean(at, level=False) + response.bend(at)).argmin()]
+    def of(cls, response: Response, run: Points, best: Floats | None = None) -> Rivals:
+        best = response.search(run)[0] if best is None else best
+        axes, (low, high) = len(best), (end[0] for end in response.bounds(run))
         along = np.vstack([np.linspace(low, high, _ALONG), np.clip(best + _CLOSE, low, high)])
         lines = [np.where(np.arange(axes) == axis, along, best) for axis in range(axes)]
         cube = spread_evenly(_SCATTERED * (axes > 1), axes)
@@ -64,7 +60,7 @@ class Rivals:
 
 def best_values(response: Response, run: Points, level: float) -> dict[str, Interval[float]]:
     """Each with the range in which the true best may lie, among the values tried."""
-    rivals, found = Rivals.of(response, run), {}
+    rivals, found = Rivals.of(response, run, _best_on_average(response, run)), {}
     for axis, places in zip(response.space.axes, rivals.coordinates.T, strict=True):
         ends = np.quantile(places, interval_tails(level), weights=rivals.chances, method="inverted_cdf")
         # A rival that wins stands for the values around it too.
@@ -72,6 +68,15 @@ def best_values(response: Response, run: Points, level: float) -> dict[str, Inte
         value, low, high = (usable(axis, place) for place in (places[0], low, high))
         found[axis.name] = Interval(value, min(value, low), max(value, high))
     return found
+
+
+def _best_on_average(response: Response, run: Points) -> Floats:
+    best, (low, high) = response.search(run)[0], (end[0] for end in response.bounds(run))
+    for reach in _SAFER_WITHIN:
+        near = np.clip(best + reach * (2 * spread_evenly(_SCATTERED, len(best)) - 1), low, high)
+        at = response.at(run[[0] * len(near)], near)
+        best = near[(response.mean(at, level=False) + response.bend(at)).argmin()]
+    return np.asarray(best)
 
 
 def usable(axis: Axis, place: float) -> float:
