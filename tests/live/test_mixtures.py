@@ -1,7 +1,11 @@
 """A scarce source inside fresh data: what is recorded, and what is said when no sources are given."""
 
 import ast
+import logging
 import re
+import runpy
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -139,3 +143,16 @@ def test_a_recorder_with_no_plan_has_the_distinct_data_seen_so_far(store):
     assert run.scalars["advisor/epochs"] == 500
     with pytest.raises(AdvisorError, match=r"`unique=`.*`sources=`"):
         Recorder(store, "s", params=5, unit="tokens")
+
+
+def test_the_example_trains_its_recommendation_beside_both_baselines(store, monkeypatch, capsys, request):
+    examples = Path(__file__).parents[2] / "examples"
+    sizes = "--unique 256 --widths 16 32 --seen 4096 8192 --weights 0.1 0.6 --final-seen 8192"
+    monkeypatch.syspath_prepend(examples)
+    monkeypatch.setattr(sys, "argv", ["mixture_sweep.py", "--store", str(store), *sizes.split()])
+    request.addfinalizer(lambda: logging.disable(logging.NOTSET))
+    runpy.run_path(str(examples / "mixture_sweep.py"), run_name="__main__")
+    assert Study(store).runs().epochs.tolist() == pytest.approx([1.6, 9.6] * 2 + [3.2, 19.2] * 2)
+    rows = capsys.readouterr().out.splitlines()[-3:]
+    assert [row.split()[0] for row in rows] == ["recommended", "the", "four"]
+    assert all(0 < float(row.split()[-2]) < 5 for row in rows)
