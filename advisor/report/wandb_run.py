@@ -52,7 +52,7 @@ class Beside:
         self._session = copy.copy(run._wl)
         self._session._active_runs = []
         self._inherited = {name: x for name, x in vars(settings).items() if name in _INHERITED}
-        self.offline = bool(run.offline)
+        self._offline = bool(run.offline)
         self.place = f"{settings.entity}/{settings.project}"
 
     @contextmanager
@@ -71,8 +71,8 @@ class Beside:
             run_name=name,
             run_job_type=job_type,
             run_notes=notes,
-            mode="offline" if self.offline else "online",
-            resume=None if self.offline else "allow",
+            mode="offline" if self._offline else "online",
+            resume="allow",
             reinit="create_new",
             symlink=False,
             silent=True,
