@@ -9,6 +9,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..advice.allocation.recommendation import Recommendation
 from ..advice.planning.next_runs import Plan
 from ..data.display import as_sentence, option_name
 from ..data.quantities import Quantity, counted
@@ -33,6 +34,7 @@ from .arguments import with_target
 from .evidence import evidence_for
 from .fit import Fit, fit
 from .plan import plan
+from .remedies import with_planned_remedies
 from .report_runs import summarise
 from .score_laws import compute_holdout
 from .tables import Runs, Table, load_runs, load_table, select_runs
@@ -219,41 +221,47 @@ def _present(*sections: Section | None) -> tuple[Section, ...]:
 
 def _first_runs(runs: Runs) -> Section | None:
     """Without a fit, only a target says what to plan for."""
-    return _planned(runs, "") if runs.settings.has_target else None
+    in_flops = bool(runs.settings.known_flops_factor)
+    return plan_section(_planned(runs), "", in_flops=in_flops) if runs.settings.has_target else None
 
 
 def _next_runs(
-    runs: Runs, fitted: Fit, questions: Questions, opening: tuple[Amount, Amount], data: Amount, cap: Amount
-) -> Section:
+    runs: Runs,
+    fitted: Fit,
+    questions: Questions,
+    opening: tuple[Amount, Amount],
+    data: Amount,
+    cap: Amount,
+    best: Recommendation,
+) -> tuple[Section, Recommendation]:
     """Planning takes too long to be done for every answer, so all but the `opening` one get its command."""
     # A tenth of a run as small as the sweep's, the usual budget, would buy nothing worth knowing.
     budget = None if runs.settings.has_target else opening[1]
+    command = questions.plan_command(data, cap, budget)
     if (data, cap) != opening:
-        text = "This command plans the runs that would make this answer surer."
-        section = Section("next", "Next runs", "Next runs", text)
-    else:
-        factor = runs.settings.known_flops_factor or 1.0  # where FLOPs are unknown, any gives the same plan
-        share = "the compute of your costliest run" if budget else "about a tenth of the big run's cost"
-        settings = replace(runs.settings, flops_factor=factor)
-        section = _planned(
-            runs,
-            f"The budget is {share}.",
-            **questions.about(data),
-            compute=cap and cap * factor,
-            budget=budget and budget * factor,
-            settings=settings,
-            law=fitted.law,
-            fit=fitted if runs.settings.known_flops_factor else replace(fitted, settings=settings),
-        )
-    return replace(section, command=questions.plan_command(data, cap, budget))
+        text = "`advisor plan` names the runs that would make this answer surer."
+        return Section("next", "Next runs", "Next runs", text, command=command), best
+    known = runs.settings.known_flops_factor
+    settings = replace(runs.settings, flops_factor=(factor := known or 1.0))  # any gives the same plan
+    planned = _planned(
+        runs,
+        **questions.about(data),
+        compute=cap and cap * factor,
+        budget=budget and budget * factor,
+        settings=settings,
+        law=fitted.law,
+        fit=fitted if known else replace(fitted, settings=settings),
+    )
+    share = "the compute of your costliest run" if budget else "about a tenth of the big run's cost"
+    section = plan_section(planned, f"The budget is {share}.", in_flops=bool(known))
+    return replace(section, command=command), with_planned_remedies(best, lambda: planned, settings.unit)
 
 
-def _planned(runs: Runs, opening: str, **arguments: Any) -> Section:
+def _planned(runs: Runs, **arguments: Any) -> Plan:
     try:
-        planned = plan(runs, **arguments)
+        return plan(runs, **arguments)
     except AdvisorError as error:
-        planned = Plan([], message=as_sentence(error))
-    return plan_section(planned, opening, in_flops=bool(runs.settings.known_flops_factor))
+        return Plan([], message=as_sentence(error))
 
 
 def _scope(study: Runs, summaries: list[RunSummary], recipe: str | None) -> str:

@@ -32,14 +32,14 @@ NO_RUNS = Answer(
 class Answers:
     """`cooled` says that the study's cooldowns have made its fit one of runs that end with a decay.
 
-    `next_runs` gives the section of that name for an amount of data and a cap.
+    `next_runs` gives the section of that name for a question, and its answer with remedies from those runs.
     """
 
     def __init__(
         self,
         questions: Questions,
         results: Results,
-        next_runs: Callable[[Amount, Amount], Section],
+        next_runs: Callable[[Amount, Amount, Recommendation], tuple[Section, Recommendation]],
         *,
         cooled: bool,
     ) -> None:
@@ -81,10 +81,11 @@ class Answers:
             frontiers = frontier_sections(
                 steps, questions.data_text(data), questions.scale, fit.scale, fresh=not data
             )
-        for cap, best in steps.items():
+        for cap, found in steps.items():
+            planned, best = self._next_runs(data, cap, found)
             sections = (
                 landscape.section(best, cap),
-                self._next_runs(data, cap),
+                planned,
                 self._costs.section(best),
                 frontiers.get(cap),
             )

@@ -21,7 +21,7 @@ from ..data.secrets import hide_password
 from .content import Amount, ComputeScale, Controls, data_text
 
 # Multiples of the opening question. Each pair costs a recommendation when the page is written.
-DATA_STEPS, COMPUTE_STEPS = [1 / 4, 1 / 2, 2, 4], [1 / 16, 1 / 4, 1 / 2, 2, 4, 16]
+DATA_STEPS, COMPUTE_STEPS = [1 / 2, 2, 4], [1 / 16, 1 / 4, 1 / 2, 2, 4, 16]
 # Options closer than this ratio would give much the same answer.
 _DISTINCT = 1.3
 # Fewer epochs than this say little about repeating that data.
@@ -56,11 +56,6 @@ class Questions:
         """In a mixture, the source whose size the amount of data is."""
         return next(iter(self._sizes), None)
 
-    @property
-    def _reach(self) -> slice:
-        """A mixture's recommendation takes several times as long, so the furthest steps are left out."""
-        return slice(1, -1) if self.source_name else slice(None)
-
     def _sources(self, data: Amount) -> dict[str, float]:
         return self._sizes | {self.source_name: data} if self.source_name and data else {}
 
@@ -88,7 +83,7 @@ class Questions:
         """With their labels. All that was offered `earlier` stays, since a reader may have chosen it."""
         largest = next(iter(self._sizes.values()), float(self.fit.evidence.points.unique.max()))
         unit = self.fit.settings.effective_unit + (f" of {self.source_name}" if self.source_name else "")
-        steps = [largest, *(_round((data or largest) * step) for step in DATA_STEPS[self._reach])]
+        steps = [largest, *(_round((data or largest) * step) for step in DATA_STEPS)]
         return {
             x: f"{format_quantity(x)} {unit}{' (your largest)' * (x == largest)}"
             if x
@@ -100,7 +95,9 @@ class Questions:
         """Without a cap, they lead up to what the data can use."""
         scale, centre = self.scale, cap or float(self.recommend(data, None).point.work[0]) / 8
         centre = cap or float(f"{scale.shown(centre):.1g}") / scale.per_work
-        steps = [centre, *(self._round_cap(centre * step) for step in COMPUTE_STEPS[self._reach])]
+        # A mixture's recommendation takes several times as long, so it goes without the furthest.
+        multiples = COMPUTE_STEPS[1:-1] if self.source_name else COMPUTE_STEPS
+        steps = [centre, *(self._round_cap(centre * step) for step in multiples)]
 
         # A mixture's fresh data never runs out, so it can use any compute.
         kept = {cap, *earlier} if self.source_name else {cap, None, *earlier}

@@ -485,3 +485,8 @@ def test_a_run_that_is_off_track_is_drawn_over_what_was_foreseen():
     assert (chart.badge, drawn["off track since"]["x"]) == ("off track", [5, 5])
     assert chart.figure["data"][0] is drawn["foreseen by the study"]
     assert chart.figure["layout"]["yaxis"]["range"][0] < 2.9
+
+
+def test_the_reasons_for_doubt_name_the_runs_that_the_command_names():
+    answer = build_report(tuned_table(), unique="1B", compute=1e19, brief=True).answer
+    assert answer.findings == advisor.fit(tuned_table()).recommend("1B", 1e19).findings != ()

@@ -101,7 +101,7 @@ def test_the_controls_move_the_headline_the_tiles_and_the_map(browser, report, t
             assert page.eval_on_selector("#map .chart", star) == pytest.approx(
                 [answer.figures["recommended_epochs"], answer.figures["recommended_params"]], rel=1e-4
             )
-        assert "Forecast loss on 250M unique tokens" in page.inner_text("#map h3")
+        assert "Forecast loss on 500M unique tokens" in page.inner_text("#map h3")
 
         paper = "chart => [chart.layout.paper_bgcolor, getComputedStyle(chart.parentElement).backgroundColor]"
         assert page.eval_on_selector("#map .chart", paper) == ["#171d26", "rgb(23, 29, 38)"]
