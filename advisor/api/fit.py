@@ -288,7 +288,8 @@ class Fit(Displayed):
         ceiling = None if config else self.settings.uninformed_loss  # a badly tuned run can end anywhere
         scatter = math.hypot(self.evidence.disagreement, self.scatter)
         flat = forecast(self.surface_for(config or {}), points, checked_level(level), ceiling, scatter)
-        return Forecast(*self.scale.interval(flat.loss, flat.low, flat.high))
+        value, low, high = self.scale.interval(flat.loss, flat.low, flat.high)
+        return Forecast(value, low, high)
 
     def tuned(
         self,
@@ -391,8 +392,7 @@ class Fit(Displayed):
         level: float = 0.9,
     ) -> Recommendation:
         """The best params, unique and seen for a sum of money, given the price of one unit of unique data."""
-        if self.is_mixture:
-            raise AdvisorError("money is split for runs of one source; for a mixture, give `compute=`")
+        _require_one_source(self, "allocate")
         cap = _money(self, budget, data_price, flop_price, hour_price)
         return recommend(search_for(self, None, None, sizes, level), cap)
 
@@ -405,6 +405,7 @@ class Fit(Displayed):
         level: float = 0.9,
     ) -> Frontier:
         """The best run on this data at each of a range of budgets, in FLOPs."""
+        _require_one_source(self, "frontier")
         works = None
         if computes is not None:
             works = several(computes, "computes") * Budget.flops(1.0, self.settings).work_at(1.0)
@@ -421,18 +422,20 @@ class Fit(Displayed):
         level: float = 0.9,
     ) -> DataWorth:
         """What `factor` times the data would buy under the same budget, in loss and in compute."""
+        _require_one_source(self, "data_worth")
         cap = one_budget(self.settings, self.logged.throughput, flops=compute, gpu_hours=gpu_hours)
         return data_worth(search_for(self, unique, None, sizes, level), cap, parse_quantity(factor, "factor"))
 
     def data_needed(self, params: Quantity, share: float = 0.02, *, level: float = 0.9) -> Interval[float]:
         """The unique data at which this model's loss is within `share` of what unlimited data would give."""
+        _require_one_source(self, "data_needed")
         if not 0 < share < 1:
             raise AdvisorError(f"the share of overfitting lies between 0 and 1, such as 0.02, not {share}")
         return data_needed(search_for(self, None, params, level=level), share)
 
     def ratio_exponent(self, level: float = 0.9) -> Interval[float] | None:
         """With fresh data, the best seen per parameter grows as compute to this power, if there is a best."""
-        return ratio_exponent(search_for(self, None, sizes=(), level=level))
+        return None if self.is_mixture else ratio_exponent(search_for(self, None, sizes=(), level=level))
 
     def to_bytes(self) -> bytes:
         """An `auto` fit as plain data, for sharing through a store."""
@@ -644,6 +647,11 @@ def _with_plan(best: Recommendation, fit: Fit, **question: Any) -> Recommendatio
     from .remedies import with_planned_remedies
 
     return with_planned_remedies(best, partial(plan, fit.origin, fit=fit, **question), fit.settings.unit)
+
+
+def _require_one_source(fit: Fit, question: str) -> None:
+    if fit.is_mixture:
+        raise AdvisorError(f"{question} is for runs of one source; ask `recommend` about a mixture")
 
 
 def _stored_target(fit: Fit, *, is_mixed: bool) -> tuple[float | None, float | None]:

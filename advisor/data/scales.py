@@ -89,7 +89,7 @@ class MetricScale:
         except (TypeError, ValueError):
             loss = math.nan
         if not 0 < loss < (1 + LEAST_ERROR if self.link == "linear" and self.mode == "max" else math.inf):
-            raise AdvisorError(f"no run can have a {self.name} of {value}; give it as the runs logged it")
+            raise AdvisorError(f"no run can have {value} as its {self.name}; give it as the runs logged it")
         return loss
 
     @property

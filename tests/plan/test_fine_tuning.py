@@ -172,3 +172,18 @@ def test_the_guides_questions_run(cli, tmp_path, monkeypatch):
     exec("".join(blocks(page, "py")), names)
     assert names["needed"].choice == "lab/mini + lora"
     assert names["needed"].headline in cli(*blocks(page, "sh")[0].split()[1:]).out
+
+
+def test_each_choice_has_a_best_rate_of_its_own():
+    def mistuned(factor):
+        runs = table()[table().unique < 800]
+        loss = runs.loss * np.exp(0.05 * np.log(factor) ** 2)
+        rates = {"config.lr": factor * runs["config.lr"]}
+        return runs.assign(run=runs.run + f"x{factor}", loss=loss, score=1 - 0.3 * loss, **rates)
+
+    fit = advisor.fit(pd.concat(map(mistuned, (0.5, 1.5, 4.5))))
+    for base, tuning, _, _, rate in MODELS:
+        best = fit.recommend(400, base_model=f"{base} + {tuning}" if tuning else base)
+        assert abs(np.log(best.training_arguments["learning_rate"] / rate)) < np.log(1.6)
+    assert fit.recommend(400, sizes={"other/mini": "22M"}).config["lr"] < 3e-4
+    assert advisor.Fit.from_bytes(fit.to_bytes()).recommend(400).config == fit.recommend(400).config

@@ -49,17 +49,16 @@ def models_of(size: Size, tried: Sequence[Model]) -> list[Model]:
 
 def model_called(name: str, params: float | None, tried: Sequence[Model]) -> Model:
     """One that was tried, or a new one of this size."""
+    if not any(x.choice for x in tried):
+        raise AdvisorError(
+            "no run names its base model; record it as `base_model=`, or in a column of that name"
+        )
     same_base = [x for x in tried if _is_called(base_of(x.choice), base_of(name))]
     found = [x for x in tried if _is_called(x.choice, name)] or ([] if " + " in name else same_base)
     if len({x.choice for x in found}) > 1:
         raise AdvisorError(f"{name!r} could be {_listed(found)}; give `base_model=` in full")
     if not (params or found or same_base):
-        known = (
-            f"the runs tried {_listed(tried)}"
-            if any(x.choice for x in tried)
-            else "no run names its base model"
-        )
-        raise AdvisorError(f"{known}; to ask about {name!r}, give its `params=` too")
+        raise AdvisorError(f"the runs tried {_listed(tried)}; to ask about {name!r}, give its `params=` too")
     return Model(params or (found or same_base)[-1].params, found[0].choice if found else name)
 
 

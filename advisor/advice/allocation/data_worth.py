@@ -74,14 +74,15 @@ def data_needed(search: Search, share: float) -> Interval[float]:
     """
     surface, runs = search.surface, search.runs
     assert search.params is not None
+    choice = search.models[0].choice if search.models else None
     unique = np.geomspace(max(1.0, runs.used.min() / REACH), runs.used.max() * REACH**3, 160)
     epochs = np.geomspace(1, max(runs.epochs.max(), 1.0), 48)
-    grid = Points.of(search.params, unique[:, None], unique[:, None] * epochs)
+    grid = Points.of(search.params, unique[:, None], unique[:, None] * epochs, choice=choice)
     stopped = surface.log_loss(grid).reshape(len(unique), -1).argmin(axis=1)
     unlimited = _UNLIMITED * runs.used.max()
     points = Points.join(
-        Points.of(search.params, unique, unique * epochs[stopped]),
-        Points.of(search.params, unlimited, unlimited),
+        Points.of(search.params, unique, unique * epochs[stopped], choice=choice),
+        Points.of(search.params, unlimited, unlimited, choice=choice),
     )
     centre, errors = surface.log_loss(points), departures(surface, points)
     # Once data hardly matters, the doubt about yet more of it is doubt about the floor, which cancels.

@@ -147,8 +147,8 @@ def _portions(search: Search, best: Points) -> dict[str, Portion]:
 def _neighbours(search: Search, best: Points, budget: Budget | None, steps: int) -> Points:
     """The best run, then a grid of allowed runs that is densest around it."""
     if (variants := search.variants(budget)) != [search]:
-        grids = (_neighbours(x, x.best(budget), budget, steps) for x in variants)
-        return _distinct(Points.join(best, *grids))
+        around = (_neighbours(x, x.best(budget), budget, steps) for x in variants)
+        return _distinct(Points.join(best, *around))
     offsets = np.linspace(-1, 1, steps)
     factors, sizes = np.exp(_NEIGHBOURHOOD * offsets * np.abs(offsets)), search.sizes(budget)
     params = (best.params * factors).clip(sizes[0], sizes[-1])
@@ -174,9 +174,11 @@ def _distinct(runs: Points) -> Points:
 
 
 def is_allowed(search: Search, runs: Points) -> Mask:
-    """Whether each run's model is among those asked about."""
+    """Whether each run's model is among those asked about, and its sources are no larger."""
     named, params = search.named_sizes, runs.params
     sized = np.isclose(params, nearest(params, named), rtol=TYPED) if named.size else np.isfinite(params)
+    for name, size in (search.mixture.sizes if search.mixture else {}).items():
+        sized &= ~(runs.share(name).unique > SAME_DATA * size)
     return sized & np.isin(runs.choices, [x.choice for x in search.models] or [""])
 
 

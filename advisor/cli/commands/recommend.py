@@ -69,8 +69,6 @@ def recommend(
     fitted = source.fit(law, recipe, metric, mode)
     fitted = fitted if loss is None else fitted.meant_by_loss
     sizes, sources = options.read_size_options(size), options.read_sources(mixed)
-    if (sources or fitted.is_mixture) and (frontier or more_data or overfit_share or trends):
-        raise AdvisorError("--frontier, --more-data, --overfit-share and --trends are for runs of one source")
     asked = (unique, compute, gpu_hours, work, seen, sources, target, loss, money)
     if all(given is None for given in asked) and not fitted.is_mixture:
         unique, compute = fitted.settings.target_unique, fitted.settings.target_compute  # type: ignore[assignment]

@@ -11,7 +11,7 @@ Constants that must be positive are logs. A suffix names what a constant multipl
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -36,6 +36,9 @@ TREND, CELL, TUNING = (0.015, 0.25, 3.3), (0.004, 0.1, 0.33), (0.006, 0.4, 2.8)
 TUNING_LENGTH = 2.2
 # Between seeds: a fixed standard deviation, and a share of each term.
 NOISE = (0.003, 0.06)
+
+# How far a base model's own level and best rate may lie from the study's, in logs.
+OWN = {"level": 0.4, "rate": 1.0}
 
 _TINY = 1e-9
 
@@ -110,10 +113,18 @@ class ResponseForm(Form):
     centre: Floats  # ln of params, unique and seen
     level: float  # ln of a low loss
     ceiling: float | None
+    # For each of several base models or ways to tune them, the mean coordinate of the rates that it tried.
+    choices: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def around(
-        cls, space: Space, points: Points, loss: Floats, ceiling: float | None, priors: Priors
+        cls,
+        space: Space,
+        points: Points,
+        loss: Floats,
+        ceiling: float | None,
+        priors: Priors,
+        choices: dict[str, float],
     ) -> ResponseForm:
         # Questions are about large runs, so the priors are anchored among the larger ones.
         weights = 1.0 + np.searchsorted(np.sort(points.work), points.work)
@@ -122,18 +133,41 @@ class ResponseForm(Form):
         used = {name: prior for group in ("always", *space.names) for name, prior in priors[group].items()}
         if ceiling and len(loss) and log(ceiling) > level:
             used["ceiling"] = (log(ceiling) - level, 0.0, CEILING_SPREAD)
+        used |= {f"own_{x}{index}": (0.0, 0.0, OWN[x]) for index in range(len(choices)) for x in OWN}
         mean, trend, spread = np.array(list(used.values())).T
-        return cls(tuple(used), mean + trend * largeness(centre[0]), spread, space, centre, level, ceiling)
+        return cls(
+            tuple(used), mean + trend * largeness(centre[0]), spread, space, centre, level, ceiling, choices
+        )
 
     def inputs(self, points: Points, coordinates: Floats) -> Floats:
-        """A row for each run: n, u, t, then its hyperparameters' coordinates."""
-        return np.column_stack([log([points.params, points.used, points.seen]).T - self.centre, coordinates])
+        """A row for each run: n, u, t, its hyperparameters' coordinates, then a 1 under its choice."""
+        if not self.choices:
+            return np.column_stack([self.scale(points), coordinates])
+        names, index = np.unique(points.choices, return_inverse=True)
+        usual = np.array([self._usual_rate(name) for name in names.tolist()])[index]
+        relative = coordinates - np.outer(usual, np.array(self.space.names) == "lr")
+        return np.column_stack([self.scale(points), relative, points.choices[:, None] == list(self.choices)])
+
+    def scale(self, points: Points) -> Floats:
+        return np.asarray(log([points.params, points.used, points.seen]).T - self.centre)
+
+    def _usual_rate(self, choice: str) -> float:
+        """A model that was not tried starts from the rates of those that were tuned in the same way."""
+        alike = [
+            x for name, x in self.choices.items() if name.partition(" + ")[2] == choice.partition(" + ")[2]
+        ]
+        return self.choices.get(choice, float(np.mean(alike or 0.0)))
 
     def formula(self, c: Symbols, inputs: Floats) -> Term:
         n, u, t, *coordinates = np.ascontiguousarray(inputs.T)
         repeats = np.expm1(np.maximum(t - u + self.centre[2] - self.centre[1], 0.0)) + _TINY
-        varied = dict(zip(self.space.names, coordinates, strict=True))
-        return self.level + _formula(c, SimpleNamespace(n=n, u=u, t=t, repeats=repeats, **varied))
+        varied: dict[str, Term] = dict(zip(self.space.names, coordinates, strict=False))
+        level: Term = self.level
+        for index, chosen in enumerate(coordinates[len(varied) :]):
+            level = level + getattr(c, f"own_level{index}") * chosen
+            if "lr" in varied:
+                varied["lr"] = varied["lr"] - getattr(c, f"own_rate{index}") * chosen
+        return level + _formula(c, SimpleNamespace(n=n, u=u, t=t, repeats=repeats, **varied))
 
     def with_errors(self, linear: Prior, values: Floats) -> Prior:
         level, tuning = (

@@ -13,7 +13,7 @@ from .divergence import BLOWN_UP, Divergence
 from .form import Priors, ResponseForm
 from .priors import PRIORS
 from .response import Response
-from .space import Results, Space
+from .space import Results, Space, Trials
 
 
 @one_thread()
@@ -29,18 +29,29 @@ def fit_response(
     """With no results, the priors alone, centred on `around`. A refit goes on from `previous`."""
     sound = np.isfinite(results.loss)
     trials, loss = results.trials[sound], results.loss[sound]
-    if previous and previous.form.ceiling == ceiling and _same_coordinates(previous.space, space):
+    choices = _usual_rates(space, results.trials)
+    is_alike = previous and (previous.form.ceiling, previous.form.choices) == (ceiling, choices)
+    if previous and is_alike and _same_coordinates(previous.space, space):
         form, earlier = replace(previous.form, space=space), previous.regression
         rows, divergence = _rows(form, earlier.start, results)
         if kept := updated(form, earlier, rows):
             return Response(form, kept, divergence, trials, loss)
     anchor = trials.points if around is None or len(trials) else around
-    form = ResponseForm.around(space, anchor, loss, ceiling, priors)
+    form = ResponseForm.around(space, anchor, loss, ceiling, priors, choices)
     inputs = form.inputs(trials.points, space.coordinates(trials.config))
     usual = ~_far_above_a_plane(inputs, np.log(loss))
     start = first_fit(form, inputs[usual], np.log(loss[usual]))
     rows, divergence = _rows(form, start, results)
     return Response(form, regress(form, start, rows), divergence, trials, loss)
+
+
+def _usual_rates(space: Space, trials: Trials) -> dict[str, float]:
+    """See `ResponseForm.choices`. Adapters are trained at many times the rate of whole models."""
+    choices = trials.points.choices
+    if len(names := np.unique(choices).tolist()) < 2:
+        return {}
+    rates = space.coordinates(trials.config) @ (np.array(space.names) == "lr")
+    return {name: float(rates[choices == name].mean()) for name in names}
 
 
 def _same_coordinates(before: Space, space: Space) -> bool:
@@ -58,7 +69,11 @@ def _rows(form: ResponseForm, values: Floats, results: Results) -> tuple[Rows, D
     above, sound = log_loss - form.log_loss(values, inputs), np.isfinite(loss)
     blown = ~sound
     blown[sound] = _far_above_a_plane(inputs[sound], log_loss[sound]) & (above[sound] > BLOWN_UP)
-    divergence = Divergence.fitted(inputs, form.space.names, blown, above[blown]) if blown.any() else None
+    divergence = (
+        Divergence.fitted(inputs, (*form.space.names, *form.choices), blown, above[blown])
+        if blown.any()
+        else None
+    )
     rows = np.flatnonzero(~blown)
     if len(rows) > MOST_ROWS:
         rows = rows[

@@ -118,7 +118,7 @@ class Response:
 
     def bounds(self, points: Points) -> tuple[Floats, Floats]:
         """The values tried. For a run beyond those fitted, the range follows the best rate and batch size."""
-        scale, had = self.form.inputs(points, np.empty((len(points), 0))), self.regression.rows.inputs[:, :3]
+        scale, had = self.form.scale(points), self.regression.rows.inputs[:, :3]
         nearest = np.clip(scale, had.min(axis=0), had.max(axis=0)) if len(had) else scale
         drift = self.form.drift(self.regression.values, scale - nearest)
         low, high = self.space.ends
@@ -132,10 +132,11 @@ class Response:
         """A pattern search over the coordinates that are NaN in `given`."""
         count, axes = given.shape
         low, high = (np.where(np.isnan(given), end, given)[:, None] for end in self.bounds(points))
-        scale = self.form.inputs(points, given[:, :0])
 
         def lowest(options: Floats, *, rough: bool = False) -> Floats:
-            inputs = np.hstack([scale.repeat(options.shape[1], axis=0), options.reshape(-1, axes)])
+            inputs = self.form.inputs(
+                points[np.arange(count).repeat(options.shape[1])], options.reshape(-1, axes)
+            )
             if rough:
                 loss = self.form.log_loss(self.regression.values, inputs) + self._rise(inputs)
             else:

@@ -165,6 +165,8 @@ def _free(name: str, points: Points, values: Floats) -> bool:
 
     if differs_within(same_point(points)):
         return True
+    if points.choice is not None and not differs_within(np.unique(points.choice, return_inverse=True)[1]):
+        return False
     axes = points.params, points.unique, points.seen
     if any(len(np.unique(axis)) < len(axis) / 1.5 and not differs_within(axis) for axis in axes):
         return False
