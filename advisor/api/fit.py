@@ -274,7 +274,10 @@ class Fit(Displayed):
         flat = self.predict_at(
             points, level, {name: np.broadcast_to(x, shape).ravel() for name, x in given.items()}
         )
-        own = Forecast(*(x.reshape(shape) if shape else x.item() for x in (flat.loss, flat.low, flat.high)))
+        values: list[Any] = [
+            x.reshape(shape) if shape else x.item() for x in (flat.loss, flat.low, flat.high)
+        ]
+        own = Forecast(*values)
         if (of_loss := self.meant_by_loss) is self:
             return own
         loss = of_loss.predict(
