@@ -11,8 +11,9 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from advisor.advice.stopping.study_forecast import RunSpec, forecast_run
+from advisor.advice.stopping.study_forecast import forecast_run
 from advisor.data.records import Observation, Run
+from advisor.forecast.curve.run_spec import RunSpec
 from advisor.live.refits import LEASE_MARGIN_SECONDS, Refitter, pause
 from advisor.store import Store, open_store
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from ..advice.stopping.judge import judge
 from ..advice.stopping.options import Options
-from ..advice.stopping.study_forecast import RunSpec
 from ..advice.stopping.verdict import Advice, Verdict
 from ..data.curves import Curve, split_curves
 from ..errors import AdvisorError
+from ..forecast.curve.run_spec import RunSpec
 from ..forecast.schedule import Schedule
 
 if TYPE_CHECKING:

@@ -14,22 +14,32 @@ from ..advice.stopping.hindsight import Judged, Outcome, Rule
 from ..advice.stopping.judge import judge
 from ..advice.stopping.options import Options
 from ..advice.stopping.rules import LARGE_RISE, rulings_of
-from ..advice.stopping.study_forecast import RunSpec, StudyForecast, forecast_run
-from ..advice.stopping.verdict import FEWEST_VALIDATIONS, Cooldown, Verdict
+from ..advice.stopping.study_forecast import StudyForecast, forecast_run
+from ..advice.stopping.verdict import FEWEST_VALIDATIONS, Cooldown, OffTrack, Verdict
 from ..data.curves import Curve, rows_of
 from ..data.metrics import CLEAR, diverged
 from ..data.progress import tracked
 from ..data.settings import Settings
 from ..errors import NotEnoughData
-from ..forecast.curve.history import SCORE, history_of, scales_of, standing_plan, validations, with_score
+from ..forecast.curve.history import (
+    LOSS,
+    SCORE,
+    history_of,
+    scales_of,
+    standing_plan,
+    validations,
+    with_score,
+)
 from ..forecast.curve.memory import Memory
 from ..forecast.curve.outlook import foresee
+from ..forecast.curve.run_spec import RunSpec
 from .fit import fit
 from .tables import Runs, Table, load_runs
 
 PATIENCES = (3, 5, 10)
 # A sweep of more runs is refitted only when it has grown by this factor, which keeps a replay linear.
 REFIT_EVERY_RUN_UP_TO, REFIT_GROWTH = 100, 1.5
+OFF_TRACK_CHECKS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,12 +60,19 @@ class ReplayedRun:
     score_name: str | None = None
     # The decay that `stop="cooldown"` would have begun. Its end is a forecast, since no row shows it.
     cooldown: Cooldown | None = None
+    # What `stop="cooldown"` would have saved and given up, by that forecast.
+    cooled: Outcome | None = None
+    # The first word that it was off track.
+    off_track: OffTrack | None = None
+    not_learning: bool = False
 
 
 @dataclass(frozen=True)
 class Replay:
     runs: list[ReplayedRun]
     rules: list[Rule]
+    # Over the runs that would have had a cooldown.
+    cooldowns: Rule | None = None
 
 
 def replay(
@@ -75,7 +92,10 @@ def replay(
         raise NotEnoughData("a replay needs curves, and no run has two validations of a loss or a score")
     rules = [Rule.of("advisor", [run.advisor for run in replayed])]
     rules += [Rule.of(f"patience {count}", [run.patience[count] for run in replayed]) for count in patiences]
-    return Replay(replayed, rules)
+    cooled = [run.cooled for run in replayed if run.cooled]
+    return Replay(
+        replayed, rules, Rule.of(f"cooldown, {len(cooled)} of the runs", cooled) if cooled else None
+    )
 
 
 def in_turn(runs: Runs) -> Iterator[tuple[Curve, StudyForecast | None]]:
@@ -85,7 +105,9 @@ def in_turn(runs: Runs) -> Iterator[tuple[Curve, StudyForecast | None]]:
     growth = 1 if len(curves) <= REFIT_EVERY_RUN_UP_TO else REFIT_GROWTH
     known, fitted, memory = None, 0, Memory()
     for index, curve in enumerate(curves):
-        if len(validations(curve).seen) < 2:
+        if (count := len(validations(curve).seen)) < 2 and not (
+            count and curve.diverged() and len(curve.seen) > 1
+        ):
             continue
         if index > growth * fitted:
             fitted = index
@@ -110,7 +132,7 @@ def _replayed(
         if not stopped:
             count, advice, stopped = rows, said, said.should_stop
             if said.early_word and told[0] is None:
-                told = (float(curve.seen[rows - 1] / curve.unique) if rows else 0.0, said.epochs_to_plan)
+                told = (float(curve.seen[rows - 1] / curve.epoch_size) if rows else 0.0, said.epochs_to_plan)
         if cooldown is None and said.cooldown and said.cooldown.moment == "now":
             cooldown = said.cooldown
         # A run that waits for its cooldown goes on while it has merely levelled off.
@@ -121,7 +143,7 @@ def _replayed(
         curve.run,
         curve.params,
         curve.unique,
-        float(curve.seen[-1] / curve.unique),
+        float(curve.seen[-1] / curve.epoch_size),
         advice.verdict,
         advice.reason,
         *told,
@@ -129,7 +151,20 @@ def _replayed(
         {patience: judged.by_patience(patience) for patience in patiences},
         judged.score_name,
         cooldown,
+        judged.cooled(cooldown.start, cooldown.end, cooldown.forecast.loss) if cooldown else None,
+        _first_off_track(running, study),
+        advice.not_learning,
     )
+
+
+def _first_off_track(curve: Curve, study: StudyForecast | None) -> OffTrack | None:
+    curve = validations(curve)
+    if study and study.course and scales_of(curve)[LOSS].link != "exp":
+        for rows in np.unique(np.linspace(1, len(curve.seen), OFF_TRACK_CHECKS).astype(int)):
+            start = rows_of(curve, slice(rows))
+            if study.course.follow(history_of(start))[1] and (fault := judge(start, study).off_track):
+                return fault
+    return None
 
 
 def _moments(curve: Curve, study: StudyForecast | None, options: Options) -> list[set[int]]:
@@ -143,7 +178,7 @@ def _moments(curve: Curve, study: StudyForecast | None, options: Options) -> lis
     outlooks = foresee(history, options.schedule, study.curves if study else None, len(history.seen))
     for target, outlook in outlooks.items():
         followed = (history.measured[SCORE] > 0) == (target == SCORE)
-        rulings = rulings_of(outlook, options.effective_tolerance)
+        rulings = rulings_of(outlooks, target, options.effective_tolerance)
         stop |= followed & rulings.stop
         harmful |= followed & rulings.harmful
         rises |= followed & rulings.rises

@@ -26,6 +26,8 @@ class Said:
     # The end of the decay that was advised or announced, and whether that is a branch from a checkpoint.
     cooldown_end: float | None = None
     branch: bool = False
+    off_track: bool = False
+    averaging: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,25 @@ def calls_for_a_stop(advice: Advice, curve: Curve) -> bool:
 
 def next_alert(said: Said, advice: Advice, curve: Curve) -> tuple[Said, Alert | None]:
     """What has now been said, and what to say."""
-    now, alert = _about_length(said, advice, curve)
+    now, alert = _about_length(said, replace(advice, off_track=None, averaging=None), curve)
     if len(curve.seen) and curve.seen[-1] > said.at_seen:
         now, further = _about_cooldown(now, advice, float(curve.seen[-1]))
         alert = _joined(alert, further)
-    if said.retuning or advice.retuning is None or (alert is None and is_over(curve)):
-        return now, alert
-    return replace(now, retuning=True), _joined(alert, Alert("Run is badly tuned", advice.retuning.message))
+    if advice.off_track and not said.off_track:
+        now = replace(now, off_track=True)
+        alert = _joined(Alert("Run is off track", advice.off_track.message), alert)
+    if advice.verdict == Verdict.FINISHED and advice.action and said.verdict != Verdict.FINISHED:
+        longer = Alert("Run could train longer", f"{advice.reason} {advice.action}", False)
+        now, alert = replace(now, verdict=Verdict.FINISHED), _joined(longer, alert)
+    if alert is None and is_over(curve):
+        return now, None
+    if advice.retuning and not said.retuning:
+        now = replace(now, retuning=True)
+        alert = _joined(alert, Alert("Run is badly tuned", advice.retuning.message))
+    if advice.averaging and not said.averaging:
+        now = replace(now, averaging=True)
+        alert = _joined(alert, Alert("Run is noisy", advice.averaging, False))
+    return now, alert
 
 
 def _joined(alert: Alert | None, further: Alert | None) -> Alert | None:
@@ -105,7 +119,8 @@ def _about_length(said: Said, advice: Advice, curve: Curve) -> tuple[Said, Alert
         now = replace(
             now, early_word=True, epochs=advice.epochs_to_plan, shorter_plans=said.shorter_plans + 1
         )
-        return now, Alert("Run is planned too long", advice.early_word.message)
+        title = "Run repeats a source too often" if advice.early_word.weights else "Run is planned too long"
+        return now, Alert(title, advice.early_word.message)
     return said, None
 
 
@@ -115,7 +130,7 @@ def is_over(curve: Curve) -> bool:
 
 def _outgrown(said: Said, advice: Advice, curve: Curve) -> bool:
     """Whether the run has shown that the length it was told is too short. Mere doubt is not worth a line."""
-    if advice.early_word or advice.verdict not in (Verdict.IMPROVING, Verdict.PLATEAUED):
+    if advice.early_word or advice.verdict not in (Verdict.IMPROVING, Verdict.PLATEAUED, Verdict.FINISHED):
         return False
     if advice.verdict == Verdict.IMPROVING:
         best = advice.epochs_to_plan or math.inf

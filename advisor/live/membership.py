@@ -12,13 +12,14 @@ from threading import Event
 from typing import Any
 
 from ..advice.allocation.recommendation import Recommendation
-from ..advice.stopping.study_forecast import RunSpec, StudyForecast, forecast_run
+from ..advice.stopping.study_forecast import StudyForecast, forecast_run
 from ..api.fit import Fit
 from ..data import serialization
 from ..data.curves import Curve
 from ..data.records import Configure, Label, Observation, Run, checked
 from ..errors import AdvisorError
 from ..forecast.curve.history import standing_plan
+from ..forecast.curve.run_spec import RunSpec
 from ..store import Store, StoreUnavailable
 from ..store.history import other_loss, require_loss, same_loss
 from ..store.lineage import same_plan
@@ -262,4 +263,5 @@ class Membership:
 def _describes(spec: RunSpec, curve: Curve) -> bool:
     """Estimates of the data and of the plan may waver a little."""
     alike = same_plan(spec.unique, curve.unique) and same_plan(spec.planned, standing_plan(curve))
+    alike = alike and (dict(spec.sources), spec.choice) == (curve.sources, curve.choice)
     return alike and (spec.params, spec.score_name) == (curve.params, curve.score_name)

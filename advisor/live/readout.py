@@ -79,6 +79,8 @@ def scalars(advice: Advice, study: Outlook) -> dict[str, float]:
         "max_steps": advice.max_steps,
         "should_stop": advice.should_stop,
     }
+    if advice.foreseen:
+        values["off_track"] = advice.off_track is not None
     if advice.score:
         values |= _interval("final_score", advice.score.final) | _interval("best_score", advice.score.best)
         values["expected_score_gain"] = advice.score.expected_gain

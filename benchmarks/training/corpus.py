@@ -10,10 +10,12 @@ import pandas as pd
 from advisor.data.curves import Curve, split_curves
 
 from .practice_runs import trained
+from .pretraining_runs import pretraining
 from .simulated_runs import simulated
 
 FOLDS = 4
 PRACTICE_SEEDS, SLOW_SEEDS, SIMULATED_SEEDS = range(77), range(100, 114), range(800)
+HOT_SEEDS, PRETRAINING_SEEDS = range(800, 960), range(240)
 OURS = ("trained for this project", "this project's")
 UNSTATED = "none stated"
 # Each public file's source and licence.
@@ -33,6 +35,9 @@ PUBLIC = {
     "curves/kjv_cosine.csv": OURS,
     "curves/shakespeare.csv": ("Houcineaberhache/nanoGPT-Scaling-Laws", "MIT"),
     "curves/slowrun.csv": ("bentherien/muloco-slowrun-analysis", UNSTATED),
+    "large/olmo_ladder.csv.gz": ("Bhagia et al. 2024, allenai/OLMo-ladder", "Apache-2.0"),
+    "large/schedules_124m.csv.gz": ("Schaipp et al. 2025, fabian-sp/lr-scheduling", "MIT"),
+    "more_curves/multipower_schedules.csv": ("Luo et al. 2025, thu-yao-01-luo/MultiPowerLaw", "MIT"),
 }
 
 
@@ -79,7 +84,8 @@ def read(data: Path, practice: Path, *, partial: bool = False) -> tuple[list[Gro
         folder, stem = name.partition(".")[0].split("/")
         table = pd.read_csv(data / name)
         table = table if folder == "lone" else table.assign(group=stem)
-        add(stem if folder == "lone" else folder, name, table, PUBLIC[name], (data / name).read_bytes())
+        source = {"lone": stem, "more_curves": "large"}.get(folder, folder)
+        add(source, name, table, PUBLIC[name], (data / name).read_bytes())
     practice.mkdir(parents=True, exist_ok=True)
     paths = {seed: practice / f"{seed:03}.parquet" for seed in (*PRACTICE_SEEDS, *SLOW_SEEDS)}
     for seed, path in paths.items():
@@ -87,7 +93,11 @@ def read(data: Path, practice: Path, *, partial: bool = False) -> tuple[list[Gro
             trained(seed, slow=seed in SLOW_SEEDS).to_parquet(path)
     made = {
         "practice": pd.concat(map(pd.read_parquet, paths.values())),
-        "simulated": pd.concat(simulated(seed, late_decay=seed % 4 == 0) for seed in SIMULATED_SEEDS),
+        "simulated": pd.concat(
+            [simulated(seed, late_decay=seed % 4 == 0) for seed in SIMULATED_SEEDS]
+            + [simulated(seed, hot=True) for seed in HOT_SEEDS]
+        ),
+        "pretraining": pd.concat(map(pretraining, PRETRAINING_SEEDS)),
     }
     for source, table in made.items():
         origin = (f"benchmarks/training/{source}_runs.py", OURS[1])

@@ -16,6 +16,7 @@ from .practice_runs import Dice
 
 # How many times each source's groups are varied. The few real runs need more forms than the many made here.
 VARIANTS = {"detectors": 30, "everyday": 8, "finetunes": 8, "small_mlps": 6, "tabular": 3, "curves": 24}
+VARIANTS |= {"large": 16}
 
 
 @dataclass
@@ -113,7 +114,7 @@ def varied(curves: list[Curve], dice: Dice) -> list[tuple[Curve, Schedule | None
         dice.spread(4, 40) if dice.chance(0.35) else np.inf,
     )
     # Dropout, augmentation and extra terms move the training loss, and one batch's is noisy.
-    offset, noise = dice.random.normal(0.05, 0.25) * dice.chance(0.3), dice.sometimes(0.12, 0.02, 0.3)
+    offset, noise = dice.random.normal(0.05, 0.25) * dice.chance(0.3), dice.sometimes(0.25, 0.01, 0.3)
     quirks, seed = [x for x, chance in QUIRKS.items() if dice.chance(chance)], dice.random.integers(2**32)
     power, repeats = np.exp(dice.random.normal(0, 0.25)), np.exp(dice.random.normal(0, 0.25))
     if dice.chance(0.25):  # as it was

@@ -14,7 +14,7 @@ from advisor.forecast.curve.network import GAINS, RISES, TURNS, Prediction
 from .corpus import Group
 from .examples import Example
 
-HIDDEN, STEPS, BATCH = 128, 6000, 512
+HIDDEN, STEPS, BATCH = 128, 8000, 512
 RATE, DECAY, INPUT_NOISE = 6e-3, 0.2, 0.1
 # Each source's share of a batch.
 SHARES = {
@@ -22,13 +22,15 @@ SHARES = {
     "tabular": 0.06,
     "everyday": 0.04,
     "small_mlps": 0.03,
-    "detectors": 0.03,
+    "detectors": 0.04,
     "curves": 0.15,
     "practice": 0.32,
-    "simulated": 0.18,
+    "simulated": 0.21,
+    "large": 0.05,
+    "pretraining": 0.1,
 }
 # In these sources one person's runs are much alike, so a large group counts for less than its size.
-UNEVEN = ("finetunes", "detectors", "curves")
+UNEVEN = ("finetunes", "detectors", "curves", "large")
 MOST_POINTS = 32
 
 _KINDS = [len(GAINS), len(RISES), len(TURNS)]

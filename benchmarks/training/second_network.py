@@ -27,7 +27,7 @@ from .first_network import cost, descend, layers
 HIDDEN, BATCH, RATE, DECAY = 48, 128, 8e-3, 0.1
 STEPS = {LOSS: 3500, SCORE: 1000}
 # Runs drawn from each study of a source, and points from each run. Public sweeps are the only ones at scale.
-RUNS, USUAL_RUNS, POINTS = {"curves": 24}, 7, 5
+RUNS, USUAL_RUNS, POINTS = {"curves": 24, "large": 24}, 7, 5
 LARGEST_STUDY, STOPPED_STUDIES = 40, 0.2
 # What `network.correct` tells its layers about the study.
 STUDY_INPUTS = 5 * len(HORIZONS) + 12
@@ -60,7 +60,7 @@ def _questions(examples: list[Example], runs: int, first, target: int, random: n
             best = np.nanargmin(example.history.values[target])
             points = min(points, max(3, int(best * random.uniform(1, 1.5)) + random.integers(1, 5)))
         earlier.append(_as_earlier_run(example, said[-1], target, points))
-    places = np.array([place_of(x.history.params, x.history.unique, x.history.planned) for x in examples])
+    places = np.array([place_of(x.history.params, x.history.epoch_size, x.history.planned) for x in examples])
     for own in random.integers(1, len(examples), runs):
         nearest = np.argsort(np.square(places[:own] - places[own]).sum(1), kind="stable")[:MOST_NEIGHBOURS]
         if not (others := [earlier[index] for index in nearest if earlier[index]]):

@@ -40,16 +40,27 @@ def overfitting(dice: Dice):
     return at
 
 
-def simulated(seed: int, late_decay: bool = False) -> pd.DataFrame:
-    """With `late_decay` the rate is held for long, and its fall gains what it does in large models."""
+def simulated(seed: int, late_decay: bool = False, hot: bool = False) -> pd.DataFrame:
+    """With `late_decay` the rate is held for long, and its fall gains what it does in large models.
+
+    A `hot` run starts from good weights, which a high rate makes worse and noisy until it falls.
+    """
     dice = Dice(seed)
     random, schedule = dice.random, dice.one_of(*SCHEDULES, "constant", "wsd")
     if late_decay:
         schedule = dice.one_of("wsd", "wsd", "plateau", "plateau", "step")
+    if hot:
+        schedule = dice.one_of("linear", "linear", "linear", "cosine", "cosine", "onecycle", "constant")
     count = int(dice.spread(150, 3000) if dice.chance(0.08) else dice.spread(8, 128))
     progress = np.arange(1, count + 1) / count
     first_cut, between_cuts = dice.spread(0.15, 0.5), dice.spread(0.08, 0.25)
     rate = rate_shape(schedule, dice)(progress - 0.5 / count)
+    if hot:
+        count = int(dice.spread(25, 150))
+        progress = np.arange(1, count + 1) / count
+        warmup = dice.one_of(1e-9, 3 / count, 3 / count, dice.spread(0.05, 0.6))
+        rate = rate_shape(schedule, dice)(progress - 0.5 / count) * np.minimum(progress / warmup, 1)
+        rate /= rate.max()
     if schedule == "plateau":
         rate *= 0.5 ** np.ceil(np.maximum(progress - first_cut, 0) / between_cuts)
     falling, rising, pace = descent(dice), overfitting(dice), dice.one_of(20, 20, 20, 80, 200)
@@ -65,11 +76,23 @@ def simulated(seed: int, late_decay: bool = False) -> pd.DataFrame:
     by_size, by_data, scatter = random.uniform(0.1, 0.7), random.uniform(0, 0.6), dice.spread(0.01, 0.2)
     error, steepness, felt = dice.spread(0.05, 2), dice.spread(0.7, 3), dice.sometimes(0.6, 0.03, 0.5)
     score_noise, memory = dice.spread(0.002, 0.06), dice.one_of(0, 0.3, 0.6, 0.8)
+    height, unfelt, fitting = 1.0, 0.0, 0.0
+    if hot:
+        height, onset, noise = dice.spread(0.03, 1), onset * dice.one_of(1, 5, 30), dice.spread(0.008, 0.12)
+        # The harm is either undone as the rate falls, or slowly learned away.
+        cooling = dice.spread(0.04, 0.7) * heat.to_numpy() * np.exp(-dice.sometimes(0.6, 0.3, 3) * progress)
+        # Under augmentation the training loss feels less of that harm, and falls faster without overfitting.
+        memory, unfelt, fitting = (
+            dice.one_of(0, 0, 0.3, 0.5),
+            random.uniform(0, 0.9),
+            dice.sometimes(0.6, 0.05, 0.8),
+        )
     runs = []
     for size, data, length in itertools.product((0.3, 1, 2, 5), (0.4, 1, 3), dice.one_of([1], [1], [0.3, 1])):
         luck = np.exp(scatter * random.standard_normal(3))
         clock = np.cumsum(rate) / count * length
-        base = 1 + 0.2 * size**-0.3 + 0.1 * data**-0.3 + luck[0] * falling(pace * clock * data * size**0.3)
+        learning = falling(pace * clock * data * size**0.3 + hot) * height
+        base = 1 + 0.2 * size**-0.3 + 0.1 * data**-0.3 + luck[0] * learning
         base *= 1 + luck[1] * cooling
         repeats = np.maximum(clock * longest - 1, 0)
         memorised, rise = rising(repeats / (luck[2] * onset * size**-by_size * data**by_data))
@@ -90,6 +113,7 @@ def simulated(seed: int, late_decay: bool = False) -> pd.DataFrame:
                 "seen": progress * planned,
                 "loss": base * np.exp(rise + shocks),
                 "train_loss": base
+                * ((1 + cooling) ** -unfelt * np.exp(-fitting * np.sqrt(progress)))
                 * (1 - 0.95 * memorised)
                 * np.exp(0.3 * noise * random.standard_normal(count)),
                 "score": 1 / (1 + odds),

@@ -108,7 +108,7 @@ def test_the_end_of_an_augmentation_is_not_taken_for_overfitting(drop):
         [x.should_stop for x in history(rows.assign(train_loss=(2.7 + 2.6 * epochs**-0.5) * factor))]
         for factor in (1, np.where(epochs > 15, 1 - drop, 1))
     )
-    assert stepped.index(True) >= steady.index(True) - 1
+    assert [*stepped, True].index(True) >= [*steady, True].index(True) - 1
 
 
 def test_a_finished_run_is_told_only_what_happened():

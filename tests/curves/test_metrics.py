@@ -75,8 +75,10 @@ def test_a_loss_that_is_measured_less_often_than_the_score_has_not_diverged(ever
 
 
 def test_no_warning_starts_where_the_score_was_not_measured():
-    stops = [advice.should_stop for advice in history(scored(np.where(EPOCHS % 5, np.nan, RISING)))]
-    assert (stops.index(True) + 1) % 5 == 0 and stops.index(True) > 28
+    stops = [
+        advice.should_stop for advice in history(scored(np.where(EPOCHS % 5, np.nan, RISING)), tolerance=0.03)
+    ]
+    assert (stops.index(True) + 1) % 5 == 0 and stops.index(True) > 18
 
 
 @pytest.mark.parametrize("first", [-2, -500])

@@ -9,10 +9,11 @@ import advisor
 from advisor import Fit, Verdict, advise
 from advisor.advice.stopping.judge import judge
 from advisor.advice.stopping.options import Options
-from advisor.advice.stopping.study_forecast import RunSpec, forecast_run
+from advisor.advice.stopping.study_forecast import forecast_run
 from advisor.api.fit import published
 from advisor.data.curves import Curve, split_curves
 from advisor.data.settings import Settings, Size
+from advisor.forecast.curve.run_spec import RunSpec
 from tests.curves.runs import history, noisy, study, study_loss, table
 from tests.synthetic import CONSTANTS
 

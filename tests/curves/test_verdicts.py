@@ -76,7 +76,7 @@ def test_a_warning_is_steady(seed):
 
 def test_a_larger_tolerance_stops_sooner():
     rows = table(falling())
-    stops = [sum(x.should_stop for x in history(rows, tolerance=share)) for share in (0, 0.004, 0.03)]
+    stops = [sum(x.should_stop for x in history(rows, tolerance=share)) for share in (0.004, 0.015, 0.04)]
     assert stops[0] < stops[1] < stops[2]
 
 

@@ -17,6 +17,7 @@ from ...forecast.curve.outlook import Outlook
 from ...forecast.schedule import COOLDOWN
 from .cooldown_timing import DECAY_SHARE, timing
 from .metric_state import MetricState, in_units, logged
+from .rules import Rulings
 from .verdict import Cooldown, Moment
 
 # A decay has to end by this share of the plan; later, it is left to the plan.
@@ -27,6 +28,8 @@ POSSIBLE, NOTICE = 0.75, 0.6
 LIKELY, WORTH_GAINING = 0.9, 0.005
 # Branches are sought between these multiples of the best checkpoint's length, among so many validations.
 BRANCH_RANGE, MOST_BRANCHES = (0.55, 1.3), 8
+# A curve is smooth with less noise than this over so many validations.
+SMOOTH, SMOOTH_FOR = 0.003, 8
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class CooldownAdvisor:
 
     curve: Curve
     outlooks: Mapping[int, Outlook]
+    rulings: Mapping[int, Rulings]
     series: int
     state: MetricState
     seen_per_step: float | None
@@ -64,18 +68,22 @@ class CooldownAdvisor:
             return None
         now = float(self.curve.seen[-1])
         due, turned, large_rise = timing(
-            self.outlooks, self.series, should_stop=self.state.verdict.should_stop
+            self.outlooks, self.rulings, self.series, should_stop=self.state.verdict.should_stop
         )
         likely = large_rise >= LIKELY
         if not due:
             return self._foretold(now, likely) if large_rise >= POSSIBLE else None
         if self.options.automatic or not turned:
             present = self._best("now", {now: None}, likely)
-            if present and max(self._gain(x) for x in (present.forecast.low, present.forecast.high)) < 0:
-                # It cannot win, so it is kept short.
-                present = self._best("now", {now: None}, likely, share=0)
-            if self.options.automatic or (present and self._gain(present.forecast.loss) > 0):
+            if present and self._gain(present.forecast.loss) > 0:
                 return present
+            if self.options.automatic:
+                # One that is not expected to win may only end a loss that has plainly turned, and is short.
+                smooth = (
+                    self.state.validations >= SMOOTH_FOR and self.history.wobble[self.series, -1] < SMOOTH
+                )
+                ends_anyway = (turned or smooth) and not self.state.is_score
+                return self._best("now", {now: None}, likely, share=0) if ends_anyway else None
         branch = self._best("passed", self._checkpoints(), turned)
         return branch if branch and self._gain(branch.forecast.loss) > 0 else None
 
@@ -118,13 +126,13 @@ class CooldownAdvisor:
         scale, raw = self.history.scales[self.series], logged(self.curve, self.series)
         forecast = Forecast(*in_units(values[:, index], scale, raw, self.curve.score_name).tolist())
         gain = self.history.lowest[self.series, -1] - values[0, index]
-        unique, each = self.curve.unique, self.seen_per_step
+        epoch_size, each = self.curve.epoch_size, self.seen_per_step
         return Cooldown(
             moment=moment,
             start=start,
             end=end,
-            start_epoch=start / unique,
-            end_epoch=end / unique,
+            start_epoch=start / epoch_size,
+            end_epoch=end / epoch_size,
             start_step=round(start / each) if each else None,
             end_step=round(end / each) if each else None,
             metric=self.state.name,
@@ -149,13 +157,15 @@ class CooldownAdvisor:
         if each := self.seen_per_step:
             first, last = f"step {round(start / each):,}", f"step {round(end / each):,}"
         else:
-            first, last = (f"epoch {round(x / self.curve.unique, 2):g}" for x in (start, end))
+            first, last = (f"epoch {round(x / self.curve.epoch_size, 2):g}" for x in (start, end))
         expected = f"{self.state.name} to end near {forecast.text()}"
         if moment == "passed":
             if checkpoint and each:
                 how = f"resume from {checkpoint} with cooldown=({round(start / each)}, {round(end / each)})"
             else:
-                how = f"resume from the checkpoint of {first}, decay the learning rate to zero by {last}"
+                kept = "" if checkpoint else " if you saved it with the optimizer's state"
+                how = f"resume from the checkpoint of {first}{kept}, "
+                how += f"decay the learning rate to zero by {last}"
             return f"A cooldown may beat the best checkpoint: {how}, and expect {expected}."
         outcome = f"Expect {expected}; the best so far is {metric_text(self.state.best_so_far)}."
         if self.options.automatic:

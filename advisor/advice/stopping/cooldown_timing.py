@@ -14,7 +14,7 @@ import numpy as np
 from ...data.metrics import CLEAR
 from ...forecast.curve.history import LOSS, TRAIN, History
 from ...forecast.curve.outlook import Outlook
-from .rules import LARGE_RISE
+from .rules import LARGE_RISE, Rulings
 
 # A decay lasts this share of the run so far.
 DECAY_SHARE = 0.25
@@ -41,17 +41,23 @@ class Timing(NamedTuple):
     large_rise: float
 
 
-def timing(outlooks: Mapping[int, Outlook], series: int, *, should_stop: bool) -> Timing:
+def timing(
+    outlooks: Mapping[int, Outlook], rulings: Mapping[int, Rulings], series: int, *, should_stop: bool
+) -> Timing:
     """`series` is the one to follow. A score may only level off while the loss beside it does the rising."""
     outlook = outlooks[series]
     history = outlook.history
 
     def rises(size: float) -> float:
-        return max(float(each.chance_of_rise(size)[-1]) for each in outlooks.values())
+        return max(
+            float(each.chance_of_rise(size)[-1] * rulings[x].credible[-1]) for x, each in outlooks.items()
+        )
 
     def unlikely_to_gain(size: float, chance: float) -> bool:
         return bool(outlook.chance_of_gain(size)[-1] < chance)
 
+    if rulings[series].hot[-1]:
+        return Timing(due=False, turned=False, large_rise=0.0)
     if should_stop and rises(CLEAR) >= PROBABLE:
         return Timing(due=True, turned=True, large_rise=1.0)
     if (large_rise := rises(LARGE_RISE)) < PROBABLE:

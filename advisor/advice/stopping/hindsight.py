@@ -13,6 +13,7 @@ from ...data.arrays import Floats
 from ...data.curves import Curve
 from ...data.metrics import CLEAR
 from ...forecast.curve.history import LOSS, SCORE, scales_of, with_score
+from .rules import share_noise
 
 # Training on is waste once a run has come within this share of its best loss, or half a point of its score.
 NEAR_BEST = 0.005
@@ -25,15 +26,18 @@ NOISE_MARGIN, SHORT_RUN = 2.4, 5
 
 def overfitted(curve: Curve) -> bool:
     """Whether its score, or else its loss, ended clearly worse than its best, and by more than its noise."""
-    values = Judged.of(curve).values
-    values = values[~np.isnan(values)]
-    if not len(values) or curve.seen[-1] <= curve.unique:  # only data that repeats is overfitted
+    judged = Judged.of(curve)
+    values = judged.values[~np.isnan(judged.values)]
+    if not len(values) or curve.seen[-1] <= curve.epoch_size:  # only data that repeats is overfitted
         return False
     last, noise = values[-1], 0.0
     if len(values) > SHORT_RUN:
         last = min(last, np.median(values[-3:]))  # a spike at the very end is no trend
         noise = np.median(np.abs(np.diff(values[len(values) // 2 :], 2)))
-    return bool(last - values.min() > max(CLEAR, NOISE_MARGIN * noise))
+    size = curve.validation_size if judged.score_name and scales_of(judged.curve)[SCORE].is_bounded else None
+    return bool(
+        last - values.min() > max(CLEAR, NOISE_MARGIN * noise, share_noise(values.min(), size) if size else 0)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +61,19 @@ class Judged:
 
     def outcome(self, stop: int) -> Outcome:
         """Had the run ended at its row `stop`."""
+        return self._ending_at(float(self.curve.seen[stop]), self._best_so_far[0][stop])
+
+    def cooled(self, start: float, end: float, value: float) -> Outcome:
+        """Had a decay between these amounts of data ended it, with the metric at `value`."""
+        last = math.log(scales_of(self.curve)[SCORE if self.score_name else LOSS].to_loss(value))
+        return self._ending_at(end, min(last, self._best_so_far[0][self.curve.seen.searchsorted(start)]))
+
+    def _ending_at(self, seen: float, best: float) -> Outcome:
         curve, (reached, near) = self.curve, self._best_so_far
-        seen, end, behind = float(curve.seen[stop]), float(curve.seen[-1]), float(reached[stop] - reached[-1])
+        end, behind = float(curve.seen[-1]), float(best - reached[-1])
         regret = behind if self.score_name else math.expm1(behind)
         return Outcome(
-            epoch=seen / curve.unique,
+            epoch=seen / curve.epoch_size,
             saved=1 - seen / end,
             regret=regret,
             waste=max(seen - near, 0) / end,

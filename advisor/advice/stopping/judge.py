@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from ...data.curves import Curve
 from ...forecast.curve.history import LOSS, SCORE, history_of, standing_plan, validations, with_score
 from ...forecast.curve.outlook import foresee
@@ -11,7 +13,9 @@ from . import sentences
 from .cooldown import CooldownAdvisor
 from .length import better_run, length_by_study, length_to_plan, with_length
 from .metric_state import MetricState, metric_state
+from .off_track import foreseen_band, off_track
 from .options import Options
+from .remedies import averaging, train_longer
 from .rules import LOOK_BACK, rulings_of
 from .study_forecast import StudyForecast
 from .verdict import Advice, ScoreOutlook, Verdict
@@ -27,7 +31,9 @@ def judge(curve: Curve, study: StudyForecast | None = None, options: Options | N
         advice = Advice(Verdict.DIVERGED, sentences.diverged(curve), warns=True)
     else:
         advice = _by_forecast(validations(curve), study, options)
-    return replace(advice, retuning=study.retuning) if study else advice
+    # A hint for the loss may be wrong for the score that the run is judged by.
+    same_metric = study and study.is_of_score == curve.is_scored
+    return replace(advice, retuning=study.retuning) if study and same_metric else advice
 
 
 def _by_forecast(curve: Curve, study: StudyForecast | None, options: Options) -> Advice:
@@ -38,8 +44,27 @@ def _by_forecast(curve: Curve, study: StudyForecast | None, options: Options) ->
         length = length_by_study(curve, study, options, scored=curve.is_scored)
         return with_length(advice, length, curve, study, options)
 
-    rulings = {x: rulings_of(outlook, options.effective_tolerance) for x, outlook in outlooks.items()}
-    states = {x: metric_state(outlook, rulings[x].verdict, curve, study) for x, outlook in outlooks.items()}
+    rulings = {x: rulings_of(outlooks, x, options.effective_tolerance) for x in outlooks}
+    verdicts = {x: each.verdict for x, each in rulings.items()}
+    if _has_ended(curve):
+        verdicts = {
+            x: each if each == Verdict.COUNTERPRODUCTIVE else Verdict.FINISHED for x, each in verdicts.items()
+        }
+    ending, foreseen, departure = study.ending if study else None, None, None
+    if (
+        study
+        and study.course
+        and LOSS in outlooks
+        and (history := outlooks[LOSS].history).scales[LOSS].link != "exp"
+    ):
+        (ending, departure), foreseen = study.course.follow(history), foreseen_band(study.course, history)
+        if rulings[LOSS].rises[-1] and curve.seen[-1] > 2 * curve.epoch_size:  # it is told that it overfits
+            departure = None
+    ceiling = study.uninformed_loss if study else None
+    states = {
+        x: metric_state(outlook, verdicts[x], curve, None if departure else ending, ceiling)
+        for x, outlook in outlooks.items()
+    }
     followed = SCORE if SCORE in outlooks else LOSS
     judged, loss = states[followed], states.get(LOSS)
     left = 1 - curve.seen[-1] / curve.planned if curve.planned else 1
@@ -54,16 +79,30 @@ def _by_forecast(curve: Curve, study: StudyForecast | None, options: Options) ->
         band=loss.band if loss else None,
         warns=judged.verdict.should_stop and bool(left >= WORTH_SAVING * (1 + harmless)),
         score=_score_outlook(judged, loss) if followed == SCORE else None,
+        not_learning=judged.stuck,
+        foreseen=foreseen,
+        off_track=off_track(departure, curve, options.seen_per_step) if departure else None,
+        averaging=averaging(curve, outlooks, states, options),
     )
     length = length_to_plan(curve, outlooks[followed], rulings[followed], study, options)
     advice = with_length(advice, length, curve, study, options)
 
-    cooling = CooldownAdvisor(curve, outlooks, followed, judged, options.seen_per_step, options.cooldown)
+    cooling = CooldownAdvisor(
+        curve, outlooks, rulings, followed, judged, options.seen_per_step, options.cooldown
+    )
     cooldown, action = cooling.advise(), None
-    if advice.warns and not (cooldown and cooldown.worthwhile and cooldown.moment != "passed"):
+    if judged.verdict == Verdict.FINISHED:
+        action = train_longer(curve, outlooks[followed], judged, study, options)
+    elif advice.warns and not (cooldown and cooldown.worthwhile and cooldown.moment != "passed"):
         better = None if advice.early_word else better_run(curve, study)
         action = sentences.action(curve, options, judged, better)
     return replace(advice, cooldown=cooldown, action=action)
+
+
+def _has_ended(curve: Curve) -> bool:
+    """Validation rarely falls on the very last step, so it is enough that no further one fits the plan."""
+    before, latest = np.append(0, curve.seen[-2:])[-2:]
+    return bool(curve.planned and curve.finished and curve.planned - latest < 0.99 * (latest - before))
 
 
 def _score_outlook(score: MetricState, loss: MetricState | None) -> ScoreOutlook:

@@ -16,7 +16,7 @@ from . import sentences
 from .hindsight import overfitted
 from .options import Options
 from .rules import Rulings
-from .study_forecast import StudyForecast
+from .study_forecast import StudyForecast, scarce_source
 from .verdict import Advice, ShorterPlan
 
 # A plan is called too long only if it is this many times the best length; the optimum is no sharper.
@@ -53,7 +53,7 @@ def length_to_plan(
     too_long = bool(rulings.rises[-1] and history.planned and share * TOO_LONG < 1)
     if history.progress[-1] >= 1:
         too_long &= overfitted(curve)
-    return Length(float(share * horizon / history.unique), too_long, chance)
+    return Length(float(share * horizon / history.epoch_size), too_long, chance)
 
 
 def length_by_study(
@@ -64,7 +64,7 @@ def length_by_study(
     if best is None:
         return None
     wins = best.excess > max(options.effective_tolerance, CLEAR) + SURE * best.excess_spread
-    too_long = bool(wins and curve.planned and curve.planned > TOO_LONG * best.epochs * curve.unique)
+    too_long = bool(wins and curve.planned and curve.planned > TOO_LONG * best.epochs * curve.epoch_size)
     if best.rests_on_form and not too_long:
         return None
     return Length(best.epochs, too_long, rests_on_form=best.rests_on_form)
@@ -75,22 +75,26 @@ def with_length(
 ) -> Advice:
     if length is None:
         return advice
-    seen, shorter = length.epochs * curve.unique, None
+    seen, shorter = length.epochs * curve.epoch_size, None
+    source = scarce_source(curve.sources)
     if length.too_long and curve.planned:
-        better = better_run(curve, study)
-        parts = [
-            None if advice.warns else sentences.too_long(curve, length.chance),  # a warning has said why
-            sentences.next_time(curve, options, seen),
-            sentences.other_size(curve, options, better),
-            sentences.ON_FORM_ALONE if length.rests_on_form else None,
-        ]
-        shorter = ShorterPlan(
-            " ".join(filter(None, parts)),
-            1 - seen / curve.planned,
-            sentences.seconds_for(curve, curve.planned - seen),
-            *((better.params, better.epochs) if better else ()),
-        )
-    steps = max(1, round(seen / options.seen_per_step)) if options.seen_per_step else None
+        if source:
+            weight = float(f"{curve.sources[source].weight * seen / curve.planned:.2g}")
+            cure = sentences.lower_weight(curve, source, weight, length.epochs)
+            shorter = ShorterPlan(cure, 0.0, weights={source: weight})
+        else:
+            better = better_run(curve, study)
+            cure = sentences.next_time(curve, options, seen)
+            shorter = ShorterPlan(
+                f"{cure} {sentences.other_size(curve, options, better)}".rstrip(),
+                1 - seen / curve.planned,
+                sentences.seconds_for(curve, curve.planned - seen),
+                *((better.params, better.epochs) if better else ()),
+            )
+        why = None if advice.warns else sentences.too_long(curve, length.chance)  # a warning has said why
+        parts = [why, shorter.message, sentences.ON_FORM_ALONE if length.rests_on_form else None]
+        shorter = replace(shorter, message=" ".join(filter(None, parts)))
+    steps = max(1, round(seen / options.seen_per_step)) if options.seen_per_step and not source else None
     return replace(advice, epochs_to_plan=length.epochs, max_steps=steps, early_word=shorter)
 
 

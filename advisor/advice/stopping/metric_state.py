@@ -13,13 +13,16 @@ from ...data.intervals import Forecast
 from ...data.metrics import CLEAR, is_bounded
 from ...data.quantities import counted
 from ...data.scales import MetricScale
+from ...forecast.curve.course import Ending
 from ...forecast.curve.history import BETTER, LOSS, OPEN_HORIZON, SCORE, History, filled
 from ...forecast.curve.outlook import Outlook
-from .study_forecast import StudyForecast
-from .verdict import Band, Verdict
+from .rules import sampling_noise
+from .verdict import SPREAD, Band, Verdict
 
-# The surface knows less of this run than of the runs that it was fitted to.
-SURFACE_DOUBT = 2.0
+# Two forecasts disagree once the square of their distance is this many times their variances.
+UNLIKE = 4.0
+# Beside a study, the networks are trusted no more finely than this, for each e-fold of the run to come.
+UNSEEN = 0.012
 # A band has a point for each coming validation, up to this many.
 MOST_BAND_POINTS = 128
 
@@ -47,6 +50,8 @@ class MetricState:
     recovery: float
     harm: float
     stuck: bool
+    # The least difference that counts, as a share like `gain`.
+    margin: float
 
     def amount(self, share: float) -> str:
         if self.points is None:
@@ -58,13 +63,16 @@ class MetricState:
     @property
     def has_slipped(self) -> bool:
         """Whether the latest value is clearly worse than the best."""
-        return abs(self.latest - self.best_so_far) > CLEAR * (self.points or self.best_so_far)
+        return abs(self.latest - self.best_so_far) > self.margin * (self.points or self.best_so_far)
 
 
 def metric_state(
-    outlook: Outlook, verdict: Verdict, curve: Curve, study: StudyForecast | None
+    outlook: Outlook, verdict: Verdict, curve: Curve, ending: Ending | None, ceiling: float | None
 ) -> MetricState:
-    """`curve` holds the run's validations, of which the latest may have yet to fill a point."""
+    """`curve` holds the run's validations, of which the latest may have yet to fill a point.
+
+    `ending` is the study's word on the final loss, and `ceiling` the uninformed loss.
+    """
     history, target = outlook.history, outlook.target
     scale, raw = history.scales[target], logged(curve, target)
     at_best = int((raw == BETTER[scale.mode].reduce(raw)).argmax())
@@ -75,8 +83,8 @@ def metric_state(
     horizon = curve.planned or OPEN_HORIZON * now
     coming = _coming_validations(curve.seen, horizon)
     band = outlook.band(coming)
-    if target == LOSS and scale.link != "exp" and study and study.final and study.final_is_evidence:
-        band = _drawn_towards(band, scale.to_loss([study.final.loss, study.final.low, study.final.high]))
+    if target == LOSS and scale.link != "exp" and ending:
+        band = _combined(band, ending, history.progress[-1])
     gains = outlook.gain_quantiles((0.5, 0.95, 0.05))
     lowest = history.lowest[target, -1] - gains[:, None]
     values = in_units(np.concatenate([band, lowest], axis=1), scale, raw, curve.score_name)
@@ -96,15 +104,16 @@ def metric_state(
         validations=int(history.measured[target, -1]),
         latest=float(raw[-1 - np.isnan(raw[::-1]).argmin()]),
         best_so_far=best_so_far,
-        best_so_far_epoch=float(curve.seen[at_best] / curve.unique),
+        best_so_far_epoch=float(curve.seen[at_best] / curve.epoch_size),
         best=Forecast(*best.tolist()),
-        best_epoch=float((max(turn * horizon, now) if turn else curve.seen[at_best]) / curve.unique),
+        best_epoch=float((max(turn * horizon, now) if turn else curve.seen[at_best]) / curve.epoch_size),
         final=Forecast(float(centre[-1]), float(low[-1]), float(high[-1])) if curve.planned else None,
-        band=Band(centre, low, high, coming * horizon / curve.unique),
+        band=Band(centre, low, high, coming * horizon / curve.epoch_size),
         gain=float(outlook.expected_gain[-1]),
         recovery=float(outlook.chance_of_gain(CLEAR)[-1]),
         harm=float(outlook.chance_of_rise(CLEAR)[-1]),
-        stuck=verdict.should_stop and _is_stuck(history, study.uninformed_loss if study else None),
+        stuck=verdict not in (Verdict.IMPROVING, Verdict.UNKNOWN) and _is_stuck(history, ceiling),
+        margin=max(CLEAR, float(sampling_noise(history, target)[-1])),
         is_score=target == SCORE,
     )
 
@@ -142,19 +151,19 @@ def logged(curve: Curve, target: int) -> Floats:
     return curve.score if target == SCORE and curve.score is not None else curve.loss
 
 
-def _drawn_towards(band: Floats, ending: Floats) -> Floats:
-    """Pull a band's end towards the surface's forecast, and earlier points by their share of its width.
-
-    The band stays as wide, since the surface and the neighbours have learned from the same runs.
-    """
+def _combined(band: Floats, ending: Ending, progress: float) -> Floats:
+    """Weigh a band's end against the study's, and move earlier points by their share of its width."""
     width = band[2] - band[1]
-    if not (width[-1] > 0 and ending.min() > 0):
+    if not width[-1] > 0:
         return band
-    centre, low, high = np.log(ending)
-    apart = centre - band[0, -1]
-    # Far apart, this run is unlike the study's, and its own points win.
-    weight = width[-1] ** 2 / (width[-1] ** 2 + SURFACE_DOUBT * ((high - low) ** 2 + apart**2))
-    return np.asarray(band + weight * apart * np.minimum(width / width[-1], 1))
+    apart, own, other = ending.centre - band[0, -1], (width[-1] / 2 / SPREAD) ** 2, ending.doubt**2
+    stated, own = own, own + (UNSEEN * math.log(progress)) ** 2
+    # Further apart than both allow, this run is unlike the study's, and its own points win.
+    other += UNLIKE * max(apart**2 - UNLIKE * (own + other), 0)
+    weight, share = own / (own + other), np.minimum(width / width[-1], 1)
+    # Both have learned from the same runs, so their doubts are averaged, not pooled.
+    narrowing = min(math.sqrt(2 * weight * other / stated), 1)
+    return np.asarray(band[0] + weight * apart * share + (band - band[0]) * (1 - (1 - narrowing) * share))
 
 
 def _coming_validations(seen: Floats, horizon: float) -> Floats:

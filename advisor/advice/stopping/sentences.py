@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from ...data.curves import Curve
 from ...data.metrics import CLEAR
 from ...data.quantities import counted, epoch_text, epochs_text, format_quantity, metric_text
+from ...forecast.curve.history import LOSS, SCORE
 from ..allocation.recommendation import Recommendation
 from ..findings import FindingCode
 from ..tuning.best_values import config_text
 from .hindsight import overfitted
-from .metric_state import MetricState, metric_name
+from .metric_state import MetricState, logged, metric_name
 from .options import Options
 from .rules import HARM_LIKELY
+from .study_forecast import scarce_source
 from .verdict import FEWEST_VALIDATIONS, Verdict
 
 # "Will" is for chances from here up.
@@ -22,6 +26,8 @@ NEARLY_SURE = 0.9
 LEAST_SECONDS, OTHER_SIZE = 60.0, 1.3
 # A length is rounded to whole epochs if that moves it by no more than this share.
 ROUNDING = 0.25
+# A checkpoint is that of a validation if it is within this share of the way to the next.
+SAME_PLACE = 0.25
 # Findings that keep a recommendation out of a warning, and those that mark it as tentative there.
 _UNTESTED = {FindingCode.FAR_OUTSIDE_DATA, FindingCode.EDGE_OF_SEARCH}
 _UNSETTLED = {
@@ -39,7 +45,7 @@ def reason(curve: Curve, judged: MetricState, loss: MetricState | None) -> str:
     if judged.verdict == Verdict.UNKNOWN:
         return too_few(curve, judged.validations)
     best = f"Best was {metric_text(judged.best_so_far)} at epoch {epoch_text(judged.best_so_far_epoch)}"
-    if curve.planned and curve.seen[-1] >= curve.planned:
+    if judged.verdict == Verdict.FINISHED or (curve.planned and curve.seen[-1] >= curve.planned):
         return f"{_moment(curve)}the plan is complete, with {name} at {metric_text(judged.latest)}. {best}."
     ending = f"finishing would end near {judged.final.text()}" if judged.final else ""
     if judged.verdict == Verdict.IMPROVING:
@@ -68,7 +74,23 @@ def action(curve: Curve, options: Options, judged: MetricState, better: Recommen
             "Stop, and unless that is good enough, check the learning rate, the labels and that the "
             "weights are being updated."
         )
-    return f"Stop now and keep that checkpoint. {other_size(curve, options, better)}".rstrip()
+    return f"{_keep(curve, options.saved, judged)} {other_size(curve, options, better)}".rstrip()
+
+
+def _keep(curve: Curve, saved: Mapping[float, str] | None, judged: MetricState) -> str:
+    if judged.latest == judged.best_so_far:
+        return "Stop now and keep these weights."
+    if saved is None:
+        epoch = epoch_text(judged.best_so_far_epoch)
+        return f"Stop now, and use the weights of epoch {epoch} if you saved them."
+    values = logged(curve, SCORE if judged.is_score else LOSS) * (-1 if judged.mode == "max" else 1)
+    seen, values = curve.seen[~np.isnan(values)], values[~np.isnan(values)]
+    for each, path in saved.items():
+        if (abs(seen[values == values.min()] - each) < SAME_PLACE * np.diff(seen).min()).any():
+            return f"Stop now and keep that checkpoint, {path}."
+    nearest = min(saved, key=lambda each: np.interp(each, seen, values), default=None)
+    instead = "" if nearest is None else f"; the best on disk is {saved[nearest]}"
+    return f"Stop now. Those weights were not saved{instead}. Next time save the best by {judged.name}."
 
 
 def too_long(curve: Curve, chance: float | None) -> str:
@@ -76,18 +98,20 @@ def too_long(curve: Curve, chance: float | None) -> str:
     assert curve.planned is not None
     name = metric_name(curve, scored=curve.is_scored if chance is None else curve.score is not None)
     if chance is None:
-        why = f"by the study's fit a shorter schedule ends with a better {name.removeprefix('the ')}"
+        cure = "a lower weight" if scarce_source(curve.sources) else "a shorter schedule"
+        why = f"by the study's fit {cure} ends with a better {name.removeprefix('the ')}"
     elif curve.seen[-1] >= curve.planned and overfitted(curve):
         why = f"{name} ended clearly worse than its best"
     else:
         why = f"the chance that {name} ends clearly worse than its best is {_chance(chance)}"
-    return f"This run is planned for {epoch_text(curve.planned / curve.unique)} epochs, but {why}."
+    plan = f"{epoch_text(curve.planned / curve.epoch_size)} epochs{_of_source(curve)}"
+    return f"This run is planned for {plan}, but {why}."
 
 
 def next_time(curve: Curve, options: Options, seen: float) -> str:
     """What to write for a run of about this length, and what that saves."""
     assert curve.planned is not None
-    unit, step = options.seen_per_length or curve.unique, options.seen_per_step
+    unit, step = options.seen_per_length or curve.epoch_size, options.seen_per_step
     whole = max(1, round(seen / unit))
     if step and abs(whole * unit - seen) > ROUNDING * seen:
         steps = max(1, round(seen / step))
@@ -99,6 +123,13 @@ def next_time(curve: Curve, options: Options, seen: float) -> str:
     seconds, share = seconds_for(curve, curve.planned - seen), min(1 - seen / curve.planned, 0.99)
     time = f", or {_duration(seconds)}" if seconds and seconds >= LEAST_SECONDS else ""
     return f"Next time try {setting}, which saves {share:.0%} of the run{time}."
+
+
+def lower_weight(curve: Curve, source: str, weight: float, epochs: float) -> str:
+    return (
+        f"Next time keep the length and give {source} a weight of {weight:g} instead of "
+        f"{curve.sources[source].weight:g}, which makes {epochs_text(epochs)} of it."
+    )
 
 
 def diverged(curve: Curve) -> str:
@@ -151,7 +182,7 @@ def other_size(curve: Curve, options: Options, better: Recommendation | None) ->
         else f"a model of about {format_quantity(float(f'{better.params:.2g}'))} parameters"
     )
     settings = {name: best.value for name, best in better.tuned.items()}
-    units = better.seen / (options.seen_per_length or curve.unique)
+    units = better.seen / (options.seen_per_length or curve.epoch_size)
     # Another model may take other batches, so a count of steps would not carry over.
     if options.length_option != "max_steps" and abs(round(units) - units) <= ROUNDING * units:
         settings = {options.length_option: round(units)} | settings
@@ -163,8 +194,12 @@ def other_size(curve: Curve, options: Options, better: Recommendation | None) ->
 
 
 def _moment(curve: Curve) -> str:
-    plan = f" of {epoch_text(curve.planned / curve.unique)}" if curve.planned else ""
-    return f"Epoch {epoch_text(curve.seen[-1] / curve.unique)}{plan}: "
+    plan = f" of {epoch_text(curve.planned / curve.epoch_size)}" if curve.planned else ""
+    return f"Epoch {epoch_text(curve.seen[-1] / curve.epoch_size)}{plan}{_of_source(curve)}: "
+
+
+def _of_source(curve: Curve) -> str:
+    return f" of {curve.scarcest}" if curve.scarcest else ""
 
 
 def too_short(validations: float) -> str | None:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from ...data.arrays import Floats, Points
-from ...data.curves import Curve
 from ...data.intervals import Forecast
+from ...data.sources import Source, scarcest
 from ...errors import AdvisorError
-from ...forecast.curve.history import standing_plan
+from ...forecast.curve.course import FEWEST_RUNS, Course, Ending, course_of, guides
 from ...forecast.curve.memory import Memory
-from ...forecast.curve.outlook import StudyCurves
+from ...forecast.curve.outlook import PastRun, StudyCurves
+from ...forecast.curve.run_spec import RunSpec
 from ...forecast.hyperparameters.space import OTHER_VALUE, REGULARISERS, stated
 from ...forecast.surface.base import Surface, forecast
 from ...forecast.surface.named import NamedSurface
@@ -24,28 +25,21 @@ from ..allocation.fitted import Fitted
 from ..allocation.recommendation import Recommendation
 from ..allocation.search import best_epochs
 from ..tuning.retuning import Retuning, retuning
+from .verdict import SPREAD
 
-
-@dataclass(frozen=True)
-class RunSpec:
-    """All of a run that its study's forecast depends on."""
-
-    run: str
-    params: float
-    unique: float
-    planned: float | None
-    score_name: str | None = None
-    config: tuple[tuple[str, float], ...] = ()
-
-    @classmethod
-    def of(cls, curve: Curve) -> RunSpec:
-        config = tuple(stated(curve.config).items())
-        return cls(curve.run, curve.params, curve.unique, standing_plan(curve), curve.score_name, config)
+# The surface's doubt about a run's end is rescaled by its errors on so many of the nearest finished runs:
+# to this multiple of their median, and at least this share of what it states.
+TRACK_RECORD, MISSED, LEAST_SHARE = 5, 2.1, 0.1
+# A scarce source's weight is sought among these multiples of its own.
+WEIGHTS = np.geomspace(1 / 32, 4, 57)
 
 
 @dataclass(frozen=True)
 class BestLength:
-    """The epochs that `recommend` gives this size, and the log loss that the planned ones give up."""
+    """The epochs that `recommend` gives this size, and the log loss that the planned ones give up.
+
+    In a mixture they are the scarcest source's, at the run's own length.
+    """
 
     epochs: float
     excess: float
@@ -60,9 +54,12 @@ class StudyForecast:
 
     curves: StudyCurves
     uninformed_loss: float | None
-    # The final loss by the fitted surface. Bare constants, or a law blind to a rise, say nothing of a curve.
+    # The final loss by the fitted surface, and the same as evidence about a curve, which bare constants and a
+    # law that is blind to a rise are not.
     final: Forecast[float] | None
-    final_is_evidence: bool
+    ending: Ending | None
+    # The way there, once enough runs have gone it.
+    course: Course | None
     # None where the study knows of no best length.
     best_length: BestLength | None
     # Whether the fit is of a score, rather than of the loss.
@@ -83,25 +80,29 @@ def forecast_run(fit: Fitted, run: RunSpec, memory: Memory | None = None) -> Stu
 
     `memory` stands in for the curves of the fit.
     """
-    scale, end = fit.scale, Points.of(run.params, run.unique, run.planned or run.unique)
-    surface = fit.surface_for(_settings(fit, run)).without(run.run)
+    scale, end, loss = fit.scale, run.end, fit.of_loss
+    nearest = (memory or fit.memory).nearest(run.run, run.params, run.epoch_size, run.planned)
+    surface, config = _surface(fit, run), stated(dict(run.config))
     length = _best_length(fit, run, surface)
-    final, is_evidence, retuned = None, False, None
-    if run.planned and scale.is_run_loss and _applies(fit, run):
-        band = forecast(surface, end)
-        final = Forecast(*(float(x[0]) for x in scale.interval(band.loss, band.low, band.high)))
-        blind = isinstance(fit.surface, NamedSurface) and not fit.surface.law.turns_upward
-        is_evidence = bool(len(fit.evidence)) and not (blind and run.planned > run.unique)
+    final, ending, course, retuned = None, None, None, None
+    if run.planned and loss and _applies(loss, run):
+        band = forecast(surface if loss is fit else _surface(loss, run), end)
+        final = Forecast(*(float(x[0]) for x in loss.scale.interval(band.loss, band.low, band.high)))
+        blind = isinstance(loss.surface, NamedSurface) and not loss.surface.law.turns_upward
+        if len(loss.evidence) and loss.scale.link != "exp" and not (blind and end.epochs[0] > 1):
+            ending = Ending(math.log(band.loss[0]), math.log(band.loss[0] / band.low[0]) / SPREAD)
+            if len(others := guides(run, nearest)) >= FEWEST_RUNS:
+                course = course_of(run, others, _by_track_record(ending, loss, run, others), list(config))
     if run.planned and fit.response and _applies(fit, run):
         shortening = length.excess if length and length.epochs < end.epochs[0] else 0.0
         tolerance = fit.settings.effective_tolerance
-        retuned = retuning(fit.response, end, dict(run.config), shortening, tolerance, scale.loss_noun)
-    nearest = (memory or fit.memory).nearest(run.run, run.params, run.unique, run.planned)
+        retuned = retuning(fit.response, end, config, shortening, tolerance, scale.loss_noun)
     return StudyForecast(
         curves=StudyCurves.of(nearest),
-        uninformed_loss=fit.settings.uninformed_loss if scale.is_run_loss and scale.is_identity else None,
+        uninformed_loss=loss.settings.uninformed_loss if loss and loss.scale.is_identity else None,
         final=final,
-        final_is_evidence=is_evidence,
+        ending=ending,
+        course=course,
         best_length=length,
         is_of_score=not scale.is_run_loss,
         recommend=partial(_best_run, fit, run),
@@ -111,16 +112,39 @@ def forecast_run(fit: Fitted, run: RunSpec, memory: Memory | None = None) -> Stu
 
 @one_thread()
 def _best_run(fit: Fitted, run: RunSpec) -> Recommendation | None:
+    if run.sources:  # its cure is a weight
+        return None
     try:
         return fit.recommend(run.unique, work=run.planned and run.params * run.planned)
     except AdvisorError:  # nothing is affordable
         return None
 
 
+def scarce_source(sources: Mapping[str, Source]) -> str | None:
+    """The most repeated source, if the run has other data to give its weight to."""
+    name = scarcest(sources)
+    return name if name and sources[name].weight < 1 else None
+
+
+def _surface(fit: Fitted, run: RunSpec) -> Surface:
+    return fit.surface_for(_settings(fit, run)).without(run.run)
+
+
+def _by_track_record(ending: Ending, fit: Fitted, run: RunSpec, others: Sequence[PastRun]) -> Ending:
+    """Weighing the surface against a curve takes its real error, which may be far under its stated doubt."""
+    misses = []
+    for other in others[:TRACK_RECORD]:
+        surface = _surface(fit, other.spec).without(run.run)
+        centre, variance = surface.moments(other.spec.end, noise=True)
+        misses.append(abs(other.last_loss - centre[0]) / math.sqrt(variance[0]))
+    least = 1.0 if fit.untried(_settings(fit, run)) >= OTHER_VALUE else LEAST_SHARE
+    return Ending(ending.centre, ending.doubt * math.hypot(MISSED * np.median(misses), least))
+
+
 def _settings(fit: Fitted, run: RunSpec) -> dict[str, Floats]:
     """A rate or batch size that no run varied is taken to follow the study's own rule for a new size."""
     axes = (*REGULARISERS, *fit.varied)
-    return {name: np.asarray(value) for name, value in run.config if name in axes}
+    return {name: np.asarray(value) for name, value in stated(dict(run.config)).items() if name in axes}
 
 
 def _applies(fit: Fitted, run: RunSpec) -> bool:
@@ -133,10 +157,20 @@ def _best_length(fit: Fitted, run: RunSpec, surface: Surface) -> BestLength | No
     # A study says nothing of the best length under regularisation that it never tried.
     if not _applies(fit, run) or fit.untried(settings) >= OTHER_VALUE:
         return None
-    epochs = best_epochs(fit, run.params, run.unique, fit.surface_for(settings))
-    if epochs is None:
+    if name := scarce_source(dict(run.sources)):
+        if not run.planned:
+            return None
+        sources = {each: (x.unique or np.inf, np.full(1, x.weight)) for each, x in run.sources}
+        size, own = sources[name]
+        room = 1 - sum(x.weight for _, x in run.sources if x.unique) + own
+        sources[name] = (size, np.append(np.minimum(own * WEIGHTS, room), own))
+        tried = Points.of(run.params, None, run.planned, sources, run.choice)
+        best = int(fit.surface_for(settings).log_loss(tried).argmin())
+        both, epochs = tried[[best, -1]], float(sources[name][1][best] * run.planned / size)
+    elif found := best_epochs(fit, run.params, run.unique, fit.surface_for(settings)):
+        both, epochs = run.end.at(seen=[found * run.epoch_size, run.planned or run.unique]), found
+    else:
         return None
-    both = Points.of(run.params, run.unique, [epochs * run.unique, run.planned or run.unique])
     difference = np.array([-1, 1])
     variance = difference @ surface.covariance(both, both) @ difference
     shown = len(fit.evidence) and not fit.overfitting_unseen

@@ -14,6 +14,9 @@ from ..tuning.retuning import Retuning
 # Two points cannot show a bend.
 FEWEST_VALIDATIONS = 3
 
+# A 90% interval reaches this many standard deviations.
+SPREAD = 1.645
+
 Moment = Literal["ahead", "now", "passed"]
 
 
@@ -61,6 +64,8 @@ class ShorterPlan:
     # The better run for the same data and at most the same compute, where the study knows one.
     params: float | None = None
     epochs: float | None = None
+    # In a mixture the length stays, and the scarcest source is given this weight, by its name.
+    weights: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -115,15 +120,19 @@ class Advice(Displayed):
     warns: bool = False
     # With a score, `verdict`, `best_checkpoint_epoch` and the length to plan are about it.
     score: ScoreOutlook | None = None
-    # What to do now, where the verdict `warns`.
+    # What to do now, where the verdict `warns` or a finished run was still learning fast.
     action: str | None = None
     # Hyperparameters under which the study expects the same run to end clearly better.
     retuning: Retuning | None = None
     # The decay that would end the run better than a bare stop, once it is near.
     cooldown: Cooldown | None = None
+    # The run has stopped or finished no better than it began.
+    not_learning: bool = False
     # The loss that the study expected of this run, from its start to its planned end.
     foreseen: Band | None = None
     off_track: OffTrack | None = None
+    # What weight averaging should gain and how to add it, where the curve is noisy enough.
+    averaging: str | None = None
 
     @property
     def message(self) -> str:
@@ -131,7 +140,9 @@ class Advice(Displayed):
         shorter = self.early_word.message if self.early_word else None
         cooldown = self.cooldown.message if self.cooldown and self.cooldown.worthwhile else None
         change = self.retuning.message if self.retuning else None
-        return " ".join(filter(None, [self.reason, cooldown or self.action, shorter, change]))
+        fault = self.off_track.message if self.off_track else None
+        parts = [self.reason, fault, cooldown or self.action, shorter, change, self.averaging]
+        return " ".join(filter(None, parts))
 
     @property
     def should_stop(self) -> bool:

@@ -53,10 +53,11 @@ def _show(result: Replay) -> None:
             "run": run.run,
             "epochs": run.epochs,
             "shorter plan": _shorter_plan(run),
-            "verdict": run.verdict if run.advisor.saved else None,
+            "verdict": ("not learning" if run.not_learning else run.verdict) if run.advisor.saved else None,
             "advisor": _stop(run.advisor),
             **{f"patience {count}": _stop(outcome) for count, outcome in run.patience.items()},
             "cooldown": _decay(run.cooldown),
+            "off track": _off_track(run),
         }
         for run in result.runs
     ]
@@ -68,7 +69,7 @@ def _show(result: Replay) -> None:
             "waste": f"{rule.waste:.1%}",
             "wrong stops": rule.wrong_stops,
         }
-        for rule in result.rules
+        for rule in filter(None, [*result.rules, result.cooldowns])
     ]
     legend = f"Each rule shows the epoch of its stop, the share of the run saved and the {metric} given up."
     if any(run.cooldown for run in result.runs):
@@ -80,6 +81,11 @@ def _shorter_plan(run: ReplayedRun) -> str | None:
     if run.epochs_to_plan is None:
         return None
     return f"{run.epochs_to_plan:.3g} epochs, told at {run.early_word_epoch:.3g}"
+
+
+def _off_track(run: ReplayedRun) -> str | None:
+    fault = run.off_track
+    return f"{fault.excess:+.1%} since epoch {epoch_text(fault.since_epoch)}" if fault else None
 
 
 def _decay(cooldown: Cooldown | None) -> str | None:

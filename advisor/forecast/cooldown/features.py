@@ -70,7 +70,7 @@ def state_at(history: History, series: int, points: Ints) -> State:
         "has loss": 1.0 * known[1],
         "has training loss": 1.0 * paired,
         "points": np.log(np.minimum(points + 1, MOST_POINTS)) - 2,
-        "epochs": np.log(np.clip(seen[points] / history.unique, 1, MOST_EPOCHS)) - 2,
+        "epochs": np.log(np.clip(seen[points] / history.epoch_size, 1, MOST_EPOCHS)) - 2,
         "plan ahead": np.log(np.clip((history.planned or np.inf) / seen[points], 1, MOST_AHEAD)),
         "rate": rate[points],
         "rate slope": np.tanh(to_slope[:, 0] @ climb),

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...data.arrays import Floats
-from .history import LOSS, MOST_AVERAGED, SCORE, TRAIN, History, filled
+from .history import LOSS, MOST_AVERAGED, ONE_PASS, SCORE, TRAIN, History, filled
 from .rates import RateFeatures
 
 # Trends weight a validation by its number to these powers: the last spans a few percent of the run so far.
@@ -36,6 +36,7 @@ SERIES_SHAPES = (
     "relative_slope",
     "since_best",
     "length_since_best",
+    "rate_since_best",
     "known",
 )
 GAP = ("gap", "gap_growth", "gap_slope_3", "gap_slope_8", "gap_slope_20", "gap_share")
@@ -121,6 +122,7 @@ def features_of(history: History, rates: RateFeatures) -> Features:
         np.tanh(slope[2] / (abs(slope[1]) + 1e-4) / 2),
         np.log1p(points - at_best) / 2,
         np.tanh(np.log(history.seen / history.seen[at_best])),
+        2 * (rates.now - rates.now[at_best] * rates.peak[at_best] / rates.peak),
         known,
     ]
     by_series = np.concatenate([squashed(np.array(changes)), shapes]) * started
@@ -157,7 +159,7 @@ def _lines(x: Floats, values: Floats, weights: Floats, total: Floats) -> tuple[F
 
 
 def _moment(history: History, rates: RateFeatures, size: Floats, log_rate: Floats, fall: Floats) -> Floats:
-    progress, count, epochs = history.progress, history.count, history.seen / history.unique
+    progress, count, epochs = history.progress, history.count, history.seen / history.epoch_size
     ahead = (np.log(rates.ahead + 0.02) - log_rate[:, None]) / 2
     return np.array(
         [
@@ -169,7 +171,7 @@ def _moment(history: History, rates: RateFeatures, size: Floats, log_rate: Float
             np.log1p(np.minimum(count * (1 - progress) / progress, 1000)) / 2 - 1,
             np.log(np.minimum(size, MOST_AVERAGED)) / 2,
             2 * np.tanh(np.log(epochs) / 3 - 0.6),
-            epochs < 1.05,
+            epochs < ONE_PASS,
             2 * np.tanh(np.log(epochs / progress) / 3 - 0.8),
             2 * rates.now - 1,
             np.tanh(-3 * fall),

@@ -29,6 +29,8 @@ SUDDEN, CALM_STEPS = 4.0, 4
 BETTER = {"min": np.fmin, "max": np.fmax}
 # A training loss further than this below the validation loss, in logs, is as good as zero.
 WIDEST_GAP = 7.0
+# Up to so many epochs, no data has repeated.
+ONE_PASS = 1.05
 
 # The count of validations at which each point is full.
 _ENDS = np.cumsum(np.repeat(2 ** np.r_[0, :32], PER_DOUBLING))
@@ -41,7 +43,7 @@ class History:
 
     run: str
     params: float
-    unique: float
+    epoch_size: float
     planned: float | None
     schedule: str | None
     scales: tuple[MetricScale, MetricScale]
@@ -52,6 +54,7 @@ class History:
     values: Floats
     lowest: Floats
     lr: Floats | None
+    validation_size: float | None = None
 
     def has(self, series: int) -> bool:
         return bool(self.measured[series, -1])
@@ -67,6 +70,15 @@ class History:
     def measured(self) -> Ints:
         """How many points each series has had by each point."""
         return np.asarray((~np.isnan(self.values)).cumsum(axis=1))
+
+    @cached_property
+    def wobble(self) -> Floats:
+        """The noise of each series by each point: rises that the next point took back. A bend has none."""
+        steps = np.diff(filled(self.values), prepend=np.nan)
+        undone = np.fmax(np.minimum(np.roll(steps, 1, axis=1), -steps), 0)
+        undone[:, 0] = 0
+        # Scaled to the standard deviation of independent noise.
+        return np.asarray(np.sqrt((self.count * undone**2).cumsum(axis=1) / self.count.cumsum()) / 0.75)
 
     @cached_property
     def progress(self) -> Floats:
@@ -130,7 +142,8 @@ def history_of(curve: Curve) -> History:
                 scale = scales[series]
                 columns[series] = np.log(scale.to_loss(raw[rows]))
                 lowest[series] = np.log(scale.to_loss(BETTER[scale.mode].reduceat(raw[: ends[-1]], starts)))
-        if curve.train_loss is not None:
+        # On data that never repeats, the training loss is only a noisier copy of the validation loss.
+        if curve.train_loss is not None and (curve.planned or np.inf) > ONE_PASS * curve.epoch_size:
             train = _as_validation_loss(curve.train_loss[rows], columns[LOSS], scales[LOSS])
             columns[TRAIN] = np.maximum(np.log(np.maximum(train, 0)), columns[LOSS] - WIDEST_GAP)
         columns[-2], columns[-1] = np.nan if curve.lr is None else curve.lr[rows], curve.seen[rows]
@@ -139,11 +152,13 @@ def history_of(curve: Curve) -> History:
     values, rates, seen = means[:-2], means[-2], means[-1]
     lowest[~np.isfinite(lowest)] = np.nan
     if curve.train_loss is not None and points > CALM_STEPS + 1:
-        values[TRAIN, CALM_STEPS + 1 :] -= _changes_of_objective(values, rates, seen / curve.unique).cumsum()
+        values[TRAIN, CALM_STEPS + 1 :] -= _changes_of_objective(
+            values, rates, seen / curve.epoch_size
+        ).cumsum()
     return History(
         curve.run,
         curve.params,
-        curve.unique,
+        curve.epoch_size,
         standing_plan(curve),
         None if curve.schedule is None else str(curve.schedule).lower(),
         scales,
@@ -152,6 +167,7 @@ def history_of(curve: Curve) -> History:
         values,
         np.fmin.accumulate(lowest, axis=1),
         rates if (rates > 0).any() else None,
+        curve.validation_size,
     )
 
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.curves import Curve, Curves
-from .history import history_of, validations
+from .history import LOSS, history_of, validations
 from .neighbours import place_of
 from .outlook import PastRun
+from .run_spec import RunSpec
 
 # Bounds a fit's size and the time to make it.
 MOST_REMEMBERED = 400
@@ -30,12 +31,14 @@ class Memory:
         run = _remembered(curve)
         return Memory((run, *self.runs[: MOST_REMEMBERED - 1])) if run else self
 
-    def nearest(self, run: str, params: float, unique: float, planned: float | None) -> list[PastRun]:
+    def nearest(self, run: str, params: float, epoch_size: float, planned: float | None) -> list[PastRun]:
         """Other runs, by size, data and length; among equals, the latest."""
         histories = [x.history for x in self.runs]
-        places = np.log([(x.params, x.unique, x.planned or np.nan) for x in histories]).reshape(-1, 3)
-        order = np.nansum((places - place_of(params, unique, planned)) ** 2, axis=1).argsort(kind="stable")
-        own = [(x.run, x.params, x.unique) == (run, params, unique) for x in histories]
+        places = np.log([(x.params, x.epoch_size, x.planned or np.nan) for x in histories]).reshape(-1, 3)
+        order = np.nansum((places - place_of(params, epoch_size, planned)) ** 2, axis=1).argsort(
+            kind="stable"
+        )
+        own = [(x.run, x.params, x.epoch_size) == (run, params, epoch_size) for x in histories]
         return [self.runs[index] for index in order.tolist() if not own[index]][:MOST_NEIGHBOURS]
 
 
@@ -52,6 +55,8 @@ def _remembered(curve: Curve) -> PastRun | None:
     if curve.diverged() or len((curve := validations(curve)).seen) < FEWEST_POINTS:
         return None
     history = history_of(curve)
-    if history.planned:
-        return PastRun(history)
-    return PastRun(replace(history, planned=float(curve.seen[-1]), schedule="constant"))
+    if not history.planned:
+        history = replace(history, planned=float(curve.seen[-1]), schedule="constant")
+    spec = replace(RunSpec.of(curve), planned=history.planned)
+    ended = min(curve.seen[-1] / (history.planned or 1.0), 1.0)
+    return PastRun(history, spec, float(ended), float(np.log(history.scales[LOSS].to_loss(curve.loss[-1]))))

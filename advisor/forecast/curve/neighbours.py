@@ -30,8 +30,8 @@ _KINDS = np.repeat(np.eye(4), [6, len(GAINS) - 6, len(RISES), len(TURNS)], axis=
 _KINDS /= _KINDS.sum(axis=0)
 
 
-def place_of(params: float, unique: float, planned: float | None) -> Floats:
-    return np.log([params, unique, planned or np.nan])
+def place_of(params: float, epoch_size: float, planned: float | None) -> Floats:
+    return np.log([params, epoch_size, planned or np.nan])
 
 
 def state_of(features: Features, alone: Prediction, target: int) -> Floats:
@@ -94,7 +94,7 @@ class Neighbours:
         lengths = np.array([len(rows) for _, rows in runs])
         ends = lengths.cumsum()
         return cls(
-            np.log([(x.params, x.unique, x.planned or x.seen[-1]) for x, _ in runs]),
+            np.log([(x.params, x.epoch_size, x.planned or x.seen[-1]) for x, _ in runs]),
             progress[ends - lengths],
             progress[ends - 1],
             progress + np.arange(0, 2 * len(runs), 2).repeat(lengths),
@@ -105,11 +105,11 @@ class Neighbours:
         """Beside these points of a running history, whose `state` at them is given."""
         count, first, last = len(self.places), self.first, self.last
         place = np.zeros((1, count + 1, 3), np.float32)
-        place[0, :-1] = self.places - place_of(history.params, history.unique, history.planned)
+        place[0, :-1] = self.places - place_of(history.params, history.epoch_size, history.planned)
         if history.planned:
             wanted, trust = history.progress[points, None], 1.0
         else:  # met at equal epochs, and trusted less as their ends are not this run's
-            epochs = history.seen[points, None] / history.unique
+            epochs = history.seen[points, None] / history.epoch_size
             wanted, trust, place[..., 2] = epochs * np.exp(self.places[:, 1] - self.places[:, 2]), 0.3, 0
         keys = np.minimum(np.maximum(wanted, first), last) + np.arange(0, 2 * count, 2)
         row = np.minimum(self.keys.searchsorted(keys, "right"), len(self.keys) - 1) - 1

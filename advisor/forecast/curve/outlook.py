@@ -14,14 +14,18 @@ from ...data.arrays import Floats, Mask
 from ..schedule import Schedule
 from . import network
 from .features import HORIZONS, Features, features_of
-from .history import LOSS, SCORE, History
+from .history import LOSS, ONE_PASS, SCORE, History
 from .neighbours import Neighbours, hindsight, state_of
 from .network import GAINS, RISES, TURNS, Prediction, Weights
 from .rates import FIXED, RateFeatures, logged_schedule, rates_of
+from .run_spec import RunSpec
 
 TARGETS = {LOSS: "loss", SCORE: "score"}
 # The networks' intervals hold on the runs that they were trained on. Others' runs need this much more.
+# A single pass, which has no turn to misjudge, needs no more than a run in a study.
 WIDER_ALONE, WIDER_IN_A_STUDY = 1.45, 1.15
+# With this much noise, the best to come is a matter of luck, of which other runs know nothing.
+NOISY = 0.03
 # For the loss and the score, the steps between `GAINS` in the unit of `Outlook.expected_gain`.
 _GAIN_STEPS = np.diff([-np.expm1(-GAINS), GAINS])
 
@@ -91,6 +95,17 @@ class PastRun:
     """A run of the study, as a precedent for the others."""
 
     history: History
+    spec: RunSpec
+    # The share of its plan at its last validation, and the log loss there. The last point may be a mean.
+    ended: float
+    last_loss: float
+
+    @property
+    def log_losses(self) -> tuple[Floats, Floats]:
+        """The shares of its plan at which it has a loss, and those."""
+        progress, values = self.history.progress, self.history.values[LOSS]
+        known = ~np.isnan(values) & (progress < self.ended)
+        return np.append(progress[known], self.ended), np.append(values[known], self.last_loss)
 
     @cached_property
     def schedule(self) -> Schedule | None:
@@ -141,10 +156,20 @@ def foresee(
         if study and target in study.neighbours:
             state = state_of(features, said, target)
             others = study.neighbours[target].at(history, slice(-points, None), state)
-            said = network.correct(said, hidden, others, shipped_weights(), TARGETS[target])
+            corrected = network.correct(said, hidden, others, shipped_weights(), TARGETS[target])
+            said = _no_worse(corrected, said, history.wobble[target, -points:])
             informed = others.known.any(axis=1)
         outlooks[target] = _outlook(history, target, rates, said, features.last[:, target, None], informed)
     return outlooks
+
+
+def _no_worse(informed: Prediction, alone: Prediction, wobble: Floats) -> Prediction:
+    """A study may rule out a gain only as far as the curve is free of noise."""
+    unexplained = np.minimum(wobble / NOISY, 1)[:, None] ** 2
+    least = np.clip(unexplained * network.chances(alone.odds[:, : len(GAINS)]), 1e-6, 1 - 1e-6)
+    odds = informed.odds.copy()
+    odds[:, : len(GAINS)] = np.maximum(odds[:, : len(GAINS)], np.log(least / (1 - least)))
+    return informed._replace(odds=odds)
 
 
 def _alone(history: History, features: Features) -> tuple[Floats, dict[int, Prediction]]:
@@ -166,7 +191,8 @@ def _outlook(
     lowest = history.lowest[target, -len(last) :]
     if history.has_floor(target):
         gains *= lowest[:, None] > GAINS
-    wider = np.where(informed, WIDER_IN_A_STUDY, WIDER_ALONE)[:, None]
+    one_pass = (history.planned or np.inf) <= ONE_PASS * history.epoch_size
+    wider = np.where(informed | one_pass, WIDER_IN_A_STUDY, WIDER_ALONE)[:, None]
     below, above = wider * np.exp(np.array([said.log_below, said.log_above]).clip(-9, 2))
     centre = last + said.change.clip(-10, 10)
     if history.progress[-1] >= 1:  # nothing is left to forecast

@@ -40,6 +40,7 @@ class RateFeatures:
     """One row a point. Rates are shares of the peak so far, and the clock is the summed rate."""
 
     now: Floats
+    peak: Floats  # in the unit of the first rate
     ahead: Floats  # (point, AHEAD)
     log_clock: Floats
     # How much the log clock has still to advance.
@@ -92,6 +93,7 @@ def rates_of(history: History, schedule: Schedule | None = None) -> RateFeatures
     ahead = np.minimum(ahead / peak[:, None], 20)
     return RateFeatures(
         rate / peak,
+        peak,
         ahead,
         np.log(clock),
         np.log1p(to_come / clock),
