@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib.metadata import version
 
 from ..api.fit import Fit, fit
 from ..api.tables import Runs
@@ -29,6 +30,8 @@ PAUSE_PER_AGE, SHORTEST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 1.0, 30.0
 LEASE_MARGIN_SECONDS = 20.0
 # A large study is read in steps of so many records, between which the run's own are written.
 RECORDS_A_STEP = 50_000
+
+_RELEASE = version("scaling-advisor")
 
 
 def pause(age: float, work: float) -> float:
@@ -58,8 +61,8 @@ class Refitter:
 
     def __init__(self, store: Store, study: str, family: str | None) -> None:
         self._store, self._study, self.family = store, study, family
-        # Of the published fit and of the lease. Earlier releases publish other bytes, under other names.
-        self._name, self._holder = f"live-fit/{family or ''}", new_id()
+        # Of the published fit and of the lease. Another release's fit may decode, yet be of another law.
+        self._name, self._holder = f"live-fit/{_RELEASE}/{family or ''}", new_id()
         self._version: str | None = None
         self._history = StudyHistory(store, study)
         self._unfitted: list[StoredRun] | None = None
