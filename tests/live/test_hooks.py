@@ -124,7 +124,8 @@ def test_a_healthy_run_is_neither_warned_nor_stopped(store, said):
     losses = [4 * (epoch + 1) ** -0.3 for epoch in range(12)]
     done = train(store, Model(losses), advisor={"stop": True}, max_epochs=12)
     lines = [line for line in said() if "nothing saves" not in line]
-    assert (done.run.status, done.trainer.should_stop, len(lines)) == ("finished", False, 1)
+    assert (done.run.status, done.trainer.should_stop, len(lines)) == ("finished", False, 2)
+    assert "still learning fast" in lines[1]
 
 
 def test_a_stop_from_a_batch_hook_records_its_extra_validation(store):
