@@ -120,7 +120,7 @@ class Points:
             return self.unique
         sizes, weights = self.scarce
         rate = (weights / sizes).max(axis=0)
-        return np.divide(1, rate, out=self.seen.copy(), where=rate > 0)
+        return np.asarray(np.divide(1, rate, out=self.seen.astype(float), where=rate > 0))
 
     @property
     def epochs(self) -> Floats:

@@ -198,7 +198,7 @@ class AutoForm(Form):
     def _pressures(self, c: Symbols, inputs: Floats) -> Iterator[tuple[Floats, Term]]:
         """Each scarce source's u and ln pressure."""
         n, t = inputs[:, N], inputs[:, T]
-        for index, (weight, u) in enumerate(_each(inputs) if self.sources else [(1.0, inputs[:, U])]):
+        for index, (weight, u) in enumerate(list(_each(inputs)) or [(np.ones(1), inputs[:, U])]):
             passes = log(_repeats(u, t) / TYPICAL_REPEATS)
             exposure = c.exposure + exp(c.delta) * passes + exp(c.kappa) * n - c.gamma * u
             capacity = c.capacity + exp(c.lambda_) * (n - u)
@@ -235,7 +235,8 @@ def _logs(points: Points) -> Floats:
 
 def _drawn(points: Points, sources: Iterable[str]) -> dict[str, tuple[Floats, Floats]]:
     """The weight and size of each. A plain run has all its weight on the first."""
-    drawn, plain = {}, points.scarce[1][-1] > 0
+    drawn: dict[str, tuple[Floats, Floats]] = {}
+    plain = points.scarce[1][-1] > 0
     for name in sources:
         size, weight = points.share(name)
         drawn[name] = np.where(plain, not drawn, np.nan_to_num(weight)), np.where(plain, points.unique, size)
