@@ -72,7 +72,7 @@ SHARES = {
 # mixtures aim high too, since their sweeps are of few tasks.
 COVERAGE = dict.fromkeys(SHARES, 0.925) | {"one length": 0.95, "more data": 0.935}
 COVERAGE |= {"public single-epoch": 0.865, "small single-epoch": 0.9}
-COVERAGE |= {"fine-tunes": 0.98, "synthetic fine-tunes": 0.96, "mixtures": 0.95}
+COVERAGE |= {"fine-tunes": 0.99, "synthetic fine-tunes": 0.985, "mixtures": 0.95}
 COVERAGE_WEIGHT = 60
 # Towards the first stage: of the drift and the base of each factor, and of a factor's dependence on traits.
 COVERAGE_PULL, TRAIT_PULL = 0.002, 0.012
@@ -106,6 +106,8 @@ def shifted(shift):
     # Two sweeps of mixtures cannot show what their constants depend on, and only some priors follow the pace.
     units[[CONSTANTS.index(name) for name in (*OF_MIXTURES, *OF_EACH_SOURCE)], 1:] = 0
     units[:, TRAITS.index("pace")] *= means[:, TRAITS.index("pace")] != 0
+    # A source's worth is high to its own loss and low to others, so its prior stays between the two.
+    units[CONSTANTS.index("worth")] = 0
     by = shift["priors"]
     moved["priors"] = torch.hstack([means + units * by[:, :-1], spreads * torch.exp(0.35 * by[:, -1:])])
     units = torch.tensor([FACTOR_UNITS.get(trait, 0.5) for trait in TABLES["log_factors"][1]])
