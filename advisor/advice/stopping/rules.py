@@ -32,7 +32,7 @@ CLIMB_SURE, CLIMB_RECOVERY = 0.95, 0.12
 STUBBORNNESS = 4.0
 # Under a decaying rate, a run that is doing no harm gets the whole tolerance while this share of it is left,
 # and then less, down to the second share: a late stop saves little, and forgoes the end of the decay.
-WORTH_LEAVING, LEAST_TOLERANCE = 0.3, 0.1
+WORTH_LEAVING, LEAST_TOLERANCE = {LOSS: 0.3, SCORE: 0.18}, 0.1
 # The rate is still warming up while it grows by this factor from one point to the next.
 WARMING = 1.002
 # A best that was set at under this share of the present rate may be met again as the rate falls, unless the
@@ -95,7 +95,7 @@ def rulings_of(outlooks: Mapping[int, Outlook], target: int, tolerance: float) -
 
     climbing = settled & slipped & (above_best > LARGE_RISE) & (step > 0) & (climb <= 1) & (target != SCORE)
     climbed = _standing(climbing, past_best & (climb <= STUBBORNNESS))
-    left = np.clip((1 - progress) / WORTH_LEAVING, LEAST_TOLERANCE, 1)
+    left = np.clip((1 - progress) / WORTH_LEAVING[target], LEAST_TOLERANCE, 1)
     allowance = np.where(cools & ~(slipped & (doubt <= 1)), left, 1)
     spent = _standing(settled & (worth <= allowance), worth <= STUBBORNNESS)
     turned = spent & past_best

@@ -83,10 +83,13 @@ class Course:
         latest = max(LATEST, int((shares > shares[-1] - LATELY).sum()))
         if len(rows) < latest or above[-latest:].min() < DEPARTED / 2:
             return ending, None
+        # A run that is merely late halves its excess as it doubles its length; a fault lasts.
+        level = float(np.median(above[-latest:]))
+        if 2 * level - np.interp(shares[-1] / 2, shares, above) < DEPARTED:
+            return ending, None
         # Entry k is for the forecast from the first k points, so that a step shows where the level is vague.
         lately = root[-latest:].mean(axis=0)
         excess, variance = (x[::-1].cumsum()[: latest - 2 : -1] for x in (lately * news, lately**2))
-        level = float(np.median(above[-latest:]))
         excess -= max(above[-latest:].mean() - level, 0)  # a spike is no departure
         height = np.interp(shares[-latest], self.shares, self.centre) - self.ending.centre
         sureness = np.where(excess > max(DEPARTED, STEEP * height), excess / np.sqrt(variance), 0)
