@@ -125,3 +125,28 @@ def test_a_real_ladder(data):
     alone, informed = first_runs(runs), in_a_study(runs)
     assert alone["25% error"] < 1 and alone["25% half-width"] < 3 and alone["given up"] < 0.1
     assert informed["50% error"] < informed["before error"] and informed["fault caught"] > 90
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_run_in_a_ladder_gets_ordered_forecasts(fit, seed):
+    random = np.random.default_rng(seed)
+    rows = pretrained(10 ** random.uniform(6, 10), random.choice([0.1, 2, 50]))[:: random.choice([1, 3, 13])]
+    loss = noisy(rows.loss * random.choice([0.2, 1, 5]), random.choice([0, 0.01, 0.3]), seed)
+    for advice in history(rows.assign(loss=loss), fit):
+        for band in filter(None, (advice.final, advice.band, advice.foreseen)):
+            assert np.all(
+                (band.low > 0) & (band.low <= band.loss) & (band.loss <= band.high) & (band.high < np.inf)
+            )
+        assert advice.off_track is None or advice.off_track.excess >= 0.01
+
+
+def test_a_live_run_hears_of_a_fault_once_and_trains_on(tmp_path):
+    advisor.Study(tmp_path, "ladder").add(LADDER.assign(unit="tokens"))
+    plan = {"params": 2.4e8, "unique": ROWS.planned[0], "planned": ROWS.planned[0], "schedule": "cosine"}
+    with advisor.Recorder(tmp_path, "ladder", unit="tokens", **plan) as run:
+        for seen, loss, rate in zip(ROWS.seen, ROWS.loss * FAULT, RATE, strict=True):
+            run.record(seen, loss, lr=rate)
+            run.flush()
+            assert not run.should_stop
+    assert [alert.title for alert in run.news] == ["Run is off track"]
+    assert (run.scalars["advisor/off_track"], run.summary["advisor/verdict"]) == (1, "finished")

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...data.curves import Curve
+from ...forecast.curve.course import Departure, Ending
 from ...forecast.curve.history import LOSS, SCORE, history_of, standing_plan, validations, with_score
-from ...forecast.curve.outlook import foresee
+from ...forecast.curve.outlook import Outlook, foresee
 from . import sentences
 from .cooldown import CooldownAdvisor
 from .length import better_run, length_by_study, length_to_plan, with_length
@@ -18,7 +19,7 @@ from .options import Options
 from .remedies import averaging, train_longer
 from .rules import LOOK_BACK, rulings_of
 from .study_forecast import StudyForecast
-from .verdict import Advice, ScoreOutlook, Verdict
+from .verdict import Advice, Band, ScoreOutlook, Verdict
 
 # A stop is worth a warning if this share of the run is left; twice as much if going on does no harm.
 WORTH_SAVING = 0.15
@@ -50,20 +51,12 @@ def _by_forecast(curve: Curve, study: StudyForecast | None, options: Options) ->
         verdicts = {
             x: each if each == Verdict.COUNTERPRODUCTIVE else Verdict.FINISHED for x, each in verdicts.items()
         }
-    ending, foreseen, departure = study.ending if study else None, None, None
-    if (
-        study
-        and study.course
-        and LOSS in outlooks
-        and (history := outlooks[LOSS].history).scales[LOSS].link != "exp"
-    ):
-        (ending, departure), foreseen = study.course.follow(history), foreseen_band(study.course, history)
-        if rulings[LOSS].rises[-1] and curve.seen[-1] > 2 * curve.epoch_size:  # it is told that it overfits
-            departure = None
+    ending, departure, foreseen = _beside_study(outlooks.get(LOSS), study)
+    if departure and rulings[LOSS].rises[-1] and curve.seen[-1] > 2 * curve.epoch_size:
+        ending = departure = None  # it is told that it overfits
     ceiling = study.uninformed_loss if study else None
     states = {
-        x: metric_state(outlook, verdicts[x], curve, None if departure else ending, ceiling)
-        for x, outlook in outlooks.items()
+        x: metric_state(outlook, verdicts[x], curve, ending, ceiling) for x, outlook in outlooks.items()
     }
     followed = SCORE if SCORE in outlooks else LOSS
     judged, loss = states[followed], states.get(LOSS)
@@ -97,6 +90,17 @@ def _by_forecast(curve: Curve, study: StudyForecast | None, options: Options) ->
         better = None if advice.early_word else better_run(curve, study)
         action = sentences.action(curve, options, judged, better)
     return replace(advice, cooldown=cooldown, action=action)
+
+
+def _beside_study(
+    loss: Outlook | None, study: StudyForecast | None
+) -> tuple[Ending | None, Departure | None, Band | None]:
+    """The study's word on the final loss, which does not hold for a run that has left its foreseen band."""
+    if not (study and study.course and loss and loss.history.scales[LOSS].link != "exp"):
+        return study.ending if study else None, None, None
+    corrected, departure = study.course.follow(loss.history)
+    ending = corrected if study.course.is_sharp else study.ending
+    return None if departure else ending, departure, foreseen_band(study.course, loss.history)
 
 
 def _has_ended(curve: Curve) -> bool:

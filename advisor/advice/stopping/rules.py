@@ -32,7 +32,7 @@ CLIMB_SURE, CLIMB_RECOVERY = 0.95, 0.12
 STUBBORNNESS = 4.0
 # Under a decaying rate, a run that is doing no harm gets the whole tolerance while this share of it is left,
 # and then less, down to the second share: a late stop saves little, and forgoes the end of the decay.
-WORTH_LEAVING, LEAST_TOLERANCE = {LOSS: 0.3, SCORE: 0.18}, 0.1
+WORTH_LEAVING, LEAST_TOLERANCE = 0.3, 0.1
 # The rate is still warming up while it grows by this factor from one point to the next.
 WARMING = 1.002
 # A best that was set at under this share of the present rate may be met again as the rate falls, unless the
@@ -73,8 +73,9 @@ def rulings_of(outlooks: Mapping[int, Outlook], target: int, tolerance: float) -
     last_rate, rate = outlook.rates.ahead[rows, -1], outlook.rates.now[rows]
     cools = outlook.rates.guessed | (last_rate < COOLER)
     hot = _is_hot(outlook)[rows]
-    if target == SCORE and LOSS in outlooks:  # a score follows a loss that the decay is still lowering
-        hot |= (last_rate < COOLER * rate) & (outlooks[LOSS].expected_gain > tolerance)
+    if target == SCORE and LOSS in outlooks:  # a rising score follows a loss that the decay is still lowering
+        falling = (last_rate < COOLER * rate) & (outlooks[LOSS].expected_gain > tolerance)
+        hot |= falling & (_lately_gained(history, SCORE)[rows] > CLEAR / 2)
     settled &= ~hot
     # A difference that chance could undo shows no harm, be it the curve's noise or the draw of its examples.
     noise = np.maximum(LUCK * history.wobble[target], sampling_noise(history, target))[rows]
@@ -95,7 +96,7 @@ def rulings_of(outlooks: Mapping[int, Outlook], target: int, tolerance: float) -
 
     climbing = settled & slipped & (above_best > LARGE_RISE) & (step > 0) & (climb <= 1) & (target != SCORE)
     climbed = _standing(climbing, past_best & (climb <= STUBBORNNESS))
-    left = np.clip((1 - progress) / WORTH_LEAVING[target], LEAST_TOLERANCE, 1)
+    left = np.clip((1 - progress) / WORTH_LEAVING, LEAST_TOLERANCE, 1)
     allowance = np.where(cools & ~(slipped & (doubt <= 1)), left, 1)
     spent = _standing(settled & (worth <= allowance), worth <= STUBBORNNESS)
     turned = spent & past_best
@@ -126,6 +127,15 @@ def share_noise(share: Floats, size: float) -> Floats:
     """Half the 90% interval of Agresti and Coull."""
     share = (share.clip(0, 1) * size + 2) / (size + 4)
     return np.asarray(SPREAD * np.sqrt(share * (1 - share) / (size + 4)))
+
+
+def _lately_gained(history: History, target: int) -> Floats:
+    """By each point: its last quarter of the points so far, over the quarter before."""
+    sums, ends = np.append(0, filled(history.values)[target].cumsum()), np.arange(1, len(history.seen) + 1)
+    quarter = ends // 4
+    return np.asarray(
+        (2 * sums[ends - quarter] - sums[ends - 2 * quarter] - sums[ends]) / np.maximum(quarter, 1)
+    )
 
 
 def _is_hot(outlook: Outlook) -> Mask:

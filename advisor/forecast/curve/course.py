@@ -64,6 +64,11 @@ class Course:
     doubt: Floats
     ending: Ending
 
+    @property
+    def is_sharp(self) -> bool:
+        """Where it is not, the runs differ in shape too, and the networks read a curve better."""
+        return self.ending.doubt < ROUGH
+
     def follow(self, history: History) -> tuple[Ending, Departure | None]:
         """The ending as the run's points correct it, and whether they have left the course."""
         (rows,) = (~np.isnan(history.values[LOSS]) & (history.progress >= self.shares[0])).nonzero()
