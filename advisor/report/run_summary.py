@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -162,13 +162,13 @@ class RunSummary:
         advice = self.advice
         if not (advice and self.under_way):
             return False
-        return bool(advice.warns or advice.off_track or advice.message != advice.reason)
+        return advice.warns or replace(advice, averaging=None).message != advice.reason  # that one can wait
 
     @property
     def state(self) -> str:
         if self.diverged:
             return "diverged"
-        if self.under_way and self.advice and self.advice.off_track:
+        if self.under_way and self.advice and self.advice.off_track and not self.advice.warns:
             return "off track"
         if self.under_way:
             judged = self.advice and self.advice.verdict != Verdict.UNKNOWN
@@ -222,7 +222,8 @@ class RunSummary:
     def outcome(self) -> str:
         """Its verdict or how it ended, briefly."""
         if self.advice and self.under_way:
-            return self.advice.reason
+            off = self.advice.off_track
+            return off.message if off and not self.advice.warns else self.advice.reason
         endings = [series.ending for series in (self.score, self.loss) if series]
         return " ".join(["It diverged."] * self.diverged + endings)
 
@@ -235,6 +236,8 @@ class RunSummary:
         if band := self.band(self.judged):
             epoch, end = epoch_text(band.epochs[-1]), _end(band)
             sentences.append(f"Had it gone on to epoch {epoch}, {self.judged.name} would be near {end}.")
+        if self.advice and self.advice.verdict == Verdict.FINISHED and self.advice.action:
+            sentences.append(self.advice.action)
         if self.advice and self.advice.early_word:
             sentences.append(self.advice.early_word.message)
         if self.expected:

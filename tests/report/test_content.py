@@ -9,7 +9,7 @@ from markupsafe import escape
 from plotly.graph_objects import Figure
 
 import advisor
-from advisor.advice.stopping.verdict import Band, Cooldown, OffTrack
+from advisor.advice.stopping.verdict import Band, Cooldown, OffTrack, Verdict
 from advisor.api.report import build_report, write_report
 from advisor.data.curves import split_curves
 from advisor.data.quantities import parse_quantity
@@ -479,7 +479,12 @@ def test_a_run_that_is_off_track_is_drawn_over_what_was_foreseen():
     (curve,) = split_curves(ONE_RUN.head(8))
     epochs = np.arange(1.0, 61)
     foreseen = Band(*(np.full(60, level) for level in (3.0, 2.9, 3.1)), epochs)
-    advice = replace(advisor.advise(curve), foreseen=foreseen, off_track=OffTrack("Check it.", 5.0, 0.02))
+    advice = replace(
+        advisor.advise(curve),
+        verdict=Verdict.IMPROVING,
+        foreseen=foreseen,
+        off_track=OffTrack("Check it.", 5.0, 0.02),
+    )
     chart = draw(curve, advice, None, None)["curve"]
     drawn = traces(chart.figure)
     assert (chart.badge, drawn["off track since"]["x"]) == ("off track", [5, 5])
@@ -490,3 +495,10 @@ def test_a_run_that_is_off_track_is_drawn_over_what_was_foreseen():
 def test_the_reasons_for_doubt_name_the_runs_that_the_command_names():
     answer = build_report(tuned_table(), unique="1B", compute=1e19, brief=True).answer
     assert answer.findings == advisor.fit(tuned_table()).recommend("1B", 1e19).findings != ()
+
+
+def test_a_run_that_finished_while_learning_fast_is_told_what_more_would_buy():
+    rows = run("a", 3 / np.arange(1, 9) ** 0.5, planned=800.0, schedule="linear", status="finished")
+    (ended,), advice = build_report(rows).runs, advisor.advise(rows)
+    assert (ended.state, advice.verdict) == ("finished", "finished")
+    assert advice.action in ended.sentence
