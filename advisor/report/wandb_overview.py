@@ -7,7 +7,7 @@ from typing import Any
 
 import wandb
 
-from .content import Chart, Report
+from .content import Chart, Column, Listing, Report
 from .page import render_card
 from .wandb_panels import PREFIX, key_of, log_panels
 
@@ -39,7 +39,9 @@ def figures(report: Report) -> dict[str, Chart]:
 
 
 def log_overview(run: Any, report: Report) -> None:
-    log_panels(run, figures(report) | report.listings)
+    # With no runs to launch the table is empty, or W&B would go on showing the last that had some.
+    planned = report.listings.get("next", Listing({"when": Column([])}))
+    log_panels(run, {**figures(report), "next": planned})
     # W&B sorts panels by their keys, and this one comes first.
     run.log({f"{PREFIX}answer": wandb.Html(render_card(report), inject=False)})
     run.summary.update(summary(report) | {f"{PREFIX}advice": f"{report.answer.headline}."})

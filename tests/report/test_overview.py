@@ -96,6 +96,10 @@ def test_in_a_sweeps_trial_it_is_a_run_of_its_own_that_leads_with_the_big_run(st
         key for key, x in overview.summary.items() if isinstance(x, dict) and x.get("_type") == "plotly-file"
     ]
     assert len(figures) == 4
+    planned = study.plan()
+    assert overview.summary["advisor/next"]["nrows"] == len([*planned, *planned.later]) * (
+        not planned.settled
+    )
     assert all(json.loads(overview.files[overview.summary[key]["path"]])["data"] for key in figures)
 
 

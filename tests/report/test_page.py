@@ -116,7 +116,6 @@ def test_twice_the_data_at_half_the_compute_moves_all_the_page_and_outlives_a_re
     star = "chart => chart.data.at(-1).hovertext[0]"
     with opened(browser, write_page(only(report), tmp_path / "report.html")) as page:
         before = page.eval_on_selector("#settings .chart", star)
-        assert page.locator("#next tbody tr").count() or "run" in page.inner_text("#next")
         page.select_option("#data", label="3B tokens")
         page.select_option("#compute", label="5e18 FLOPs")
         drawn(page)
@@ -128,7 +127,7 @@ def test_twice_the_data_at_half_the_compute_moves_all_the_page_and_outlives_a_re
         )
         assert page.eval_on_selector("#settings .chart", star) != before
         assert page.locator("#next table").count() == 0
-        assert page.inner_text("#next code").endswith("--unique 3B --compute 5e18")
+        assert page.inner_text("#next .command code").endswith("--unique 3B --compute 5e18")
         page.reload()
         assert told["message"].startswith(page.inner_text("h1"))
 

@@ -9,10 +9,12 @@ import numpy as np
 import wandb
 
 import advisor
+from advisor.api.report import build_report
 from advisor.data.curves import split_curves
 from advisor.data.safe_text import to_csv
 from advisor.report.content import Column, Listing
 from advisor.report.plotting import standalone
+from advisor.report.wandb_overview import log_overview
 from advisor.report.wandb_panels import MOST_ROWS, draw, log_panels, media
 from tests.importers.wandb_server import Wandb, serving
 from tests.report.studies import HOSTILE, study_table
@@ -75,7 +77,7 @@ def test_a_published_report_is_a_run_of_its_own(tmp_path):
     assert "training" not in folder.name
 
     logged = {path.name.rsplit("_", 2)[0]: path for path in (folder / "files/media").rglob("*.*")}
-    assert {"map", "size", "auto", "runs", "next", "report"} <= logged.keys()
+    assert {"map", "size", "auto", "runs", "report"} <= logged.keys()
     assert "private-name" not in logged["report"].read_text(encoding="utf-8")
     assert all(re.fullmatch(r"\w+", name) for name in logged)  # W&B's rule for names
     assert json.loads(logged["runs"].read_text())["data"][0][:3] == [HOSTILE, "counterproductive", 5e8]
@@ -101,3 +103,11 @@ def test_a_runs_panels_are_stored_with_it(tmp_path):
         run.log({"loss": 1.0})
     stored = {path.name.split("_")[0] for path in tmp_path.glob("wandb/*/files/media/*/ours/*")}
     assert stored == {"curve", "choices"}
+
+
+def test_an_overview_without_a_fit_names_the_best_run_and_clears_the_next_runs(tmp_path):
+    with wandb.init(dir=tmp_path, mode="offline", reinit="create_new") as run:
+        log_overview(run, build_report(study_table().head(2), brief=True))
+        assert run.summary["advisor/advice"] == "run1 has the best loss so far."
+    (table,) = tmp_path.glob("wandb/offline*/files/media/table/advisor/next*")
+    assert json.loads(table.read_text())["data"] == []
