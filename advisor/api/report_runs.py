@@ -92,6 +92,6 @@ def _expect(ended: list[RunSummary], fitted: Fit, *, cooled: bool) -> None:
     known = np.isfinite(table).all(axis=2)
     if not repeats_data(fitted.evidence.points).any():
         known &= table[:, :, 0] <= ONE_EPOCH
-    for run, rows, kept in zip(ended, table, known.tolist(), strict=True):
+    for run, rows, kept in zip(ended, table, np.asarray(known), strict=True):
         if kept[0]:
             run.expected = Expected(fitted.scale, rows if kept[1] else rows[:1], cooled)
