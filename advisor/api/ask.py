@@ -227,7 +227,7 @@ def _variant_in(key: str | None) -> str:
 
 
 def _trials(keys: Floats, variants: list[str]) -> Trials:
-    read = [json.loads(unquote(x)) if x else ["", {}] for x in variants]
+    read: list[Any] = [json.loads(unquote(x)) if x else ["", {}] for x in variants]
     sources = {}
     for name in dict.fromkeys(name for _, shares in read for name in shares):
         size, weight = np.array([shares.get(name, [None, None]) for _, shares in read], float).T

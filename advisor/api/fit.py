@@ -371,7 +371,7 @@ class Fit(Displayed):
                 raise AdvisorError("give a budget with `compute=`, or fix the run with `params=` and `seen=`")
             best = recommend(asked, cap)
             if all(x is None for x in (params, gpu_hours, work, seen, base_model)):
-                best = _with_plan(best, fitted, unique=unique, compute=compute, sizes=sizes, sources=sources)
+                best = _with_plan(best, fitted, asked, compute)
         elif seen is not None:
             raise AdvisorError("a target decides the run's length; leave out `seen=`")
         else:
@@ -642,14 +642,18 @@ def search_for(
     )
 
 
-def _with_plan(best: Recommendation, fit: Fit, **question: Any) -> Recommendation:
+def _with_plan(best: Recommendation, fit: Fit, asked: Search, compute: Quantity | None) -> Recommendation:
     """For a question that `plan` takes too, where the fit holds its runs."""
     if not isinstance(fit.origin, Runs):
         return best
-    from .plan import plan
+    from .planner import Request, next_plan
     from .remedies import with_planned_remedies
 
-    return with_planned_remedies(best, partial(plan, fit.origin, fit=fit, **question), fit.settings.unit)
+    settings = replace(
+        asked.settings, target_unique=asked.unique, target_compute=optional(compute, "compute")
+    )
+    planned = partial(next_plan, fit.origin, fit, fit.logged, Request(settings, asked.sources))
+    return with_planned_remedies(best, planned, settings.unit)
 
 
 def _require_one_source(fit: Fit, question: str) -> None:

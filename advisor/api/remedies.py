@@ -30,14 +30,14 @@ _BEARS_ON: dict[FindingCode, Callable[[PlannedRun], float]] = {
 def with_planned_remedies(
     best: Recommendation, planned: Callable[[], Plan], unit: Unit | None
 ) -> Recommendation:
-    """Where the default budget buys no plan, a finding keeps its own suggestion."""
+    """Where the default budget buys nothing of use, a finding keeps its own suggestion."""
     if _BEARS_ON.keys().isdisjoint(x.code for x in best.findings):
         return best
     try:
         plan = planned()
     except AdvisorError:
         return best
-    if not (runs := [*plan, *plan.later]):
+    if plan.settled or not (runs := [*plan, *plan.later]):
         return best
 
     def remedy(code: FindingCode) -> str:

@@ -289,7 +289,7 @@ def _doubts(fit: Fitted, best: Recommendation) -> list[Finding]:
         lower = f"about {best.regret:.1%} lower in {fit.scale.loss_noun}"
         message = f"The runs do not settle this choice; another may end {lower}."
         found.append(
-            Finding(FindingCode.UNSETTLED, message, "`advisor plan` names the runs that would settle it.")
+            Finding(FindingCode.UNSETTLED, message, "`advisor plan` says what further runs would do.")
         )
     if fit.settings.unit is None:
         found.append(UNIT_ASSUMED)

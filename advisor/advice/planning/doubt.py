@@ -27,8 +27,9 @@ def doubt_text(runs: str, outlook: Outlook, best: Recommendation | None) -> str:
         if best is None:
             return f"{runs} would narrow the forecast at the target from ±{wide:.3g}% to ±{narrow:.3g}%."
         return f"{runs} would narrow the big run's forecast by {1 - narrow / wide:.0%}."
-    today, after = (", and ".join(x) for x in zip(*ranges, strict=True))
-    return f"The best {today}. {runs} should narrow that to {after.replace(', and', ' and')}."
+    today, after = ", and the best ".join(x for x, _ in ranges), " and ".join(x for _, x in ranges if x)
+    effect = f"should narrow that to {after}" if after else "would do little to narrow that"
+    return f"The best {today}. {runs} {effect}."
 
 
 def reach_text(winners: Points, runs: Points) -> str:
@@ -40,10 +41,11 @@ def reach_text(winners: Points, runs: Points) -> str:
     short += [f"lengths (about {epochs:.0f} epochs)"] * bool(epochs > _SPANNED * max(runs.epochs.max(), 1))
     if not short:
         return ""
-    return f"This budget does not reach the {' or '.join(short)} that could win, so the answer extrapolates."
+    return f"This budget does not reach the {' or '.join(short)} that could win."
 
 
 def _ranges(outlook: Outlook, best: Recommendation) -> Iterator[tuple[str, str]]:
+    """Each as it is today, and after the plan if that narrows it."""
     axes: list[tuple[str, str, Interval[float], Callable[[Points], Floats]]] = [
         ("length", " epochs", best.interval.epochs, lambda x: x.epochs),
         ("size", " parameters", best.interval.params, lambda x: x.params),
@@ -58,7 +60,7 @@ def _ranges(outlook: Outlook, best: Recommendation) -> Iterator[tuple[str, str]]
         models, left = (_contenders(x.choices) for x in outlook.winners)
         axes = axes[:-1]
         if len(models) > 1:
-            yield f"model is {' or '.join(models)}", counted(min(len(left), len(models)), "model")
+            yield f"model is {' or '.join(models)}", counted(len(left), "model") * (len(left) < len(models))
     for noun, unit, span, read in axes:
         today, after = (np.log(np.maximum(read(x), 1e-9)).std() for x in outlook.winners)
         ends = np.array([span.low, span.high])
@@ -68,7 +70,10 @@ def _ranges(outlook: Outlook, best: Recommendation) -> Iterator[tuple[str, str]]
         )
         if low != high:
             expected = f"about {least}" if least == most else f"{least}-{most}"
-            yield f"{noun} is between {low} and {high}{unit}", expected + unit
+            yield (
+                f"{noun} is between {low} and {high}{unit}",
+                (expected + unit) * ((least, most) != (low, high)),
+            )
 
 
 def _weight(name: str, runs: Points) -> Floats:

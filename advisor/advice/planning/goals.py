@@ -73,7 +73,7 @@ class Goal:
 
     @property
     def has_choice(self) -> bool:
-        return len(self.group) > self.group.max() + 1
+        return len(self.group) > int(self.group.max()) + 1
 
     def likeliest(self, count: int) -> Points:
         order = np.argsort(-self.chances, kind="stable")

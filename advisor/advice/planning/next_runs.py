@@ -21,7 +21,7 @@ from ..allocation.recommendation import Recommendation, plain_epochs
 from .candidates import SAME_RUN, Candidates, l_shape, matches
 from .doubt import LEAST_NARROWING, doubt_text, reach_text
 from .goals import Goal
-from .selection import Limits, Uncertainty, best_sweep, shortlist
+from .selection import Crowding, Limits, Uncertainty, best_sweep, shortlist
 
 Design = Literal["informative", "l-shape"]
 
@@ -178,6 +178,7 @@ def next_runs(
         rows = np.array(_l_basket(candidates.points, costs, open_, budget.amount, most))
     else:
         rows = np.flatnonzero(open_)
+    bought = so_far = Trials.join(sweep.ended, sweep.running)
     pending = sweep.unweighed
     believed = goal.belief.about(Trials.join(pending, trials[rows]))
     waiting, offered = np.arange(len(pending)), len(pending) + np.arange(len(rows))
@@ -191,14 +192,14 @@ def next_runs(
         prices = np.r_[np.full(len(pending), np.inf), costs[rows]]
         wary = unknown.noisier(goal.remoteness(believed)).after(*waiting)
         limits = Limits(budget.amount, max(1, sweep.owed), most)
+        crowding = Crowding.of(believed.points, so_far.points) if goal.has_choice else None
         # It takes several large runs, not one, to show how hyperparameters act at scale.
-        chosen = np.array(best_sweep(wary, prices, limits, anchored=not sweep.ended.config), int)
+        chosen = np.array(best_sweep(wary, prices, limits, crowding, anchored=not sweep.ended.config), int)
     rows = rows[chosen - len(pending)]
 
     runs, known = [], start
-    bought = so_far = Trials.join(sweep.ended, sweep.running)
     expected = sweep.forecast(trials[rows]) if sweep.forecast else [None] * len(rows)
-    for place, row, loss in zip(chosen, rows.tolist(), expected, strict=True):
+    for place, row, loss in zip(chosen.tolist(), rows.tolist(), expected, strict=True):
         before, known = known, known.after(place)
         gain = 1 - known.left / before.left
         narrowing = _share(1 - (1 - gain) ** 0.5)
@@ -210,7 +211,7 @@ def next_runs(
 
     spending = f"{counted(len(runs), 'run')}, for {_share(costs[rows].sum() / budget.amount)} of the budget"
     order = np.r_[waiting, chosen]
-    shifts = np.linalg.solve(
+    shifts: Any = np.linalg.solve(
         np.linalg.cholesky(start.joint[np.ix_(order, order)]), goal.cross(believed[order])
     )
     outlook = goal.outlook(shifts[: len(pending)], shifts[len(pending) :], tolerance)
@@ -227,7 +228,7 @@ def next_runs(
     else:
         message = f"{spending}, would only check the fit."
         is_small = budget.amount < budget.cost(sweep.ended.points).max()
-        if design == "informative" and sweep.fitted >= _PLENTY_OF_RUNS and (is_small or settled or not runs):
+        if design == "informative" and sweep.fitted >= _PLENTY_OF_RUNS and (is_small or not runs):
             runs, message = [], "No affordable run would help."
         message += " It takes runs nearer to the big one, and so a larger budget, to narrow the doubt."
     if runs and goal.has_choice and not settled:

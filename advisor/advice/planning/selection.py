@@ -10,10 +10,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...data.arrays import Floats, Ints
+from ...data.arrays import Floats, Ints, Points
 from .belief import Believed
 from .goals import Goal
 
@@ -21,6 +23,8 @@ from .goals import Goal
 _GROWTHS, _MOST_ANCHORS = (1.15, 1.5), 3
 # A run that removes less of the remaining variance than this is not worth launching.
 _LEAST_GAIN = 0.001
+# Runs are alike if their sizes are within these e-folds, and the earlier is at most this many times shorter.
+_SAME_SIZE, _AS_LONG = 0.2, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,17 +74,52 @@ class Limits:
     most: int
 
 
+@dataclass(frozen=True, eq=False)
+class Crowding:
+    """A formula would learn all about size from one size. So a run's gain is shared with those like it."""
+
+    alike: Floats  # (candidates, candidates)
+    runs: Floats  # (candidates,) how many like each the sweep has
+
+    @classmethod
+    def of(cls, candidates: Points, bought: Points) -> Crowding:
+        def alike(others: Points) -> Floats:
+            same_size = np.abs(np.log(others.params[:, None] / candidates.params)) < _SAME_SIZE
+            same_size &= others.choices[:, None] == candidates.choices
+            return np.asarray(same_size & (_AS_LONG * others.seen[:, None] >= candidates.seen), float)
+
+        return cls(alike(candidates), alike(bought).sum(axis=0))
+
+    def among(self, gains: Floats, bought: list[int]) -> Floats:
+        return np.asarray(gains / (1 + self.runs + self.alike[bought].sum(axis=0)))
+
+
 def shortlist(goal: Goal, runs: Believed, costs: Floats, each: int) -> Ints:
-    """The `each` runs that tell most alone in every octave of cost."""
+    """The `each` runs that tell most alone in every octave of cost, taken from each size in turn."""
     gains = np.square(goal.cross(runs) @ goal.mixing).sum(axis=1) / (
         runs.variance + runs.noise + goal.remoteness(runs) + 1e-12
     )
     octave = np.floor(np.log2(costs))
-    order = np.lexsort((-gains, octave))
-    return np.sort(order[np.arange(len(order)) - np.searchsorted(octave[order], octave[order]) < each])
+    turn = _ranks(octave + 1j * np.log(runs.points.params).round(1), -gains)
+    return np.flatnonzero(_ranks(octave, -gains, turn) < each)
 
 
-def best_sweep(known: Uncertainty, costs: Floats, limits: Limits, *, anchored: bool = True) -> list[int]:
+def _ranks(groups: NDArray[Any], *keys: Floats | Ints) -> Ints:
+    """Within each group, by the last key first."""
+    group = np.unique(groups, return_inverse=True)[1]
+    order, ranks = np.lexsort((*keys, group)), np.empty(len(group), int)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(group[order], group[order])
+    return ranks
+
+
+def best_sweep(
+    known: Uncertainty,
+    costs: Floats,
+    limits: Limits,
+    crowding: Crowding | None = None,
+    *,
+    anchored: bool = True,
+) -> list[int]:
     """In the order of launching. A candidate that cannot be bought has an infinite cost."""
 
     least = limits.least
@@ -92,7 +131,7 @@ def best_sweep(known: Uncertainty, costs: Floats, limits: Limits, *, anchored: b
     anchors: list[int] = []
     for _ in range(1 + _MOST_ANCHORS * anchored):
         for growth in _GROWTHS:
-            runs, left = _paced(known, costs, limits, growth)
+            runs, left = _paced(known, costs, limits, growth, crowding)
             sweeps.append((runs + anchors[::-1], left))
         gains = np.where(costs <= limits.budget, known.gains, 0)
         if gains.max() <= 0 or not limits.most:
@@ -103,7 +142,9 @@ def best_sweep(known: Uncertainty, costs: Floats, limits: Limits, *, anchored: b
     return min(sweeps, key=merit)[0]
 
 
-def _paced(known: Uncertainty, costs: Floats, limits: Limits, growth: float) -> tuple[list[int], float]:
+def _paced(
+    known: Uncertainty, costs: Floats, limits: Limits, growth: float, crowding: Crowding | None
+) -> tuple[list[int], float]:
     """The runs, and the variance that they leave. What a share does not spend goes to those after it."""
     bought: list[int] = []
     costs, room = costs.copy(), limits.budget
@@ -118,6 +159,7 @@ def _paced(known: Uncertainty, costs: Floats, limits: Limits, growth: float) -> 
         else:
             worthwhile = (costs <= share) & (gains > _LEAST_GAIN * known.left)
         if worthwhile.any():
+            gains = crowding.among(gains, bought) if crowding else gains
             bought.append(run := int(np.argmax(np.where(worthwhile, gains, -1))))
             known, room = known.after(run), room - costs[run]
             costs[run] = np.inf
