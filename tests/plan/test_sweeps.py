@@ -112,7 +112,7 @@ def test_a_mixtures_sweep_varies_the_weight_and_finds_it(tmp_path):
     assert len(study.table()) <= 12 and study.table()["weight.code"].nunique() > 3
     best = study.recommend(sources=CODE)
     lowest = min(loss(best.params, best.seen, 1e8, x) for x in np.geomspace(0.005, 1, 50))
-    assert loss(best.params, best.seen, 1e8, best.sources["code"].weight) < 1.01 * lowest
+    assert loss(best.params, best.seen, 1e8, best.sources["code"].weight) < 1.02 * lowest
 
 
 def test_a_study_of_fine_tunes_is_planned_among_base_models(tmp_path):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...data.arrays import Floats, Mask, Points
+from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.display import Displayed, Row, Summary
 from ...data.intervals import Forecast
 from ...data.quantities import counted, format_quantity
@@ -124,13 +124,17 @@ class Sweep:
         return len(self.ended) < OPENING_RUNS
 
     @property
+    def bought(self) -> Trials:
+        return Trials.join(self.ended, self.running)
+
+    @property
     def steering_runs(self) -> Points:
         return self.ended.points[: 0 if self.is_opening else None]
 
     @property
     def unweighed(self) -> Trials:
         """The dearest of the runs whose results the belief lacks."""
-        runs = Trials.join(self.ended, self.running) if self.is_opening else self.running
+        runs = self.bought if self.is_opening else self.running
         runs = runs[runs.known]
         return runs[np.argsort(-runs.points.work)[:_MOST_RUNNING]]
 
@@ -138,7 +142,7 @@ class Sweep:
         return replace(self, ended=self.ended.only(names), running=self.running.only(names))
 
     def has(self, candidates: Candidates) -> Mask:
-        return matches(candidates.trials(self.ended.config), Trials.join(self.ended, self.running)) > 0
+        return matches(candidates.trials(self.ended.config), self.bought) > 0
 
 
 def ahead(bought: int) -> int:
@@ -175,31 +179,22 @@ def next_runs(
     if not (open_ := ~sweep.has(candidates)).any():
         return Plan([], message="Every candidate within the budget has been run or is running.")
     if design == "l-shape":
-        rows = np.array(_l_basket(candidates.points, costs, open_, budget.amount, most))
+        rows = np.array(_l_basket(candidates.points, costs, open_, budget.amount, most), int)
+    elif (rest := _rest_of_opening(sweep, trials, costs, goal, budget, most)) is not None:
+        rows = rest
     else:
         rows = np.flatnonzero(open_)
-    bought = so_far = Trials.join(sweep.ended, sweep.running)
+        rows = rows[_most_telling(sweep, trials[rows], costs[rows], goal, budget.amount, most)]
+    bought = so_far = sweep.bought
     pending = sweep.unweighed
     believed = goal.belief.about(Trials.join(pending, trials[rows]))
-    waiting, offered = np.arange(len(pending)), len(pending) + np.arange(len(rows))
-    if design == "informative":
-        kept = shortlist(goal, believed[offered], costs[rows], _SHORTLIST)
-        rows, believed = rows[kept], believed[np.r_[waiting, offered[kept]]]
-    unknown = Uncertainty.of(goal, believed)
-    start = unknown.after(*waiting)
-    chosen = len(pending) + np.arange(len(rows))
-    if design == "informative":
-        prices = np.r_[np.full(len(pending), np.inf), costs[rows]]
-        wary = unknown.noisier(goal.remoteness(believed)).after(*waiting)
-        limits = Limits(budget.amount, max(1, sweep.owed), most)
-        crowding = Crowding.of(believed.points, so_far.points) if goal.has_choice else None
-        # It takes several large runs, not one, to show how hyperparameters act at scale.
-        chosen = np.array(best_sweep(wary, prices, limits, crowding, anchored=not sweep.ended.config), int)
-    rows = rows[chosen - len(pending)]
+    start = Uncertainty.of(goal, believed).after(*range(len(pending)))
 
     runs, known = [], start
     expected = sweep.forecast(trials[rows]) if sweep.forecast else [None] * len(rows)
-    for place, row, loss in zip(chosen.tolist(), rows.tolist(), expected, strict=True):
+    for place, row, loss in zip(
+        range(len(pending), len(believed.mean)), rows.tolist(), expected, strict=True
+    ):
         before, known = known, known.after(place)
         gain = 1 - known.left / before.left
         narrowing = _share(1 - (1 - gain) ** 0.5)
@@ -210,10 +205,7 @@ def next_runs(
         bought = Trials.join(bought, trials[[row]])
 
     spending = f"{counted(len(runs), 'run')}, for {_share(costs[rows].sum() / budget.amount)} of the budget"
-    order = np.r_[waiting, chosen]
-    shifts: Any = np.linalg.solve(
-        np.linalg.cholesky(start.joint[np.ix_(order, order)]), goal.cross(believed[order])
-    )
+    shifts: Any = np.linalg.solve(np.linalg.cholesky(start.joint), goal.cross(believed))
     outlook = goal.outlook(shifts[: len(pending)], shifts[len(pending) :], tolerance)
     settled = (
         bool(sweep.forecast) and sweep.fitted >= _ENOUGH_RUNS and outlook.chance_of_change < _SETTLED_CHANCE
@@ -234,6 +226,36 @@ def next_runs(
     if runs and goal.has_choice and not settled:
         message = f"{message} {reach_text(outlook.winners[0], bought.points)}".strip()
     return Plan(runs[:count], runs[count:], settled=settled, message=message)
+
+
+def _most_telling(sweep: Sweep, trials: Trials, costs: Floats, goal: Goal, budget: float, most: int) -> Ints:
+    """Of these candidates, in the order to launch them."""
+    pending = len(sweep.unweighed)
+    believed = goal.belief.about(Trials.join(sweep.unweighed, trials))
+    kept = shortlist(goal, believed[pending + np.arange(len(trials))], costs, _SHORTLIST)
+    believed = believed[np.r_[np.arange(pending), pending + kept]]
+    chosen = best_sweep(
+        Uncertainty.of(goal, believed).noisier(goal.remoteness(believed)).after(*range(pending)),
+        np.r_[np.full(pending, np.inf), costs[kept]],
+        Limits(budget, max(1, sweep.owed), most),
+        Crowding.of(believed.points, sweep.bought.points) if goal.has_choice else None,
+        anchored=not sweep.ended.config,  # it takes several large runs to show how hyperparameters act
+    )
+    return kept[np.array(chosen, int) - pending]
+
+
+def _rest_of_opening(
+    sweep: Sweep, trials: Trials, costs: Floats, goal: Goal, budget: Budget, most: int
+) -> Ints | None:
+    """If the runs so far are the first of the plan that the sweep began with, the others."""
+    if not (sweep.is_opening and len(bought := sweep.bought)):
+        return None
+    unbegun = Sweep(bought[:0], bought[:0], 0, None)
+    whole = budget.amount + float(budget.cost(bought.points).sum())
+    rows = _most_telling(unbegun, trials, costs, goal, whole, most + len(bought))
+    rest = rows[matches(trials[rows], bought) == 0]
+    fits = len(rest) == len(rows) - len(bought) > 0 and costs[rest].sum() <= budget.amount
+    return rest if fits else None
 
 
 def _planned(
