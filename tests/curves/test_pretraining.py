@@ -150,3 +150,8 @@ def test_a_live_run_hears_of_a_fault_once_and_trains_on(tmp_path):
             assert not run.should_stop
     assert [alert.title for alert in run.news] == ["Run is off track"]
     assert (run.scalars["advisor/off_track"], run.summary["advisor/verdict"]) == (1, "finished")
+
+
+def test_a_training_loss_that_is_mostly_noise_changes_nothing():
+    rows = ROWS.assign(unique=ROWS.planned / 4)
+    assert advise(rows.assign(train_loss=noisy(rows.loss, 0.1))[:20]).final == advise(rows[:20]).final

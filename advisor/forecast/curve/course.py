@@ -31,6 +31,8 @@ PLANE, REACH, NOISES = 1.5, 3.0, (0.003, 0.03, 0.3)
 LEAST_DOUBT, PERSISTENCE = 0.02, 2.0
 # Where ends are in doubt by this much, runs also surprise more often, and doubt grows by this multiple.
 ROUGH, WIDER = 0.02, 2.0
+# The end is in doubt by this much more for each e-fold to the nearest run, past the first so many.
+DRIFT, NEAR = 0.005, 0.55
 # The least noise of a validation, in log loss.
 LEAST_NOISE = 1e-3
 MOST_POINTS = 48
@@ -133,9 +135,15 @@ def course_of(run: RunSpec, others: Sequence[PastRun], ending: Ending, settings:
     height = LOW * np.sinh(np.clip(logs.mean(axis=0) + change, logs.min(axis=0) - 1, logs.max(axis=0) + 1))
     # A few runs understate how much they differ.
     variance = variance * (height**2 + LOW**2) * (1 + 4 / len(others)) + (LEAST_DOUBT * height) ** 2
+    beyond = DRIFT * max(np.linalg.norm(places[:-1, :2], axis=1).min() - NEAR, 0)
     doubt, rough = np.sqrt(variance), min(ending.doubt / ROUGH, 1) ** 2
     wider = 1 + WIDER * rough
-    return Course(shares, ending.centre + height, wider * doubt, Ending(ending.centre, wider * ending.doubt))
+    return Course(
+        shares,
+        ending.centre + height,
+        wider * doubt,
+        Ending(ending.centre, float(np.hypot(wider * ending.doubt, beyond))),
+    )
 
 
 def _places(runs: Sequence[RunSpec], names: Sequence[str]) -> Floats:

@@ -18,6 +18,8 @@ from .rates import RateFeatures
 POWERS = np.array([1.0, 3.0, 8.0, 20.0])
 # A change in log loss, or in a score, that is small but not negligible.
 SMALL = 0.003
+# A training loss with less noise than this is always read.
+QUIET = 0.01
 # Forecasts are for these shares of the way to the end, in log length, so they are closer together at first.
 HORIZONS = np.array([0.08, 0.2, 0.35, 0.55, 0.78, 1.0])
 
@@ -85,6 +87,9 @@ def features_of(history: History, rates: RateFeatures) -> Features:
         return x.take(previous, axis=-1)
 
     values = filled(history.values)  # points before a series starts are masked below
+    gap, wobble = values[LOSS] - values[TRAIN], history.wobble
+    # A training loss that is mostly noise would pass for a noisy run.
+    started[TRAIN] &= wobble[TRAIN] < np.maximum(QUIET + 2 * wobble[LOSS], (gap - gap[0]) / 4)
     size = np.maximum(history.count - before(history.count), 1)
     weights = known * (size * history.count ** POWERS[:, None])[:, None] + 1e-30
     total = weights.cumsum(axis=2)
@@ -126,7 +131,7 @@ def features_of(history: History, rates: RateFeatures) -> Features:
         known,
     ]
     by_series = np.concatenate([squashed(np.array(changes)), shapes]) * started
-    gap, widening = values[LOSS] - values[TRAIN], (slope[1:, LOSS] - slope[1:, TRAIN]) * started[TRAIN]
+    widening = (slope[1:, LOSS] - slope[1:, TRAIN]) * started[TRAIN]
     gaps = np.array([*squashed(np.array([gap, gap - gap[0], *widening])), 2 * np.tanh(gap / 2)])
     error = values[SCORE].clip(0, 1)
     errors = (
