@@ -43,8 +43,8 @@ from .tables import Runs
 DEFAULT_SHARE = 0.1
 # Hyperparameters are weighed for this many of the likeliest big runs, and of candidates in an octave of cost.
 _MOST_FINALS, _CELLS = 16, 8
-# Like runs that end further apart than this in log loss are of different tasks. Less, more runs may explain.
-_HOPELESS = 0.5
+# A sparse sweep's runs may seem to disagree until more fill it in: by this log loss, up to this many runs.
+_HOPELESS, _DENSE = 0.5, 48
 _TOO_SHORT = (
     "No affordable run would help: at this batch size, each would end after too few optimizer steps to say "
     "anything about the target. Raise the budget, or allow more data or epochs."
@@ -74,7 +74,11 @@ class Request:
 
 def next_plan(runs: Runs, fit: Fitted | None, logged: Logged, asked: Request) -> Plan:
     settings, offered, aims = asked.settings, asked.offered, asked.aims
-    if fit and fit.evidence.disagreement > _HOPELESS and not (fit.response or asked.tune):
+    if (
+        fit
+        and not (fit.response or asked.tune)
+        and (fit.evidence.disagreement > _HOPELESS or len(runs.curves) > _DENSE)
+    ):
         require_comparable(fit.evidence)
     sweep = _sweep(runs, fit, logged, asked.pending)
     big = BigRun.of(settings, planned_points(runs.curves), asked.sources)

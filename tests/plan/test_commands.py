@@ -60,7 +60,7 @@ def test_a_new_sweep_exports(cli):
     assert [(line["width"], line["act"]) for line in lines] == [(128, "gelu")] * 3
     assert yaml.safe_load(cli(*arguments, "--export", "wandb").out)["parameters"]["run"]["values"] == lines
     assert cli(*arguments, "--export", "hydra").out.count("++width=128") == 3
-    assert "narrows the target" in cli(*arguments).out
+    assert "narrows the doubt" in cli(*arguments).out
 
 
 def test_compare_takes_files_or_a_recipe_column(cli, tmp_path):

@@ -1,6 +1,7 @@
 """A sweep from its first run to its last, on laws that are known."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -129,3 +130,11 @@ def test_a_study_of_fine_tunes_is_planned_among_base_models(tmp_path):
     assert models <= {("org/large", None, 1.1e8), ("org/small", None, 6.6e7), ("org/small", "lora", 6.6e7)}
     claims = [study.ask(1e18, **question) for _ in range(3)]
     assert len({(x.base_model, x.tuning, x.unique, x.seen) for x in claims}) == 3
+
+
+def test_a_sparse_sweep_that_seems_to_disagree_is_planned_on():
+    runs = sweep().sample(24, random_state=0)
+    runs = runs.assign(loss=runs.loss * np.resize([1, 0.7], len(runs)))
+    fit = advisor.fit(runs)
+    fit = replace(fit, evidence=replace(fit.evidence, disagreement=0.3))
+    assert advisor.plan(runs, unique="1B", compute=1e20, budget=1e20, fit=fit)
