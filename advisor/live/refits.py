@@ -14,9 +14,10 @@ from importlib.metadata import version
 from ..api.fit import Fit, fit
 from ..api.tables import Runs
 from ..data import serialization
-from ..data.records import new_id
+from ..data.records import digest, new_id
 from ..data.settings import Unit
 from ..errors import NotEnoughData
+from ..forecast.surface.auto.calibration import CALIBRATION
 from ..store import Store, StoreUnavailable
 from ..store.curves import curves_of
 from ..store.history import StoredRun, StudyHistory, study_loss
@@ -30,8 +31,6 @@ PAUSE_PER_AGE, SHORTEST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 1.0, 30.0
 LEASE_MARGIN_SECONDS = 20.0
 # A large study is read in steps of so many records, between which the run's own are written.
 RECORDS_A_STEP = 50_000
-
-_RELEASE = version("scaling-advisor")
 
 
 def pause(age: float, work: float) -> float:
@@ -61,8 +60,9 @@ class Refitter:
 
     def __init__(self, store: Store, study: str, family: str | None) -> None:
         self._store, self._study, self.family = store, study, family
-        # Of the published fit and of the lease. Another release's fit may decode, yet be of another law.
-        self._name, self._holder = f"live-fit/{_RELEASE}/{family or ''}", new_id()
+        # A fit from another release or calibration may decode, yet be of another law, so it has another name.
+        law = digest(serialization.encode((version("scaling-advisor"), CALIBRATION))).hex()[:12]
+        self._name, self._holder = f"live-fit/{law}/{family or ''}", new_id()
         self._version: str | None = None
         self._history = StudyHistory(store, study)
         self._unfitted: list[StoredRun] | None = None
@@ -73,7 +73,7 @@ class Refitter:
     def fetch(self) -> None:
         if published := self._store.fetch(self._study, self._name, unless=self._version):
             self._version = published.version
-            with suppress(ValueError), beside_training():  # another release's is made again
+            with suppress(ValueError), beside_training():  # a damaged one is made again
                 outline, content = serialization.decode(published.data, tuple[Outline, bytes | None])
                 self.outline, self.fit = outline, Fit.from_bytes(content) if content else None
 

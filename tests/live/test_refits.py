@@ -4,6 +4,7 @@ import math
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -234,6 +235,17 @@ def test_diverged_excluded_and_other_recipes_runs_stay_out_of_the_fit(store, pee
     look(peers[0])
     assert set(peers[0].fit.evidence.names) - set(earlier_runs().run) == {"twin", "twin (2)"}
     assert peers[0].outline.renamed == {second.attempt: "twin (2)"}
+
+
+def test_a_fit_under_another_calibration_is_neither_fetched_nor_waited_for(filled, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(refits, "CALIBRATION", replace(refits.CALIBRATION, noise=2 * refits.CALIBRATION.noise))
+        look(theirs := Refitter(open_store(filled), "s", "mine"))
+    ours = Refitter(open_store(filled), "s", "mine")
+    ours.fetch()
+    assert theirs.fit and theirs.holding and not ours.fit
+    look(ours)
+    assert ours.fit.evidence.names == theirs.fit.evidence.names
 
 
 def test_a_fit_that_cannot_be_read_is_replaced(store, peers):
