@@ -48,7 +48,6 @@ class LiveCurve:
         """It ends at the last loss, since a last loss of NaN means that the run has diverged."""
         rows = len(self)
         series: dict[str, Any] = {name: self._values[name][:rows] for name in ("seen", "loss", *self._known)}
-        run = run.after(float(series["seen"][-1]) if rows else 0.0)
         return Curve(
             run.name or run.run,
             run.count_params(convention),

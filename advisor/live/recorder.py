@@ -139,16 +139,16 @@ class Recorder:
             status="running",
             **self._roles.fields,
             **facts,
-        ).after(0.0)
+        )
         run, state = resume(_valid(run), state or {}, self.store, study, self.notices)
         self.cooling = Cooling.of(cooldown, state.get("cooldown"))
         if span := self.cooling.span:
             run = msgspec.structs.replace(run, planned=span[1], schedule=COOLDOWN)
         stem = (run.choice or "run").rpartition("/")[2].replace(" ", "")
         name = name or state.get("name") or default_name or f"{stem}-{run.run[-6:]}"
-        self.run = _valid(msgspec.structs.replace(run, name=name))
         self._live = LiveCurve(state.get("trace", {}))
         self._last_seen = max(state.get("trace", {}).get("seen", ()), default=None)
+        self.run = _valid(msgspec.structs.replace(run, name=name).after(self._last_seen or 0.0))
         self._last_row: Observation | None = None  # of this attempt
         self._said = msgspec.convert(state.get("said", {}), Said)
         self._began = time.monotonic() - float(state.get("seconds", 0))
@@ -285,13 +285,13 @@ class Recorder:
         """The advice as numbers for a logger, under `prefix`."""
         seen = self._last_seen or 0.0
         values = readout.scalars(self.advice, self._member.outlook) if self.advice else {}
-        values |= {"T": seen, "epochs": seen / self.run.after(seen).epoch_size}
+        values |= {"T": seen, "epochs": seen / self.run.epoch_size}
         return {self.prefix + name: value for name, value in values.items()}
 
     @property
     def summary(self) -> dict[str, Any]:
         """The advice in words, and what the run is, under `prefix`."""
-        run = self.run.after(self._last_seen or 0.0)
+        run = self.run
         texts = readout.summary(self.advice, self._member.outlook) if self.advice else {}
         facts = {"study": self.study, "recipe": run.recipe, "params": run.params, "unique": run.unique}
         facts |= {"base_model": run.choice} if run.choice else {}
@@ -322,7 +322,7 @@ class Recorder:
             **given,
         )
         self._member.add(row)
-        self._last_seen, self._last_row = seen, row
+        self._last_seen, self._last_row, self.run = seen, row, self.run.after(seen)
         if loss is not None or score is not None or earlier:
             self._live.add(row)
             self._advise(just_validated=True)
