@@ -1,6 +1,7 @@
 """The pretrained model that a run starts from, as Hugging Face's `from_pretrained` notes it."""
 
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,8 @@ from advisor.data.secrets import public_model_name
 
 def named_networks(module: nn.Module) -> Iterator[Any]:
     """The outermost ones. Those inside may bear the paths of whoever published them."""
-    if vars(module).get("name_or_path") and hasattr(getattr(module, "config", None), "model_type"):
+    kind = getattr(sys.modules.get("transformers.modeling_utils"), "PreTrainedModel", ())
+    if isinstance(module, kind) and module.name_or_path:
         yield module
     else:
         for child in module.children():
@@ -46,5 +48,5 @@ def task(kind: type) -> str:
 
 def vocabularies(model: nn.Module) -> set[str]:
     """A loss per token depends on the tokenizer. The sizes are rounded, since models pad them differently."""
-    predicting = (x for x in named_networks(model) if re.search("LM|Generation|CTC", task(type(x))))
+    predicting = (x for x in named_networks(model) if x.get_output_embeddings() is not None)
     return {f"{getattr(each.config.get_text_config(), 'vocab_size', 0):.2g}" for each in predicting}

@@ -73,9 +73,13 @@ def test_base_models_and_lora_are_choices_in_one_study_and_one_family(store, sai
     assert [line for line in said() if "lab/bert + lora with" in line]
 
 
-def test_language_models_with_other_vocabularies_have_losses_that_cannot_be_compared(store):
+@pytest.mark.parametrize("own_class", [False, True])
+def test_language_models_with_other_vocabularies_have_losses_that_cannot_be_compared(store, own_class):
+    class Mine(type(huggingface.gpt())):
+        """Its name does not say what it predicts."""
+
     for size in (3000, 3008, 5000):
-        model = huggingface.gpt()
+        model = Mine(huggingface.gpt().config) if own_class else huggingface.gpt()
         model.resize_token_embeddings(size, mean_resizing=False)
         model.save_pretrained(f"gpt{size}")
         huggingface.train(store, model=model.from_pretrained(f"gpt{size}"), num_train_epochs=1)
