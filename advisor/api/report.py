@@ -156,7 +156,7 @@ def build_report(
         fitted = fit(runs, law)
         given = {"law": law if law != "auto" else None, "recipe": recipe, "metric": metric, "mode": mode}
         questions = Questions(fitted, named, given)
-        data, cap = questions.opening(earlier)
+        data, cap = questions.opening(earlier, asked_data=unique is not None)
         best = questions.recommend(data, cap)
     except AdvisorError as lack:
         # What is wrong with the request is for the caller to mend. What the runs lack is for the page to say.
@@ -236,7 +236,7 @@ def _next_runs(
 ) -> tuple[Section, Recommendation]:
     """Planning takes too long to be done for every answer, so all but the `opening` one get its command."""
     # A tenth of a run as small as the sweep's, the usual budget, would buy nothing worth knowing.
-    budget = None if runs.settings.has_target else opening[1]
+    budget = None if runs.settings.target_compute else opening[1]
     command = questions.plan_command(data, cap, budget)
     if (data, cap) != opening:
         text = "`advisor plan` names the runs that would make this answer surer."

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..advice.allocation.costs import Budget
 from ..advice.allocation.fitted import Fitted
+from ..advice.allocation.mixture import Mixture
 from ..advice.allocation.recommendation import Recommendation
 from ..data.display import option_name
 from ..data.quantities import format_quantity, parse_quantity
@@ -45,11 +46,10 @@ class Questions:
 
     @cached_property
     def _sizes(self) -> dict[str, float]:
-        """A mixture's scarce sources at their largest, with the one that is repeated most first."""
+        """The scarce sources that `recommend` assumes, with the one that is repeated most first."""
         runs = self.fit.evidence.points
-        sizes = {name: x.unique[np.isfinite(x.unique)] for name, x in runs.sources.items()}
-        names = sorted(sizes, key=lambda name: -np.nanmax(runs.source_epochs[name], initial=0))
-        return {name: float(sizes[name].max()) for name in names if len(sizes[name])}
+        sizes = Mixture.of({}, runs).sizes
+        return dict(sorted(sizes.items(), key=lambda x: -np.nanmax(runs.source_epochs[x[0]])))
 
     @property
     def source_name(self) -> str | None:
@@ -67,17 +67,20 @@ class Questions:
     def recommend(self, data: Amount, cap: Amount) -> Recommendation:
         return self.fit.recommend(**self.about(data), work=cap)
 
-    def opening(self, earlier: Controls | None = None) -> tuple[Amount, Amount]:
-        """The study's target; without one, a question that the runs answer without extrapolating."""
+    def opening(self, earlier: Controls | None, *, asked_data: bool) -> tuple[Amount, Amount]:
+        """The study's target; without one, a question that the runs answer without extrapolating.
+
+        A stored amount of data names no source, so in a mixture it counts only if the caller `asked_data`.
+        """
         settings, runs = self.fit.settings, self.fit.evidence.points
         scarce, flops = next(iter(self._sizes.values()), None), settings.target_compute
+        data = scarce if scarce and not asked_data else settings.target_unique
         if settings.has_target and (flops or not scarce):
-            data = settings.target_unique or scarce
             return data, flops and Budget.flops(flops, settings).work_at(1.0)
         repeated, cap = runs.unique[runs.epochs >= _REPEATED], self._round_cap(float(runs.work.max()))
         # Or a watched page would gain an option with every costlier run.
         cap = next((x for x in (earlier.compute if earlier else ()) if x and _near(x, cap)), cap)
-        return scarce or (float(repeated.max()) if len(repeated) else None), cap
+        return data or (float(repeated.max()) if len(repeated) else None), cap
 
     def data_options(self, data: Amount, earlier: Iterable[Amount]) -> dict[Amount, str]:
         """With their labels. All that was offered `earlier` stays, since a reader may have chosen it."""

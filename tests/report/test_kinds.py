@@ -78,6 +78,15 @@ def test_a_mixture_is_drawn_against_its_weight_for_each_size_and_length(cli, tmp
     assert twice.figures["recommended_weight_code"] > best.sources["code"].weight
 
 
+def test_a_mixtures_overview_is_what_recommend_says_and_a_source_takes_only_data_that_is_asked_for():
+    math = mixtures(("weight.math", 0.1), ("unique.math", 5e7)).query("params == 1e7 and seen == 2e8")
+    table = pd.concat([mixtures(), math.assign(run="math-" + math["run"])])
+    settings = advisor.Settings(target_unique=5e9, target_compute=3e17)
+    best = advisor.fit(table, settings=settings).recommend()
+    assert build_report(table, settings, brief=True).answer.headline == best.headline
+    assert "on 40M tokens of code" in build_report(table, unique=4e7, brief=True).answer.text
+
+
 @pytest.mark.parametrize("others", [[("weight.web", 0.5)], [("weight.math", 0.1), ("unique.math", 5e7)]])
 def test_further_sources_leave_the_overview_and_a_runs_page_their_weights(others):
     table = mixtures(*others)
