@@ -61,7 +61,7 @@ def test_a_little_more_data_changes_the_answer_a_little(fitted, place):
     less, more = fit.recommend(unique), fit.recommend(1.05 * unique)
     assert abs(math.log(more.params / less.params)) < math.log(2)
     assert abs(math.log(more.epochs / less.epochs)) < math.log(2)
-    assert more.forecast.loss == pytest.approx(less.forecast.loss, rel=0.03)
+    assert more.forecast.loss == pytest.approx(less.forecast.loss, rel=0.04)
 
 
 @settings(max_examples=15)

@@ -138,3 +138,10 @@ def test_a_sparse_sweep_that_seems_to_disagree_is_planned_on():
     fit = advisor.fit(runs)
     fit = replace(fit, evidence=replace(fit.evidence, disagreement=0.3))
     assert advisor.plan(runs, unique="1B", compute=1e20, budget=1e20, fit=fit)
+
+
+@pytest.mark.parametrize("budget", [1e18, 4e18, 2e19])
+def test_even_a_sweep_of_six_runs_advises_every_tuned_value(study, budget):
+    while run := study.ask(budget, max_runs=6, tune=TUNE):
+        finish(study, run)
+    assert study.recommend().tuned.keys() == TUNE.keys()

@@ -29,6 +29,8 @@ Design = Literal["informative", "l-shape"]
 HORIZON, _LEAST_AHEAD = 32, 8
 # Until this many runs have ended, their results would mislead more than steer: the opening plan stands.
 OPENING_RUNS = 4
+# A tuning sweep of up to this many runs starts with twins, whose values are at least these e-folds apart.
+_SHORT_SWEEP, _OTHER_VALUE = 10, 0.2
 # Candidates that are weighed jointly, in each octave of cost.
 _SHORTLIST = 24
 # Runs in progress that are weighed, dearest first; memory is quadratic in this.
@@ -241,7 +243,31 @@ def _most_telling(sweep: Sweep, trials: Trials, costs: Floats, goal: Goal, budge
         Crowding.of(believed.points, sweep.bought.points) if goal.has_choice else None,
         anchored=not sweep.ended.config,  # it takes several large runs to show how hyperparameters act
     )
-    return kept[np.array(chosen, int) - pending]
+    rows: Ints = kept[np.array(chosen, int) - pending]
+    is_short = len(rows) and len(sweep.bought) + len(rows) <= _SHORT_SWEEP
+    return _with_twin(sweep.bought, trials, costs, rows) if trials.config and is_short else rows
+
+
+def _with_twin(bought: Trials, trials: Trials, costs: Floats, rows: Ints) -> Ints:
+    """So that two runs of the sweep differ in nothing but their hyperparameters.
+
+    Otherwise a few runs' values may pass for a recipe that their scale sets, and go untuned by the fit.
+    """
+    if (matches(bought.only([]), bought) > 1).any():
+        return rows
+    head = rows[:0] if len(bought) else rows[[costs[rows].argmin()]]
+    earlier, rest = Trials.join(bought, trials[head]), rows[~np.isin(rows, head)]
+    twins = (matches(trials.only([]), earlier) > 0) & (costs <= costs[rest].max(initial=0))
+    for name in trials.config:
+        twins &= (
+            np.abs(np.log((trials.config[name][:, None] + 1e-9) / (earlier.config[name] + 1e-9))).min(axis=1)
+            > _OTHER_VALUE
+        )
+    if not twins.any():
+        return rows
+    twin = int(np.where(twins, costs, np.inf).argmin())
+    replaced = twin if twin in rest else rest[(costs[rest] >= costs[twin]).argmax()]
+    return np.array([*head, twin, *rest[rest != replaced]])
 
 
 def _rest_of_opening(
