@@ -23,6 +23,7 @@ from .sources import (
     check_sources,
     distinct_data,
     epoch_size,
+    epoch_sizes,
     scarcest,
     sources_at,
 )
@@ -254,9 +255,7 @@ class Curves(Sequence[Curve]):
     @cached_property
     def epoch_size(self) -> Floats:
         """`Curve.epoch_size` of every run."""
-        rates = [source.weight / source.unique for source in self.sources.values()]
-        fastest = np.fmax.reduce([np.zeros(len(self)), *rates])
-        return np.divide(1.0, fastest, out=self.unique.copy(), where=fastest > 0)
+        return epoch_sizes(self.unique, self.sources)
 
     @property
     def finished(self) -> Mask:

@@ -127,6 +127,12 @@ def epoch_size(unique: float, sources: Mapping[str, Source]) -> float:
     return unique if name is None else (sources[name].unique or 0.0) / sources[name].weight
 
 
+def epoch_sizes(unique: Floats, sources: Mapping[str, SourceArrays]) -> Floats:
+    """`epoch_size` of many runs."""
+    fastest = np.fmax.reduce([np.zeros(len(unique)), *(x.weight / x.unique for x in sources.values())])
+    return np.divide(1.0, fastest, out=unique.copy(), where=fastest > 0)
+
+
 def distinct_data(sources: Mapping[str, Any], seen: Any) -> Any:
     """All that a mixture has shown after `seen`, without the repeats. It takes numbers or arrays."""
     drawn = [(np.nan_to_num(x.weight) * seen, np.asarray(x.unique, float)) for x in sources.values()]

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ...data.quantities import format_quantity
-from ...data.sources import UNIQUE, WEIGHT, SourceArrays, check_sources, distinct_data
+from ...data.sources import UNIQUE, WEIGHT, SourceArrays, check_sources, distinct_data, epoch_sizes
 from ...errors import AdvisorError
-from ..fields import squash, unit_of
+from ..fields import MIXTURE, squash, unit_of
 from ..sheet import listed
 from .cells import SIZES, highest, optional
 from .runs import identity
@@ -63,7 +63,7 @@ def derive_sizes(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
 
 def _sources(frame: pd.DataFrame) -> dict[str, SourceArrays]:
     sources = {}
-    for name in dict.fromkeys(x.partition(".")[2] for x in frame.columns if x.startswith((WEIGHT, UNIQUE))):
+    for name in dict.fromkeys(x.partition(".")[2] for x in frame.columns if x.startswith(MIXTURE)):
         if WEIGHT + name not in frame:
             raise AdvisorError(
                 f"it gives the size of the source {name} but not its share of the data seen; "
@@ -80,10 +80,9 @@ def _epoch_size(
     unique: pd.Series[float], sources: dict[str, SourceArrays], source: Source
 ) -> pd.Series[float]:
     """A table counts the epochs of a mixture's scarcest source. A Trainer counts passes over its loader."""
-    if source.sheet.is_log or not sources:
-        return unique
-    rates = pd.DataFrame({name: x.weight / x.unique for name, x in sources.items()}, unique.index).max(axis=1)
-    return (1 / rates.where(rates > 0)).fillna(unique)
+    return pd.Series(
+        epoch_sizes(np.asarray(unique, float), {} if source.sheet.is_log else sources), unique.index
+    )
 
 
 def missing_sizes(frame: pd.DataFrame, source: Source) -> list[Flaw]:
