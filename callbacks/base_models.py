@@ -37,7 +37,7 @@ def base_model(model: nn.Module) -> str | None:
     """A frozen network counts only if none is trained, since it may be a teacher."""
     networks = list(named_networks(model))
     trained = [each for each in networks if any(weight.requires_grad for weight in each.parameters())]
-    names = (public_model_name(str(x.name_or_path), x.config.model_type) for x in trained or networks)
+    names = (public_model_name(str(x.name_or_path)) for x in trained or networks)
     return " & ".join(dict.fromkeys(names)) or None
 
 

@@ -75,13 +75,13 @@ def safe_config(config: Mapping[str, Any], keep_text: Collection[str] = ()) -> d
     return kept
 
 
-def public_model_name(name_or_path: str, kind: str = "model") -> str:
+def public_model_name(name_or_path: str) -> str:
     """What was given to `from_pretrained`. A folder's path is private, so a checksum of it stands in."""
     if cached := _IN_HUB_CACHE.search(name_or_path):
         return cached[1].replace("--", "/")
     if _HUB_NAME.fullmatch(name_or_path) and not Path(name_or_path).exists():
         return name_or_path
-    return f"local-{kind}-{zlib.crc32(os.fsencode(Path(name_or_path).resolve())) >> 16:04x}"
+    return f"local-model-{zlib.crc32(os.fsencode(Path(name_or_path).resolve())) >> 16:04x}"
 
 
 def safe_failure(message: str) -> str:

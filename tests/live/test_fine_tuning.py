@@ -92,7 +92,7 @@ def test_a_folders_path_is_never_stored_but_tells_models_apart(store, tmp_path):
         AutoModel.from_config(CONFIGS["bert"]).save_pretrained(folder)
         fine_tuner(store, classifier(folder)).train()
     first, second, third = Study(store).runs().base_model
-    assert first == third != second and first.startswith("local-bert-")
+    assert first == third != second and first.startswith("local-model-")
     assert not any(word in stored_text(store) for word in ("acme", "rival", "final"))
 
 
