@@ -62,10 +62,16 @@ def read_points(
         known = None if params is None else float(_counts(params, "params").max(initial=1))
         size, choice = model_called(base_model, known, tried_models(runs))
         params = size if params is None else params
-    stated = {"params": params, "unique": seen if mixed else unique, "seen": seen}
-    if missing := [name for name in ("params", "seen", "unique") if stated[name] is None]:
-        name = "sources" if missing[0] == "unique" and scarce_names(runs) else missing[0]
-        raise AdvisorError(f"give the run's `{name}=`")
+    if params is None:
+        raise AdvisorError(f"give the run's `params=`{' or `base_model=`' * (runs.choice is not None)}")
+    if seen is None:
+        raise AdvisorError("give the run's `seen=`")
+    if unique is None and not mixed:
+        names = " and ".join(scarce_names(runs))
+        raise AdvisorError(
+            f"give the size and weight of {names} with `sources=`" if names else "give the run's `unique=`"
+        )
+    stated = {"params": params, "unique": unique, "seen": seen}
     given = {name: _counts(x, name) for name, x in stated.items() if x is not None} | dict(config or {})
     for name, (size_of, weight) in mixed.items():
         if np.isnan(weight).any():
@@ -80,7 +86,7 @@ def read_points(
     flat = {name: np.broadcast_to(x, shape).ravel() for name, x in given.items()}
     shares = {name: (flat[f"unique.{name}"], flat[f"weight.{name}"]) for name in mixed}
     chosen = choice or (None if runs.choice is None else choices_at(flat["params"], tried_models(runs)))
-    return Points.of(flat["params"], None if mixed else flat["unique"], flat["seen"], shares, chosen), shape
+    return Points.of(flat["params"], flat.get("unique"), flat["seen"], shares, chosen), shape
 
 
 def _counts(given: ArrayLike, name: str) -> Floats:

@@ -7,15 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..advice.allocation.base_models import models_of, tried_models
 from ..advice.allocation.comparison import STEPS, Comparison, RecipeSummary, crossovers
 from ..advice.allocation.costs import Budget, cost_text
 from ..advice.allocation.frontier import default_works
 from ..advice.allocation.recommender import forecast_of, recommend
 from ..advice.findings import require_comparable
+from ..data.arrays import Points
 from ..data.intervals import Interval
 from ..data.progress import tracked
 from ..data.quantities import Quantity
-from ..data.settings import Settings
+from ..data.settings import Settings, Size
 from ..errors import AdvisorError, NotEnoughData
 from ..laws.law import Law
 from .arguments import one_budget, optional
@@ -58,7 +60,7 @@ def compare(
             " ".join([f"a comparison needs two recipes, and {usable} can be fitted.", *notes])
         )
     if metric is None and len({each.scale.name for each in fits.values()}) > 1:
-        fits = {name: (x.is_default_metric and x.of_loss) or x for name, x in fits.items()}
+        fits = {name: x.meant_by_loss for name, x in fits.items()}
     first = next(iter(fits.values()))
     if len({(each.settings.effective_unit, each.settings.classes) for each in fits.values()}) > 1:
         raise AdvisorError("these recipes differ in unit or classes, so their losses are not comparable")
@@ -93,7 +95,7 @@ def compare(
             name,
             len(each.evidence.names),
             penalties[name],
-            forecast_of(each, best[name].point.at(size, data, data), level),
+            forecast_of(each, _one_epoch(each, size, data, best[name].choice), level),
             best[name],
             ranked.index(name) + 1,
         )
@@ -126,6 +128,12 @@ def _by_recipe(
         return replace(runs, curves=runs.curves.select(runs.curves.recipe == name), recipe=name)
 
     return {str(name): replace(only(runs, name), as_logged=only(logged, name)) for name in runs.recipes}
+
+
+def _one_epoch(fitted: Fit, params: float, unique: float, best: str | None) -> Points:
+    """Among base models, it is of one that has this size: the recommended one if that does."""
+    choices = [x.choice for x in models_of(Size("", params), tried_models(fitted.evidence.points))]
+    return Points.of(params, unique, unique, choice=best and (best if best in choices else choices[0]))
 
 
 def _penalty(given: Runs | Fit, level: float) -> Interval[float] | None:

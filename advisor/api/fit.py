@@ -361,7 +361,7 @@ class Fit(Displayed):
             raise AdvisorError("the target is given twice; give only `target=`")
         fitted, target = (self, target) if loss is None else (self.meant_by_loss, loss)
         if all(given is None for given in (unique, compute, target, gpu_hours, work, seen)):
-            unique, compute = _stored_target(self, is_mixed=bool(sources) or self.is_mixture)
+            unique, compute = stored_target(self)
         asked = search_for(
             fitted, unique, params, sizes, level, sources=sources, seen=seen, base_model=base_model
         )
@@ -405,6 +405,7 @@ class Fit(Displayed):
         computes: Sequence[Quantity] | None = None,
         *,
         sizes: Sizes | None = None,
+        base_model: str | None = None,
         level: float = 0.9,
     ) -> Frontier:
         """The best run on this data at each of a range of budgets, in FLOPs."""
@@ -412,7 +413,7 @@ class Fit(Displayed):
         works = None
         if computes is not None:
             works = several(computes, "computes") * Budget.flops(1.0, self.settings).work_at(1.0)
-        return frontier(search_for(self, unique, None, sizes, level), works)
+        return frontier(search_for(self, unique, None, sizes, level, base_model=base_model), works)
 
     def data_worth(
         self,
@@ -421,20 +422,25 @@ class Fit(Displayed):
         factor: float = 2.0,
         *,
         gpu_hours: Quantity | None = None,
+        work: float | None = None,
         sizes: Sizes | None = None,
+        base_model: str | None = None,
         level: float = 0.9,
     ) -> DataWorth:
         """What `factor` times the data would buy under the same budget, in loss and in compute."""
         _require_one_source(self, "data_worth")
-        cap = one_budget(self.settings, self.logged.throughput, flops=compute, gpu_hours=gpu_hours)
-        return data_worth(search_for(self, unique, None, sizes, level), cap, parse_quantity(factor, "factor"))
+        cap = one_budget(self.settings, self.logged.throughput, flops=compute, gpu_hours=gpu_hours, work=work)
+        asked = search_for(self, unique, None, sizes, level, base_model=base_model)
+        return data_worth(asked, cap, parse_quantity(factor, "factor"))
 
-    def data_needed(self, params: Quantity, share: float = 0.02, *, level: float = 0.9) -> Interval[float]:
+    def data_needed(
+        self, params: Quantity, share: float = 0.02, *, base_model: str | None = None, level: float = 0.9
+    ) -> Interval[float]:
         """The unique data at which this model's loss is within `share` of what unlimited data would give."""
         _require_one_source(self, "data_needed")
         if not 0 < share < 1:
             raise AdvisorError(f"the share of overfitting lies between 0 and 1, such as 0.02, not {share}")
-        return data_needed(search_for(self, None, params, level=level), share)
+        return data_needed(search_for(self, None, params, level=level, base_model=base_model), share)
 
     def ratio_exponent(self, level: float = 0.9) -> Interval[float] | None:
         """With fresh data, the best seen per parameter grows as compute to this power, if there is a best."""
@@ -661,9 +667,10 @@ def _require_one_source(fit: Fit, question: str) -> None:
         raise AdvisorError(f"{question} is for runs of one source; ask `recommend` about a mixture")
 
 
-def _stored_target(fit: Fit, *, is_mixed: bool) -> tuple[float | None, float | None]:
+def stored_target(fit: Fit) -> tuple[float | None, float | None]:
+    """The study's data and compute. A mixture's data is given by its sources."""
     unique, compute = fit.settings.target_unique, fit.settings.target_compute
-    if is_mixed:
+    if fit.is_mixture:
         return None, compute
     if unique is None and compute is None:
         raise AdvisorError(

@@ -1,6 +1,7 @@
 """Options that the commands which fit a law share."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -36,6 +37,8 @@ SourceList = Annotated[
 ]
 BaseModel = Annotated[str | None, typer.Option(help="A pretrained model; add ' + lora' for that tuning.")]
 
+_SOURCE = re.compile(r"([^=]+)=([^:]*)(?::([\d.e+-]*))?", re.IGNORECASE)
+
 
 def split_pairs(option: str, given: list[str] | None) -> dict[str, str]:
     pairs = [pair.partition("=") for pair in given or ()]
@@ -63,8 +66,10 @@ def _size(text: str) -> dict[str, Any]:
 def read_sources(given: list[str] | None) -> dict[str, dict[str, Any]] | None:
     """From options such as `code=2B:0.2`. One without a size, as in `web=:0.5`, never repeats."""
     sources = {}
-    for name, text in split_pairs("--source", given).items():
-        unique, _, weight = text.partition(":")
+    for text in given or ():
+        if not (found := _SOURCE.fullmatch(text)):
+            raise AdvisorError(f"--source takes NAME=UNIQUE[:WEIGHT], such as code=2B:0.2, not {text!r}")
+        name, unique, weight = found.groups()
         sources[name] = {"unique": unique or None, "weight": _number(weight, "--source") if weight else None}
     return sources or None
 

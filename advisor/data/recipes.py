@@ -24,6 +24,12 @@ def choice(base_model: str | None, tuning: str | None) -> str | None:
     return f"{base_model} + {tuning}" if base_model and tuning else base_model
 
 
+def parts_of(choice: str | None) -> tuple[str | None, str | None]:
+    """A choice's base model and tuning."""
+    base_model, _, tuning = (choice or "").partition(" + ")
+    return base_model or None, tuning or None
+
+
 def family(
     recipe: str | None, config: Mapping[str, Any], base_model: str | None = None, tuning: str | None = None
 ) -> str | None:

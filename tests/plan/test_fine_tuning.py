@@ -187,3 +187,36 @@ def test_each_choice_has_a_best_rate_of_its_own():
         assert abs(np.log(best.training_arguments["learning_rate"] / rate)) < np.log(1.6)
     assert fit.recommend(400, sizes={"other/mini": "22M"}).config["lr"] < 3e-4
     assert advisor.Fit.from_bytes(fit.to_bytes()).recommend(400).config == fit.recommend(400).config
+
+
+def test_a_new_tuning_of_a_tried_model_has_its_full_name_and_an_adapters_rate():
+    best = fitted().recommend(2000, base_model="tiny + LoRA")
+    assert (best.base_model, best.tuning, best.params) == ("lab/tiny", "lora", 4e6)
+    assert best.training_arguments["learning_rate"] == pytest.approx(1e-3, rel=0.2)
+    assert "learning_rate" not in fitted().recommend(2000, base_model="tiny + ia3").training_arguments
+
+
+def test_a_tried_model_cannot_be_given_another_size():
+    with pytest.raises(advisor.AdvisorError, match="lab/mini has 22M parameters"):
+        fitted().recommend(2000, base_model="mini", params="500M")
+
+
+def test_recipes_are_compared_at_one_epoch_of_a_model_that_exists():
+    compared = advisor.compare({"a": fitted(), "b": fitted()}, 800)
+    expected = fitted().predict(base_model="large", unique=800, seen=800).score
+    assert compared.recipes[0].one_epoch.loss == pytest.approx(expected.loss)
+
+
+def test_further_questions_keep_the_model_and_the_budget(cli, tmp_path):
+    table().to_csv(path := tmp_path / "runs.csv", index=False)
+    asked = ("--unique", 2000, "--base-model", "tiny", "--work", 2e10, "--more-data", 2, "--frontier")
+    answer = json.loads(cli("recommend", path, *asked, "--json").out)
+    richer = answer["more_data"][0]["best"]
+    assert {x["choice"] for x in (richer, *answer["frontier"]["steps"])} == {"lab/tiny"}
+    assert richer["params"] * richer["seen"] <= 2e10
+
+
+def test_what_rounding_to_a_tenth_of_an_epoch_leaves_is_not_called_useless():
+    best = fitted().recommend(2000, work=5e10, base_model="mini + lora")
+    assert best.epochs == 1.1 and best.unspent > 0
+    assert "Spending the other" not in best.message

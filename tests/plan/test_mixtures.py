@@ -4,10 +4,10 @@ import json
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import advisor
-from advisor.api.fit import search_for
 from advisor.data.sources import parse_sources
 from tests.synthetic import mixture_loss, mixtures, sweep
 from tests.test_docs import ROOT, blocks
@@ -100,12 +100,6 @@ def test_a_target_gives_the_cheapest_mixture():
     assert lean.compute < ample.compute and lean.forecast.loss <= 1.03 * ample.forecast.loss
 
 
-def test_the_options_span_the_weights():
-    search = search_for(fitted(), None, "100M", sources=ONE, seen="2B")
-    weights = search.options(None).sources["s0"].weight
-    assert weights.min() < 0.02 and 0.5 < weights.max() <= 1
-
-
 @pytest.mark.parametrize(
     ("question", "words"),
     [
@@ -152,3 +146,30 @@ def test_the_manuals_samples_run(cli, tmp_path, monkeypatch):
     assert names["forecast"].loss.shape == (3,)
     for line in blocks(page, "sh"):
         assert cli(*line.split()[1:]).status == 0
+
+
+def test_the_best_so_far_had_no_more_of_the_scarce_source():
+    runs = pd.concat([mixtures((1e7,)), mixtures((2e8,))], ignore_index=True)
+    fit = advisor.fit(runs)
+    best = fit.recommend(compute=1e18, sources={"s0": {"unique": 1e7}})
+    drawn = np.minimum(runs["unique.s0"], runs["weight.s0"] * runs.seen)
+    assert best.best_so_far.value == pytest.approx(runs.loss[drawn <= 1e7].min())
+    assert best.best_so_far.value > runs.loss.min()
+    assert "epochs of s0); the chance" in best.message
+    assert fit.recommend(compute=1e18, sources={"s0": {"unique": 1000}}).best_so_far is None
+
+
+@pytest.mark.parametrize(
+    ("question", "words"),
+    [
+        ("predict --params 1B --epochs 4 --source s0=40M:0", "give its length with --seen"),
+        ("predict --params 1B --seen 1B", "size and weight of s0 with --source"),
+        ("recommend --compute 1e18 --source s0", "such as code=2B:0.2"),
+        ("recommend --compute 1e18 --source s0=40M:20%", "such as code=2B:0.2"),
+        ("recommend --compute 1e18 --frontier", "for runs of one source"),
+    ],
+)
+def test_the_command_line_names_the_fix(cli, tmp_path, question, words):
+    table().to_csv(path := tmp_path / "runs.csv", index=False)
+    command, *options = question.split()
+    assert words in cli(command, path, *options).err

@@ -11,8 +11,9 @@ from ...data.arrays import Points
 from ...data.display import Displayed, Row, Summary
 from ...data.intervals import Forecast, Interval
 from ...data.quantities import epochs_text, format_quantity, metric_text, value_text
+from ...data.recipes import parts_of
+from ...data.run_text import model_text
 from ..findings import GUESSWORK, Finding, FindingCode, times_text
-from .base_models import base_of
 from .costs import CostUnit, cost_text
 from .trainer_arguments import call_text
 
@@ -90,6 +91,8 @@ class BestSoFar:
     allowed: bool = True
     """Whether its size is among those asked about."""
     choice: str | None = None
+    source: str | None = None
+    """In a mixture, the source whose `epochs` these are."""
 
     def __str__(self) -> str:
         return self.sentence()
@@ -100,7 +103,10 @@ class BestSoFar:
             "over 95%" if self.chance > 0.95 else "under 5%" if self.chance < 0.05 else f"{self.chance:.0%}"
         )
         model = f"{model_text(self.params, self.choice)} after {epochs_text(self.epochs)}"
-        model += f" on {format_quantity(self.unique)} unique {unit}" if unit else ""
+        if self.source:
+            model += f" of {self.source}"
+        elif unit:
+            model += f" on {format_quantity(self.unique)} unique {unit}"
         keep = ", so that checkpoint may be all you need" if self.allowed and self.chance < 1 / 3 else ""
         best = f"The best so far is {metric_text(self.value)} ({model})"
         return f"{best}; the chance of beating it is {chance}{keep}."
@@ -161,12 +167,12 @@ class Recommendation(Displayed):
 
     @property
     def base_model(self) -> str | None:
-        return self.choice and base_of(self.choice)
+        return parts_of(self.choice)[0]
 
     @property
     def tuning(self) -> str | None:
         """Such as "lora"; None where every weight is trained."""
-        return (self.choice or "").partition(" + ")[2] or None
+        return parts_of(self.choice)[1]
 
     @property
     def point(self) -> Points:
@@ -182,8 +188,9 @@ class Recommendation(Displayed):
     def savings(self) -> list[str]:
         """What need not be spent, in sentences."""
         sentences = []
-        # What is too little for one more epoch is left by rounding.
-        if self.unspent > self.cost / self.epochs * self.epochs.is_integer():
+        # What is too little for one more epoch, or tenth of one, is left by rounding.
+        step = 1.0 if self.epochs.is_integer() else 0.1 * (self.epochs > 1)
+        if self.unspent > self.cost / self.epochs * step:
             unspent = f"the other {min(self.unspent / (self.cost + self.unspent), 0.99):.0%} of the budget"
             untested = self.held or any(x.code == FindingCode.EPOCHS_HELD_BACK for x in self.findings)
             sentences.append(
@@ -317,10 +324,6 @@ def figure_row(
         differ = span and write(span.low) != write(span.high)
         row[heading] = f"{write(span.low)} to {write(span.high)}" if span and differ else None
     return row | {"note": note}
-
-
-def model_text(params: float, choice: str | None) -> str:
-    return choice or f"{format_quantity(params)} parameters"
 
 
 def expected_label(metric: str) -> str:

@@ -12,15 +12,17 @@ from ...data.arrays import Mask, Points
 from ...data.curves import Curves
 from ...data.intervals import Forecast, Interval
 from ...data.quantities import epochs_text, format_quantity
+from ...data.run_text import model_text, point_text
 from ...fitting.holdout import repeats_data
 from ...forecast.distances import AXES, Reach
 from ...forecast.surface.base import departures
-from ...forecast.surface.evidence import same_point
-from ..findings import UNIT_ASSUMED, Finding, FindingCode, run_text
+from ...forecast.surface.evidence import Checkpoints, curves_points, same_point
+from ..findings import UNIT_ASSUMED, Finding, FindingCode
 from .base_models import TYPED, models_of, tried_models
 from .costs import Budget
 from .fitted import Fitted
-from .recommendation import BestSoFar, Choice, Portion, Recommendation, Spans, model_text, plain_epochs
+from .mixture import scarce_names
+from .recommendation import BestSoFar, Choice, Portion, Recommendation, Spans, plain_epochs
 from .search import Search, nearest
 from .trainer_arguments import most_alike, trainer_arguments
 
@@ -174,11 +176,9 @@ def _distinct(runs: Points) -> Points:
 
 
 def is_allowed(search: Search, runs: Points) -> Mask:
-    """Whether each run's model is among those asked about, and its sources are no larger."""
+    """Whether each run's model is among those asked about."""
     named, params = search.named_sizes, runs.params
     sized = np.isclose(params, nearest(params, named), rtol=TYPED) if named.size else np.isfinite(params)
-    for name, size in (search.mixture.sizes if search.mixture else {}).items():
-        sized &= ~(runs.share(name).unique > SAME_DATA * size)
     return sized & np.isin(runs.choices, [x.choice for x in search.models] or [""])
 
 
@@ -206,22 +206,37 @@ def _winners(search: Search, best: Points, budget: Budget | None, steps: int = 2
 
 def _best_so_far(search: Search, best: Points) -> BestSoFar | None:
     """Among the runs on no more data, where the data is given."""
-    found, most = search.fit.evidence.checkpoints, SAME_DATA * (search.unique or np.inf)
-    if found is None or not len(rows := np.flatnonzero(found.points.used <= most)):
+    found, curves = search.fit.evidence.checkpoints, search.fit.curves
+    if search.mixture and isinstance(curves, Curves):  # the study's are ranked by all their data
+        ends = curves_points(curves, np.arange(len(curves)), curves.seen[curves.last])
+        found = Checkpoints.of(curves.select(_on_no_more_data(search, ends)))
+    if found is None or not len(rows := np.flatnonzero(_on_no_more_data(search, found.points))):
         return None
     at, loss = found.points[rows[-1:]], found.loss[rows[-1]]
     (centre,), (variance,) = search.surface.moments(best, noise=True)
     chance = NormalDist(centre, math.hypot(math.sqrt(variance), search.fit.scatter) + 1e-12).cdf(
         math.log(loss)
     )
+    repeated = {name: x[0] for name, x in at.source_epochs.items() if x[0] > 0}
     run = (
         float(at.params[0]),
         float(at.epochs[0]),
         float(at.unique[0]),
         bool(is_allowed(search, at)[0]),
         str(at.choices[0]) or None,
+        max(repeated, key=repeated.__getitem__, default=None),
     )
     return BestSoFar(found.runs[rows[-1]], float(search.fit.scale.from_loss(loss)), chance, *run)
+
+
+def _on_no_more_data(search: Search, runs: Points) -> Mask:
+    """Of a mixture, only the scarce sources count, and there is none of one that was not asked about."""
+    within = runs.used <= SAME_DATA * (search.unique or np.inf)
+    if search.mixture:
+        for name in scarce_names(search.runs):
+            size, weight = runs.share(name)
+            within &= ~(np.minimum(size, weight * runs.seen) > SAME_DATA * search.mixture.sizes.get(name, 0))
+    return within
 
 
 def _restraints(search: Search, best: Points, held: tuple[str, ...]) -> list[Finding]:
@@ -233,11 +248,11 @@ def _restraints(search: Search, best: Points, held: tuple[str, ...]) -> list[Fin
     found = []
 
     def described(params: float, epochs: float) -> str:
-        model = model_text(params, str(best.choices[0]))
+        choice, whole = str(best.choices[0]), max(1, round(epochs))
         if best.sources:
-            return f"{model} that gives its scarcest source {epochs_text(max(1, round(epochs)))}"
-        return run_text(params, unique, epochs, search.settings.unit).replace(
-            model_text(params, None), model, 1
+            return f"{model_text(params, choice)} that gives its scarcest source {epochs_text(whole)}"
+        return point_text(
+            Points.of(params, unique, unique * whole, choice=choice), search.settings.effective_unit
         )
 
     if "params" in held:

@@ -20,7 +20,6 @@ from ...data.sources import SourceArrays
 from ...errors import AdvisorError
 from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import Surface
-from ...forecast.surface.evidence import same_point
 from ..findings import require_comparable
 from .base_models import TYPED, Model, models_of, tried_models
 from .costs import Budget, cost_text
@@ -54,8 +53,6 @@ HOPELESS = 5.0
 STEPS = 32
 # Several weights are improved one at a time, each this many times.
 ROUNDS = 3
-# Sizes, and values of each other axis, among the `options`.
-COARSE = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,23 +128,6 @@ class Search:
     def _variants(self) -> list[Search]:
         return [replace(self, params=x.params, choice=x.choice) for x in self.models if self.choice is None]
 
-    def options(self, budget: Budget | None) -> Points:
-        """A coarse grid of the allowed runs."""
-        if (variants := self.variants(budget)) != [self]:
-            return Points.join(*(x.options(budget) for x in variants))
-        sizes, (low, high) = self.sizes(budget), self.epoch_range(budget)
-        if not self.named_sizes.size:
-            near = np.geomspace(self.runs.params.min() / PAST_TRIED, sizes[-1], COARSE)
-            sizes = np.unique(nearest(near, sizes))
-        epochs = np.unique(np.geomspace(max(low, min(high, 1.0)), min(high, REACH**2), COARSE))
-        runs = self.candidates(sizes[:, None], epochs, budget)
-        if self.mixture and self.mixture.free:
-            runs = Points.join(
-                *(self.reweighted(runs, x, np.linspace(0, 1, COARSE)) for x in self.mixture.free)
-            )
-        runs = runs[self.long_enough(runs, budget)]
-        return runs[np.sort(np.unique(same_point(runs), return_index=True)[1])]
-
     def best(self, budget: Budget | None) -> Points:
         sizes = self.sizes(budget)
         if budget and (least := budget.cost(self.cheapest)[0]) > budget.amount * (1 + 1e-9):
@@ -208,13 +188,6 @@ class Search:
         assert self.mixture is not None
         most = PAST_TRIED * self.objective.epochs_tried if self.cautious else math.inf
         return self.mixture.bounds(source, seen, most)
-
-    def reweighted(self, runs: Points, source: str, places: Floats) -> Points:
-        """Each run with this source's weight at each of these places, from 0 to 1, along its range."""
-        assert self.mixture is not None
-        low, high = self.weight_range(source, runs.seen)
-        weights = low[:, None] * (high / low)[:, None] ** places
-        return self.mixture.moved(runs[np.repeat(np.arange(len(runs)), len(places))], source, weights.ravel())
 
     def candidates(self, params: Floats, epochs: Floats, budget: Budget | None) -> Points:
         """These sizes and epochs, which broadcast, as runs that are allowed: cut to the budget, and round."""

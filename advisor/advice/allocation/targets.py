@@ -10,13 +10,14 @@ import numpy as np
 
 from ...data.arrays import Floats, Points
 from ...data.intervals import Interval
-from ...data.quantities import epochs_text, format_quantity
+from ...data.quantities import format_quantity
+from ...data.run_text import point_text
 from ...errors import AdvisorError, NotEnoughData
 from ...fitting.holdout import repeats_data
 from ...forecast.surface.base import departures, forecast
 from ..findings import Finding, FindingCode
 from .costs import Budget
-from .recommendation import Recommendation, model_text
+from .recommendation import Recommendation
 from .recommender import is_allowed, recommend
 from .search import REACH, Search, never_varied
 
@@ -114,7 +115,7 @@ def least_data(search: Search, loss: float, cap: Budget | None) -> Recommendatio
         finding = Finding(
             FindingCode.UNSTEADY,
             f"Leaving out one run moves this amount between {format_quantity(swing.low)} and {high}.",
-            f"Before collecting that much, add a run of {_run_text(search, test)}.",
+            f"Before collecting that much, add a run of {_test_text(search, test)}.",
         )
         best = replace(best, findings=(finding, *best.findings))
     needed = Interval(unique, min(needed.low, swing.low), max(needed.high, swing.high))
@@ -155,7 +156,7 @@ def _out_of_reach(
     target = f"{'a loss of' if metric.name == 'loss' else metric.name} {float(metric.from_loss(loss)):g}"
     hope = float(metric.to_loss([best.forecast.low, best.forecast.high]).min())
     if search.cautious and (hope <= loss or not levels_off):
-        run = _run_text(search, test or best.point)
+        run = _test_text(search, test or best.point)
         error: OutOfReach = ReachUnknown(
             f"it is unknown whether any run{within * bool(cap)} can reach {target}: none is forecast to, "
             f"but the runs show no floor that rules it out. A run of {run} would tell more"
@@ -167,9 +168,6 @@ def _out_of_reach(
     return error
 
 
-def _run_text(search: Search, run: Points) -> str:
-    model, unit = model_text(float(run.params[0]), str(run.choices[0])), search.settings.effective_unit
-    if run.sources:
-        weights = " and ".join(f"{name} at weight {x.weight[0]:.2g}" for name, x in run.sources.items())
-        return f"{model} on {format_quantity(run.seen[0])} {unit} with {weights}"
-    return f"{model} on {format_quantity(run.used[0])} unique {unit} for {epochs_text(max(run.epochs[0], 1))}"
+def _test_text(search: Search, run: Points) -> str:
+    """Without the data that it would leave unread."""
+    return point_text(run.at(unique=run.used), search.settings.effective_unit)

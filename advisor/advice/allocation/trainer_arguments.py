@@ -10,6 +10,7 @@ import numpy as np
 
 from ...data.arrays import Points
 from ...data.curves import Curve, Curves
+from ...data.recipes import parts_of
 from ...data.settings import Settings
 from ...forecast.hyperparameters.space import stated
 
@@ -18,10 +19,11 @@ _SCHEDULERS = ("linear", "cosine", "constant")
 
 
 def most_alike(curves: Curves, run: Points) -> Curve:
-    """The run whose settings carry over: of the same base model, then nearest in size and data, then best."""
+    """The run whose settings carry over: of the same choice or else tuning, then the nearest, then best."""
     other = np.array([x or "" for x in curves.choice]) != run.choices[0]
+    retuned = curves.tuning != parts_of(run.choices[0])[1]
     apart = np.abs(np.log([curves.params / run.params, curves.unique / run.unique])).sum(axis=0).round(1)
-    return curves[int(np.lexsort((curves.loss[curves.last], apart, other))[0])]  # type: ignore[no-any-return]
+    return curves[int(np.lexsort((curves.loss[curves.last], apart, retuned, other))[0])]  # type: ignore[no-any-return]
 
 
 def trainer_arguments(
@@ -29,7 +31,10 @@ def trainer_arguments(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """For Hugging Face and for Lightning. What the study did not tune is as in the run `like`."""
     logged = like.config if like else {}
-    config = stated(logged) | dict(tuned)
+    config = stated(logged)
+    if like and parts_of(like.choice)[1] != parts_of(run.choices[0])[1]:
+        config.pop("lr", None)  # an adapter's is about ten times that of full tuning
+    config |= tuned
     batch, per_step = config.get("batch_size"), None
     if batch and settings.unit == "examples":
         per_step = batch

@@ -6,7 +6,7 @@ import typer
 
 from ...data.display import Summary
 from ...data.intervals import ScoredForecast
-from ...data.quantities import epochs_text, format_quantity, metric_text, parse_quantity
+from ...data.quantities import metric_text, parse_quantity
 from ...errors import AdvisorError
 from .. import options
 from ..output import Json, print_json, show
@@ -38,48 +38,34 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Forecast the final score or loss of a run planned for this model, data and length."""
-    from ...advice.allocation.recommendation import model_text
     from ...advice.tuning.best_values import config_text
     from ...api.arguments import read_points
+    from ...data.run_text import point_text
 
     if (seen is None) == (epochs is None):
         raise AdvisorError("give the run's length once, with --epochs or --seen")
     given, sources = options.read_values(config, "--config"), options.read_sources(mixed)
     fitted = source.fit(law, recipe, metric, mode)
     run = read_points(fitted.evidence.points, params, unique, seen or 1, sources, base_model)[0]
+    if epochs is not None and run.sources and not run.scarce[1].any():
+        raise AdvisorError("no source of this run repeats, so it has no epochs; give its length with --seen")
     length = float(run.seen[0] if epochs is None else run.epoch_size[0] * parse_quantity(epochs, "--epochs"))
     run = read_points(fitted.evidence.points, params, unique, length, sources, base_model)[0]
     forecast = fitted.predict(
         params, unique, length, level, config=given, sources=sources, base_model=base_model
     )
     findings = (*fitted.findings_at(run, given), *fitted.findings)
-    size, data, choice = float(run.params[0]), float(run.unique[0]), str(run.choices[0]) or None
-    weights = {
-        name: {"unique": x.unique[0], "weight": x.weight[0], "epochs": run.source_epochs[name][0]}
-        for name, x in run.sources.items()
-    }
     if as_json:
-        asked = {
-            "law": fitted.law,
-            "metric": fitted.meant_by_loss.scale.name,
-            "params": size,
-            "unique": data,
-            "seen": length,
+        weights = {
+            name: {"unique": x.unique[0], "weight": x.weight[0], "epochs": run.source_epochs[name][0]}
+            for name, x in run.sources.items()
         }
-        asked |= {"choice": choice, "sources": weights, "config": given, "level": level}
+        asked = {"law": fitted.law, "metric": fitted.meant_by_loss.scale.name, "params": float(run.params[0])}
+        asked |= {"unique": float(run.unique[0]), "seen": length, "choice": str(run.choices[0]) or None}
+        asked |= {"sources": weights, "config": given, "level": level}
         print_json(asked | vars(forecast) | {"findings": findings})
         return
-    unit = fitted.settings.effective_unit
-    text = f"{format_quantity(data)} unique {unit} for {epochs_text(length / data)}"
-    if weights:
-        repeats = {
-            name: f" ({epochs_text(x['epochs'])})" if x["epochs"] else "" for name, x in weights.items()
-        }
-        shares = " and ".join(
-            f"{name} at weight {x['weight']:g}{repeats[name]}" for name, x in weights.items()
-        )
-        text = f"{format_quantity(length)} {unit}, with {shares}"
-    text = f"{model_text(size, choice)} on {text}" + (f" with {config_text(given)}" if given else "")
+    text = point_text(run, fitted.settings.effective_unit) + (f" with {config_text(given)}" if given else "")
     figures = {fitted.scale.name: forecast}
     if isinstance(forecast, ScoredForecast):
         figures = {forecast.score_name: forecast.score, fitted.meant_by_loss.scale.name: forecast}

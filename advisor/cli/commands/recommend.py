@@ -56,6 +56,7 @@ def recommend(
     """Recommend a model, epochs and weights for your data and compute; by default for the study's target."""
     from ...advice.allocation.recommendation import amount_text
     from ...advice.allocation.targets import OutOfReach, ReachUnknown
+    from ...api.fit import stored_target
 
     prices = (data_price, flop_price, hour_price)
     if money is None and any(price is not None for price in prices):
@@ -70,9 +71,9 @@ def recommend(
     fitted = fitted if loss is None else fitted.meant_by_loss
     sizes, sources = options.read_size_options(size), options.read_sources(mixed)
     asked = (unique, compute, gpu_hours, work, seen, sources, target, loss, money)
-    if all(given is None for given in asked) and not fitted.is_mixture:
-        unique, compute = fitted.settings.target_unique, fitted.settings.target_compute  # type: ignore[assignment]
-    if unique is None and (frontier or more_data):
+    if all(given is None for given in asked):
+        unique, compute = stored_target(fitted)  # type: ignore[assignment]
+    if unique is None and (frontier or more_data) and not fitted.is_mixture:
         raise AdvisorError("--frontier and --more-data are for a fixed amount of data; give --unique")
 
     out_of_reach, unknown = None, False
@@ -105,15 +106,27 @@ def recommend(
     except OutOfReach as error:
         best, out_of_reach, unknown = error.best, str(error), isinstance(error, ReachUnknown)
         summary = replace(best.summary(), text=as_sentence(error))
-    steps = fitted.frontier(best.unique, sizes=sizes, level=level) if frontier else None
+    steps = (
+        fitted.frontier(best.unique, sizes=sizes, base_model=base_model, level=level) if frontier else None
+    )
     worths = [
-        fitted.data_worth(best.unique, compute, factor, gpu_hours=gpu_hours, sizes=sizes, level=level)
+        fitted.data_worth(
+            best.unique,
+            compute,
+            factor,
+            gpu_hours=gpu_hours,
+            work=work,
+            sizes=sizes,
+            base_model=base_model,
+            level=level,
+        )
         for factor in more_data or ()
     ]
     summaries = [summary, *(each.summary() for each in (steps, *worths) if each)]
     needed, exponents = None, {}
     if overfit_share is not None:
-        needed = fitted.data_needed(best.params, overfit_share, level=level)
+        choice = None if fitted.evidence.points.choice is None else best.choice
+        needed = fitted.data_needed(best.params, overfit_share, base_model=choice, level=level)
         aim = f"To keep overfitting under {100 * overfit_share:.3g}% of the loss"
         amount = amount_text(needed, f"unique {best.unit}")
         summaries.append(Summary(f"{aim}, {format_quantity(best.params)} parameters need {amount}."))
