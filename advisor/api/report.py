@@ -15,6 +15,7 @@ from ..data.display import as_sentence, option_name
 from ..data.quantities import Quantity, counted
 from ..data.settings import Settings
 from ..errors import AdvisorError, NotComparable, NotEnoughData
+from ..forecast.hyperparameters.space import Trials
 from ..forecast.surface.branches import Decays
 from ..laws.catalog import find_law
 from ..report.answers import NO_RUNS, Answers, without_fit
@@ -30,7 +31,9 @@ from ..report.sections.hyperparameters import trends_section
 from ..report.sections.laws import holdout_section
 from ..report.tables import plan_section, runs_section
 from ..store.files import replacing
+from ..store.history import StudyHistory
 from .arguments import with_target
+from .ask import pending_in
 from .evidence import evidence_for
 from .fit import Fit, fit
 from .plan import plan
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 DEFAULT_PATH = "advisor-report.html"
+_NO_TARGET = "To ask about your big run, give the callback `target_unique=` and `target_compute=`."
 
 
 def write_report(
@@ -57,13 +61,11 @@ def write_report(
     mode: str | None = None,
     settings: Settings | None = None,
     name: str = "runs",
-    source: Sequence[str] | None = None,
 ) -> Path:
     """Write the report as one HTML file that works offline, and return its path.
 
     The page opens on the best run for `unique` and `compute`, by default the study's target. `law`, `recipe`,
-    `metric` and `mode` are as for `fit`. `name` titles the page, and `source` holds the words that name
-    the runs in the commands that it shows.
+    `metric` and `mode` are as for `fit`. `name` titles the page.
     """
     target = page_path(path)
     report = build_report(
@@ -76,7 +78,6 @@ def write_report(
         recipe=recipe,
         metric=metric,
         mode=mode,
-        source=source,
     )
     return write_page(report, target)
 
@@ -126,13 +127,15 @@ def build_report(
     metric: str | None = None,
     mode: str | None = None,
     source: Sequence[str] | None = None,
+    history: StudyHistory | None = None,
     earlier: Controls | None = None,
     brief: bool = False,
 ) -> Report:
     """The fit is of `recipe`, by default the one with the most runs. Runs of every recipe get a verdict.
 
-    `source` is how the command line names these runs. `earlier` are the controls of the page that this one
-    replaces. A `brief` report has one answer, and of the runs only their results.
+    `source` is how the command line names these runs, and `history` has the claims on a stored study's next
+    ones. `earlier` are the controls of the page that this one replaces. A `brief` report has one answer, and
+    of the runs only their results.
     """
     if law != "auto":
         find_law(law)
@@ -143,8 +146,9 @@ def build_report(
     if recipe is None and len(study.families) > 1:
         recipe = max(study.families, key=lambda name: len(study.of_recipe(name).curves))
 
+    pending = pending_in(history, recipe) if history else None
     if not study.curves:
-        return Report(name, _scope(study, [], None), NO_RUNS, None, _present(_first_runs(study)))
+        return Report(name, _scope(study, [], None), NO_RUNS, None, _present(_first_runs(study, pending)))
 
     runs, fitted, unit = study.of_recipe(recipe), None, study.settings.effective_unit
     try:
@@ -163,11 +167,11 @@ def build_report(
         if not isinstance(lack, NotEnoughData) and any((unique, compute, metric, mode)):
             raise
         summaries = summarise(study, runs, fitted)
-        answer, sections = _without_recommendation(runs, summaries, lack)
+        answer, sections = _without_recommendation(runs, pending, summaries, lack)
         return Report(name, _scope(study, summaries, recipe), answer, None, sections, tuple(summaries))
 
     results, scale = Results.of(runs.curves, runs.config, fitted), fitted.scale
-    next_runs = partial(_next_runs, runs, fitted, questions, (data, cap))
+    next_runs = partial(_next_runs, runs, pending, fitted, questions, (data, cap))
     answers = Answers(questions, results, next_runs, cooled=bool(Decays.of(runs.curves)))
     evidence, tuned = fitted.evidence, bool(fitted.response)
     tried = (
@@ -177,6 +181,8 @@ def build_report(
     )
     if brief:
         answer = answers.on(data, [cap, cap / 4, 4 * cap] if cap else [cap])[0]
+        if not study.settings.has_target:
+            answer = replace(answer, sentences=(*answer.sentences, _NO_TARGET))
         return Report(name, _scope(study, [], recipe), answer, None, _present(tried))
 
     controls, summaries = answers.controls(data, cap, earlier), summarise(study, runs, fitted)
@@ -200,7 +206,7 @@ def _named(table: Table | Runs, settings: Settings | None) -> Sequence[str] | st
 
 
 def _without_recommendation(
-    runs: Runs, summaries: list[RunSummary], lack: AdvisorError
+    runs: Runs, pending: Trials | None, summaries: list[RunSummary], lack: AdvisorError
 ) -> tuple[Answer, tuple[Section, ...]]:
     one_task, unit = not isinstance(lack, NotComparable), runs.settings.effective_unit
     # Runs on one data set that end far apart, as in a random search, still have a best.
@@ -210,7 +216,7 @@ def _without_recommendation(
     if one_task and runs.scale:
         if not runs.curves.sources:  # a mixture's runs share no one amount of data
             sections.append(epochs_section(evidence_for(runs, "auto"), None, runs.scale, unit))
-        sections.append(_first_runs(runs))
+        sections.append(_first_runs(runs, pending))
     sections.append(runs_section(summaries, ranked=ranked))
     return without_fit(summaries, lack, ranked=ranked), _present(*sections)
 
@@ -219,14 +225,16 @@ def _present(*sections: Section | None) -> tuple[Section, ...]:
     return tuple(filter(None, sections))
 
 
-def _first_runs(runs: Runs) -> Section | None:
+def _first_runs(runs: Runs, pending: Trials | None) -> Section | None:
     """Without a fit, only a target says what to plan for."""
-    in_flops = bool(runs.settings.known_flops_factor)
-    return plan_section(_planned(runs), "", in_flops=in_flops) if runs.settings.has_target else None
+    if not runs.settings.has_target:
+        return None
+    return plan_section(_planned(runs, pending=pending), "", in_flops=bool(runs.settings.known_flops_factor))
 
 
 def _next_runs(
     runs: Runs,
+    pending: Trials | None,
     fitted: Fit,
     questions: Questions,
     opening: tuple[Amount, Amount],
@@ -250,6 +258,7 @@ def _next_runs(
         budget=budget and budget * factor,
         settings=settings,
         law=fitted.law,
+        pending=pending,
         fit=fitted if known else replace(fitted, settings=settings),
     )
     share = "the compute of your costliest run" if budget else "about a tenth of the big run's cost"

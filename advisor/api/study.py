@@ -238,10 +238,11 @@ class Study(Displayed):
     ) -> Path:
         """`advisor.write_report` on the study's table and settings."""
         options = _arguments(locals())
-        from .report import write_report
+        from .report import build_report, page_path, write_page
 
-        source = [self.store.location, "--study", self.name]
-        return write_report(self._to_fit(), name=self.name, source=source, **options)
+        target, source = page_path(options.pop("path")), [self.store.location, "--study", self.name]
+        built = build_report(self._to_fit(), name=self.name, source=source, history=self.history, **options)
+        return write_page(built, target)
 
     def figures(
         self,

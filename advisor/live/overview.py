@@ -69,7 +69,7 @@ class _Update:
             return None
         with beside_training():
             curves = curves_of(runs, history.settings.params_convention)
-            return build_report(Runs(curves, history.settings), name=self._study, brief=True)
+            return build_report(Runs(curves, history.settings), name=self._study, history=history, brief=True)
 
     def _take_turn(self, report: Report) -> None:
         while self._is_latest():

@@ -77,7 +77,7 @@ def _results(runs: Sequence[RunSummary]) -> dict[str, Column]:
 def plan_section(plan: Plan, budget: str, *, in_flops: bool) -> Section:
     """Lists every run that the plan's message counts, unless they would change nothing."""
     if plan.settled:
-        text = f"No run within the budget is likely to change the recommendation. {budget}"
+        text = f"{budget} It would take a larger one to improve on the recommendation, or to be surer of it."
         return Section("next", "Next runs", "Next runs", text)
     runs = [*plan, *plan.later]
     rows = [{"when": "now" if place < len(plan) else "later", **run.row} for place, run in enumerate(runs)]

@@ -98,6 +98,27 @@ def test_scalars_summary_alerts_and_figures(store, tmp_path, said):
     assert len(overviews(tmp_path)) == 1
 
 
+def test_a_fault_is_one_alert_stops_nothing_and_shows_beside_the_foreseen_band(store, tmp_path, said):
+    def sound(epochs):
+        return 1 + 4 * epochs**-0.5
+
+    earlier = earlier_runs().eval("epoch = seen / unique")
+    earlier["loss"] = sound(earlier.epoch) * (earlier.params / 4) ** -0.02 * (earlier.unique / 20) ** -0.1
+    Study(store, "s").add(earlier.drop(columns="epoch"))
+    losses = [sound(epoch) * (1.08 if epoch > 3 else 1) for epoch in range(1, 17)]
+    options = {"advisor": {"stop": True, "overview": False}, "logger": WandbLogger(save_dir=tmp_path)}
+    done = train(store, Model(losses), max_epochs=16, **options)
+    logged = Logged(tmp_path)
+
+    assert (done.run.status, done.run.points) == ("finished", 16)
+    assert sum("off track" in line for line in said()) == 1
+    assert [x["level"] for x in logged.alerts if x["title"] == "Run is off track"] == ["WARN"]
+    assert logged.series("advisor/off_track")[:3] == [0] * 3 and all(logged.series("advisor/off_track")[8:])
+    assert (logged.summary["advisor/verdict"], logged.series("advisor/should_stop")[-1]) == ("finished", 0)
+    figure = json.loads((logged.media.parent / logged.series("advisor/curve.path")[-1]).read_text())
+    assert {"foreseen by the study", "off track since"} <= {trace.get("name") for trace in figure["data"]}
+
+
 def test_the_overview_can_be_turned_off(store, tmp_path):
     Study(store, "s").add(earlier_runs())
     train(store, advisor={"overview": False}, logger=WandbLogger(save_dir=tmp_path))

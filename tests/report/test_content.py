@@ -209,6 +209,20 @@ def test_too_little_gives_a_page_that_says_so_and_recommends_nothing(table, reas
     )
 
 
+def test_next_runs_leave_out_what_a_worker_has_claimed(tmp_path):
+    study = advisor.Study(tmp_path / "store", "s")
+    study.add(study_table().query("run in run.unique()[:4]"))
+    study.configure(target_unique="1B", target_compute=1e20)
+    unclaimed = study.plan().message
+    assert study.ask() and study.plan().message != unclaimed
+    assert str(escape(study.plan().message)) in study.report(tmp_path / "page.html").read_text("utf-8")
+
+
+def test_an_overview_without_a_target_says_how_to_give_one():
+    assert "`target_compute=`" in build_report(study_table(), brief=True).answer.text
+    assert "`target_compute=`" not in build_report(study_table(), compute=1e20, brief=True).answer.text
+
+
 @pytest.mark.parametrize("runs", [0, 3])
 def test_too_few_runs_with_a_target_get_their_next_runs_and_no_forecast(runs):
     report = build_report(study_table().head(runs), Settings(target_unique=1e9, target_compute=1e20))

@@ -71,6 +71,7 @@ def report(
                 metric=metric,
                 mode=mode,
                 source=_words(current),
+                history=current.study.history if current.study else None,
                 earlier=earlier,
             )
 
