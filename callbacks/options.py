@@ -49,6 +49,7 @@ class Options:
 
     def __init__(
         self,
+        *,
         store: StoreOption,
         study: str | None,
         monitor: str | None,
