@@ -201,7 +201,7 @@ def star(x: float, y: float, name: str, hover: Hover) -> Spec:
 def own_run(x: float, y: float, hover: Hover) -> Spec:
     """On a run's own page, where a star would read as advice on another."""
     edge = {"color": PAPER, "width": 1.5}
-    return dots(x, y, BLUE, "this run", hover, symbol="diamond", size=14, line=edge) | {"cliponaxis": False}
+    return dots(x, y, INK, "this run", hover, symbol="diamond", size=14, line=edge) | {"cliponaxis": False}
 
 
 def area(x: ArrayLike, y: ArrayLike, colour: str, name: str = "") -> Spec:
