@@ -12,7 +12,7 @@ from ...data.curves import Curve
 from ...data.intervals import Forecast
 from ...data.quantities import metric_text
 from ...forecast.cooldown.network import FEWEST_POINTS, endings
-from ...forecast.curve.history import History
+from ...forecast.curve.history import TRAIN, History
 from ...forecast.curve.outlook import Outlook
 from ...forecast.schedule import COOLDOWN
 from .cooldown_timing import DECAY_SHARE, timing
@@ -78,14 +78,18 @@ class CooldownAdvisor:
             if present and self._gain(present.forecast.loss) > 0:
                 return present
             if self.options.automatic:
-                # One that is not expected to win may only end a loss that has plainly turned, and is short.
-                smooth = (
-                    self.state.validations >= SMOOTH_FOR and self.history.wobble[self.series, -1] < SMOOTH
-                )
-                ends_anyway = (turned or smooth) and not self.state.is_score
-                return self._best("now", {now: None}, likely, share=0) if ends_anyway else None
+                if not (present and self._overfits(turned)):
+                    return None
+                # Its run is about to end anyway. One that cannot win is kept short.
+                may_win = self._gain(present.forecast.low) > 0
+                return present if may_win else self._best("now", {now: None}, likely, share=0)
         branch = self._best("passed", self._checkpoints(), turned)
         return branch if branch and self._gain(branch.forecast.loss) > 0 else None
+
+    def _overfits(self, turned: bool) -> bool:
+        """Whether the forecast rise of a followed loss has more behind it than a few noisy validations."""
+        smooth = self.state.validations >= SMOOTH_FOR and self.history.wobble[self.series, -1] < SMOOTH
+        return not self.state.is_score and bool(turned or smooth or self.history.has(TRAIN))
 
     def _foretold(self, now: float, likely: bool) -> Cooldown | None:
         """From the most likely turn. A run that cools by itself waits until it is surer of that turn."""

@@ -40,6 +40,8 @@ WARMING = 1.002
 COOLER, PARTED = 0.6, 0.2
 # By luck alone, a value may be this many standard deviations above the best of a level curve.
 LUCK = 3.0
+# A training loss that has lately outrun the validation loss by this much shows overfitting through any noise.
+MEMORISING = 0.05
 # A run is not learning if its loss has stayed within this range, for this share of its plan and these points.
 FLAT, FLAT_FOR, FLAT_POINTS = 0.002, 0.25, 6
 # Only so many of the latest points are ruled on, which bounds the work at each validation.
@@ -52,7 +54,7 @@ class Rulings(NamedTuple):
     stop: Mask
     harmful: Mask
     rises: Mask
-    # Whether the curve is quiet enough for a rise to be foreseen, or has risen by more than its noise.
+    # Whether a rise can be told from noise: the curve is quiet, has risen by more, or is memorising.
     credible: Mask
     # Whether a high rate hides what its decay will bring.
     hot: Mask
@@ -81,7 +83,10 @@ def rulings_of(outlooks: Mapping[int, Outlook], target: int, tolerance: float) -
     noise = np.maximum(LUCK * history.wobble[target], sampling_noise(history, target))[rows]
     noise = np.maximum(noise, CLEAR / 2)
     slipped = above_best - np.maximum(step, 0) / 2 * (noise > LARGE_RISE) > noise
-    credible, progress = slipped | (noise < LARGE_RISE), history.progress[rows]
+    memorising = (_lately_gained(history, TRAIN) - _lately_gained(history, LOSS))[rows] > MEMORISING
+    sampled = sampling_noise(history, target)[rows] > LARGE_RISE
+    credible = slipped | (noise < LARGE_RISE) | (memorising & (history.measured[TRAIN, rows] > 0) & ~sampled)
+    progress = history.progress[rows]
 
     # These say how far each point is from warranting a warning: 1 or less warrants it.
     caution = TOLERANCE / max(tolerance, 1e-12) * (SCORE_WORTH if target == SCORE else 1)
