@@ -614,7 +614,10 @@ def _require_runs(evidence: Evidence, law: str | Law) -> None:
         return
     require_comparable(evidence)
     left_out = f" (left out: {left_out_text(evidence)})" if evidence.left_out else ""
-    raise NotEnoughData(f"a fit needs {lack}{left_out}; add runs of other sizes or amounts of data")
+    fix = "add runs of other sizes or amounts of data"
+    if evidence.points.sources and not scarce_names(evidence.points):
+        fix += ", or give a scarce source its size as unique.NAME, without which its weight is not fitted"
+    raise NotEnoughData(f"a fit needs {lack}{left_out}; {fix}")
 
 
 def search_for(
@@ -634,8 +637,9 @@ def search_for(
     fit._last_search[data] = search
     if all(x is None for x in (params, sizes, seen, base_model)) and not mixed and level == search.level:
         return search
-    size, choice = optional(params, "params"), None
+    size, choice, settings = optional(params, "params"), None, with_sizes(fit.settings, sizes)
     if base_model is not None:
+        size = size or next((x.params for x in settings.sizes if x.name == base_model), None)
         size, choice = model_called(base_model, size, tried_models(fit.evidence.points))
     return replace(
         search,
@@ -643,7 +647,7 @@ def search_for(
         choice=choice,
         seen=optional(seen, "seen"),
         sources=mixed,
-        settings=with_sizes(fit.settings, sizes),
+        settings=settings,
         level=checked_level(level),
     )
 

@@ -196,6 +196,10 @@ def test_a_new_tuning_of_a_tried_model_has_its_full_name_and_an_adapters_rate():
     assert "learning_rate" not in fitted().recommend(2000, base_model="tiny + ia3").training_arguments
 
 
+def test_full_tuning_may_be_named():
+    assert fitted().recommend(2000, base_model="mini + full").choice == "lab/mini"
+
+
 def test_a_tried_model_cannot_be_given_another_size():
     with pytest.raises(advisor.AdvisorError, match="lab/mini has 22M parameters"):
         fitted().recommend(2000, base_model="mini", params="500M")
@@ -214,6 +218,8 @@ def test_further_questions_keep_the_model_and_the_budget(cli, tmp_path):
     richer = answer["more_data"][0]["best"]
     assert {x["choice"] for x in (richer, *answer["frontier"]["steps"])} == {"lab/tiny"}
     assert richer["params"] * richer["seen"] <= 2e10
+    untried = ("--unique", 2000, "--base-model", "lab/new", "--params", "60M", "--more-data", 2, "--json")
+    assert json.loads(cli("recommend", path, *untried).out)["more_data"][0]["best"]["choice"] == "lab/new"
 
 
 def test_what_rounding_to_a_tenth_of_an_epoch_leaves_is_not_called_useless():

@@ -173,3 +173,9 @@ def test_the_command_line_names_the_fix(cli, tmp_path, question, words):
     table().to_csv(path := tmp_path / "runs.csv", index=False)
     command, *options = question.split()
     assert words in cli(command, path, *options).err
+
+
+def test_a_source_whose_size_was_forgotten_is_named(cli, tmp_path):
+    mixtures(params=(2e7,)).drop(columns="unique.s0").to_csv(path := tmp_path / "runs.csv", index=False)
+    said = cli("recommend", path, "--compute", 1e18).err
+    assert "No size is given for s0" in said and "give a scarce source its size" in said

@@ -51,6 +51,7 @@ def model_called(name: str, params: float | None, tried: Sequence[Model]) -> Mod
         raise AdvisorError(
             "no run names its base model; record it as `base_model=`, or in a column of that name"
         )
+    name = name.removesuffix(" + full")
     base, tuning = parts_of(name)
     same_base = [x for x in tried if _is_called(parts_of(x.choice)[0], base)]
     called = [x for x in tried if _is_called(x.choice, name)]

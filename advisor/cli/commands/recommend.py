@@ -106,6 +106,8 @@ def recommend(
     except OutOfReach as error:
         best, out_of_reach, unknown = error.best, str(error), isinstance(error, ReachUnknown)
         summary = replace(best.summary(), text=as_sentence(error))
+    if base_model:  # which may be one that no run tried
+        sizes = [{"name": base_model, "params": best.params}]
     steps = (
         fitted.frontier(best.unique, sizes=sizes, base_model=base_model, level=level) if frontier else None
     )

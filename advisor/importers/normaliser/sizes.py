@@ -31,6 +31,8 @@ def derive_sizes(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     seen = given("seen").fillna(step * given("per_step"))
     sources = _sources(frame)
     is_mixed = frame[[WEIGHT + name for name in sources]].notna().any(axis=1)
+    if sources and all(np.isnan(x.unique).all() for x in sources.values()):
+        source.notes.append(f"No size is given for {listed(sources)}, so no run repeats any source.")
     if "tokens" in frame and (unique.isna().all() or seen.isna().all()):
         name = source.names.get("tokens", "tokens")
         is_seen = bool(is_mixed.all() and seen.isna().all())
