@@ -80,7 +80,9 @@ class Goal:
         return self.options.points[order[self.chances[order] > 0][:count]]
 
     def remoteness(self, runs: Believed) -> Floats:
-        """The variance that each run is given for being unlike the big one."""
+        """The variance that each run is given for being unlike the big one. A forecast alone needs none."""
+        if not self.has_choice:
+            return np.zeros(len(runs.mean))
         points, big, chances = runs.points, self.options.points, self.chances / self.chances.sum()
         gap = np.maximum(runs.mean - chances @ self.options.mean, 0)
         withheld = np.log(np.minimum(big.used.max(), points.seen) / points.used).clip(0)

@@ -21,7 +21,7 @@ from ..allocation.recommendation import Recommendation, plain_epochs
 from .candidates import SAME_RUN, Candidates, l_shape, matches
 from .doubt import LEAST_NARROWING, doubt_text, reach_text
 from .goals import Goal
-from .selection import Crowding, Limits, Uncertainty, best_sweep, shortlist
+from .selection import LEAST_GAIN, LEAST_GAIN_FOR_CHOICE, Crowding, Limits, Uncertainty, best_sweep, shortlist
 
 Design = Literal["informative", "l-shape"]
 
@@ -239,7 +239,7 @@ def _most_telling(sweep: Sweep, trials: Trials, costs: Floats, goal: Goal, budge
     chosen = best_sweep(
         Uncertainty.of(goal, believed).noisier(goal.remoteness(believed)).after(*range(pending)),
         np.r_[np.full(pending, np.inf), costs[kept]],
-        Limits(budget, max(1, sweep.owed), most),
+        Limits(budget, max(1, sweep.owed), most, LEAST_GAIN_FOR_CHOICE if goal.has_choice else LEAST_GAIN),
         Crowding.of(believed.points, sweep.bought.points) if goal.has_choice else None,
         anchored=not sweep.ended.config,  # it takes several large runs to show how hyperparameters act
     )

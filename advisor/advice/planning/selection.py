@@ -21,8 +21,9 @@ from .goals import Goal
 
 # The ratios of one share to the one before that are tried, and the most runs that are set aside first.
 _GROWTHS, _MOST_ANCHORS = (1.15, 1.5), 3
-# A run that removes less of the remaining variance than this is not worth launching.
-_LEAST_GAIN = 0.001
+# A run that removes less of the remaining variance than this is not worth launching. For a choice, runs
+# count as noisier, and so remove less.
+LEAST_GAIN, LEAST_GAIN_FOR_CHOICE = 0.005, 0.001
 # Runs are alike if their sizes are within these e-folds, and the earlier is at most this many times shorter.
 _SAME_SIZE, _AS_LONG = 0.2, 5.0
 
@@ -72,6 +73,7 @@ class Limits:
     budget: float
     least: int  # runs, where the budget allows
     most: int
+    gain: float = LEAST_GAIN
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +127,7 @@ def best_sweep(
     least = limits.least
 
     def merit(sweep: tuple[list[int], float]) -> tuple[int, float]:
-        return max(least - len(sweep[0]), 0), math.log(sweep[1]) + _LEAST_GAIN * len(sweep[0])
+        return max(least - len(sweep[0]), 0), math.log(sweep[1]) + limits.gain * len(sweep[0])
 
     sweeps: list[tuple[list[int], float]] = []
     anchors: list[int] = []
@@ -137,7 +139,7 @@ def best_sweep(
         if gains.max() <= 0 or not limits.most:
             break
         anchors.append(run := int(gains.argmax()))
-        limits = Limits(limits.budget - costs[run], limits.least - 1, limits.most - 1)
+        limits = Limits(limits.budget - costs[run], limits.least - 1, limits.most - 1, limits.gain)
         known, costs = known.after(run), np.where(np.arange(len(costs)) == run, np.inf, costs)
     return min(sweeps, key=merit)[0]
 
@@ -157,7 +159,7 @@ def _paced(
         if owed >= shares:
             worthwhile = costs <= min(max(share, costs.min()), room)
         else:
-            worthwhile = (costs <= share) & (gains > _LEAST_GAIN * known.left)
+            worthwhile = (costs <= share) & (gains > limits.gain * known.left)
         if worthwhile.any():
             gains = crowding.among(gains, bought) if crowding else gains
             bought.append(run := int(np.argmax(np.where(worthwhile, gains, -1))))
