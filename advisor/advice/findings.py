@@ -11,6 +11,7 @@ import numpy as np
 from ..data.arrays import Floats, Points, Share, rough_logs
 from ..data.metrics import CLEAR
 from ..data.quantities import counted, epochs_text, format_quantity, value_text
+from ..data.run_text import point_text
 from ..data.settings import Unit
 from ..errors import NotComparable
 from ..fitting.holdout import repeats_data
@@ -239,10 +240,10 @@ def _shows_overfitting(evidence: Evidence, surface: Surface) -> bool:
     return bool(len(longest) and (surface.log_loss(longest) - surface.log_loss(fewer)).max() > margin)
 
 
-def run_text(params: float, unique: float, epochs: float, unit: Unit | None) -> str:
+def run_text(params: float, unique: float, epochs: float, unit: Unit | None, choice: str = "") -> str:
     """A run to launch, so with whole epochs."""
-    data = f"{format_quantity(unique)} unique {unit or 'tokens'}"
-    return f"{format_quantity(params)} parameters on {data} for {epochs_text(max(1, round(epochs)))}"
+    run = Points.of(params, unique, unique * max(1, round(epochs)), choice=choice)
+    return point_text(run, unit or "tokens")
 
 
 def times_text(ratio: float) -> str:
@@ -279,18 +280,14 @@ def _longer(points: Points, unit: Unit | None) -> str:
         return (
             f"{format_quantity(points.params.max())} parameters with {epochs_text(round(epochs))} of {name}"
         )
-    return run_text(points.params.max(), points.used.min(), epochs, unit)
+    return _run_like(points, points.params.max(), points.used.min(), epochs, unit)
 
 
 def _run_like(points: Points, params: float, unique: float, epochs: float, unit: Unit | None) -> str:
     """As `run_text`. A mixture's data is set by its length, and a base model has a name."""
     if is_mixed(points):
         return f"{format_quantity(params)} parameters for {format_quantity(unique)} {unit or 'tokens'}"
-    text, name = (
-        run_text(params, unique, epochs, unit),
-        points.choices[np.abs(points.params - params).argmin()],
-    )
-    return name + text.partition(" parameters")[2] if name else text
+    return run_text(params, unique, epochs, unit, points.choices[np.abs(points.params - params).argmin()])
 
 
 def _halfway(points: Points, asked: Points, unit: Unit | None) -> str:

@@ -226,3 +226,8 @@ def test_what_rounding_to_a_tenth_of_an_epoch_leaves_is_not_called_useless():
     best = fitted().recommend(2000, work=5e10, base_model="mini + lora")
     assert best.epochs == 1.1 and best.unspent > 0
     assert "Spending the other" not in best.message
+
+
+def test_a_remedy_names_the_base_model_to_run():
+    remedy = next(x.remedy for x in fitted().findings if x.code == "no-overfitting-seen")
+    assert remedy.startswith("Add a run of lab/large on 100 unique examples")

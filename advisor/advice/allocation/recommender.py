@@ -12,12 +12,12 @@ from ...data.arrays import Mask, Points
 from ...data.curves import Curves
 from ...data.intervals import Forecast, Interval
 from ...data.quantities import epochs_text, format_quantity
-from ...data.run_text import model_text, point_text
+from ...data.run_text import model_text
 from ...fitting.holdout import repeats_data
 from ...forecast.distances import AXES, Reach
 from ...forecast.surface.base import departures
 from ...forecast.surface.evidence import Checkpoints, curves_points, same_point
-from ..findings import UNIT_ASSUMED, Finding, FindingCode
+from ..findings import UNIT_ASSUMED, Finding, FindingCode, run_text
 from .base_models import TYPED, models_of, tried_models
 from .costs import Budget
 from .fitted import Fitted
@@ -248,12 +248,11 @@ def _restraints(search: Search, best: Points, held: tuple[str, ...]) -> list[Fin
     found = []
 
     def described(params: float, epochs: float) -> str:
-        choice, whole = str(best.choices[0]), max(1, round(epochs))
+        choice = str(best.choices[0])
         if best.sources:
-            return f"{model_text(params, choice)} that gives its scarcest source {epochs_text(whole)}"
-        return point_text(
-            Points.of(params, unique, unique * whole, choice=choice), search.settings.effective_unit
-        )
+            length = epochs_text(max(1, round(epochs)))
+            return f"{model_text(params, choice)} that gives its scarcest source {length}"
+        return run_text(params, unique, epochs, search.settings.unit, choice)
 
     if "params" in held:
         message = f"The size is held, because every run has about {format_quantity(params)} parameters."
