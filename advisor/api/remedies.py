@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
 from ..advice.allocation.recommendation import Recommendation
-from ..advice.findings import FindingCode, run_text
+from ..advice.findings import FindingCode
 from ..advice.planning.next_runs import Plan, PlannedRun
 from ..advice.tuning.best_values import config_text
+from ..data.arrays import Points
 from ..data.quantities import counted
+from ..data.recipes import choice
+from ..data.run_text import point_text
 from ..data.settings import Unit
 from ..errors import AdvisorError
 
@@ -25,6 +29,7 @@ _BEARS_ON: dict[FindingCode, Callable[[PlannedRun], float]] = {
     FindingCode.FAR_OUTSIDE_DATA: lambda run: run.cost,
     FindingCode.UNSETTLED: lambda run: run.gain,
 }
+_TOO_DEAR = "Runs within the plan's default budget are unlikely to settle it; that takes a larger `budget=`."
 
 
 def with_planned_remedies(
@@ -38,14 +43,17 @@ def with_planned_remedies(
     except AdvisorError:
         return best
     if plan.settled or not (runs := [*plan, *plan.later]):
-        return best
+        open_ = (
+            replace(x, remedy=_TOO_DEAR) if x.code == FindingCode.UNSETTLED else x for x in best.findings
+        )
+        return replace(best, findings=tuple(open_))
 
     def remedy(code: FindingCode) -> str:
         run = max(runs, key=_BEARS_ON[code])
         settings = {name: run.config[name] for name in best.tuned if name in run.config}
-        settings |= {f"weight.{name}": x.weight for name, x in run.sources.items()}
-        what = run_text(run.params, run.unique, run.epochs, unit)
-        what = f"{run.base_model}, {what}" if run.base_model else what
+        sources = {name: (x.unique or math.inf, x.weight) for name, x in run.sources.items()}
+        point = Points.of(run.params, run.unique, run.seen, sources, choice(run.base_model, run.tuning))
+        what = point_text(point, unit or "tokens")
         what += f", with {config_text(settings)}" if settings else ""
         return f"Add a run of {what}; `advisor plan` lists it among {counted(len(runs), 'run')}."
 

@@ -93,7 +93,10 @@ class BigRun:
             raise AdvisorError("a mixture's epochs follow from its weights; leave out `epochs=`")
         fresh = Candidates.grid(sizes, _halvings(likely.seen.max(), tried.seen), EPOCHS[:1], self.choices)
         # With all of each source, or with the share of it that repeats as often as in the big run.
-        shares = [np.ones(len(fresh.points)), fresh.points.seen / likely.seen.max()]
+        # As with lengths, never far below the least that was tried.
+        had = [tried.share(name).unique / x for name, x in self.mixture.sizes.items() if x < np.inf]
+        least = max(np.fmin.reduce(x, initial=1.0) for x in had) / _BELOW_TRIED if len(tried) else 0.0
+        shares = [np.ones(len(fresh.points)), (fresh.points.seen / likely.seen.max()).clip(least)]
         if subsets is not None:
             first = next(x for x in self.mixture.sizes.values() if x < np.inf)
             shares = [np.full(len(fresh.points), x / first) for x in subsets]

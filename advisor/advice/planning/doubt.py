@@ -54,7 +54,7 @@ def _ranges(outlook: Outlook, best: Recommendation) -> Iterator[tuple[str, str]]
         axes[:1] = [
             (f"weight of {name}", "", x.interval, partial(_weight, name))
             for name, x in best.sources.items()
-            if x.unique
+            if x.unique and x.weight
         ]
     if outlook.winners[0].choice is not None:
         models, left = (_contenders(x.choices) for x in outlook.winners)

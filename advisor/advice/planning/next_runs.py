@@ -12,6 +12,7 @@ from ...data.arrays import Floats, Ints, Mask, Points
 from ...data.display import Displayed, Row, Summary
 from ...data.intervals import Forecast
 from ...data.quantities import counted, format_quantity
+from ...data.recipes import parts_of
 from ...data.sources import Source, SourceArrays, source_columns, sources_at
 from ...errors import AdvisorError
 from ...forecast.distances import Reach
@@ -295,7 +296,7 @@ def _planned(
         name: SourceArrays(np.where(np.isinf(x.unique), np.nan, x.unique), x.weight)
         for name, x in point.sources.items()
     }
-    base_model, _, tuning = str(point.choices[0]).partition(" + ")
+    base_model, tuning = parts_of(str(point.choices[0]))
     return PlannedRun(
         params=float(point.params[0]),
         unique=float(point.unique[0]),
