@@ -10,7 +10,7 @@ from advisor.api.replay import replay
 from advisor.data.curves import split_curves
 from advisor.live.alerts import Said, next_alert
 from benchmarks.large_runs import first_runs, in_a_study
-from tests.curves.runs import history, noisy, table
+from tests.curves.runs import falling, history, noisy, table
 
 SHARES = np.arange(1, 41) / 40
 RATE = 0.1 + 0.45 * (1 + np.cos(np.pi * SHARES))
@@ -94,6 +94,22 @@ def test_a_run_of_another_task_is_off_track_from_its_start(fit):
     shared = Fit.from_bytes(fit.to_bytes())
     fault = advise(ROWS.assign(loss=ROWS.loss * 1.2)[:10], shared).off_track
     assert "from its start" in fault.message and fault.excess == pytest.approx(0.2, abs=0.02)
+
+
+def test_a_level_within_the_surfaces_own_doubt_is_no_fault(fit):
+    factor = fit.predict(2.4e8, ROWS.planned[0], ROWS.planned[0]).high / ROWS.loss.iloc[-1]
+    assert factor > 1.01
+    assert not any(advice.off_track for advice in history(ROWS.assign(loss=ROWS.loss * factor)[:20], fit))
+
+
+def test_a_fault_that_raises_the_training_loss_is_not_taken_for_overfitting():
+    def run(params, fault=1.0):
+        loss = noisy(falling() * (params / 1e7) ** -0.05, 0.001, int(params) % 97) * fault
+        return table(loss, 10, run=f"{params:g}", params=params, train_loss=0.9 * loss)
+
+    study = advisor.fit(pd.concat(run(params) for params in np.geomspace(3e6, 1e8, 8)))
+    said = history(run(2e7, np.where(SHARES > 0.2, 1 + SHARES, 1)), study)[15:]
+    assert all(advice.off_track and not advice.early_word for advice in said)
 
 
 def test_runs_of_another_schedule_foresee_no_course(fit):

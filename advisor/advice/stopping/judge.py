@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from ...data.curves import Curve
-from ...forecast.curve.course import Departure, Ending
+from ...forecast.curve.course import SURE, Departure, Ending
 from ...forecast.curve.history import LOSS, SCORE, history_of, standing_plan, validations, with_score
 from ...forecast.curve.outlook import Outlook, foresee
 from . import sentences
 from .cooldown import CooldownAdvisor
 from .length import better_run, length_by_study, length_to_plan, with_length
 from .metric_state import MetricState, metric_state
-from .off_track import foreseen_band, off_track
+from .off_track import foreseen_band, may_be_overfitting, off_track
 from .options import Options
 from .remedies import averaging, train_longer
 from .rules import LOOK_BACK, rulings_of
@@ -52,7 +52,7 @@ def _by_forecast(curve: Curve, study: StudyForecast | None, options: Options) ->
             x: each if each == Verdict.COUNTERPRODUCTIVE else Verdict.FINISHED for x, each in verdicts.items()
         }
     ending, departure, foreseen = _beside_study(outlooks.get(LOSS), study)
-    if departure and rulings[LOSS].rises[-1] and curve.seen[-1] > 2 * curve.epoch_size:
+    if departure and rulings[LOSS].rises[-1] and may_be_overfitting(departure, curve):
         ending = departure = None  # it is told that it overfits
     ceiling = study.uninformed_loss if study else None
     states = {
@@ -75,10 +75,11 @@ def _by_forecast(curve: Curve, study: StudyForecast | None, options: Options) ->
         not_learning=judged.stuck,
         foreseen=foreseen,
         off_track=off_track(departure, curve, options.seen_per_step) if departure else None,
-        averaging=averaging(curve, outlooks, states, options),
+        averaging=None if departure else averaging(curve, outlooks, states, options),
     )
     length = length_to_plan(curve, outlooks[followed], rulings[followed], study, options)
-    advice = with_length(advice, length, curve, study, options)
+    # A faulty run's curve says nothing of how to plan a sound one.
+    advice = with_length(advice, None if departure else length, curve, study, options)
 
     cooling = CooldownAdvisor(
         curve, outlooks, rulings, followed, judged, options.seen_per_step, options.cooldown
@@ -99,6 +100,9 @@ def _beside_study(
     if not (study and study.course and loss and loss.history.scales[LOSS].link != "exp"):
         return study.ending if study else None, None, None
     corrected, departure = study.course.follow(loss.history)
+    # A level that differs from the first point on may be the surface's own error, up to its stated doubt.
+    if departure and not departure.since and study.ending and departure.excess < SURE * study.ending.doubt:
+        return study.ending, None, foreseen_band(study.course, loss.history)
     ending = corrected if study.course.is_sharp else study.ending
     return None if departure else ending, departure, foreseen_band(study.course, loss.history)
 

@@ -20,6 +20,15 @@ def foreseen_band(course: Course, history: History) -> Band:
     return Band(*values, course.shares * (history.planned or 0.0) / history.epoch_size)
 
 
+def may_be_overfitting(departure: Departure, curve: Curve) -> bool:
+    """That takes repeats, so it cannot set in during the first pass, and it raises no training loss."""
+    began = departure.since * (curve.planned or 0.0)
+    if curve.seen[-1] <= 2 * curve.epoch_size or 0 < began < curve.epoch_size:
+        return False
+    train = curve.train_loss
+    return train is None or not train[-1] > np.interp(began, curve.seen, train)
+
+
 def off_track(departure: Departure, curve: Curve, seen_per_step: float | None) -> OffTrack:
     seen, excess = departure.since * (curve.planned or 0.0), math.expm1(departure.excess)
     if seen:
