@@ -109,6 +109,12 @@ def mixture(weight, params=1e7, run="run"):
     return table(loss, 1, run=run, params=params, unique=1e8, **columns).drop(columns="unique")
 
 
+def test_a_mixture_that_could_train_longer_is_not_told_to_repeat_its_fresh_data():
+    rows = mixture(0.02).assign(loss=1 + 4 * EPOCHS**-0.4)
+    action = judge(split_curves(rows)[0], None, Options(seen_per_length=1e8)).action
+    assert "twice as long should" in action and "max_epochs" not in action
+
+
 def test_a_mixture_counts_its_scarce_source_and_is_cured_by_its_weight():
     rows = mixture(0.5)
     advice, best = advise(rows[:30], seen_per_step=1000), 1.25 * (rows.loss.argmin() + 1)

@@ -74,7 +74,8 @@ def train_longer(
         return None
     units = round(2 * curve.seen[-1] / (options.seen_per_length or curve.epoch_size))
     longer = "A plan twice as long"
-    if options.seen_per_length or not (curve.sources or curve.seen[-1] < 0.9 * curve.epoch_size):
+    # More epochs or steps of a mixture's loaders would repeat the data that is meant to be fresh.
+    if not curve.sources and (options.seen_per_length or curve.seen[-1] >= 0.9 * curve.epoch_size):
         longer += f" ({options.length_option}={units})"
     verb = "raise" if state.mode == "max" else "lower"
     amount = state.amount(gain if state.points else -math.expm1(-gain))
