@@ -97,6 +97,20 @@ def test_further_sources_leave_the_overview_and_a_runs_page_their_weights(others
     assert own["this run"]["x"] + own["this run"]["y"] == pytest.approx([0.2, curve.loss[-1]], rel=1e-5)
 
 
+@pytest.mark.parametrize("table", [mixtures(), fine_tunes()], ids=["mixtures", "fine-tunes"])
+def test_a_study_that_also_varies_its_rate_has_trends(table):
+    name = "loss" if "loss" in table else "score"
+    table = pd.concat(
+        table.assign(run=table["run"] + f"-{lr}", **{"config.lr": lr, name: table[name] * factor})
+        for lr in (3e-4, 1e-3, 3e-3, 1e-2)
+        for factor in [(1 + 0.02 * np.log(lr / 2e-3) ** 2) ** (1 if name == "loss" else -1)]
+    )
+    if "base_model" in table:
+        table = pd.concat([table, table.assign(run=table["run"] + "-lora", tuning="lora")])
+    charts = {chart.key: chart for chart in build_report(table).charts}
+    assert {"settings/lr", "settings/lr/parameters", "settings/lr/data"} <= charts.keys()
+
+
 def test_base_models_go_by_name_which_stays_text():
     report = build_report(fine_tunes(), unique=400)
     charts = {chart.key: chart for chart in report.charts}

@@ -144,12 +144,15 @@ def trends_section(fit: Fitted, unit: str) -> Section | None:
     runs = fit.response.trials.points
     tried = {"parameters": runs.params, "data": runs.used, "epochs": runs.seen / runs.used}
     typical = np.array([np.quantile(values, 0.5, method="higher") for values in tried.values()])
-    paths = {}
+    paths, like = {}, runs[[int(np.argsort(runs.work)[len(runs) // 2])]]  # in its sources and base model
     for place, (along, values) in enumerate(tried.items()):
         if values.max() >= VARIED * values.min():
             x = np.geomspace(values.min(), values.max(), SCALES)
             moved = np.where(np.arange(3) == place, x[:, None], typical).tolist()
-            paths[along] = x, [fit.tuned(params, unique, unique * epochs) for params, unique, epochs in moved]
+            paths[along] = (
+                x,
+                [fit.tuned_at(like.at(n, unique, unique * epochs)) for n, unique, epochs in moved],
+            )
     charts = [
         Chart(
             f"settings/{axis.name}/{along}",
