@@ -57,7 +57,7 @@ class ScalingAdvisorCallback(TrainerCallback):
         **settings: Any,
     ) -> None:
         monitor = monitor and f"eval_{monitor.removeprefix('eval_')}"
-        given = locals() | {"settings": study_settings(**settings)}
+        given: dict[str, Any] = locals() | {"settings": study_settings(**settings)}
         self._options = Options(**{name: x for name, x in given.items() if name != "self"})
         self._state_key = f"ScalingAdvisor[{monitor or HuggingFaceLoop.usual_loss}]"
         self._run: _Run | None = None

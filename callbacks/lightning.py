@@ -80,7 +80,7 @@ class ScalingAdvisor(Callback):
         overview: bool = True,
         **settings: Any,
     ) -> None:
-        given = locals() | {"settings": study_settings(**settings)}
+        given: dict[str, Any] = locals() | {"settings": study_settings(**settings)}
         self._options = Options(**{name: x for name, x in given.items() if name != "self"})
         self._state: dict[str, Any] = {}
         self._advice: Advice | None = None
