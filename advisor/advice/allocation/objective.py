@@ -26,7 +26,8 @@ TURN_COST = 0.01
 MORE_DATA, LESS_DATA = 4.0, 0.25
 # Even if no run repeats its data: Muennighoff et al. found a few epochs nearly as good as fresh data.
 SAFE_EPOCHS = 2.0
-# Models within this factor of the runs' sizes count as tried, and further ones in proportion to other data.
+# Models up to this many times the runs' sizes count as tried, and further ones in proportion to other data.
+# Smaller ones do not: a loss can rise steeply where a model gets too small for its task.
 LARGER = 4.0
 # An e-fold of compute must buy this share of the study's tolerance, and with a bare law next to nothing.
 THRIFT, LEAST_THRIFT = 0.5, 1e-5
@@ -57,7 +58,7 @@ class Objective:
         sizes = 0.0, np.inf
         if unique:
             less, more = min(1.0, unique / runs.used.min()), max(1.0, unique / runs.used.max())
-            sizes = float(runs.params.min() * less / LARGER), float(runs.params.max() * more * LARGER)
+            sizes = float(runs.params.min() * less), float(runs.params.max() * more * LARGER)
         one_pass = min(unique or 0.0, float(runs.used.max()))
         least = float(runs.params.min()), max(float(runs.seen.min()), one_pass)
         price = RISK_PRICE_IF_REGULARISED if regularised else RISK_PRICE
