@@ -29,7 +29,7 @@ _BEARS_ON: dict[FindingCode, Callable[[PlannedRun], float]] = {
     FindingCode.FAR_OUTSIDE_DATA: lambda run: run.cost,
     FindingCode.UNSETTLED: lambda run: run.gain,
 }
-_TOO_DEAR = "Runs within the plan's default budget are unlikely to settle it; that takes a larger `budget=`."
+_TOO_DEAR = "Runs within the plan's budget are unlikely to settle it; that takes a larger `budget=`."
 
 
 def with_planned_remedies(

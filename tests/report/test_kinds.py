@@ -111,6 +111,13 @@ def test_a_study_that_also_varies_its_rate_has_trends(table):
     assert {"settings/lr", "settings/lr/parameters", "settings/lr/data"} <= charts.keys()
 
 
+def test_the_plan_names_no_winning_size_beside_a_size_that_is_held():
+    report = build_report(mixtures().query("params == 1e7"), compute=3e17, brief=True)
+    (planned,) = (section for section in report.sections if section.key == "next")
+    assert "held" in report.answer.tiles[0].notes[0]
+    assert planned.listing and "sizes (about" not in planned.text
+
+
 def test_base_models_go_by_name_which_stays_text():
     report = build_report(fine_tunes(), unique=400)
     charts = {chart.key: chart for chart in report.charts}

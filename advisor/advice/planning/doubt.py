@@ -32,12 +32,16 @@ def doubt_text(runs: str, outlook: Outlook, best: Recommendation | None) -> str:
     return f"The best {today}. {runs} {effect}."
 
 
-def reach_text(winners: Points, runs: Points) -> str:
-    """Where neither the sweep nor its plan comes near most of the runs that could win."""
+def reach_text(winners: Points, runs: Points, best: Recommendation | None) -> str:
+    """Where neither the sweep nor its plan comes near most of the runs that could win.
+
+    A size that `best` holds has a finding of its own.
+    """
     if not len(runs):
         return ""
     size, epochs = float(np.median(winners.params)), float(np.median(winners.epochs))
-    short = [f"sizes (about {format_quantity(size)} parameters)"] * bool(size > _SPANNED * runs.params.max())
+    larger = size > _SPANNED * runs.params.max() and not (best and "params" in best.held)
+    short = [f"sizes (about {format_quantity(size)} parameters)"] * bool(larger)
     short += [f"lengths (about {epochs:.0f} epochs)"] * bool(epochs > _SPANNED * max(runs.epochs.max(), 1))
     if not short:
         return ""

@@ -227,7 +227,7 @@ def next_runs(
             runs, message = [], "No affordable run would help."
         message += " It takes runs nearer to the big one, and so a larger budget, to narrow the doubt."
     if runs and goal.has_choice and not settled:
-        message = f"{message} {reach_text(outlook.winners[0], bought.points)}".strip()
+        message = f"{message} {reach_text(outlook.winners[0], bought.points, best)}".strip()
     return Plan(runs[:count], runs[count:], settled=settled, message=message)
 
 
