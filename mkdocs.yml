@@ -36,7 +36,10 @@ nav:
   - Decide what to train:
       - recommend.md
       - hyperparameters.md
+      - fine-tuning.md
+      - mixtures.md
       - planning.md
+      - ray.md
   - Use runs you have:
       - importing.md
       - report.md
