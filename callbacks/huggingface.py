@@ -56,9 +56,25 @@ class ScalingAdvisorCallback(TrainerCallback):
         overview: bool = True,
         **settings: Any,
     ) -> None:
-        monitor = monitor and f"eval_{monitor.removeprefix('eval_')}"
-        given: dict[str, Any] = locals() | {"settings": study_settings(**settings)}
-        self._options = Options(**{name: x for name, x in given.items() if name != "self"})
+        monitor, given = monitor and f"eval_{monitor.removeprefix('eval_')}", study_settings(**settings)
+        self._options = Options(
+            store,
+            study,
+            monitor,
+            mode,
+            stop,
+            cooldown,
+            count,
+            unique,
+            sources,
+            params,
+            base_model,
+            recipe,
+            schedule,
+            name,
+            overview,
+            given,
+        )
         self._state_key = f"ScalingAdvisor[{monitor or HuggingFaceLoop.usual_loss}]"
         self._run: _Run | None = None
         self._advice: Advice | None = None

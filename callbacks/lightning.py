@@ -80,8 +80,25 @@ class ScalingAdvisor(Callback):
         overview: bool = True,
         **settings: Any,
     ) -> None:
-        given: dict[str, Any] = locals() | {"settings": study_settings(**settings)}
-        self._options = Options(**{name: x for name, x in given.items() if name != "self"})
+        given = study_settings(**settings)
+        self._options = Options(
+            store,
+            study,
+            monitor,
+            mode,
+            stop,
+            cooldown,
+            count,
+            unique,
+            sources,
+            params,
+            base_model,
+            recipe,
+            schedule,
+            name,
+            overview,
+            given,
+        )
         self._state: dict[str, Any] = {}
         self._advice: Advice | None = None
         self._advice_file = AdviceFile()

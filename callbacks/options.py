@@ -49,7 +49,6 @@ class Options:
 
     def __init__(
         self,
-        *,
         store: StoreOption,
         study: str | None,
         monitor: str | None,
