@@ -71,7 +71,7 @@ def test_a_large_fall_on_150_examples_is_harm():
             {14.5e6: "a.ckpt", 23e6: "b.ckpt"},
             "Stop now. Those weights were not saved; the best on disk is a.ckpt.",
         ),
-        ({}, "Stop now. Those weights were not saved. Next time"),
+        ({}, "Stop now. Those weights were not saved. Have the Trainer keep the best"),
     ],
 )
 def test_only_a_checkpoint_that_exists_is_kept_or_branched_from(saved, action):

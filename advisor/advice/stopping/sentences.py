@@ -90,7 +90,9 @@ def _keep(curve: Curve, saved: Mapping[float, str] | None, judged: MetricState) 
             return f"Stop now and keep that checkpoint, {path}."
     nearest = min(saved, key=lambda each: np.interp(each, seen, values), default=None)
     instead = "" if nearest is None else f"; the best on disk is {saved[nearest]}"
-    return f"Stop now. Those weights were not saved{instead}. Next time save the best by {judged.name}."
+    return (
+        f"Stop now. Those weights were not saved{instead}. Have the Trainer keep the best by {judged.name}."
+    )
 
 
 def too_long(curve: Curve, chance: float | None) -> str:
