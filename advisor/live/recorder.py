@@ -348,6 +348,7 @@ class Recorder:
                 advice = replace(advice, cooldown=None)
             elif span := cooling.begin(advice):
                 self.cool(*span)
+                curve = self.curve
             self.advice = cooling.applied_to(advice)
             self._speak(self.advice, curve)
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import runpy
 import shlex
 import sys
@@ -40,14 +41,16 @@ def test_the_demo_trains_warns_recommends_and_reports(cli, tmp_path, monkeypatch
     monkeypatch.setattr(sweep, "UNIQUES", (1024, 2048))
     outcome = cli("demo")
     assert outcome.status == 0
-    assert "more epochs will raise val_loss" in outcome.err
+    assert re.search("(?i)more epochs will (raise|probably make) val_loss", outcome.err)
+    assert "no longer holds" not in outcome.err.rpartition("-cooled in study")[2]
     assert "could not" not in outcome.err
     assert outcome.out.count("  Train ") == 2
 
     folder = tmp_path / "advisor_demo"
     runs = Study(folder / "runs").runs()
     assert (runs.loss > 1.1 * runs.best_loss).any()
-    assert len(list(folder.glob("wandb/offline-*"))) == len(runs) == 5
+    own = [path for path in folder.glob("wandb/offline-*") if "-advisor-" not in path.name]  # no overview
+    assert len(own) == len(runs) == 5
     assert "The learning rate is decaying" in outcome.err and "The cooled run's best was" in outcome.out
     assert outcome.out.rstrip().endswith(str(folder / "report.html"))
     assert [path.name for path in tmp_path.iterdir()] == ["advisor_demo"]
